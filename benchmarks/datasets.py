@@ -1,0 +1,61 @@
+"""The public collections that the benchmarks use, and their descriptors, extracted once without Ray."""
+
+import csv
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fuzzydist.fuzzy.features import BoolArray, Features
+from fuzzydist.vision.decode import decode
+from fuzzydist.vision.descriptors import load_network, make_extractor
+from fuzzydist.vision.layout import local_values
+from fuzzydist.vision.recipe import Descriptor, new_recipe
+
+ROOT = Path(__file__).resolve().parents[1]
+DATA = Path(os.environ.get("FUZZYDIST_DATA", ROOT.parent / "shared" / "data"))
+CACHE = ROOT / "benchmarks" / ".cache"
+
+
+@dataclass(frozen=True)
+class Split:
+    paths: list[Path]
+    classes: list[str]
+    truth: BoolArray  # (images, classes)
+    features: Features
+
+
+def labelled_paths(collection: str, split: str) -> dict[Path, set[str]]:
+    """Return the labels of each image of `osr` or `voc`, in its `train` or `test` split."""
+    if collection == "osr":
+        return {path: {path.parent.name} for path in sorted((DATA / "osr" / split).glob("*/*.jpg"))}
+    labels: dict[Path, set[str]] = {}
+    with (DATA / "voc" / f"{split}.csv").open() as file:
+        for row in csv.DictReader(file):
+            labels.setdefault(DATA / "voc" / row["path"], set()).add(row["label"])
+    return labels
+
+
+def load(collection: str, split: str, descriptor: Descriptor = "dinov2", size: int | None = None) -> Split:
+    """Return a split with the very values that an index of this recipe would store."""
+    recipe = new_recipe(descriptor, size)
+    labels = labelled_paths(collection, split)
+    cached = CACHE / f"{collection}-{split}-{descriptor}-{recipe.size}-{recipe.edition}.npz"
+    if not cached.exists():
+        extract = make_extractor(recipe, load_network(recipe))
+        found = [extract(decode(path.read_bytes(), recipe.size)) for path in labels]
+        CACHE.mkdir(exist_ok=True)
+        np.savez(
+            cached,
+            vectors=np.stack([each.vector for each in found]),
+            local=np.concatenate([each.local for each in found]),
+            positions=np.concatenate([each.positions for each in found]),
+            offsets=np.cumsum([0, *(len(each.local) for each in found)]),
+        )
+    with np.load(cached) as arrays:
+        local = local_values(recipe, arrays["local"].tobytes())
+        features = Features(arrays["vectors"], local, arrays["positions"].astype(np.float32), arrays["offsets"])
+    classes = sorted(set().union(*labels.values()))
+    truth = np.array([[name in own for name in classes] for own in labels.values()])
+    return Split(list(labels), classes, truth, features)

@@ -1,0 +1,1 @@
+"""Tag large image collections on Ray."""

@@ -1,0 +1,1 @@
+"""The jobs, and the only code that imports Ray."""

@@ -1,0 +1,1 @@
+"""Evaluation, exports, pictures and pages."""

@@ -1,0 +1,1 @@
+"""Locations, sources, label files, tables and model files."""

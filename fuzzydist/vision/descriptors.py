@@ -1,0 +1,43 @@
+"""An image's descriptors as an index stores them, and the way back to numbers."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fuzzydist.vision.decode import Picture
+from fuzzydist.vision.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Descriptors:
+    """What a recipe makes of one image."""
+
+    vector: NDArray[np.float32]  # (length,)
+    local: NDArray[np.int8] | NDArray[np.uint8]  # (count, bytes per descriptor); count may be 0
+    positions: NDArray[np.float16]  # (count, 4): left, top, right, bottom, as shares of the upright image
+
+
+class Extractor(Protocol):
+    def __call__(self, picture: Picture) -> Descriptors: ...
+
+
+def load_network(recipe: Recipe) -> bytes | None:
+    """Return the network that the recipe needs, if any. The driver sends it to the workers."""
+    if recipe.descriptor != "dinov2":
+        return None
+    from fuzzydist.vision.graph import build_graph
+
+    return build_graph(recipe.size)
+
+
+def make_extractor(recipe: Recipe, network: bytes | None) -> Extractor:
+    """Return the recipe's extractor, which uses one thread."""
+    if network is not None:
+        from fuzzydist.vision.dinov2 import Dinov2
+
+        return Dinov2(recipe, network)
+    from fuzzydist.vision.keypoints import Keypoints
+
+    return Keypoints(recipe)
