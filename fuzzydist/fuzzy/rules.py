@@ -1,0 +1,126 @@
+"""Boosted fuzzy rules (Korytkowski et al., 2016): learning one class, and scoring many."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fuzzydist.fuzzy.features import Arrays, BoolArray, Features, FloatArray, IntArray
+from fuzzydist.fuzzy.memberships import Logic, Premises, t_conorm
+from fuzzydist.fuzzy.options import Options
+from fuzzydist.fuzzy.paper_rules import IMAGES_PER_SIDE, learn_as_printed
+from fuzzydist.fuzzy.rules_base import Rules, printed_votes, soft_votes
+from fuzzydist.fuzzy.rules_boosting import learn
+
+FOLDS = 3
+STRESS = 4.0  # a correction weighs as much as this many other examples
+
+
+@dataclass(frozen=True)
+class Votes:
+    """Why one image got its score for one class."""
+
+    contributions: FloatArray  # (rules,): they sum to the raw score
+    descriptors: IntArray  # (rules,): the image's descriptor that fired each rule most; -1 if it has none
+    against: BoolArray  # (rules,): rules that describe other classes, and contribute by not firing
+
+
+class RuleBank:
+    """The rules of any number of classes, scored together."""
+
+    def __init__(self, classes: Sequence[Arrays], options: Options) -> None:
+        self.classes = [Rules.from_arrays(arrays) for arrays in classes]
+        self.paper = options.paper
+        self.logic = Logic.of(options)
+        self._all = Rules.concatenate(self.classes)
+        self._premises = self._premises_of(self._all)
+        sizes = np.array([len(rules) for rules in self.classes], np.intp)
+        self._filled = np.flatnonzero(sizes)
+        self._starts = (np.cumsum(sizes) - sizes)[self._filled]
+
+    def __call__(self, features: Features) -> FloatArray:
+        """Return raw scores (images, classes) in 0..1, by eq. 22. An image with no descriptor scores 0."""
+        scores = np.zeros((len(features), len(self.classes)), np.float32)
+        if not len(self._all):
+            return scores
+        for images in self._premises.chunks(features.offsets):
+            bounds = features.offsets[images.start : images.stop + 1]
+            each = self._premises.on_descriptors(features.local[bounds[0] : bounds[-1]])
+            votes = self._weighted_votes(self._all, t_conorm(each, bounds - bounds[0], self.logic.t_norm))
+            scores[images, self._filled] = np.add.reduceat(votes, self._starts, axis=1)
+        scores[np.diff(features.offsets) == 0] = 0
+        return scores
+
+    def votes(self, image: Features, class_number: int) -> Votes:
+        """Split the raw score of a single image among the class's rules."""
+        if len(image) != 1:
+            raise ValueError(f"expected the features of one image, found {len(image)}")
+        rules = self.classes[class_number]
+        if not len(image.local):
+            return Votes(np.zeros(len(rules), np.float32), np.full(len(rules), -1), rules.slopes < 0)
+        each = self._premises_of(rules).on_descriptors(image.local)
+        strongest = each.argmax(axis=0)
+        logs = t_conorm(each, image.offsets, self.logic.t_norm)
+        return Votes(self._weighted_votes(rules, logs)[0], strongest, rules.slopes < 0)
+
+    def evidence(self, local: FloatArray, class_number: int) -> FloatArray:
+        """Return (descriptors,): how much each speaks for the class. Only the order and contrast have meaning."""
+        rules = self.classes[class_number]
+        logs = self._premises_of(rules).on_descriptors(local)
+        # The votes are not clipped here: a map that saturates has no strongest point.
+        votes = printed_votes(logs) if self.paper else (logs - rules.thresholds) * rules.slopes
+        return np.asarray(votes @ rules.importances)
+
+    def _premises_of(self, rules: Rules) -> Premises:
+        return Premises(rules.centres, rules.radii, self.logic)
+
+    def _weighted_votes(self, rules: Rules, logs: FloatArray) -> FloatArray:
+        votes = printed_votes(logs) if self.paper else soft_votes(logs, rules.thresholds, rules.slopes)
+        votes *= rules.importances
+        return votes
+
+
+def fit_rules(
+    examples: Features, positive: BoolArray, stressed: BoolArray, options: Options, seed: int
+) -> tuple[Arrays, FloatArray]:
+    """Return one class's rules, and each example's raw score under rules that were learnt without it.
+
+    `stressed` marks the examples that a user corrected. A lone positive or negative cannot be held out, and
+    gets its score under the final rules.
+    """
+    random = np.random.default_rng(seed)
+    arrays = learn_rules(examples, positive, stressed, np.arange(len(examples)), options, random)
+    described = np.diff(examples.offsets) > 0
+    if min((positive & described).sum(), (~positive & described).sum()) < 2:
+        return arrays, RuleBank([arrays], options)(examples)[:, 0]
+    folds = np.zeros(len(examples), np.intp)
+    for side in (positive & described, ~positive & described):
+        folds[random.permutation(np.flatnonzero(side))] = np.arange(side.sum()) % FOLDS
+    held_out = np.zeros(len(examples), np.float32)
+    for fold in np.unique(folds):
+        without = learn_rules(examples, positive, stressed, np.flatnonzero(folds != fold), options, random)
+        held_out[folds == fold] = RuleBank([without], options)(examples.take(folds == fold))[:, 0]
+    return arrays, held_out
+
+
+def learn_rules(
+    examples: Features,
+    positive: BoolArray,
+    stressed: BoolArray,
+    usable: IntArray,
+    options: Options,
+    random: np.random.Generator,
+) -> Arrays:
+    """Learn one rule base from a bounded sample of the examples whose numbers are in `usable`."""
+    usable = random.permutation(usable[np.diff(examples.offsets)[usable] > 0])
+    usable = usable[np.argsort(~stressed[usable], kind="stable")]  # corrections are never left out first
+    sides = usable[positive[usable]], usable[~positive[usable]]
+    if not all(map(len, sides)):
+        return Rules.none(examples.local.shape[1]).to_arrays()
+    most = min(IMAGES_PER_SIDE, *map(len, sides)) if options.paper else 1000
+    chosen = np.concatenate([side[:most] for side in sides])
+    weights = np.where(stressed[chosen], STRESS, 1.0)
+    learner = learn_as_printed if options.paper else learn
+    rules = learner(examples.take(chosen), positive[chosen], weights, Logic.of(options), random)
+    owners = np.where(rules.patch_examples < 0, -1, chosen[rules.patch_examples])
+    return replace(rules, patch_examples=owners).to_arrays()
