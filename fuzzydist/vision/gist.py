@@ -11,7 +11,7 @@ ORIENTATIONS = 8
 LENGTH = GRID * GRID * (SCALES * ORIENTATIONS + 3)
 LARGEST_SIDE = 256
 FINEST_FREQUENCY = 0.3  # cycles per pixel; each further scale halves it
-COLOUR_WEIGHT = 0.25
+COLOUR_WEIGHT = 0.08  # colour tells less of a scene than texture does
 
 
 class Gist:
