@@ -6,10 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from fuzzydist.fuzzy.features import Arrays, BoolArray, FloatArray
+from fuzzydist.fuzzy.precedence import digests
+from fuzzydist.fuzzy.space import take_turns
 
-PENALTY = 0.1  # on the squared weights, against the mean loss of a pair, for vectors of unit spread
-PER_CLASS = 200  # examples of each class that enter the pairs
-MAX_EXAMPLES = 1500
+PENALTY = 1.0  # on the squared weights, for vectors of unit spread; each example's pairs weigh 1 together
+MAX_EXAMPLES = 800
+MAX_DIRECTIONS = 256
+FOLDS = 3
 
 
 @dataclass(frozen=True)
@@ -20,32 +23,40 @@ class Ordering:
     ranks: FloatArray  # (attributes, classes): higher is stronger, equal is alike, NaN is not ranked
 
 
-def fit_rankers(vectors: FloatArray, truth: BoolArray, ordering: Ordering, seed: int) -> Arrays:
-    """Learn one ranker per attribute from (examples, length) vectors and their (examples, classes) truth."""
+def fit_rankers(
+    vectors: FloatArray, truth: BoolArray, ordering: Ordering, seed: int, held_out: bool
+) -> Arrays:
+    """Learn one ranker per attribute from (examples, length) vectors and their (examples, classes) truth.
+
+    With `held_out`, also learn it without each fold, for `held_out_relative_values`.
+    """
     expected = (len(ordering.names), truth.shape[1])
     if ordering.ranks.shape != expected or not ordering.names:
         raise ValueError(
-            f"expected ranks of shape {expected} (attributes, classes), found {ordering.ranks.shape}"
+            f"expected (attributes, classes) ranks of shape {expected}, found {ordering.ranks.shape}"
         )
-    shuffled = np.random.default_rng(seed).permutation(len(truth))
-    quota = max(min(PER_CLASS, MAX_EXAMPLES // truth.shape[1]), 1)
-    chosen = shuffled[(truth[shuffled] & (truth[shuffled].cumsum(axis=0) <= quota)).any(axis=1)]
-    centre = vectors[chosen].mean(axis=0, dtype=np.float64)
-    points = vectors[chosen] - centre
-    spread = float(np.sqrt((points**2).sum(axis=1).mean())) or 1.0
-    weights = []
-    for name, ranks in zip(ordering.names, ordering.ranks, strict=True):
+    labelled = np.random.default_rng(seed).permutation(np.flatnonzero(truth.any(axis=1)))
+    chosen = take_turns(labelled, truth)[:MAX_EXAMPLES]
+    centre = vectors.mean(axis=0, dtype=np.float64)
+    centred = vectors[chosen] - centre
+    directions = np.linalg.svd(centred, full_matrices=False)[2][:MAX_DIRECTIONS].T
+    directions /= np.sqrt(vectors.var(axis=0, dtype=np.float64).sum()) or 1.0
+    points, folds = centred @ directions, digests(vectors[chosen]) % FOLDS
+    weights = np.empty((1 + FOLDS * held_out, vectors.shape[1], len(ordering.names)))
+    for number, (name, ranks) in enumerate(zip(ordering.names, ordering.ranks, strict=True)):
         ranked = truth[chosen] & ~np.isnan(ranks)
         rows = ranked.any(axis=1)
-        levels = ranked[rows] @ np.nan_to_num(ranks) / ranked[rows].sum(axis=1)
-        if len(np.unique(levels)) < 2:
+        levels = ranked @ np.nan_to_num(ranks) / np.maximum(ranked.sum(axis=1), 1)
+        if len(np.unique(levels[rows])) < 2:
             raise ValueError(f"the attribute {name!r} must give different ranks to at least two classes")
-        weights.append(_ranker(points[rows] / spread, levels) / spread)
-    matrix = np.stack(weights, axis=1)
+        for place, matrix in enumerate(weights):  # the first leaves no fold out
+            kept = rows & (folds + 1 != place)
+            kept = kept if len(np.unique(levels[kept])) > 1 else rows
+            matrix[:, number] = directions @ _ranker(points[kept], levels[kept])
     return {
         "relative.names": np.frombuffer(json.dumps(ordering.names).encode(), np.uint8).copy(),
         "relative.centre": centre,
-        "relative.weights": matrix,
+        "relative.weights": weights,
     }
 
 
@@ -75,7 +86,13 @@ def relative_names(shared: Arrays) -> tuple[str, ...]:
 
 def relative_values(shared: Arrays, vectors: FloatArray) -> FloatArray:
     """Return (images, relative attributes)."""
+    values: FloatArray = (vectors - shared["relative.centre"]) @ shared["relative.weights"][0]
+    return values
+
+
+def held_out_relative_values(shared: Arrays, vectors: FloatArray) -> FloatArray:
+    """The same, each from rankers that never saw that vector, whose digest gives its fold."""
     if "relative.weights" not in shared:
         return np.zeros((len(vectors), 0))
-    values: FloatArray = (vectors - shared["relative.centre"]) @ shared["relative.weights"]
-    return values
+    by_fold: FloatArray = (vectors - shared["relative.centre"]) @ shared["relative.weights"][1:]
+    return by_fold[digests(vectors) % FOLDS, np.arange(len(vectors))]

@@ -69,10 +69,13 @@ class Trapezoids:
         return np.where(inside, 1.0, np.maximum(np.fmin(np.fmin(rising, falling), 1.0), 0.0))
 
 
-def log_product(memberships: FloatArray) -> FloatArray:
-    """Return log P over the last axis; eq. 11. The product itself underflows over hundreds of attributes."""
+def aggregate(memberships: FloatArray, summed: bool = False) -> FloatArray:
+    """Return log P over the last axis: of the product (eq. 11), or of the mean if `summed`.
+
+    The product itself underflows over hundreds of attributes.
+    """
     with np.errstate(divide="ignore"):
-        logs: FloatArray = np.log(memberships).sum(axis=-1)
+        logs: FloatArray = np.log(memberships.mean(axis=-1)) if summed else np.log(memberships).sum(axis=-1)
     return logs
 
 

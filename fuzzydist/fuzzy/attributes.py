@@ -1,0 +1,87 @@
+"""The two attributes that each class learns for itself.
+
+Likeness is a kernel ridge regression on the class's label: about 1 for its images and 0 for those of other
+classes. Typicality is 1 less half the mean squared distance to the nearest examples: 1 for a copy of them, 0
+as far off as two random training images. Likeness tells classes apart, and typicality catches foreign images.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fuzzydist.fuzzy.features import Arrays, BoolArray, FloatArray, IntArray
+from fuzzydist.fuzzy.space import STEPS, Space, squared_distances, squared_lengths
+
+NAMES = ("likeness", "typicality")
+RIDGE = 0.2
+LINEAR = 0.1  # weight of the linear kernel, which reaches classes that came after the landmarks
+JITTER = 0.01
+STRESS = 10.0  # a correction weighs as much as this many other examples
+MAX_PROTOTYPES = 64
+NEIGHBOURS = 5
+
+
+def fit_likeness(
+    space: Space, points: FloatArray, truth: BoolArray, target: int, stressed: BoolArray
+) -> tuple[Arrays, FloatArray]:
+    """Return one class's arrays, and every class's exact leave-one-out likeness, (examples, classes)."""
+    from scipy.linalg import cholesky, lapack, solve_triangular
+
+    # Nyström's features: their products approximate the kernel, and a class needs one weight per landmark.
+    among = space.kernel(space.landmarks).astype(np.float64) + JITTER * np.eye(len(space.landmarks))
+    root = cholesky(among, lower=True, check_finite=False)
+    curved = solve_triangular(root, space.kernel(points).T, lower=True, check_finite=False).T
+    straight = points.astype(np.float64) * (LINEAR**0.5 / STEPS)
+    basis = np.column_stack([curved, straight, np.ones(len(points))])
+    gram = basis @ basis.T
+    gram[np.diag_indices_from(gram)] += np.where(stressed, RIDGE / STRESS, RIDGE)
+    inverse_root = lapack.dtrtri(cholesky(gram, lower=True, check_finite=False), lower=True)[0]
+    duals = inverse_root.T @ (inverse_root @ truth)
+    held_out = truth - duals / squared_lengths(inverse_root.T)[:, None]
+    dual = duals[:, target]
+    on_landmarks = solve_triangular(root, dual @ curved, lower=True, trans="T", check_finite=False)
+    weights = np.concatenate([on_landmarks, dual @ straight * (LINEAR**0.5 / STEPS), [dual.sum()]])
+    return {"likeness.weights": weights}, held_out
+
+
+def fit_typicality(points: FloatArray, chosen: IntArray) -> tuple[Arrays, FloatArray]:
+    """Keep the `chosen` examples as prototypes; return them and each example's typicality without itself."""
+    distances = squared_distances(points, points[chosen])
+    if len(chosen) > 1:
+        distances[chosen, np.arange(len(chosen))] = np.inf
+    return {"typicality.prototypes": points[chosen].astype(np.int16)}, _typicality(distances)
+
+
+def _typicality(distances: FloatArray) -> FloatArray:
+    """Reduce the last axis, of prototypes. A small class counts fewer, so that an example can be held out."""
+    neighbours = int(np.clip(distances.shape[-1] // 2, 1, NEIGHBOURS))
+    nearest = np.sort(distances, axis=-1)[..., :neighbours]
+    typicality: FloatArray = 1 - nearest.mean(axis=-1, dtype=np.float64) / 2
+    return typicality
+
+
+class AttributeBank:
+    """The likeness and typicality of any number of classes, computed together."""
+
+    def __init__(self, space: Space, classes: Sequence[Arrays]) -> None:
+        self.space = space
+        self.weights = np.stack([arrays["likeness.weights"] for arrays in classes], axis=1)
+        prototypes = [arrays["typicality.prototypes"] for arrays in classes]
+        # Classes with equally many prototypes lie side by side, and are reduced as one block.
+        sizes = np.array([len(each) for each in prototypes])
+        self.blocks = [(int(size), np.flatnonzero(sizes == size)) for size in np.unique(sizes)]
+        in_blocks = [prototypes[number] for _, numbers in self.blocks for number in numbers]
+        self.prototypes = np.concatenate(in_blocks, dtype=np.float32)
+        self.lengths = squared_lengths(self.prototypes)
+
+    def __call__(self, points: FloatArray) -> FloatArray:
+        """Return (images, classes, 2), in the order of NAMES."""
+        values = np.empty((len(points), self.weights.shape[1], 2))
+        basis = np.concatenate([self.space.kernel(points), points], axis=1, dtype=np.float64)
+        values[..., 0] = basis @ self.weights[:-1] + self.weights[-1]
+        distances, start = squared_distances(points, self.prototypes, self.lengths), 0
+        for size, numbers in self.blocks:
+            block = distances[:, start : start + size * len(numbers)]
+            values[:, numbers, 1] = _typicality(block.reshape(len(points), len(numbers), size))
+            start += block.shape[1]
+        return values

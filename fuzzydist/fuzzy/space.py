@@ -1,0 +1,105 @@
+"""What all classes share: a centre, a scale, and landmarks that give the vectors a Gaussian kernel."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from fuzzydist.fuzzy.features import Arrays, BoolArray, FloatArray, IntArray
+
+MAX_LANDMARKS = 1024
+# Points are whole numbers, STEPS to the examples' spread. Up to four spreads from the centre their float32
+# products are then exact in any order of summation, so no batch size or processor changes a distance.
+STEPS = 1024
+FARTHEST = 2**15 - 1  # so that a point fits 16 bits
+SHARPNESS = 0.4  # of the kernel, against the variance within a class
+
+
+@dataclass(frozen=True)
+class Space:
+    centre: FloatArray  # (length,)
+    spread: float  # root mean square distance of the examples from the centre
+    sharpness: float  # the kernel is exp(-sharpness * squared distance in spreads)
+    landmarks: FloatArray  # (landmarks, length): points
+
+    @classmethod
+    def fit(cls, vectors: FloatArray, truth: BoolArray, seed: int) -> Self:
+        """Fit on (examples, length) vectors and their (examples, classes) truth."""
+        centre = vectors.mean(axis=0, dtype=np.float64)
+        spread = float(np.sqrt(vectors.var(axis=0, dtype=np.float64).sum())) or 1.0
+        points = _points(vectors, centre, spread)
+        groups = [np.flatnonzero(column) for column in truth.T if column.sum() > 1]
+        variances = [points[group].var(axis=0, ddof=1).sum() / STEPS**2 for group in groups]
+        within = float(np.clip(np.mean(variances), 0.02, 1)) if groups else 1.0
+        chosen = take_turns(np.random.default_rng(seed).permutation(len(truth)), truth)[:MAX_LANDMARKS]
+        return cls(centre, spread, SHARPNESS / within, points[chosen])
+
+    @classmethod
+    def from_arrays(cls, shared: Arrays) -> Self:
+        spread, sharpness = shared["space.scales"].tolist()
+        return cls(shared["space.centre"], spread, sharpness, shared["space.landmarks"].astype(np.float32))
+
+    def arrays(self) -> Arrays:
+        return {
+            "space.centre": self.centre,
+            "space.scales": np.array([self.spread, self.sharpness]),
+            "space.landmarks": self.landmarks.astype(np.int16),
+        }
+
+    def points(self, vectors: FloatArray) -> FloatArray:
+        """Return (images, length): the vectors centred, scaled and rounded."""
+        return _points(vectors, self.centre, self.spread)
+
+    def kernel(self, points: FloatArray) -> FloatArray:
+        """Return (images, landmarks) similarities in 0..1."""
+        exponents = squared_distances(points, self.landmarks)
+        exponents *= np.float32(-self.sharpness)
+        # Smaller values would be subnormal numbers, which make products very slow.
+        similarities: FloatArray = np.exp(np.maximum(exponents, -20, out=exponents), out=exponents)
+        return similarities
+
+
+def check_vectors(vectors: FloatArray, length: int | None = None) -> None:
+    if vectors.ndim != 2 or vectors.shape[1] == 0:
+        raise ValueError(f"expected one vector of numbers per image, found an array of shape {vectors.shape}")
+    if length is not None and vectors.shape[1] != length:
+        raise ValueError(f"expected vectors of length {length} as in training, found {vectors.shape[1]}")
+    if not np.isfinite(vectors).all():
+        raise ValueError("expected finite numbers in the vectors, found NaN or infinity")
+
+
+def take_turns(rows: IntArray, truth: BoolArray) -> IntArray:
+    """Reorder `rows` so that the classes of the (examples, classes) truth, and "none of these", alternate."""
+    turns = np.full(len(rows), -1)
+    places = np.full(len(truth), -1)
+    places[rows] = np.arange(len(rows))
+    for column in truth.T:
+        own = np.sort(places[column & (places >= 0)])
+        turn = np.arange(len(own))
+        turns[own] = np.where(turns[own] < 0, turn, np.minimum(turns[own], turn))
+    turns[turns < 0] = np.arange(np.count_nonzero(turns < 0))
+    return rows[np.argsort(turns, kind="stable")]
+
+
+def _points(vectors: FloatArray, centre: FloatArray, spread: float) -> FloatArray:
+    steps = vectors - centre
+    steps *= STEPS / spread
+    points: FloatArray = np.rint(np.clip(steps, -FARTHEST, FARTHEST, out=steps), dtype=np.float32)
+    return points
+
+
+def squared_lengths(points: FloatArray) -> FloatArray:
+    lengths: FloatArray = np.einsum("ij,ij->i", points, points)
+    return lengths
+
+
+def squared_distances(
+    points: FloatArray, others: FloatArray, lengths: FloatArray | None = None
+) -> FloatArray:
+    """Return (points, others), in squared spreads. `lengths` are the others' squared lengths, if known."""
+    distances: FloatArray = points @ others.T
+    distances *= -2
+    distances += squared_lengths(others) if lengths is None else lengths
+    distances += squared_lengths(points)[:, None]
+    distances *= np.float32(STEPS**-2)
+    return np.maximum(distances, 0, out=distances)
