@@ -16,7 +16,8 @@ from fuzzydist.fuzzy.options import Membership, Options, TNorm
 
 LN2 = float(np.log(2))
 SILENT = -80.0  # the logarithm that stands for no activation; its exponential is still a normal float32
-CHUNK = 1 << 20  # values in one temporary array
+SMALL = 5e-4
+CHUNK = 1 << 19  # values in one temporary array
 LEAST_ROWS = 256  # a matrix product with fewer spends its time on reading the rules
 
 
@@ -106,10 +107,16 @@ def t_conorm(logs: FloatArray, offsets: IntArray, t_norm: TNorm) -> FloatArray:
     if t_norm == "min":
         return per_image(np.maximum, logs, offsets, SILENT)
     # The probabilistic sum 1 - Π(1 - f), in a form that keeps the digits of tiny activations.
-    np.negative(np.exp(logs, out=logs), out=logs)
+    # Where f is small, -ln(1 - f) is f + f²/2 to the last digit, and log1p would take most of the time.
+    activations = np.exp(logs, out=logs)
+    hazards = activations * 0.5
+    hazards += 1
+    hazards *= activations
     with np.errstate(divide="ignore"):
-        none_fires = per_image(np.add, np.log1p(logs, out=logs), offsets, 0.0)
-        return np.maximum(np.log(-np.expm1(none_fires)), SILENT)
+        if activations.max(initial=0) > SMALL:
+            large = activations > SMALL
+            hazards[large] = -np.log1p(-activations[large])
+        return np.maximum(np.log(-np.expm1(-per_image(np.add, hazards, offsets, 0.0))), SILENT)
 
 
 def per_image(join: np.ufunc, values: FloatArray, offsets: IntArray, empty: float) -> FloatArray:

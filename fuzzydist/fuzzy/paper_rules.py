@@ -1,5 +1,6 @@
 """Boosted fuzzy rules exactly as printed: Korytkowski et al., eqs. 3-19."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -16,9 +17,25 @@ ROUNDING = 1e-4  # eq. 11 puts the outermost neighbours at exactly 1/2, and roun
 
 
 def learn_as_printed(
+    examples: Features,
+    sides: tuple[IntArray, IntArray],
+    weights: FloatArray,
+    logic: Logic,
+    random: np.random.Generator,
+) -> Rules:
+    """Learn from the first positive images in `sides`, and as many of the negative ones."""
+    count = min(IMAGES_PER_SIDE, *map(len, sides))
+    images = np.concatenate([side[:count] for side in sides])
+    rules = boost_descriptors(
+        examples.take(images), np.arange(2 * count) < count, weights[images], logic, random
+    )
+    return replace(rules, patch_examples=np.where(rules.patch_examples < 0, -1, images[rules.patch_examples]))
+
+
+def boost_descriptors(
     examples: Features, positive: BoolArray, weights: FloatArray, logic: Logic, random: np.random.Generator
 ) -> Rules:
-    """Boost over the descriptors of `examples`; each starts with its image's weight (all equal in eq. 4)."""
+    """Boost over all descriptors; each starts with its image's weight (all equal in eq. 4)."""
     counts = np.diff(examples.offsets)
     wanted = np.repeat(positive, counts)
     distribution = np.repeat(weights, counts).astype(np.float64)

@@ -8,7 +8,7 @@ import numpy as np
 from fuzzydist.fuzzy.features import Arrays, BoolArray, Features, FloatArray, IntArray
 from fuzzydist.fuzzy.memberships import Logic, Premises, t_conorm
 from fuzzydist.fuzzy.options import Options
-from fuzzydist.fuzzy.paper_rules import IMAGES_PER_SIDE, learn_as_printed
+from fuzzydist.fuzzy.paper_rules import learn_as_printed
 from fuzzydist.fuzzy.rules_base import Rules, printed_votes, soft_votes
 from fuzzydist.fuzzy.rules_boosting import learn
 
@@ -67,7 +67,7 @@ class RuleBank:
         """Return (descriptors,): how much each speaks for the class. Only the order and contrast have meaning."""
         rules = self.classes[class_number]
         logs = self._premises_of(rules).on_descriptors(local)
-        # The votes are not clipped here: a map that saturates has no strongest point.
+        # The votes' logits: a map of the votes themselves would saturate, and have no strongest point.
         votes = printed_votes(logs) if self.paper else (logs - rules.thresholds) * rules.slopes
         return np.asarray(votes @ rules.importances)
 
@@ -85,42 +85,36 @@ def fit_rules(
 ) -> tuple[Arrays, FloatArray]:
     """Return one class's rules, and each example's raw score under rules that were learnt without it.
 
-    `stressed` marks the examples that a user corrected. A lone positive or negative cannot be held out, and
-    gets its score under the final rules.
+    `stressed` marks the examples that a user corrected. A lone positive or negative cannot be held out, so
+    its score is too good. A class with no local descriptors on one side gets no rules.
     """
     random = np.random.default_rng(seed)
-    arrays = learn_rules(examples, positive, stressed, np.arange(len(examples)), options, random)
-    described = np.diff(examples.offsets) > 0
-    if min((positive & described).sum(), (~positive & described).sum()) < 2:
-        return arrays, RuleBank([arrays], options)(examples)[:, 0]
-    folds = np.zeros(len(examples), np.intp)
-    for side in (positive & described, ~positive & described):
-        folds[random.permutation(np.flatnonzero(side))] = np.arange(side.sum()) % FOLDS
+    counts = np.diff(examples.offsets)
+    order = random.permutation(np.flatnonzero(counts))
+    order = order[np.argsort(~stressed[order], kind="stable")]  # a bounded sample keeps the corrections
+    sides = order[positive[order]], order[~positive[order]]
     held_out = np.zeros(len(examples), np.float32)
-    for fold in np.unique(folds):
-        without = learn_rules(examples, positive, stressed, np.flatnonzero(folds != fold), options, random)
-        held_out[folds == fold] = RuleBank([without], options)(examples.take(folds == fold))[:, 0]
-    return arrays, held_out
+    fewest = min(map(len, sides))
+    if not fewest:
+        return Rules.none(examples.local.shape[1]).to_arrays(), held_out
+    weights = np.where(stressed, STRESS, 1.0)
+    logic = Logic.of(options)
+    plenty = min(counts[side].sum() for side in sides) / examples.local.shape[1]
 
+    def learn_from(positives: IntArray, negatives: IntArray) -> Rules:
+        if options.paper:
+            return learn_as_printed(examples, (positives, negatives), weights, logic, random)
+        return learn(examples, (positives, negatives), weights, logic, plenty, random)
 
-def learn_rules(
-    examples: Features,
-    positive: BoolArray,
-    stressed: BoolArray,
-    usable: IntArray,
-    options: Options,
-    random: np.random.Generator,
-) -> Arrays:
-    """Learn one rule base from a bounded sample of the examples whose numbers are in `usable`."""
-    usable = random.permutation(usable[np.diff(examples.offsets)[usable] > 0])
-    usable = usable[np.argsort(~stressed[usable], kind="stable")]  # corrections are never left out first
-    sides = usable[positive[usable]], usable[~positive[usable]]
-    if not all(map(len, sides)):
-        return Rules.none(examples.local.shape[1]).to_arrays()
-    most = min(IMAGES_PER_SIDE, *map(len, sides)) if options.paper else 1000
-    chosen = np.concatenate([side[:most] for side in sides])
-    weights = np.where(stressed[chosen], STRESS, 1.0)
-    learner = learn_as_printed if options.paper else learn
-    rules = learner(examples.take(chosen), positive[chosen], weights, Logic.of(options), random)
-    owners = np.where(rules.patch_examples < 0, -1, chosen[rules.patch_examples])
-    return replace(rules, patch_examples=owners).to_arrays()
+    bases = []
+    for fold in range(FOLDS):
+        # A side of one image stays in every fold's training.
+        kept = [np.delete(side, np.s_[fold::FOLDS]) if len(side) > 1 else side for side in sides]
+        bases.append(learn_from(*kept))
+        left_out = np.sort(np.concatenate([side[fold::FOLDS] for side in sides]))
+        held_out[left_out] = RuleBank([bases[-1].to_arrays()], options)(examples.take(left_out))[:, 0]
+    if options.paper:
+        return learn_from(*sides).to_arrays(), held_out
+    # The mean of the folds' rule bases is more accurate than one base of all examples, and costs no further fit.
+    rules = Rules.concatenate(bases)
+    return replace(rules, importances=rules.importances / FOLDS).to_arrays(), held_out

@@ -54,6 +54,9 @@ class Rules:
             for key, array in arrays.items()
         }
 
+    def take(self, rules: IntArray) -> Self:
+        return type(self)(*(getattr(self, field.name)[rules] for field in fields(self)))
+
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         filled = [part for part in parts if len(part)] or [cls.none(1)]
@@ -61,10 +64,8 @@ class Rules:
 
 
 def soft_votes(logs: FloatArray, thresholds: FloatArray, slopes: FloatArray) -> FloatArray:
-    """Return votes in 0..1 from log activations (..., rules): eq. 14 with a ramp in place of its step."""
-    votes = (logs - thresholds) * slopes
-    votes += 0.5
-    return np.clip(votes, 0, 1, out=votes)
+    """Return votes in 0..1 from log activations (..., rules): eq. 14 with a logistic curve in place of its step."""
+    return np.tanh((logs - thresholds) * slopes / 2) / 2 + 0.5
 
 
 def printed_votes(logs: FloatArray) -> FloatArray:

@@ -1,44 +1,126 @@
-"""The default way to learn rules: propose many, then boost over images."""
+"""The default way to learn a rule base: propose candidates, boost over images, and tune."""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fuzzydist.fuzzy.features import BoolArray, Features, FloatArray
-from fuzzydist.fuzzy.memberships import LN2, Logic, Premises
+from fuzzydist.fuzzy.features import Features, FloatArray, IntArray
+from fuzzydist.fuzzy.memberships import Logic, Premises
 from fuzzydist.fuzzy.rules_base import Rules, patches, soft_votes
+from fuzzydist.fuzzy.rules_proposals import Background, propose
+from fuzzydist.fuzzy.rules_tuning import tune
 
-CANDIDATES = 128
-RULES = 32
+RULES = 8
+ROUNDS = 60  # the first `RULES` each add a rule, and the rest adjust importances
+LEARNING_RATE = 0.1
+SOFTNESS = 1.0  # a vote rises from 0.27 to 0.73 over twice this many standard deviations of the activation
+CANDIDATES = 64
+# These bound time and memory. They count descriptors.
+BOOSTED_ON = 12_000
+NEIGHBOURS_FROM = 3_000
+BACKGROUND = 3_000
+# A rule has a parameter per dimension. Rules against the class overfit unless each side has this many
+# descriptors per parameter.
+PLENTY = 16
 
 
 def learn(
-    examples: Features, positive: BoolArray, weights: FloatArray, logic: Logic, random: np.random.Generator
+    examples: Features,
+    sides: tuple[IntArray, IntArray],
+    weights: FloatArray,
+    logic: Logic,
+    plenty: float,
+    random: np.random.Generator,
 ) -> Rules:
-    own = examples.take(positive)
-    rest = examples.take(~positive).local
-    rest = rest[random.permutation(len(rest))[:4000]]
-    seeds = own.local[random.permutation(len(own.local))[:CANDIDATES]]
-    near = np.argsort(-(seeds @ own.local.T), axis=1)[:, : max(1, len(own) // 4)]
-    spread = np.cov(rest.T)
-    spread += np.eye(len(spread)) * (np.trace(spread) / len(spread) + 1e-6)
-    centres = np.linalg.solve(spread, (own.local[near].mean(axis=1) - rest.mean(axis=0)).T).T
-    centres /= np.linalg.norm(centres, axis=1, keepdims=True)
-    radii = np.full((len(centres), 1), (LN2 / 10) ** 0.5)
-    logs = Premises(centres, radii, logic).on_images(examples.local, examples.offsets)
-    thresholds = (logs[positive].mean(axis=0) + logs[~positive].mean(axis=0)) / 2
-    slopes = 1 / (3 * logs.std(axis=0) + 1e-6)
-    sign = np.where(positive, 1.0, -1.0)
-    margins = (2 * soft_votes(logs, thresholds, slopes) - 1) * sign[:, None]
-    d = weights / np.where(positive, weights[positive].sum(), weights[~positive].sum())
-    alphas = np.zeros(len(centres))
-    for _ in range(RULES):
-        d /= d.sum()
-        edges = d @ margins
-        best = edges.argmax()
-        alpha = np.arctanh(np.clip(edges[best], 1e-3, 0.99))
-        alphas[best] += alpha
-        d *= np.exp(-alpha * margins[:, best])
-    k = alphas > 0
-    rows = np.flatnonzero(np.repeat(positive, np.diff(examples.offsets)))[near[k]]
+    """Learn from the positive and the negative images in `sides`, each in the order in which they are wanted.
+
+    `plenty` is the number of descriptors per dimension on the smaller side.
+    """
+    background = _background(examples, sides[1], random)
+    if plenty < PLENTY:
+        candidates = _candidates(examples, sides[0], weights, background, logic, CANDIDATES, random)
+    else:
+        own = _background(examples, sides[0], random)
+        against = _candidates(examples, sides[1], weights, own, logic, CANDIDATES // 4, random)
+        candidates = _candidates(examples, sides[0], weights, background, logic, CANDIDATES // 4, random)
+        candidates = Rules.concatenate([candidates, replace(against, slopes=-against.slopes)])
+    positives = first_images(examples, sides[0], BOOSTED_ON // 2)
+    negatives = first_images(examples, sides[1], BOOSTED_ON - np.diff(examples.offsets)[positives].sum())
+    images = np.concatenate([positives, negatives])
+    sample = examples.take(images)
+    logs = Premises(candidates.centres, candidates.radii, logic).on_images(sample.local, sample.offsets)
+    signs = np.repeat([1.0, -1.0], [len(positives), len(negatives)])
+    balanced = _balanced(weights[images], signs)
+    thresholds = balanced @ logs
+    spreads = np.sqrt(balanced @ np.square(logs - thresholds))
+    slopes = candidates.slopes / np.maximum(SOFTNESS * spreads, 1e-3)
+    alphas = boost(2 * soft_votes(logs, thresholds, slopes) - 1, signs, balanced)
+    if not alphas.any():
+        return Rules.none(examples.local.shape[1])
+    rules = replace(candidates, importances=alphas / alphas.sum(), thresholds=thresholds, slopes=slopes)
+    rules = rules.take(np.flatnonzero(alphas))
+    if logic != Logic("product", "gaussian"):
+        return rules
+    return tune(rules, examples, sides, weights, background, plenty, random)
+
+
+def boost(votes: FloatArray, signs: FloatArray, weights: FloatArray) -> FloatArray:
+    """Return α per candidate, 0 for most, from their votes (images, candidates) in -1..1; eqs. 15-18.
+
+    Both sides weigh half in every round, so a rule gains nothing by voting for the larger one.
+    """
+    alphas = np.zeros(votes.shape[1])
+    squares = np.square(votes)
+    for round_ in range(ROUNDS):
+        weights = _balanced(weights, signs)
+        edges = (weights * signs) @ votes  # 1 - 2ε
+        variances = weights @ squares - np.square(weights @ votes) + 0.1
+        allowed = (alphas == 0) if round_ < RULES else (alphas > 0)
+        best = np.argmax(edges / np.sqrt(variances) * allowed)
+        if allowed[best] and edges[best] > 1e-6:
+            # Newton's step takes the place of eq. 17, which holds for votes of exactly ±1.
+            alpha = LEARNING_RATE * edges[best] / variances[best]
+            alphas[best] += alpha
+            weights = weights * np.exp(-alpha * signs * votes[:, best])
+    return alphas
+
+
+def first_images(examples: Features, images: IntArray, descriptors: int) -> IntArray:
+    """Return the first of `images` that together hold about so many descriptors, and at least a few."""
+    held = np.cumsum(np.diff(examples.offsets)[images])
+    return images[: max(8, int(np.searchsorted(held, descriptors)))]
+
+
+def _balanced(weights: FloatArray, signs: FloatArray) -> FloatArray:
+    return weights / np.where(signs > 0, weights[signs > 0].sum(), weights[signs < 0].sum()) / 2
+
+
+def _background(examples: Features, images: IntArray, random: np.random.Generator) -> Background:
+    rows = _rows(examples, images)
+    return Background.of(examples.local[random.choice(rows, min(BACKGROUND, len(rows)), replace=False)])
+
+
+def _rows(examples: Features, images: IntArray) -> IntArray:
+    counts = np.diff(examples.offsets)[images]
+    return np.repeat(examples.offsets[images + 1] - np.cumsum(counts), counts) + np.arange(counts.sum())
+
+
+def _candidates(
+    examples: Features,
+    images: IntArray,
+    weights: FloatArray,
+    background: Background,
+    logic: Logic,
+    count: int,
+    random: np.random.Generator,
+) -> Rules:
+    """Return rules that describe `images`, with their votes still to be fitted."""
+    images = first_images(examples, images, NEIGHBOURS_FROM)
+    own = examples.take(images)
+    chances = np.repeat(weights[images], np.diff(own.offsets))
+    seeds = random.choice(len(chances), min(count, len(chances)), replace=False, p=chances / chances.sum())
+    found = propose(own, seeds, background, logic)
+    ones = np.ones(len(seeds))
     return Rules(
-        centres[k], radii[k], alphas[k] / alphas.sum(), thresholds[k], slopes[k], *patches(examples, rows)
+        found.centres, found.radii, ones, ones, ones, *patches(examples, _rows(examples, images)[found.rows])
     )
