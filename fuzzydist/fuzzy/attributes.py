@@ -16,13 +16,12 @@ NAMES = ("likeness", "typicality")
 RIDGE = 0.2
 LINEAR = 0.1  # weight of the linear kernel, which reaches classes that came after the landmarks
 JITTER = 0.01
-STRESS = 10.0  # a correction weighs as much as this many other examples
 MAX_PROTOTYPES = 64
 NEIGHBOURS = 5
 
 
 def fit_likeness(
-    space: Space, points: FloatArray, truth: BoolArray, target: int, stressed: BoolArray
+    space: Space, points: FloatArray, truth: BoolArray, target: int
 ) -> tuple[Arrays, FloatArray]:
     """Return one class's arrays, and every class's exact leave-one-out likeness, (examples, classes)."""
     from scipy.linalg import cholesky, lapack, solve_triangular
@@ -34,7 +33,7 @@ def fit_likeness(
     straight = points.astype(np.float64) * (LINEAR**0.5 / STEPS)
     basis = np.column_stack([curved, straight, np.ones(len(points))])
     gram = basis @ basis.T
-    gram[np.diag_indices_from(gram)] += np.where(stressed, RIDGE / STRESS, RIDGE)
+    gram[np.diag_indices_from(gram)] += RIDGE
     inverse_root = lapack.dtrtri(cholesky(gram, lower=True, check_finite=False), lower=True)[0]
     duals = inverse_root.T @ (inverse_root @ truth)
     held_out = truth - duals / squared_lengths(inverse_root.T)[:, None]
@@ -54,7 +53,7 @@ def fit_typicality(points: FloatArray, chosen: IntArray) -> tuple[Arrays, FloatA
 
 def _typicality(distances: FloatArray) -> FloatArray:
     """Reduce the last axis, of prototypes. A small class counts fewer, so that an example can be held out."""
-    neighbours = int(np.clip(distances.shape[-1] // 2, 1, NEIGHBOURS))
+    neighbours = int(np.clip(distances.shape[-1] - 1, 1, NEIGHBOURS))
     nearest = np.sort(distances, axis=-1)[..., :neighbours]
     typicality: FloatArray = 1 - nearest.mean(axis=-1, dtype=np.float64) / 2
     return typicality

@@ -27,21 +27,27 @@ RELATIVE = Prior(0, 0, 0.3, -np.inf)
 BIAS = Prior(0, 0, 2, -np.inf)
 
 
-def fit_weights(evidence: FloatArray, positive: BoolArray, priors: list[Prior]) -> FloatArray:
-    """Return the most probable weight of each column of (examples, kinds) evidence, and last the constant."""
+def fit_weights(evidence: FloatArray, positive: BoolArray, priors: dict[int, Prior]) -> FloatArray:
+    """Return the most probable weight of each column of (examples, kinds) evidence, and last the constant.
+
+    `priors` are by column. A column that has none weighs 0.
+    """
     from scipy.optimize import minimize
 
-    neutral, expected, deviation = np.array([(p.neutral, p.weight, p.deviation) for p in [*priors, BIAS]]).T
-    design = np.column_stack([evidence, np.ones(len(evidence))]) - neutral
+    used = [*priors.values(), BIAS]
+    neutral, expected, deviation = np.array([(each.neutral, each.weight, each.deviation) for each in used]).T
+    design = np.column_stack([evidence[:, list(priors)], np.ones(len(evidence))]) - neutral
 
     def loss(weights: FloatArray) -> tuple[float, FloatArray]:
         logits, off = design @ weights, (weights - expected) / deviation
         value = (np.logaddexp(0, logits) - positive * logits).sum() + off @ off / 2
         return float(value), (sigmoid(logits) - positive) @ design + off / deviation
 
-    bounds = [(prior.least, np.inf) for prior in [*priors, BIAS]]
-    weights: FloatArray = minimize(loss, expected, jac=True, method="L-BFGS-B", bounds=bounds).x
-    weights[-1] -= weights @ neutral
+    bounds = [(each.least, np.inf) for each in used]
+    found = minimize(loss, expected, jac=True, method="L-BFGS-B", bounds=bounds).x
+    weights = np.zeros(evidence.shape[1] + 1)
+    weights[list(priors)] = found[:-1]
+    weights[-1] = found[-1] - found @ neutral
     return weights
 
 

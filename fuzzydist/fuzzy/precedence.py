@@ -1,7 +1,7 @@
 """A class gives way to later classes whose examples it has never seen.
 
-An old class was not taught to refuse a new one's images, and may claim them. The new class was taught to refuse
-the old one's, so where both speak, it knows better.
+An old class was not taught to refuse a new one's images, and may claim them. The new class was taught to
+refuse the old one's, so where both speak, it knows better.
 """
 
 import zlib

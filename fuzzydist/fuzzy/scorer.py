@@ -7,6 +7,7 @@ import numpy as np
 
 from fuzzydist.fuzzy import merge
 from fuzzydist.fuzzy.attributes import NAMES, AttributeBank
+from fuzzydist.fuzzy.corrections import Corrections
 from fuzzydist.fuzzy.explanation import Attribute, Explanation, shares_of_logit, shares_of_product
 from fuzzydist.fuzzy.features import Arrays, BoolArray, Features, FloatArray, IntArray
 from fuzzydist.fuzzy.options import Options, RankingOptions
@@ -44,6 +45,8 @@ class Scorer:
         self.needs_local = len(self.ruled) > 0
         self.rules = RuleBank([classes[n] for n in self.ruled], options) if self.needs_local else None
         self.bank = AttributeBank(Space.from_arrays(shared), classes) if "space.centre" in shared else None
+        if self.bank:
+            self.corrections = Corrections(classes)
         if not options.paper:
             # (classes, attributes + 2): the attributes' weights, the rules' weight, and the constant.
             self.weights = np.stack([arrays["merge.weights"] for arrays in classes])
@@ -121,7 +124,11 @@ class Scorer:
         """Return (images, classes or 1, attributes), in the order of `names`."""
         if self.options.paper:
             return printed_values(self.shared, vectors, self.options)[:, None]
-        own = self.bank(self.bank.space.points(vectors)) if self.bank else raw[..., None]
+        if self.bank is None:
+            return raw[..., None]
+        points = self.bank.space.points(vectors)
+        own = self.bank(points)
+        self.corrections.apply(points, own)
         if own.shape[2] == len(self.names):
             return own
         relative = np.repeat(relative_values(self.shared, vectors)[:, None], raw.shape[1], axis=1)
