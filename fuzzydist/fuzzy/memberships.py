@@ -8,6 +8,7 @@ membership is 1/2, so that the three shapes fire on the same interval.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import get_args
 
 import numpy as np
 
@@ -16,7 +17,8 @@ from fuzzydist.fuzzy.options import Membership, Options, TNorm
 
 LN2 = float(np.log(2))
 SILENT = -80.0  # the logarithm that stands for no activation; its exponential is still a normal float32
-SMALL = 5e-4
+SMALL = 5e-4  # an activation whose cube is lost beside it in float32
+WIDE = 64  # columns
 CHUNK = 1 << 19  # values in one temporary array
 LEAST_ROWS = 256  # a matrix product with fewer spends its time on reading the rules
 
@@ -28,6 +30,14 @@ class Logic:
     t_norm: TNorm
     membership: Membership
 
+    def __post_init__(self) -> None:
+        if self.t_norm not in get_args(TNorm):
+            raise ValueError(f"expected the t-norm min or product, found {self.t_norm!r}")
+        if self.membership not in get_args(Membership):
+            raise ValueError(
+                f"expected the membership gaussian, triangular or bell, found {self.membership!r}"
+            )
+
     @classmethod
     def of(cls, options: Options) -> "Logic":
         return cls(options.t_norm or ("min" if options.paper else "product"), options.membership)
@@ -36,9 +46,9 @@ class Logic:
 def log_membership(distances: FloatArray, shape: Membership) -> FloatArray:
     """Return the logarithm of the membership at the given distances from the centre, in radii."""
     if shape == "gaussian":
-        return np.square(distances) * -LN2  # eq. 2 with the σ of eq. 11
+        return np.asarray(np.square(distances) * -LN2)  # eq. 2 with the σ of eq. 11
     if shape == "bell":
-        return -np.log1p(np.square(distances))
+        return -np.log(1 + np.square(distances))
     with np.errstate(divide="ignore"):
         return np.log(np.maximum(1 - distances / 2, 0))
 
@@ -103,7 +113,10 @@ class Premises:
 
 
 def t_conorm(logs: FloatArray, offsets: IntArray, t_norm: TNorm) -> FloatArray:
-    """Join log activations (descriptors, rules) into (images, rules), by the t-norm's dual. Overwrites `logs`."""
+    """Join log activations (descriptors, rules) into (images, rules) by the t-norm's dual.
+
+    `logs` is overwritten.
+    """
     if t_norm == "min":
         return per_image(np.maximum, logs, offsets, SILENT)
     # The probabilistic sum 1 - Π(1 - f), in a form that keeps the digits of tiny activations.
@@ -121,10 +134,17 @@ def t_conorm(logs: FloatArray, offsets: IntArray, t_norm: TNorm) -> FloatArray:
 
 def per_image(join: np.ufunc, values: FloatArray, offsets: IntArray, empty: float) -> FloatArray:
     """Reduce (descriptors, columns) to (images, columns), with `empty` for images that have no descriptor."""
-    counts = np.diff(offsets)
-    if len(values) and (counts == counts[0]).all():  # several times as fast as reduceat
-        return np.asarray(join.reduce(values.reshape(len(counts), counts[0], values.shape[1]), axis=1))
+    # Three ways to the same result, as reduceat is up to twenty times slower than the others on many columns.
+    counts = offsets[1:] - offsets[:-1]
+    if len(values) and (counts == counts[0]).all():
+        stacked = values.reshape(len(counts), counts[0], values.shape[1])
+        return np.asarray(
+            np.ones(counts[0], values.dtype) @ stacked if join is np.add else join.reduce(stacked, 1)
+        )
     joined = np.full((len(counts), values.shape[1]), empty, values.dtype)
-    for image in np.flatnonzero(counts):
-        join.reduce(values[offsets[image] : offsets[image + 1]], axis=0, out=joined[image])
+    if values.shape[1] < WIDE:
+        joined[counts > 0] = join.reduceat(values, offsets[:-1][counts > 0], axis=0)
+    else:
+        for image in np.flatnonzero(counts):
+            join.reduce(values[offsets[image] : offsets[image + 1]], axis=0, out=joined[image])
     return joined

@@ -38,7 +38,7 @@ def boost_descriptors(
     """Boost over all descriptors; each starts with its image's weight (all equal in eq. 4)."""
     counts = np.diff(examples.offsets)
     wanted = np.repeat(positive, counts)
-    distribution = np.repeat(weights, counts).astype(np.float64)
+    distribution: FloatArray = np.repeat(weights, counts).astype(np.float64)
     distribution /= distribution.sum()
     found = []
     for _ in range(ROUNDS):
@@ -64,14 +64,15 @@ def boost_descriptors(
 
 def nearest_per_image(examples: Features, positive: BoolArray, seed: FloatArray) -> IntArray:
     """Return the row of each positive image's descriptor nearest to `seed` (eq. 7), nearest first."""
-    rows = np.array(
+    rows: IntArray = np.array(
         [
             start + np.square(examples.local[start:stop] - seed).sum(axis=1).argmin()
             for own, (start, stop) in zip(positive, pairwise(examples.offsets), strict=True)
             if own and stop > start
         ]
     )
-    return rows[np.square(examples.local[rows] - seed).sum(axis=1).argsort(kind="stable")]
+    order: IntArray = np.square(examples.local[rows] - seed).sum(axis=1).argsort(kind="stable")
+    return rows[order]
 
 
 def fuzzy_sets(neighbours: FloatArray) -> tuple[FloatArray, FloatArray]:

@@ -13,6 +13,7 @@ from fuzzydist.fuzzy.rules_base import Rules, printed_votes, soft_votes
 from fuzzydist.fuzzy.rules_boosting import learn
 
 FOLDS = 3
+COPIED_AT_ONCE = 2048  # descriptors
 STRESS = 4.0  # a correction weighs as much as this many other examples
 
 
@@ -32,8 +33,9 @@ class RuleBank:
         self.classes = [Rules.from_arrays(arrays) for arrays in classes]
         self.paper = options.paper
         self.logic = Logic.of(options)
-        self._all = Rules.concatenate(self.classes)
-        self._premises = self._premises_of(self._all)
+        together = Rules.concatenate(self.classes)
+        self._premises = self._premises_of(together)
+        self._all = replace(together, centres=np.zeros((len(together), 0)))  # the premises hold the centres
         sizes = np.array([len(rules) for rules in self.classes], np.intp)
         self._filled = np.flatnonzero(sizes)
         self._starts = (np.cumsum(sizes) - sizes)[self._filled]
@@ -64,7 +66,7 @@ class RuleBank:
         return Votes(self._weighted_votes(rules, logs)[0], strongest, rules.slopes < 0)
 
     def evidence(self, local: FloatArray, class_number: int) -> FloatArray:
-        """Return (descriptors,): how much each speaks for the class. Only the order and contrast have meaning."""
+        """Return (descriptors,): how much each speaks for the class, on no fixed scale."""
         rules = self.classes[class_number]
         logs = self._premises_of(rules).on_descriptors(local)
         # The votes' logits: a map of the votes themselves would saturate, and have no strongest point.
@@ -85,6 +87,7 @@ def fit_rules(
 ) -> tuple[Arrays, FloatArray]:
     """Return one class's rules, and each example's raw score under rules that were learnt without it.
 
+    The default form expects descriptors of length 1, as every recipe gives them.
     `stressed` marks the examples that a user corrected. A lone positive or negative cannot be held out, so
     its score is too good. A class with no local descriptors on one side gets no rules.
     """
@@ -112,9 +115,11 @@ def fit_rules(
         kept = [np.delete(side, np.s_[fold::FOLDS]) if len(side) > 1 else side for side in sides]
         bases.append(learn_from(*kept))
         left_out = np.sort(np.concatenate([side[fold::FOLDS] for side in sides]))
-        held_out[left_out] = RuleBank([bases[-1].to_arrays()], options)(examples.take(left_out))[:, 0]
+        bank = RuleBank([bases[-1].to_arrays()], options)
+        for part in np.array_split(left_out, 1 + counts[left_out].sum() // COPIED_AT_ONCE):
+            held_out[part] = bank(examples.take(part))[:, 0]
     if options.paper:
         return learn_from(*sides).to_arrays(), held_out
-    # The mean of the folds' rule bases is more accurate than one base of all examples, and costs no further fit.
+    # The mean of the folds' rule bases needs no further fit, and is on the scale of the held-out scores.
     rules = Rules.concatenate(bases)
     return replace(rules, importances=rules.importances / FOLDS).to_arrays(), held_out

@@ -18,10 +18,10 @@ class Rules:
     """IF x₁ is G₁ AND ... AND xₙ is Gₙ THEN the class, with importance β; Korytkowski et al., eq. 1."""
 
     centres: FloatArray  # (rules, dimensions)
-    radii: FloatArray  # (rules, dimensions) as printed, else (rules, 1): where membership falls to 1/2
+    radii: FloatArray  # (rules, dimensions), or (rules, 1) for round rules: where membership is 1/2
     importances: FloatArray  # (rules,): β, which sums to 1
     thresholds: FloatArray  # (rules,): the log activation at which a rule casts half of its vote
-    slopes: FloatArray  # (rules,): how fast the vote rises there; negative for a rule against the class
+    slopes: FloatArray  # (rules,): how fast the vote rises there; negative against the class, 0 as printed
     patch_examples: IntArray  # (rules, PATCHES): the examples it was built from, best first; -1 for none
     patch_boxes: FloatArray  # (rules, PATCHES, 4): left, top, right, bottom, in 0..1
 
@@ -64,7 +64,7 @@ class Rules:
 
 
 def soft_votes(logs: FloatArray, thresholds: FloatArray, slopes: FloatArray) -> FloatArray:
-    """Return votes in 0..1 from log activations (..., rules): eq. 14 with a logistic curve in place of its step."""
+    """Return votes from log activations (..., rules): eq. 14, with a logistic curve for its step."""
     return np.tanh((logs - thresholds) * slopes / 2) / 2 + 0.5
 
 

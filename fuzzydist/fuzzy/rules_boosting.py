@@ -1,6 +1,6 @@
 """The default way to learn a rule base: propose candidates, boost over images, and tune."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,9 +11,10 @@ from fuzzydist.fuzzy.rules_proposals import Background, propose
 from fuzzydist.fuzzy.rules_tuning import tune
 
 RULES = 8
-ROUNDS = 60  # the first `RULES` each add a rule, and the rest adjust importances
+RULES_WITH_PLENTY = 16
+ROUNDS = 60  # the first ones each add a rule, and the rest adjust importances
 LEARNING_RATE = 0.1
-SOFTNESS = 1.0  # a vote rises from 0.27 to 0.73 over twice this many standard deviations of the activation
+DAMPING = 0.1  # keeps the step finite for a rule whose votes hardly vary
 CANDIDATES = 64
 # These bound time and memory. They count descriptors.
 BOOSTED_ON = 12_000
@@ -39,22 +40,23 @@ def learn(
     background = _background(examples, sides[1], random)
     if plenty < PLENTY:
         candidates = _candidates(examples, sides[0], weights, background, logic, CANDIDATES, random)
-    else:
+    else:  # fewer candidates, as tuning will move them far
         own = _background(examples, sides[0], random)
         against = _candidates(examples, sides[1], weights, own, logic, CANDIDATES // 4, random)
         candidates = _candidates(examples, sides[0], weights, background, logic, CANDIDATES // 4, random)
         candidates = Rules.concatenate([candidates, replace(against, slopes=-against.slopes)])
-    positives = first_images(examples, sides[0], BOOSTED_ON // 2)
-    negatives = first_images(examples, sides[1], BOOSTED_ON - np.diff(examples.offsets)[positives].sum())
+    positives = _first_images(examples, sides[0], BOOSTED_ON // 2)
+    negatives = _first_images(examples, sides[1], BOOSTED_ON - np.diff(examples.offsets)[positives].sum())
     images = np.concatenate([positives, negatives])
     sample = examples.take(images)
     logs = Premises(candidates.centres, candidates.radii, logic).on_images(sample.local, sample.offsets)
     signs = np.repeat([1.0, -1.0], [len(positives), len(negatives)])
     balanced = _balanced(weights[images], signs)
-    thresholds = balanced @ logs
+    thresholds = balanced @ logs  # halfway between the two sides' means
     spreads = np.sqrt(balanced @ np.square(logs - thresholds))
-    slopes = candidates.slopes / np.maximum(SOFTNESS * spreads, 1e-3)
-    alphas = boost(2 * soft_votes(logs, thresholds, slopes) - 1, signs, balanced)
+    slopes = candidates.slopes / np.maximum(spreads, 1e-3)
+    most = RULES if plenty < PLENTY else RULES_WITH_PLENTY
+    alphas = boost(2 * soft_votes(logs, thresholds, slopes) - 1, signs, balanced, most)
     if not alphas.any():
         return Rules.none(examples.local.shape[1])
     rules = replace(candidates, importances=alphas / alphas.sum(), thresholds=thresholds, slopes=slopes)
@@ -64,8 +66,8 @@ def learn(
     return tune(rules, examples, sides, weights, background, plenty, random)
 
 
-def boost(votes: FloatArray, signs: FloatArray, weights: FloatArray) -> FloatArray:
-    """Return α per candidate, 0 for most, from their votes (images, candidates) in -1..1; eqs. 15-18.
+def boost(votes: FloatArray, signs: FloatArray, weights: FloatArray, most: int) -> FloatArray:
+    """Return α per candidate, above 0 for `most`, from their votes (images, candidates) in -1..1; eqs. 15-18.
 
     Both sides weigh half in every round, so a rule gains nothing by voting for the larger one.
     """
@@ -74,8 +76,8 @@ def boost(votes: FloatArray, signs: FloatArray, weights: FloatArray) -> FloatArr
     for round_ in range(ROUNDS):
         weights = _balanced(weights, signs)
         edges = (weights * signs) @ votes  # 1 - 2ε
-        variances = weights @ squares - np.square(weights @ votes) + 0.1
-        allowed = (alphas == 0) if round_ < RULES else (alphas > 0)
+        variances = weights @ squares - np.square(weights @ votes) + DAMPING
+        allowed = (alphas == 0) if round_ < most else (alphas > 0)
         best = np.argmax(edges / np.sqrt(variances) * allowed)
         if allowed[best] and edges[best] > 1e-6:
             # Newton's step takes the place of eq. 17, which holds for votes of exactly ±1.
@@ -85,14 +87,15 @@ def boost(votes: FloatArray, signs: FloatArray, weights: FloatArray) -> FloatArr
     return alphas
 
 
-def first_images(examples: Features, images: IntArray, descriptors: int) -> IntArray:
+def _first_images(examples: Features, images: IntArray, descriptors: int) -> IntArray:
     """Return the first of `images` that together hold about so many descriptors, and at least a few."""
     held = np.cumsum(np.diff(examples.offsets)[images])
     return images[: max(8, int(np.searchsorted(held, descriptors)))]
 
 
 def _balanced(weights: FloatArray, signs: FloatArray) -> FloatArray:
-    return weights / np.where(signs > 0, weights[signs > 0].sum(), weights[signs < 0].sum()) / 2
+    totals = np.where(signs > 0, weights[signs > 0].sum(), weights[signs < 0].sum())
+    return np.asarray(weights / totals / 2)
 
 
 def _background(examples: Features, images: IntArray, random: np.random.Generator) -> Background:
@@ -101,8 +104,10 @@ def _background(examples: Features, images: IntArray, random: np.random.Generato
 
 
 def _rows(examples: Features, images: IntArray) -> IntArray:
+    """Return the rows of `examples.local` that `images` own, in their order."""
     counts = np.diff(examples.offsets)[images]
-    return np.repeat(examples.offsets[images + 1] - np.cumsum(counts), counts) + np.arange(counts.sum())
+    shifts = examples.offsets[images + 1] - np.cumsum(counts)
+    return np.asarray(np.repeat(shifts, counts) + np.arange(counts.sum()))
 
 
 def _candidates(
@@ -115,7 +120,7 @@ def _candidates(
     random: np.random.Generator,
 ) -> Rules:
     """Return rules that describe `images`, with their votes still to be fitted."""
-    images = first_images(examples, images, NEIGHBOURS_FROM)
+    images = _first_images(examples, images, NEIGHBOURS_FROM)
     own = examples.take(images)
     chances = np.repeat(weights[images], np.diff(own.offsets))
     seeds = random.choice(len(chances), min(count, len(chances)), replace=False, p=chances / chances.sum())

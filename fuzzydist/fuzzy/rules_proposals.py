@@ -13,15 +13,12 @@ SHRINKAGE = 0.5  # added to each variance, as a share of their mean
 NEAREST_SHARE = 0.25  # of the images; the rest may well not show the thing at all
 LEAST_NEIGHBOURS = 4
 SHARPNESS = 11.0  # k in exp(-k |x - m|²), for descriptors of length 1
-RIVALS = 16
-REPULSION = 0.25
 
 
 @dataclass(frozen=True)
 class Background:
     """What the other side's descriptors look like."""
 
-    sample: FloatArray  # (descriptors, dimensions)
     mean: FloatArray  # (dimensions,)
     variances: FloatArray  # (dimensions,)
     precision: FloatArray  # (dimensions, dimensions): the inverse of the shrunk covariance
@@ -32,7 +29,7 @@ class Background:
         centred = sample - mean
         covariance = centred.T @ centred / len(sample)
         covariance[np.diag_indices(len(mean))] += SHRINKAGE * np.trace(covariance) / len(mean) + 1e-6
-        return cls(sample, mean, covariance.diagonal(), np.linalg.inv(covariance))
+        return cls(mean, covariance.diagonal(), np.linalg.inv(covariance))
 
 
 @dataclass(frozen=True)
@@ -62,11 +59,7 @@ def _telling_direction(means: FloatArray, background: Background) -> FloatArray:
     """Return centres of length 1, moved from `means` to where they best part their neighbours from the rest.
 
     Among descriptors of length 1, a round Gaussian depends only on the dot product with its centre. So the
-    best centre is Fisher's discriminant, here taken against the mean and the nearest of the background.
+    best centre is Fisher's discriminant.
     """
-    offsets = means - background.mean
-    likeness = offsets @ background.precision @ background.sample.T
-    count = min(RIVALS, len(background.sample))
-    rivals = background.sample[np.argpartition(-likeness, count - 1, axis=1)[:, :count]].mean(axis=1)
-    directions = (offsets - REPULSION * (rivals - background.mean)) @ background.precision
+    directions = (means - background.mean) @ background.precision
     return np.asarray(directions / np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1e-12))

@@ -1,11 +1,11 @@
-"""Tuning boosted rules together, by gradient, when the examples are many enough to bear it."""
+"""Tuning boosted rules together, by gradient, as far as the number of examples bears it."""
 
 from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit
 
-from fuzzydist.fuzzy.features import BoolArray, Features, FloatArray, IntArray
+from fuzzydist.fuzzy.features import Features, FloatArray, IntArray
 from fuzzydist.fuzzy.memberships import LN2, per_image
 from fuzzydist.fuzzy.rules_base import Rules, soft_votes
 from fuzzydist.fuzzy.rules_proposals import Background
@@ -35,6 +35,8 @@ def tune(
 
     For descriptors of length 1, -k |x - m|² is x · 2km less a constant, and the t-conorm of small activations
     is their sum. So a rule's log activation is a log-sum-exp of dot products with its `pull` 2km.
+    Steps are whitened by the background, and of one length for every rule. `plenty` is the number of
+    descriptors per dimension on the smaller side.
     """
     steps = int(np.clip(plenty, LEAST_STEPS, MOST_STEPS))
     boldness = min(1.0, plenty / FULL_PACE)
@@ -52,7 +54,7 @@ def tune(
     for step, batch in enumerate(batches):
         parts = [examples.local[examples.offsets[image] : examples.offsets[image + 1]] for image in batch]
         local, counts = np.concatenate(parts), [len(part) for part in parts]
-        shares = np.exp(local @ pulls.T)
+        shares = np.exp((local @ pulls.T).clip(-2 * SHARPEST, 2 * SHARPEST))
         sums = per_image(np.add, shares, np.cumsum([0, *counts]), 0.0)
         votes = soft_votes(np.log(sums) - pulls @ background.mean, levels, slopes)
         misses = wanted - expit(GAIN * (votes - 0.5) @ importances)

@@ -1,5 +1,7 @@
 """The global vector of the keypoint recipes: GIST (Oliva and Torralba, 2001) and a 4×4 grid of colours."""
 
+import math
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +12,7 @@ SCALES = 4
 ORIENTATIONS = 8
 LENGTH = GRID * GRID * (SCALES * ORIENTATIONS + 3)
 LARGEST_SIDE = 256
+SMALL_WINDOW = 16  # up to this width, a matrix product transforms faster than a call of the FFT
 FINEST_FREQUENCY = 0.3  # cycles per pixel; each further scale halves it
 COLOUR_WEIGHT = 0.08  # colour tells less of a scene than texture does
 
@@ -19,23 +22,19 @@ class Gist:
 
     def __init__(self, size: int) -> None:
         self.side = min(LARGEST_SIDE, 1 << (size.bit_length() - 1))
-        self.bands = [_band(self.side, scale) for scale in range(SCALES)]
+        self.bands = [_Band(self.side, scale) for scale in range(SCALES)]
 
     def __call__(self, rgb: NDArray[np.uint8]) -> NDArray[np.float32]:
         """Return a vector of length 1: texture by scale, orientation and cell, then L*a*b* by cell."""
         square = cv2.resize(rgb, (self.side, self.side), interpolation=cv2.INTER_AREA)
         grey = np.asarray(cv2.cvtColor(square, cv2.COLOR_RGB2GRAY), np.float32)
-        spectrum = fft.fft2(_even_contrast(grey)).ravel()
-        energies = [
-            pool @ np.abs(fft.ifft2(spectrum[window] * gain, overwrite_x=True)) @ pool.T
-            for window, gain, pool in self.bands
-        ]
-        texture = np.sqrt(np.concatenate(energies).ravel())
-        texture /= max(float(np.linalg.norm(texture)), 1.0)  # a blank image's noise is not blown up
+        spectrum = cv2.dft(_even_contrast(grey), flags=cv2.DFT_COMPLEX_OUTPUT).view(np.complex64)
+        texture = np.sqrt(np.concatenate([band(spectrum) for band in self.bands]).ravel())
+        texture /= max(math.sqrt(texture @ texture), 1.0)  # a blank image's noise is not blown up
         cells = cv2.resize(square, (GRID, GRID), interpolation=cv2.INTER_AREA)
-        colour = (cv2.cvtColor(cells, cv2.COLOR_RGB2Lab).ravel() - np.float32(127.5)) / 128
-        vector = np.concatenate([texture, COLOUR_WEIGHT * colour], dtype=np.float32)
-        vector /= np.linalg.norm(vector)
+        colour = (cv2.cvtColor(cells, cv2.COLOR_RGB2Lab).ravel() - np.float32(127.5)) * (COLOUR_WEIGHT / 128)
+        vector: NDArray[np.float32] = np.concatenate([texture, colour], dtype=np.float32)
+        vector /= math.sqrt(vector @ vector)
         return vector
 
 
@@ -52,19 +51,34 @@ def _even_contrast(grey: NDArray[np.float32]) -> NDArray[np.float32]:
     return detail
 
 
-def _band(side: int, scale: int) -> tuple[NDArray[np.intp], NDArray[np.float32], NDArray[np.float32]]:
-    """Return one scale's Gabor filters: where they lie in the spectrum, their gains, and the cell averages.
+class _Band:
+    """The Gabor filters of one scale.
 
     A filter passes only a small window of the spectrum, and moving that window to the origin leaves the
     magnitude of its response as it is. So the inverse transforms are of the window's size, not the image's.
     """
-    width = max(GRID, side >> (scale + 1))
-    peak = side * FINEST_FREQUENCY / 2**scale
-    angles = (np.arange(ORIENTATIONS) * np.pi / ORIENTATIONS)[:, None, None]
-    steps = np.arange(width) - width // 2
-    across = np.rint(peak * np.cos(angles)).astype(np.intp) + steps
-    down = np.rint(peak * np.sin(angles)).astype(np.intp) + steps[:, None]
-    turn = np.angle((across + 1j * down) * np.exp(-1j * angles))
-    gain = np.exp(-3.5 * (np.hypot(across, down) / peak - 1) ** 2 - 2 * np.pi * turn**2) * (width / side) ** 2
-    pool = np.repeat(np.eye(GRID, dtype=np.float32), width // GRID, axis=1) / (width // GRID)
-    return down % side * side + across % side, gain.astype(np.float32), pool
+
+    def __init__(self, side: int, scale: int) -> None:
+        self.width = width = max(GRID, side >> (scale + 1))
+        peak = side * FINEST_FREQUENCY / 2**scale
+        angles = (np.arange(ORIENTATIONS) * np.pi / ORIENTATIONS)[:, None, None]
+        steps = np.arange(width) - width // 2
+        across = np.rint(peak * np.cos(angles)).astype(np.intp) + steps
+        down = np.rint(peak * np.sin(angles)).astype(np.intp) + steps[:, None]
+        turn = np.angle((across + 1j * down) * np.exp(-1j * angles))
+        gain = np.exp(-3.5 * (np.hypot(across, down) / peak - 1) ** 2 - 2 * np.pi * turn**2)
+        self.gain = (np.where(gain > 1e-12, gain, 0) * (width / side) ** 2).astype(np.complex64)
+        self.window = down % side * side + across % side
+        self.inverse = fft.ifft(np.eye(width, dtype=np.complex64))
+        along = np.repeat(np.eye(GRID, dtype=np.float32), width // GRID, axis=0) / (width // GRID)
+        self.cells = np.kron(along, along)
+
+    def __call__(self, spectrum: NDArray[np.complex64]) -> NDArray[np.float32]:
+        """Return (orientations, cells): the mean magnitude of each filter's response in each cell."""
+        passed = spectrum.take(self.window)
+        passed *= self.gain
+        if self.width <= SMALL_WINDOW:
+            response = self.inverse @ (passed.reshape(-1, self.width) @ self.inverse).reshape(passed.shape)
+        else:
+            response = fft.ifft2(passed, overwrite_x=True)
+        return np.asarray(np.abs(response).reshape(ORIENTATIONS, -1) @ self.cells)

@@ -1,7 +1,5 @@
 """The descriptors that need no network: OpenCV's SIFT and ORB, with GIST as the global vector."""
 
-from collections.abc import Sequence
-
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +17,7 @@ SIFT_LEAST_WINDOW = 16  # pixels
 SIFT_WINDOW_IN_SIZES = 6  # OpenCV describes 4×4 cells, each 1.5 times the keypoint's size
 SIFT_BLUR = 0.8  # half of OpenCV's default, which serves the detector and wipes out fine texture
 ORB_MOST_KEYPOINTS = 128
+CORNERS = np.array([[-0.5, -0.5, 0.5, 0.5], [1, 0, 1, 0], [0, 1, 0, 1]])
 
 Bytes = NDArray[np.uint8]
 Found = tuple[Bytes, NDArray[np.float16]]  # descriptors and their boxes
@@ -53,7 +52,7 @@ class _DenseSift:
             if window >= SIFT_LEAST_WINDOW:
                 self.points += _grid(size, window, across, octave)
         self.points = self.points or _grid(size, SIFT_LEAST_WINDOW, 3, octave)
-        self.boxes = _boxes(self.points, SIFT_WINDOW_IN_SIZES, size)
+        self.boxes = _boxes(np.array([(p.size * SIFT_WINDOW_IN_SIZES, *p.pt) for p in self.points]), size)
 
     def __call__(self, grey: Bytes) -> Found:
         local = np.asarray(self.sift.compute(grey, self.points)[1], np.uint8)
@@ -82,9 +81,9 @@ class _Orb:
         if not points:
             return np.zeros((0, LOCAL_BYTES["orb"]), np.uint8), np.zeros((0, 4), np.float16)
         # OpenCV's own order is unspecified, and ties can take it past its cap.
-        keys = [(-point.response, point.pt, point.size) for point in points]
-        kept = sorted(range(len(points)), key=keys.__getitem__)[: self.most]
-        return np.asarray(local, np.uint8)[kept], _boxes(points, 1, len(grey))[kept]
+        keys = np.array([(point.size, *point.pt, -point.response) for point in points])
+        kept = np.lexsort(keys.T)[: self.most]
+        return np.asarray(local, np.uint8)[kept], _boxes(keys[kept, :3], len(grey))
 
 
 def _grid(size: int, window: float, across: int, octave: int) -> list[cv2.KeyPoint]:
@@ -92,8 +91,6 @@ def _grid(size: int, window: float, across: int, octave: int) -> list[cv2.KeyPoi
     return [cv2.KeyPoint(x, y, window / SIFT_WINDOW_IN_SIZES, 0, 0, octave) for y in centres for x in centres]
 
 
-def _boxes(points: Sequence[cv2.KeyPoint], window_in_sizes: float, size: int) -> NDArray[np.float16]:
-    """Return (points, 4): the square that each descriptor saw, as shares of the image."""
-    squares = np.array([(*point.pt, point.size * window_in_sizes / 2) for point in points]) / size
-    centres, reach = squares[:, :2], squares[:, 2:]
-    return np.hstack([centres - reach, centres + reach]).clip(0, 1).astype(np.float16)
+def _boxes(squares: NDArray[np.float64], size: int) -> NDArray[np.float16]:
+    """Return boxes as shares of the image, from (squares, 3): side, x and y in pixels."""
+    return np.asarray(squares @ CORNERS / size).clip(0, 1).astype(np.float16)

@@ -1,0 +1,212 @@
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from safetensors.numpy import load, save
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import cross_val_score
+
+from fuzzydist.fuzzy.features import Features
+from fuzzydist.fuzzy.options import Options
+from fuzzydist.fuzzy.rules import RuleBank, fit_rules
+from fuzzydist.fuzzy.rules_boosting import boost
+from fuzzydist.fuzzy.rules_estimator import BoostedRulesClassifier
+
+DIMENSIONS = 24
+
+
+def scenes(things, seed=0, clutter=(2, 6)):
+    """Each image has some clutter, and first the descriptor of its thing: an axis, or -1 for none at all."""
+    random = np.random.default_rng(seed)
+    parts = []
+    for thing in things:
+        local = random.normal(size=(0 if thing < 0 else 1 + random.integers(*clutter), DIMENSIONS))
+        local[:1, thing] += 15
+        parts.append(local / np.linalg.norm(local, axis=1, keepdims=True))
+    local = np.concatenate(parts).astype(np.float32)
+    boxes = random.random((len(local), 4), np.float32)
+    return Features(np.zeros((len(parts), 1)), local, boxes, np.cumsum([0, *map(len, parts)]))
+
+
+def fit(examples, positive, options=None, stressed=None, seed=0):
+    stressed = np.zeros_like(positive) if stressed is None else stressed
+    return fit_rules(examples, positive, stressed, options or Options(), seed)
+
+
+THINGS = np.arange(90) % 3
+EXAMPLES, UNSEEN = scenes(THINGS), scenes(THINGS, seed=1)
+
+
+@pytest.fixture(scope="module")
+def classes():
+    return [fit(EXAMPLES, thing == THINGS)[0] for thing in range(3)]
+
+
+@pytest.mark.parametrize("membership", ["gaussian", "triangular", "bell"])
+@pytest.mark.parametrize("t_norm", ["min", "product"])
+@pytest.mark.parametrize("paper", [False, True])
+def test_every_operator_finds_the_thing(paper, t_norm, membership):
+    # As printed, boosting is over descriptors, and so it cannot bear clutter.
+    examples, unseen = (scenes(THINGS, seed, (0, 1) if paper else (2, 6)) for seed in (0, 1))
+    options = Options(paper=paper, t_norm=t_norm, membership=membership)
+    rules, held_out = fit(examples, THINGS == 0, options)
+    if paper and t_norm == "product":  # no product of 24 memberships reaches 1/2, so ε is exactly 1/2
+        assert not held_out.any()
+        return
+    assert roc_auc_score(THINGS == 0, held_out) > 0.93
+    assert roc_auc_score(THINGS == 0, RuleBank([rules], options)(unseen)[:, 0]) > 0.93
+
+
+def test_held_out_scores_are_on_the_scale_of_new_images():
+    rules, held_out = fit(EXAMPLES, THINGS == 0)
+    new = RuleBank([rules], Options())(UNSEEN)[:, 0]
+    for side in (THINGS == 0, THINGS != 0):
+        assert held_out[side].mean() == pytest.approx(new[side].mean(), abs=0.04)
+
+
+def test_held_out_scores_know_nothing_of_random_labels():
+    examples, positive = scenes([0] * 200), np.arange(200) % 2 == 0
+    rules, held_out = fit(examples, positive)
+    assert roc_auc_score(positive, RuleBank([rules], Options())(examples)[:, 0]) > 0.75
+    assert roc_auc_score(positive, held_out) < 0.6
+
+
+@pytest.mark.parametrize("paper", [False, True])
+def test_the_same_input_gives_the_same_bytes(paper):
+    first, again, other = (
+        save(fit(EXAMPLES, THINGS == 0, Options(paper=paper), seed=s)[0]) for s in (1, 1, 2)
+    )
+    assert first == again
+    assert paper or first != other
+    assert all(key.startswith("rules.") for key in load(first))
+
+
+@pytest.mark.parametrize("count", [1, 2, 5])
+def test_a_few_positives_are_enough(count):
+    things = np.array([0] * count + [1, 2] * 10)
+    rules, held_out = fit(scenes(things), things == 0)
+    assert np.isfinite(held_out).all()
+    assert roc_auc_score(THINGS == 0, RuleBank([rules], Options())(UNSEEN)[:, 0]) > 0.9
+
+
+@pytest.mark.parametrize("paper", [False, True])
+def test_images_and_classes_without_descriptors_score_zero(paper):
+    things, options = np.array([-1, 0, 0, 0, -1, 1, 1, 1, -1]), Options(paper=paper)
+    examples = scenes(things, clutter=(0, 1))
+    (blank, nothing), (filled, held_out) = (fit(examples, things == thing, options) for thing in (-1, 0))
+    bank = RuleBank([blank, filled, blank], options)
+    scores = bank(examples)
+    assert scores[things == 0, 1].min() > 0.4
+    assert not any(map(np.any, (nothing, held_out[things < 0], scores[things < 0], scores[:, ::2])))
+    assert not bank(Features.of_vectors(np.zeros((2, 1)))).any()
+    assert (bank.votes(examples.take(np.array([0])), 1).descriptors == -1).all()
+    assert not bank.evidence(examples.local, 0).any()
+
+
+def test_identical_descriptors_give_finite_scores():
+    local = np.full((40, 4), 0.5, np.float32)
+    examples = Features(np.zeros((10, 1)), local, local, np.arange(0, 41, 4))
+    rules, held_out = fit(examples, np.arange(10) < 5)
+    assert np.isfinite([*held_out, *RuleBank([rules], Options())(examples)[:, 0]]).all()
+
+
+def test_corrections_weigh_more():
+    things = np.array([0] * 40 + [3] * 4 + [1, 2] * 30)
+    examples, positive, missed = scenes(things), np.isin(things, (0, 3)), scenes([3] * 20, seed=1)
+    plain, stressed = (
+        RuleBank([fit(examples, positive, stressed=marks)[0]], Options())(missed).mean()
+        for marks in (None, things == 3)
+    )
+    assert stressed > plain + 0.03
+
+
+def test_with_many_descriptors_rules_also_speak_against_a_class():
+    things = np.array([0, 1] * 60)
+    examples = scenes(things, clutter=(8, 9))
+    rules, held_out = fit(examples, things == 0)
+    bank = RuleBank([rules], Options())
+    assert bank.votes(examples.take(np.array([0])), 0).against.any()
+    assert roc_auc_score(things == 0, held_out) > 0.99
+    assert not bank(scenes([-1])).any()
+
+
+def test_boosting_joins_rules_that_mend_each_others_errors():
+    signs = np.array([1.0, 1, 1, -1, -1, -1])
+    votes = np.column_stack([signs[:, None] * (1 - 2 * np.tile(np.eye(3), (2, 1))), np.ones(6), -signs])
+    alphas = boost(votes, signs, np.ones(6), most=5)
+    assert (np.sign(votes @ alphas) == signs).all()
+    assert not alphas[3:].any()
+
+
+@settings(derandomize=True, deadline=None, max_examples=25)
+@given(things=st.lists(st.integers(-1, 2), min_size=1, max_size=12), seed=st.integers(0, 99))
+def test_an_image_scores_the_sum_of_its_votes_whatever_its_neighbours(classes, things, seed):
+    images, bank = scenes(things, seed), RuleBank(classes, Options())
+    for number, scores in enumerate(bank(images)):
+        image = images.take(np.array([number]))
+        assert RuleBank(classes[1:2], Options())(image)[0, 0] == pytest.approx(scores[1], abs=1e-6)
+        assert [bank.votes(image, k).contributions.sum() for k in range(3)] == pytest.approx(scores, abs=1e-6)
+
+
+def test_evidence_votes_and_patches_point_at_the_thing(classes):
+    bank, image = RuleBank(classes, Options()), UNSEEN.take(np.array([1]))
+    votes = bank.votes(image, 1)
+    assert bank.evidence(image.local, 1).argmax() == 0
+    assert votes.descriptors[votes.contributions.argmax()] == 0
+    sources, boxes = (
+        classes[1]["rules.patch_examples"].ravel(),
+        classes[1]["rules.patch_boxes"].reshape(-1, 4),
+    )
+    rows = np.array([(box == EXAMPLES.positions).all(axis=1).argmax() for box in boxes])
+    assert (THINGS[sources] == 1).all()
+    assert ((EXAMPLES.offsets[sources] <= rows) & (rows < EXAMPLES.offsets[sources + 1])).all()
+    assert (rows == EXAMPLES.offsets[sources]).mean() > 0.4  # the things are 22% of the descriptors
+
+
+def test_a_thousand_classes_are_scored_in_bounded_memory(classes):
+    bank, images = RuleBank(classes[:1] * 1000, Options()), scenes([0, 1] * 200)
+    tracemalloc.start()
+    scores = bank(images)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100e6  # all activations at once would take 170 MB, twice over
+    assert scores[:, -1] == pytest.approx(RuleBank(classes[:1], Options())(images)[:, 0], abs=1e-6)
+
+
+def descriptor_sets(features):
+    return np.split(features.local * 40 + 100, features.offsets[1:-1])  # not of length 1
+
+
+def test_the_estimator_works_with_scikit_learn():
+    names = np.array(["bus", "cat", "train"])[THINGS]
+    estimator = BoostedRulesClassifier(random_state=3)
+    assert clone(estimator).get_params()["random_state"] == 3
+    assert cross_val_score(estimator, descriptor_sets(EXAMPLES), names, cv=2).mean() > 0.95
+    revived = pickle.loads(pickle.dumps(estimator.fit(descriptor_sets(EXAMPLES), names)))
+    assert revived.score(descriptor_sets(UNSEEN), names) > 0.95
+    assert revived.decision_function([None, np.zeros((0, DIMENSIONS))]).shape == (2, 3)
+
+
+@pytest.mark.parametrize("paper", [False, True])
+def test_the_estimator_tells_descriptors_apart_by_length_alone(paper):
+    sets = [[[length]] for length in (1.0, 1.2, 1.4, 1.6, 5.0, 5.2, 5.4, 5.6)]
+    estimator = BoostedRulesClassifier(paper=paper).fit(sets, [0] * 4 + [1] * 4)
+    assert np.sign(estimator.decision_function([[[1.3]], [[5.3]]])).tolist() == [-1, 1]
+
+
+def test_the_estimator_names_bad_input():
+    with pytest.raises(NotFittedError):
+        BoostedRulesClassifier().predict([np.ones((1, 2))])
+    with pytest.raises(ValueError, match=r"expected one \(count, 2\) array per image, found shape \(1, 3\)"):
+        BoostedRulesClassifier().fit([np.ones((1, 2)), np.ones((1, 3))], [0, 1])
+    with pytest.raises(ValueError, match="expected at least 2 classes, found 1"):
+        BoostedRulesClassifier().fit([np.ones((1, 2))] * 2, [0, 0])
+    with pytest.raises(ValueError, match="expected finite"):
+        BoostedRulesClassifier().fit([[[np.nan]], [[1]]], [0, 1])
+    with pytest.raises(ValueError, match="expected the t-norm min or product, found 'max'"):
+        BoostedRulesClassifier(t_norm="max").fit([[[0]], [[1]]], [0, 1])
