@@ -48,7 +48,7 @@ def log_membership(distances: FloatArray, shape: Membership) -> FloatArray:
     if shape == "gaussian":
         return np.asarray(np.square(distances) * -LN2)  # eq. 2 with the σ of eq. 11
     if shape == "bell":
-        return -np.log(1 + np.square(distances))
+        return np.asarray(-np.log(1 + np.square(distances)))
     with np.errstate(divide="ignore"):
         return np.log(np.maximum(1 - distances / 2, 0))
 

@@ -10,8 +10,8 @@ from fuzzydist.fuzzy.rules_base import Rules, patches, soft_votes
 from fuzzydist.fuzzy.rules_proposals import Background, propose
 from fuzzydist.fuzzy.rules_tuning import tune
 
-RULES = 8
-RULES_WITH_PLENTY = 16
+LEAST_RULES, MOST_RULES = 8, 20
+PLENTY_PER_RULE = 8
 ROUNDS = 60  # the first ones each add a rule, and the rest adjust importances
 LEARNING_RATE = 0.1
 DAMPING = 0.1  # keeps the step finite for a rule whose votes hardly vary
@@ -55,7 +55,7 @@ def learn(
     thresholds = balanced @ logs  # halfway between the two sides' means
     spreads = np.sqrt(balanced @ np.square(logs - thresholds))
     slopes = candidates.slopes / np.maximum(spreads, 1e-3)
-    most = RULES if plenty < PLENTY else RULES_WITH_PLENTY
+    most = int(np.clip(plenty / PLENTY_PER_RULE, LEAST_RULES, MOST_RULES))
     alphas = boost(2 * soft_votes(logs, thresholds, slopes) - 1, signs, balanced, most)
     if not alphas.any():
         return Rules.none(examples.local.shape[1])

@@ -12,13 +12,13 @@ from fuzzydist.fuzzy.rules_proposals import Background
 
 BATCH = 800  # descriptors of each side per step
 LEAST_BATCH = 4  # images
-LEAST_STEPS, MOST_STEPS = 30, 100
+LEAST_STEPS, MOST_STEPS = 20, 200
 FULL_PACE = 24  # descriptors per dimension; with fewer, steps are shorter in proportion
 STEP = 1.2  # the first step's change to a rule's vote logit, for a typical descriptor
 THRESHOLD_STEP = 0.1
 IMPORTANCE_STEP = 0.1
 MOMENTUM = 0.7
-GAIN = 20.0  # the log odds that the whole range of scores stands for
+GAIN = 2.0  # the log odds that the vote of a rule of average importance stands for
 SHARPEST = 25.0  # k; beyond this, activations would underflow
 
 
@@ -57,7 +57,7 @@ def tune(
         shares = np.exp((local @ pulls.T).clip(-2 * SHARPEST, 2 * SHARPEST))
         sums = per_image(np.add, shares, np.cumsum([0, *counts]), 0.0)
         votes = soft_votes(np.log(sums) - pulls @ background.mean, levels, slopes)
-        misses = wanted - expit(GAIN * (votes - 0.5) @ importances)
+        misses = wanted - expit(GAIN * len(rules) * (votes - 0.5) @ importances)
         wishes = misses[:, None] * votes * (1 - votes) * np.sign(slopes)  # (images, rules)
         shares *= np.repeat((wishes / sums).astype(np.float32), counts, axis=0)
         gradient = shares.T @ local - np.outer(wishes.sum(axis=0), background.mean).astype(np.float32)

@@ -33,9 +33,9 @@ class Gist:
         texture /= max(math.sqrt(texture @ texture), 1.0)  # a blank image's noise is not blown up
         cells = cv2.resize(square, (GRID, GRID), interpolation=cv2.INTER_AREA)
         colour = (cv2.cvtColor(cells, cv2.COLOR_RGB2Lab).ravel() - np.float32(127.5)) * (COLOUR_WEIGHT / 128)
-        vector: NDArray[np.float32] = np.concatenate([texture, colour], dtype=np.float32)
+        vector = np.concatenate([texture, colour], dtype=np.float32)
         vector /= math.sqrt(vector @ vector)
-        return vector
+        return np.asarray(vector, np.float32)
 
 
 def _even_contrast(grey: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -45,7 +45,7 @@ def _even_contrast(grey: NDArray[np.float32]) -> NDArray[np.float32]:
         reach = len(grey) // 8 + 1
         return np.asarray(cv2.blur(cv2.blur(values, (reach, reach)), (reach, reach)), np.float32)
 
-    detail = np.log(grey + np.float32(8))
+    detail: NDArray[np.float32] = np.log(grey + np.float32(8))
     detail -= blurred(detail)
     detail /= np.float32(0.2) + np.sqrt(np.abs(blurred(detail * detail)))
     return detail
