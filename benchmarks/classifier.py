@@ -59,9 +59,7 @@ def few() -> None:
             rival = logistic_regression(features.vectors, truth, test.features.vectors, test.truth)
             figures.append((top1(test.truth, found), best_scored(test.truth, found), rival))
         ours, best, rival = np.mean(figures, axis=0)
-        print(
-            f"OSR, {per_class} per class: top-1 {ours:.1%}, best-scored {best:.1%}, logistic regression {rival:.1%}"
-        )
+        print(f"OSR, {per_class} per class: top-1 {ours:.1%}, best-scored {best:.1%}, logistic regression {rival:.1%}")
 
 
 if __name__ == "__main__":

@@ -29,16 +29,12 @@ def mls() -> None:
     forms = {
         "as printed": PRINTED,
         "support one bin wider": replace(PRINTED, wide_support=True),
-        "all three later changes": replace(
-            PRINTED, core_at_mean=True, wide_support=True, sum_memberships=True
-        ),
+        "all three later changes": replace(PRINTED, core_at_mean=True, wide_support=True, sum_memberships=True),
         "default": Options(),
     }
     for title, options in forms.items():
         tagged, several = train(*known, options)(test).tagged, truth.sum(axis=1) > 1
-        by_alpha = ", ".join(
-            f"{alpha_evaluation(truth, tagged, a)[several].mean():.2f}" for a in (0, 0.5, 1, 2)
-        )
+        by_alpha = ", ".join(f"{alpha_evaluation(truth, tagged, a)[several].mean():.2f}" for a in (0, 0.5, 1, 2))
         print(
             f"MLS {title}: several labels at α = 0, 0.5, 1, 2: {by_alpha}; all rows at α = 1: "
             f"{alpha_evaluation(truth, tagged).mean():.2f}; no label {1 - tagged.any(axis=1).mean():.0%}"
@@ -74,8 +70,9 @@ def osr() -> None:
         labels = np.concatenate([known.truth, test.truth]).argmax(axis=1)
         logs, labels = np.delete(leave_one_out(values, labels), ranked, axis=0), np.delete(labels, ranked)
         possible = logs > -np.inf
+        right = (logs.argmax(axis=1) == labels) & possible.any(axis=1)
         print(
-            f"OSR {descriptor}, leave-one-out: top-1 {((logs.argmax(1) == labels) & possible.any(1)).mean():.1%}, "
+            f"OSR {descriptor}, leave-one-out: top-1 {right.mean():.1%}, "
             f"true class ruled out {1 - possible[np.arange(len(labels)), labels].mean():.1%}, "
             f"{possible.sum(axis=1).mean():.2f} possible"
         )

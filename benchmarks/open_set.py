@@ -37,9 +37,7 @@ def coasts_below_mountains(split: Split, count: int = 40) -> Features:
     """Describe pictures made of a mountain, squeezed into the upper half, and the lower half of a coast."""
     recipe = new_recipe("dinov2", None)
     extract = make_extractor(recipe, load_network(recipe))
-    mountains, coasts = (
-        np.flatnonzero(split.truth[:, split.classes.index(c)]) for c in ("mountain", "coast")
-    )
+    mountains, coasts = (np.flatnonzero(split.truth[:, split.classes.index(c)]) for c in ("mountain", "coast"))
     parts = []
     for mountain, coast in zip(mountains[:count], coasts[:count], strict=True):
         picture, file = Image.open(split.paths[coast]), io.BytesIO()
@@ -70,8 +68,7 @@ def main() -> None:
     for per_class, share in ((30, 0), (30, 0.03), (20, 0), (10, 0), (5, 0)):
         draws = [draw(known.truth, per_class, seed) for seed in range(5)]
         scorers = [
-            train(known.features.take(rows), flipped(known.truth[rows], share, seed))
-            for seed, rows in enumerate(draws)
+            train(known.features.take(rows), flipped(known.truth[rows], share, seed)) for seed, rows in enumerate(draws)
         ]
         report(f"{per_class} per class, {share:.0%} flipped", scorers)
     for rate in (0.005, 0.05, 0.1):

@@ -20,9 +20,7 @@ MAX_PROTOTYPES = 64
 NEIGHBOURS = 5
 
 
-def fit_likeness(
-    space: Space, points: FloatArray, truth: BoolArray, target: int
-) -> tuple[Arrays, FloatArray]:
+def fit_likeness(space: Space, points: FloatArray, truth: BoolArray, target: int) -> tuple[Arrays, FloatArray]:
     """Return one class's arrays, and every class's exact leave-one-out likeness, (examples, classes)."""
     from scipy.linalg import cholesky, lapack, solve_triangular
 

@@ -18,9 +18,9 @@ from fuzzydist.fuzzy.ranking import ranking_text
 class FQRCClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """The fuzzy qualitative rank classifier of Lim et al. (2014), as `fuzzydist train --method fqrc` fits it.
 
-    The parameters are those of `Options` and `RankingOptions`. `y` is one label per row, or a (rows, classes)
-    array of 0 and 1. scikit-learn expects a class for every row, so `predict` and `predict_proba` fall back on
-    the scores where all are ruled out; `predict_confidences` and `predict_ranking` show those rows as they are.
+    The parameters are those of `Options` and `RankingOptions`. `y` is one label per row, or a (rows,
+    classes) array of 0 and 1. scikit-learn expects a class for every row, so `predict` and `predict_proba`
+    fall back on the scores where all are ruled out. `predict_confidences` and `predict_ranking` do not.
     """
 
     def __init__(
@@ -75,9 +75,7 @@ class FQRCClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             seed = options.seed + target
             rows = choose_examples(truth[:, target], plain, seed, truth)
             examples = Features.of_vectors(vectors[rows])
-            classes.append(
-                fit_class(examples, truth[rows], target, plain[rows], shared, options, seed).arrays
-            )
+            classes.append(fit_class(examples, truth[rows], target, plain[rows], shared, options, seed).arrays)
         ranking = RankingOptions(self.alpha_cut, self.equal_within, self.much_higher)
         self.scorer_ = Scorer(shared, classes, options, ranking)
         return self

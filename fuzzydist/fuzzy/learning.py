@@ -77,9 +77,7 @@ def fit_default(
     return ClassFit(arrays, scores, possible & (scores >= merge.TAG_FROM))
 
 
-def _votes_as_attribute(
-    raw: FloatArray, positive: BoolArray, described: BoolArray, options: Options
-) -> Attributes:
+def _votes_as_attribute(raw: FloatArray, positive: BoolArray, described: BoolArray, options: Options) -> Attributes:
     """With the rules alone, their raw score is the one attribute that can rule a class out."""
     trusted = described | (positive & ~(positive & described).any())
     edge = min(lower_edge(raw[positive & trusted], options.miss_rate), _partly(PARTLY_VOTED, options))
@@ -115,9 +113,7 @@ def _fit_attributes(
     each_side = options.miss_rate * share / max(2 * relative.shape[1], 1)
     low = np.array(
         [
-            lower_edge(
-                likeness[own, target], options.miss_rate * (1 - TYPICALITY_SHARE - share), peer_likeness
-            ),
+            lower_edge(likeness[own, target], options.miss_rate * (1 - TYPICALITY_SHARE - share), peer_likeness),
             lower_edge(typicality[own], options.miss_rate * TYPICALITY_SHARE, peer_typicality),
             *(lower_edge(column, each_side) for column in relative[own].T),
         ]
@@ -126,9 +122,7 @@ def _fit_attributes(
         usual = typicality[~truth[:, target]].mean()
         partly = usual + _partly(PARTLY_TYPICAL, options) * (typicality[own].mean() - usual)
         # Below most negatives' likeness, the allowance would leave every class possible.
-        like = max(
-            _partly(PARTLY_LIKE, options), float(np.quantile(likeness[~truth[:, target], target], 0.96))
-        )
+        like = max(_partly(PARTLY_LIKE, options), float(np.quantile(likeness[~truth[:, target], target], 0.96)))
         low[:2] = np.minimum(low[:2], [like, partly])
     # More likeness or typicality is never worse.
     high = np.array([np.inf, np.inf, *(-lower_edge(-column, each_side) for column in relative[own].T)])
@@ -138,13 +132,11 @@ def _fit_attributes(
     raised = np.maximum(found, [CORRECTED_LIKENESS, np.median(typicality[own])])
     lowered = np.minimum(found, [np.clip(low[0] - 0.05, -0.5, -0.05), np.inf])
     arrays |= fit_corrections(points, rows, np.where(truth[rows, target, None], raised, lowered) - found)
-    return Attributes(
-        arrays, np.column_stack([likeness[:, target], typicality, relative]), trusted, low, high
-    )
+    return Attributes(arrays, np.column_stack([likeness[:, target], typicality, relative]), trusted, low, high)
 
 
 def _partly(level: float, options: Options) -> float:
-    """Return the highest edge allowed. Examples may all be clear cases, and an image only partly of the class.
+    """Return the highest edge allowed: examples may all be clear cases, and an image only partly so.
 
     A user who accepts more misses gets less of this allowance.
     """

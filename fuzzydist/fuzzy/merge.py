@@ -19,9 +19,9 @@ class Prior:
     least: float
 
 
-LIKENESS = Prior(0.35, 10, 3, 1)
+LIKENESS = Prior(0.35, 9, 4, 1)
 TYPICALITY = Prior(0.3, 2, 2, 0)
-RULES = Prior(0.5, 3, 2, 1)
+RULES = Prior(0.5, 4, 4, 1)
 RULES_ALONE = Prior(0.5, 12, 3, 1)
 RELATIVE = Prior(0, 0, 0.3, -np.inf)
 BIAS = Prior(0, 0, 2, -np.inf)

@@ -32,9 +32,7 @@ MAX_NEGATIVES = 1400
 ENOUGH_EXAMPLES = 20  # to catch most foreign images
 
 
-def choose_examples(
-    positive: BoolArray, stressed: BoolArray, seed: int, truth: BoolArray | None = None
-) -> IntArray:
+def choose_examples(positive: BoolArray, stressed: BoolArray, seed: int, truth: BoolArray | None = None) -> IntArray:
     """Return the sorted numbers of the examples that one class trains on.
 
     Corrections come first, and fill up to half of a side that overflows. Given the (examples, classes)
@@ -52,16 +50,12 @@ def choose_examples(
     return np.sort(np.concatenate(chosen))
 
 
-def fit_shared(
-    vectors: FloatArray, truth: BoolArray, options: Options, ordering: Ordering | None = None
-) -> Arrays:
+def fit_shared(vectors: FloatArray, truth: BoolArray, options: Options, ordering: Ordering | None = None) -> Arrays:
     """Fit what all classes have in common, on (examples, length) vectors and (examples, classes) truth."""
     _check(options)
     check_vectors(vectors)
     if len(vectors) == 0 or truth.ndim != 2 or len(truth) != len(vectors):
-        raise ValueError(
-            f"expected some examples and a row of labels for each, found {len(vectors)} and {len(truth)}"
-        )
+        raise ValueError(f"expected some examples and a row of labels for each, found {len(vectors)} and {len(truth)}")
     shared: Arrays = {"fitted.shape": np.array([*vectors.shape, truth.shape[1]], np.int64)}
     if options.method != "rules" and not options.paper:
         shared |= Space.fit(vectors, truth, options.seed).arrays()
@@ -88,9 +82,7 @@ def fit_class(
     if not positive.any():
         raise ValueError("expected at least one example of the class, found none")
     if options.method == "rules" and len(examples.local) == 0:
-        raise ValueError(
-            "the rules need local descriptors, and these examples have none: choose the method fqrc"
-        )
+        raise ValueError("the rules need local descriptors, and these examples have none: choose the method fqrc")
     if options.paper:
         fit = fit_as_printed(examples, positive, stressed, shared, options, seed)
     else:

@@ -23,9 +23,7 @@ def rank(confidences: FloatArray, strengths: FloatArray) -> IntArray:
     return np.lexsort((-strengths, -confidences), axis=1)
 
 
-def ranking_text(
-    names: Sequence[str], confidences: FloatArray, order: IntArray, options: RankingOptions
-) -> str:
+def ranking_text(names: Sequence[str], confidences: FloatArray, order: IntArray, options: RankingOptions) -> str:
     """Write one image's ranking, as `coast > opencountry ≫ mountain, × forest`; Table I.
 
     Differences are taken between neighbours, and the classes ruled out follow in the order of `names`,

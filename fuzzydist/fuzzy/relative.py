@@ -23,18 +23,14 @@ class Ordering:
     ranks: FloatArray  # (attributes, classes): higher is stronger, equal is alike, NaN is not ranked
 
 
-def fit_rankers(
-    vectors: FloatArray, truth: BoolArray, ordering: Ordering, seed: int, held_out: bool
-) -> Arrays:
+def fit_rankers(vectors: FloatArray, truth: BoolArray, ordering: Ordering, seed: int, held_out: bool) -> Arrays:
     """Learn one ranker per attribute from (examples, length) vectors and their (examples, classes) truth.
 
     With `held_out`, also learn it without each fold, for `held_out_relative_values`.
     """
     expected = (len(ordering.names), truth.shape[1])
     if ordering.ranks.shape != expected or not ordering.names:
-        raise ValueError(
-            f"expected (attributes, classes) ranks of shape {expected}, found {ordering.ranks.shape}"
-        )
+        raise ValueError(f"expected (attributes, classes) ranks of shape {expected}, found {ordering.ranks.shape}")
     labelled = np.random.default_rng(seed).permutation(np.flatnonzero(truth.any(axis=1)))
     chosen = take_turns(labelled, truth)[:MAX_EXAMPLES]
     centre = vectors.mean(axis=0, dtype=np.float64)

@@ -32,9 +32,7 @@ class Scores:
 
 
 class Scorer:
-    def __init__(
-        self, shared: Arrays, classes: Sequence[Arrays], options: Options, ranking: RankingOptions
-    ) -> None:
+    def __init__(self, shared: Arrays, classes: Sequence[Arrays], options: Options, ranking: RankingOptions) -> None:
         if not classes:
             raise ValueError("expected at least one class to score, found none")
         self.shared, self.classes, self.options, self.ranking = shared, classes, options, ranking

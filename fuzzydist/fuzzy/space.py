@@ -93,9 +93,7 @@ def squared_lengths(points: FloatArray) -> FloatArray:
     return lengths
 
 
-def squared_distances(
-    points: FloatArray, others: FloatArray, lengths: FloatArray | None = None
-) -> FloatArray:
+def squared_distances(points: FloatArray, others: FloatArray, lengths: FloatArray | None = None) -> FloatArray:
     """Return (points, others), in squared spreads. `lengths` are the others' squared lengths, if known."""
     distances: FloatArray = points @ others.T
     distances *= -2

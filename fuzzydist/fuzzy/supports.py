@@ -61,9 +61,7 @@ def mislabelled(likeness: FloatArray, truth: BoolArray, target: int) -> BoolArra
         return ~positive
     suspect: BoolArray = positive & (own < np.quantile(own[~positive], 0.9))
     claimed = np.zeros(len(truth), bool)
-    for other in np.flatnonzero(
-        ((likeness[suspect] > 0.5) & ~truth[suspect] & truth.any(axis=0)).any(axis=0)
-    ):
+    for other in np.flatnonzero(((likeness[suspect] > 0.5) & ~truth[suspect] & truth.any(axis=0)).any(axis=0)):
         sound = max(float(np.quantile(likeness[truth[:, other], other], 0.1)), 0.5)
         claimed |= (likeness[:, other] > sound) & ~truth[:, other]
     suspect &= claimed

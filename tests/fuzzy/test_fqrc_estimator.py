@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+from sklearn.datasets import load_iris
+from sklearn.model_selection import cross_val_score
+from sklearn.utils.estimator_checks import check_estimator
+
+from fuzzydist.fuzzy.fqrc_estimator import FQRCClassifier
+
+
+def test_follows_scikit_learns_conventions():
+    results = check_estimator(FQRCClassifier(), on_skip=None, on_fail=None)
+    assert results
+    assert [each["check_name"] for each in results if each["status"] == "failed"] == []
+
+
+@pytest.mark.parametrize(("paper", "least"), [(False, 0.93), (True, 0.7)])
+def test_tells_irises_apart(paper, least):
+    assert cross_val_score(FQRCClassifier(paper=paper), *load_iris(return_X_y=True)).mean() > least
+
+
+def test_a_far_row_is_unknown_and_still_gets_a_class():
+    rows, labels = load_iris(return_X_y=True)
+    fitted, far = FQRCClassifier().fit(rows, np.array(["a", "b", "c"])[labels]), [[50, -50, 50, -50]]
+    assert fitted.predict_ranking([rows[0], *far]) == ["a, × b, c", "× a, b, c"]
+    assert not fitted.predict_confidences(far).any()
+    assert fitted.predict_proba(far).sum() == pytest.approx(1)

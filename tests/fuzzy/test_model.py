@@ -1,0 +1,211 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmarks.training import top1, train, train_class
+from fuzzydist.fuzzy.features import Features
+from fuzzydist.fuzzy.model import (
+    MAX_NEGATIVES,
+    MAX_POSITIVES,
+    Ordering,
+    Scorer,
+    choose_examples,
+    fit_class,
+    fit_shared,
+    refresh_is_due,
+    too_small,
+)
+from fuzzydist.fuzzy.options import Options
+
+CENTRES = np.random.default_rng(0).normal(size=(200, 48))
+ORDERING = Ordering(("wet", "höhe"), np.array([[1, 2, 3], [2, np.nan, 1]]))
+FORMS = [
+    (Options(), None),
+    (Options(), ORDERING),
+    (Options("rules"), None),
+    (Options("fqrc", sum_memberships=True), None),
+    (Options("fqrc", paper=True), None),
+    (Options("fqrc", paper=True, sum_memberships=True), None),
+    (Options("fqrc", paper=True), ORDERING),
+    (Options("rules", paper=True), None),
+]
+
+
+def sample(sizes, seed=1, noise=0.7, local=0, centres=CENTRES):
+    """Return images scattered about one centre per class, each with `local` descriptors, and their truth."""
+    random, labels = np.random.default_rng(seed), np.repeat(np.arange(len(sizes)), sizes)
+    vectors = (centres[labels] + noise * random.normal(size=(len(labels), 48))).astype(np.float32)
+    truth = labels[:, None] == np.arange(len(sizes))
+    if not local:
+        return Features.of_vectors(vectors), truth
+    parts = np.repeat(vectors[:, :12], local, axis=0)
+    parts += 0.3 * random.normal(size=parts.shape)
+    parts /= np.linalg.norm(parts, axis=1, keepdims=True)
+    boxes = np.zeros((len(parts), 4), np.float32)
+    return Features(vectors, parts, boxes, np.arange(len(labels) + 1) * local), truth
+
+
+@pytest.fixture(scope="module", params=FORMS)
+def scorer(request):
+    return train(*sample([25] * 3, local=4), *request.param)
+
+
+@pytest.fixture(scope="module")
+def images():
+    """Known images, foreign ones, and last one with no local descriptors."""
+    found = sample([5] * 4, seed=2, local=4)[0]
+    bare = replace(Features.of_vectors(found.vectors[:1]), local=found.local[:0])
+    return Features.concatenate([found, bare])
+
+
+def test_results_agree_with_each_other(scorer, images):
+    found = scorer(images)
+    assert ((found.scores >= 0) & (found.scores <= 1)).all()
+    assert found.confidences.sum(axis=1) == pytest.approx(found.confidences.any(axis=1) * 1.0, abs=1e-6)
+    assert (np.diff(np.take_along_axis(found.confidences, found.order, axis=1)) <= 0).all()
+    assert not (found.tagged & (found.confidences == 0)).any()
+
+
+def test_scores_depend_on_neither_neighbours_nor_other_classes(scorer, images):
+    together = scorer(images)
+    for row in range(len(images)):
+        alone = scorer(images.take(np.array([row])))
+        assert alone.confidences[0] == pytest.approx(together.confidences[row], abs=1e-5)
+    one = Scorer(scorer.shared, scorer.classes[1:2], scorer.options, scorer.ranking)
+    assert one(images).scores[:, 0] == pytest.approx(together.scores[:, 1], abs=1e-5)
+    assert scorer(images.take(np.zeros(0, int))).scores.shape == (0, 3)
+
+
+def test_contributions_add_up_to_the_score(scorer, images):
+    scores = scorer(images).scores
+    for row in (0, 7, 16, 20):
+        why = scorer.explain(images.take(np.array([row])), 1)
+        total = why.constant + why.rules.sum() + sum(each.contribution for each in why.attributes)
+        assert total == pytest.approx(scores[row, 1], abs=1e-5)
+        assert all(each.counts.sum() == 25 for each in why.attributes)
+
+
+def test_training_repeats_byte_for_byte():
+    first, second = (train(*sample([12] * 3, local=4)).classes[0] for _ in range(2))
+    assert {k: v.tobytes() for k, v in first.items()} == {k: v.tobytes() for k, v in second.items()}
+
+
+@pytest.mark.parametrize("sizes", [[5, 5, 5], [10, 1000], [1, 1, 30], [5] * 60])
+def test_few_uneven_and_many_classes(sizes):
+    test, truth = sample([10] * len(sizes), seed=2)
+    assert top1(truth, train(*sample(sizes))(test)) >= 0.93
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e6])
+def test_the_scale_of_the_vectors_does_not_matter(scale):
+    features, truth = sample([10] * 3)
+    moved = Features.of_vectors((features.vectors + 3) * scale)
+    assert train(moved, truth)(moved).scores == pytest.approx(train(features, truth)(features).scores, abs=0.01)
+
+
+@pytest.mark.parametrize("options", [Options(), Options("fqrc", paper=True)])
+def test_identical_vectors_leave_every_class_possible(options):
+    features, truth = Features.of_vectors(np.ones((8, 3), np.float32)), np.eye(2, dtype=bool)[[0, 1] * 4]
+    assert train(features, truth, options)(features).confidences == pytest.approx(0.5, abs=0.01)
+
+
+@pytest.mark.parametrize(("rate", "least"), [(0.02, 0), (0.1, 0), (0.2, 0.1)])
+def test_misses_stay_within_the_rate_and_foreign_images_are_unknown(rate, least):
+    """Classes this far apart need not use up a low rate."""
+    test, truth = sample([400] * 4, seed=2)
+    possible = train(*sample([100] * 3), Options(miss_rate=rate))(test).confidences > 0
+    assert least <= 1 - possible[truth[:, :3]].mean() <= rate * 1.3
+    assert possible[truth[:, 3]].any(axis=1).mean() < 0.02
+
+
+def test_an_image_between_two_classes_ranks_both():
+    between = sample([50], centres=(CENTRES[:1] + CENTRES[1:2]) / 2)[0]
+    possible = train(*sample([60] * 4))(between).confidences > 0
+    assert (possible == [True, True, False, False]).all(axis=1).mean() > 0.9
+
+
+def test_wrong_labels_do_not_stretch_a_support():
+    features, truth = sample([60] * 4)
+    truth[::20] = np.roll(truth[::20], 1, axis=1)
+    assert (train(features, truth)(sample([50] * 4, seed=2)[0]).confidences > 0).sum(axis=1).mean() < 1.2
+
+
+def test_an_old_class_gives_way_to_a_similar_new_one():
+    centres = np.stack([CENTRES[0], CENTRES[1], CENTRES[0] + 0.5 * CENTRES[2]])
+    features, truth = sample([40] * 3, centres=centres)
+    first = train(features.take(~truth[:, 2]), truth[:80, :2])
+    classes = [*first.classes, train_class(features, truth, 2, first.shared)]
+    test, answers = sample([100] * 3, seed=2, centres=centres)
+    assert top1(answers, Scorer(first.shared, classes, first.options, first.ranking)(test)) > 0.9
+
+
+def test_corrections_hold_and_spare_other_images():
+    features, truth = sample([40] * 3)
+    first, (test, answers) = train(features, truth), sample([30] * 4, seed=2)
+    fixed = test.take(np.array([0, 119]))  # one that the class tags, and a foreign one
+    assert first(fixed).tagged[:, 0].tolist() == [True, False]
+    truth = np.concatenate([truth, [[False] * 3, [True, False, False]]])
+    stressed = np.arange(122) >= 120
+    again = train_class(Features.concatenate([features, fixed]), truth, 0, first.shared, stressed=stressed)
+    second = Scorer(first.shared, [again, *first.classes[1:]], first.options, first.ranking)
+    assert second(fixed).tagged[:, 0].tolist() == [False, True]
+    assert (second(test).tagged[1:90, 0] == answers[1:90, 0]).mean() > 0.97
+
+
+def test_relative_attributes_follow_the_ordering_under_its_names():
+    scorer = train(*sample([25] * 3), Options("fqrc", paper=True), ORDERING)
+    found = [scorer.explain(Features.of_vectors(CENTRES[k : k + 1]), 0).attributes for k in range(3)]
+    assert [each.name for each in found[0]] == ["wet", "höhe"]
+    assert found[0][0].value < found[1][0].value < found[2][0].value
+    assert found[0][1].value > found[2][1].value
+
+
+def test_held_out_scores_do_not_know_random_labels():
+    features, truth = sample([100])[0], np.eye(2, dtype=bool)[[0, 1] * 50]
+    shared = fit_shared(features.vectors, truth, Options())
+    held_out = fit_class(features, truth, 0, np.zeros(100, bool), shared, Options(), 0).held_out
+    assert held_out[truth[:, 0]].mean() < held_out[truth[:, 1]].mean() + 0.05
+
+
+def test_chosen_examples_are_bounded_and_keep_corrections_and_small_classes():
+    truth = np.repeat(np.eye(3, dtype=bool), [50_000, 50_000, 10], axis=0)
+    stressed = np.arange(len(truth)) % 1000 == 0
+    chosen = choose_examples(truth[:, 0], stressed, 0, truth)
+    assert truth[chosen].sum(axis=0).tolist() == [MAX_POSITIVES, MAX_NEGATIVES - 10, 10]
+    assert stressed[chosen].sum() == stressed.sum()
+
+
+def test_advice_on_small_classes_and_refreshing():
+    scorer = train(*sample([5, 30, 30, 30]))
+    assert [too_small(arrays) for arrays in scorer.classes] == [True, False, False, False]
+    assert [refresh_is_due(scorer.shared, *now) for now in ((120, 5), (120, 6), (200, 4))] == [False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("options", "ordering", "message"),
+    [
+        (Options(paper=True), None, "choose the method rules or fqrc"),
+        (Options("rules"), None, "need local descriptors"),
+        (Options(miss_rate=0), None, "between 0 and 1, found 0"),
+        (Options(), Ordering(("flat",), np.ones((1, 3))), "'flat' must give different ranks"),
+    ],
+)
+def test_impossible_choices_are_named(options, ordering, message):
+    with pytest.raises(ValueError, match=message):
+        train(*sample([5] * 3), options, ordering)
+
+
+@pytest.mark.parametrize(
+    ("vectors", "message"), [(np.ones((1, 5)), "length 48 .* found 5"), (np.full((1, 48), np.nan), "finite")]
+)
+def test_bad_vectors_are_refused(vectors, message):
+    with pytest.raises(ValueError, match=message):
+        train(*sample([5] * 3))(Features.of_vectors(vectors))
+
+
+def test_the_scorer_imports_neither_scipy_nor_scikit_learn():
+    code = "import sys, fuzzydist.fuzzy.model; print({'scipy', 'sklearn'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
