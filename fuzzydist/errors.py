@@ -6,6 +6,8 @@ from enum import StrEnum
 class FuzzydistError(Exception):
     """A failure whose message names the cause and the remedy in one line."""
 
+    summary: object = None  # what the job did, when it saved its work and then failed a check
+
 
 class UsageError(FuzzydistError):
     """The arguments make no sense, whatever the data."""
@@ -22,9 +24,9 @@ class ErrorKind(StrEnum):
     NOT_IMAGE = "not_image"
     DAMAGED = "damaged"
     TOO_LARGE = "too_large"
+    BAD_NAME = "bad_name"
     BAD_VECTOR = "bad_vector"
     CRASHED = "crashed"
-    HUNG = "hung"
     ARCHIVED = "archived"
     MISSING = "missing"
     DENIED = "denied"
@@ -38,10 +40,24 @@ PASSING_KINDS = (ErrorKind.MISSING, ErrorKind.DENIED, ErrorKind.UNAVAILABLE)
 class ImageError(FuzzydistError):
     """One image cannot be used. In a job this becomes a row, and the job goes on."""
 
-    def __init__(self, kind: ErrorKind, message: str) -> None:
-        super().__init__(kind, message)
+    def __init__(self, kind: ErrorKind, cause: str) -> None:
+        super().__init__(kind, cause)
         self.kind = kind
-        self.message = message
+        self.cause = cause
 
     def __str__(self) -> str:
-        return self.message
+        return self.cause
+
+
+class StorageError(FuzzydistError):
+    """A disk or S3 would not read or write `uri`."""
+
+    def __init__(self, kind: ErrorKind, cause: str, uri: str, remedy: str) -> None:
+        super().__init__(kind, cause, uri, remedy)
+        self.kind = kind
+        self.cause = cause
+        self.uri = uri
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        return f"{self.uri}: {self.cause}. {self.remedy}."

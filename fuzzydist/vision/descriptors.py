@@ -1,6 +1,7 @@
 """An image's descriptors as an index stores them, and the way back to numbers."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Protocol
 
 import numpy as np
@@ -23,6 +24,7 @@ class Extractor(Protocol):
     def __call__(self, picture: Picture) -> Descriptors: ...
 
 
+@lru_cache(maxsize=1)
 def load_network(recipe: Recipe) -> bytes | None:
     """Return the network that the recipe needs, if any. The driver sends it to the workers."""
     if recipe.descriptor != "dinov2":

@@ -65,9 +65,7 @@ class _Graph:
         return output
 
     def norm(self, x: str, weights: dict[str, Array], name: str) -> str:
-        return self.apply(
-            "LayerNormalization", x, weights[f"{name}.weight"], weights[f"{name}.bias"], epsilon=1e-6
-        )
+        return self.apply("LayerNormalization", x, weights[f"{name}.weight"], weights[f"{name}.bias"], epsilon=1e-6)
 
     def linear(self, x: str, weight: Array, bias: Array) -> str:
         """`weight` is (outputs, inputs), as PyTorch stores it."""

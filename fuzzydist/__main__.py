@@ -1,0 +1,3 @@
+from fuzzydist.cli.main import main
+
+main()

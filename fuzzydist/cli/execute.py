@@ -1,0 +1,70 @@
+"""Calling a Python verb for the command line: its log, its summary, its errors and its exit status."""
+
+import json
+import logging
+import re
+import signal
+import sys
+from contextlib import redirect_stdout
+from typing import Any, NoReturn
+
+import typer
+
+import fuzzydist
+from fuzzydist.errors import FuzzydistError, UsageError
+
+# A file's name may hold these, and a terminal would obey them.
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, which stops a job as Ctrl-C does."""
+
+
+class _Lines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        _say(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+def execute(verb: str, arguments: dict[str, Any]) -> None:
+    """Call `fuzzydist.VERB` with a command's parameters."""
+    arguments = dict(arguments)
+    as_json = arguments.pop("as_json")
+    logger = logging.getLogger("fuzzydist")
+    logger.handlers, logger.propagate = [_Lines()], False
+    logger.setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, _terminate)
+    try:
+        with redirect_stdout(sys.stderr):  # Ray prints its own warnings there
+            summary = getattr(fuzzydist, verb)(**arguments)
+    except KeyboardInterrupt as interrupt:
+        _say("Stopped. What was finished is kept; run the same command to go on.")
+        raise typer.Exit(128 + (signal.SIGTERM if isinstance(interrupt, _Terminated) else signal.SIGINT)) from None
+    except FuzzydistError as error:
+        if error.summary is not None:
+            _show(error.summary, as_json)
+        _fail(str(error), 2 if isinstance(error, UsageError) else 1)
+    except OSError as error:  # storage explains its own failures, so this is about temporary files
+        _fail(f"{error}. Check the temporary folder, or point TMPDIR at another.", 1)
+    _show(summary, as_json)
+
+
+def _show(summary: Any, as_json: bool) -> None:
+    typer.echo(json.dumps(summary.to_dict()) if as_json else _printable(str(summary)))
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    _say(f"error: {message}")
+    raise typer.Exit(status)
+
+
+def _say(message: str) -> None:
+    print(_printable(message).replace("\n", "\\n"), file=sys.stderr, flush=True)
+
+
+def _printable(text: str) -> str:
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def _terminate(*_: object) -> NoReturn:
+    raise _Terminated

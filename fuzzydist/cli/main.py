@@ -1,0 +1,30 @@
+"""The `fuzzydist` command."""
+
+from typing import Annotated
+
+import typer
+
+from fuzzydist.cli import jobs, readers
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.add_typer(jobs.app)
+app.add_typer(readers.app)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"fuzzydist {version('fuzzydist')}")
+        raise typer.Exit
+
+
+@app.callback()
+def fuzzydist(
+    version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_print_version)] = False,
+) -> None:
+    """Tag large image collections on Ray. Every location is a path or s3://bucket/prefix."""
+
+
+def main() -> None:
+    app(prog_name="fuzzydist")

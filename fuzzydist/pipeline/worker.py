@@ -1,0 +1,185 @@
+"""What a task does: turn listed images into rows, and write them as a shard."""
+
+import faulthandler
+import itertools
+import os
+import time
+from collections import Counter
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fuzzydist.errors import ImageError
+from fuzzydist.fuzzy.scorer import Scorer
+from fuzzydist.store.fetch import contents
+from fuzzydist.store.listing import Record
+from fuzzydist.store.location import is_s3
+from fuzzydist.store.models import Model
+from fuzzydist.store.revise import cut, keep_only
+from fuzzydist.store.rows import DESCRIPTOR_COLUMNS, features_of, result_rows
+from fuzzydist.store.schema import INDEX, KEYS, columns_of, digest, table_of
+from fuzzydist.store.shards import FULL_BYTES, Shard, read_rows, write_shard
+from fuzzydist.vision.decode import decode
+from fuzzydist.vision.descriptors import Extractor, make_extractor
+from fuzzydist.vision.recipe import Recipe
+
+# A task hands back what it has not begun by then. This bounds the work that a kill can lose.
+DEADLINE_SECONDS = 15
+_ROWS_AT_ONCE = 256
+
+
+@dataclass
+class Job:
+    """What all tasks of a run have in common."""
+
+    key: str  # tells it from other runs' jobs
+    table: str
+    recipe: Recipe
+    network: bytes | None
+    model: Model | None  # None: the rows are an index's
+    from_index: bool
+    image_timeout: float
+
+    @cached_property
+    def extractor(self) -> Extractor:
+        return make_extractor(self.recipe, self.network)
+
+    @cached_property
+    def model_id(self) -> str:
+        return self.model.id if self.model else ""
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        assert self.model
+        return self.model.scorer()
+
+
+@dataclass(frozen=True)
+class Made:
+    """A task's outcome. It covers the first `shard.rows` of its images."""
+
+    shard: Shard
+    leftover: Shard | None  # the old rows of the images that it did not reach
+    seconds: float
+    failures: Counter[str] = field(default_factory=Counter)  # by `error_kind`
+    labels: Counter[str | None] = field(default_factory=Counter)  # of the scored images; None is unknown
+
+
+_current: dict[str, Job] = {}
+
+
+def make(job: Job, images: pa.Table, replaces: Shard | None) -> Made:
+    """Write the rows of `images`. `replaces` is a shard that holds just their old rows."""
+    if job.key not in _current:  # so a worker loads the network and the model once
+        _current.clear()
+        _current[job.key] = job
+    job = _current[job.key]
+    if job.model:
+        _ = job.scorer
+    if job.from_index:
+        parts = _stored(job, images)
+    elif job.recipe.descriptor == "vectors":
+        parts = _given(images)
+    else:
+        parts = _extracted(job, job.extractor, images)
+    started = time.monotonic()
+    made: list[pa.Table] = []
+    with closing(parts):
+        for part in parts:
+            made.append(_scored(job, job.model, part) if job.model else part)
+            if time.monotonic() - started > DEADLINE_SECONDS or sum(each.nbytes for each in made) > 2 * FULL_BYTES:
+                break
+    rows = pa.concat_tables(made)
+    seconds = time.monotonic() - started
+    leftover = None
+    if replaces and len(rows) < len(images):
+        leftover = keep_only(replaces, cut(images, len(rows), len(images)))
+    failures = Counter(rows["error_kind"].drop_null().to_pylist())
+    labels = Counter(rows["label"].filter(pc.is_null(rows["error"])).to_pylist() if job.model else ())
+    return Made(write_shard(job.table, rows), leftover, seconds, failures, labels)
+
+
+def _extracted(job: Job, extract: Extractor, images: pa.Table) -> Generator[pa.Table, None, None]:
+    """Yield index rows, at least every second so that the deadline is noticed."""
+    listed = images.to_pylist()
+    # S3 has time limits of its own, and a slow read is not the image's fault.
+    remote = any(is_s3(image["uri"]) for image in listed)
+    records: list[Record] = []
+    with open(os.devnull, "w") as silent:
+
+        def watch() -> float:
+            # This timer is a C thread: it ends the process even if a decoder never lets go of the interpreter.
+            faulthandler.dump_traceback_later(job.image_timeout + 1, exit=True, file=silent)
+            return time.monotonic()
+
+        try:
+            since = time.monotonic() if remote else watch()
+            for image, content in zip(listed, contents(listed), strict=True):
+                if remote:
+                    watch()
+                records.append(image | _described(content, extract, job.recipe))
+                if remote:
+                    faulthandler.cancel_dump_traceback_later()
+                if time.monotonic() - since > 1 or len(records) == _ROWS_AT_ONCE or image is listed[-1]:
+                    faulthandler.cancel_dump_traceback_later()
+                    yield table_of(
+                        INDEX,
+                        len(records),
+                        {name: [row.get(name) for row in records] for name in INDEX.names},
+                    )
+                    records = []
+                    since = time.monotonic() if remote else watch()
+        finally:
+            faulthandler.cancel_dump_traceback_later()
+
+
+def _described(content: bytes | ImageError, extract: Extractor, recipe: Recipe) -> Record:
+    if isinstance(content, bytes):
+        try:
+            picture = decode(content, recipe.size)
+        except ImageError as error:
+            content = error
+    if isinstance(content, ImageError):
+        return {"error": content.cause, "error_kind": content.kind.value}
+    found = extract(picture)
+    return {
+        "digest": digest(content),
+        "width": picture.width,
+        "height": picture.height,
+        "vector": found.vector,
+        "local": found.local.tobytes(),
+        "positions": found.positions.astype("<f2").tobytes(),
+    }
+
+
+def _given(rows: pa.Table) -> Generator[pa.Table, None, None]:
+    """Yield the index rows of the user's own vectors, whose version is their digest."""
+    digests = pc.if_else(pc.is_null(rows["error"]), rows["version"], None)
+    yield table_of(INDEX, len(rows), columns_of(rows) | {"digest": digests})
+
+
+def _stored(job: Job, images: pa.Table) -> Generator[pa.Table, None, None]:
+    """Yield the listed rows of an index, with the descriptors that the model needs."""
+    columns = DESCRIPTOR_COLUMNS if job.scorer.needs_local else ["vector"]
+    start = 0
+    for origin, run in itertools.groupby(images["origin"].to_pylist()):
+        own = images.slice(start, len(list(run)))
+        for part in read_rows(origin, own["size"][0].as_py(), np.asarray(own["offset"]), columns):
+            keys = images.slice(start, len(part)).select(KEYS.names)
+            start += len(part)
+            yield pa.table(columns_of(keys) | columns_of(part))
+
+
+def _scored(job: Job, model: Model, rows: pa.Table) -> pa.Table:
+    parts = []
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        part = rows.slice(start, _ROWS_AT_ONCE)
+        good = part if part["error"].null_count == len(part) else part.filter(pc.is_null(part["error"]))
+        scores = job.scorer(features_of(good, job.recipe)) if len(good) else None
+        parts.append(result_rows(part, scores, list(model.classes), model.ranking, job.model_id))
+    return pa.concat_tables(parts)

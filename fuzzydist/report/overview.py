@@ -1,0 +1,155 @@
+"""`status`: what an index, a model or a result table holds."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fuzzydist.errors import FuzzydistError
+from fuzzydist.store.location import Place, locate
+from fuzzydist.store.models import Model
+from fuzzydist.store.shards import read_shard
+from fuzzydist.store.table import FORMAT, Table
+from fuzzydist.summary import Summary, class_grid, counts
+from fuzzydist.vision.recipe import Recipe
+
+_RUN_FOLDERS = ("train-index", "model", "index", "results")
+
+
+@dataclass(frozen=True, repr=False)
+class TableStatus(Summary):
+    location: str
+    kind: str  # index or results
+    format: int
+    version: int
+    recipe: dict[str, Any] | None  # an index's
+    rows: int
+    failed: int
+    failures: dict[str, int]  # by `error_kind`
+    failure_examples: dict[str, str]
+    shards: int
+    bytes: int
+    sources: dict[str, int]
+    classes: dict[str, int]  # in an index by source label, in results by `label`
+    unknown: int
+    models: dict[str, int]  # the rows that each model id has scored
+
+    def __str__(self) -> str:
+        recipe = f" of {Recipe(**self.recipe)}" if self.recipe else ""
+        lines = [
+            f"{self.location}: {self.kind}{recipe}, version {self.version}",
+            f"  {self.rows:,} rows ({self.failed:,} failed) in {self.shards:,} shards, {self.bytes / 1e6:,.1f} MB",
+            *(f"  {count:,} from {source}" for source, count in list(self.sources.items())[:10]),
+            *(f"  {count:,} scored by model {model}" for model, count in self.models.items()),
+        ]
+        if self.classes or self.unknown:
+            shown = counts(dict(list(self.classes.items())[:20])) + ", ..." * (len(self.classes) > 20)
+            lines.append(f"  labels: {shown}; {self.unknown:,} unknown" if self.models else f"  source labels: {shown}")
+        lines += [f"  {count:,} {kind}, such as {self.failure_examples[kind]}" for kind, count in self.failures.items()]
+        return "\n".join(lines)
+
+
+@dataclass(frozen=True, repr=False)
+class ModelStatus(Summary):
+    location: str
+    kind: str
+    id: str
+    recipe: dict[str, Any]
+    options: dict[str, Any]
+    classes: dict[str, dict[str, Any]]
+    label_files: list[str]
+    versions: list[dict[str, str]]
+
+    def to_arrow(self) -> pa.Table:
+        """Return one row per class."""
+        return pa.Table.from_pylist([{"class": name} | figures for name, figures in self.classes.items()])
+
+    def __str__(self) -> str:
+        method = self.options["method"] + " as printed" * self.options["paper"]
+        return "\n".join(
+            [
+                f"{self.location}: model {self.id}, {method}, on {Recipe(**self.recipe)}",
+                class_grid(self.classes),
+                *(f"  labels from {file}" for file in self.label_files),
+                *(f"  version {version['id']}, trained {version['trained']}" for version in self.versions[-10:]),
+            ]
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class FolderStatus(Summary):
+    """The output folder of `run`."""
+
+    location: str
+    kind: str
+    parts: dict[str, TableStatus | ModelStatus]
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.parts.values()))
+
+
+def status(location: Place) -> TableStatus | ModelStatus | FolderStatus:
+    """Describe an index, a model, a result table, or the folder in which `run` keeps them."""
+    uri = locate(location)
+    if found := _find(uri):
+        return found
+    if parts := {name: part for name in _RUN_FOLDERS if (part := _find(f"{uri}/{name}"))}:
+        return FolderStatus(uri, "run", parts)
+    if "@" in uri.rpartition("/")[2]:
+        return _model_status(Model.open(uri))
+    raise FuzzydistError(f"{uri} is not an index, a model or a result table. Check the path.")
+
+
+def _find(uri: str) -> TableStatus | ModelStatus | None:
+    if table := Table.find(uri):
+        return _table_status(table)
+    return _model_status(model) if (model := Model.find(uri)) else None
+
+
+def _model_status(model: Model) -> ModelStatus:
+    model.verify()
+    return ModelStatus(
+        model.location,
+        "model",
+        model.id,
+        asdict(model.recipe),
+        asdict(model.options) | asdict(model.ranking),
+        model.figures(),
+        model.label_files,
+        model.versions,
+    )
+
+
+def _table_status(table: Table) -> TableStatus:
+    is_index = table.kind == "index"
+    columns = ["source", "error_kind", *(["source_labels"] if is_index else ["label", "model"])]
+    tallies: dict[str, Counter[str]] = {name: Counter() for name in ("label", "model", *columns)}
+    examples: dict[str, str] = {}
+    for shard, rows in table.scan(columns):
+        for name in columns:
+            values = pc.list_flatten(rows[name]) if name == "source_labels" else rows[name].drop_null()
+            tallies[name].update({pair["values"]: pair["counts"] for pair in pc.value_counts(values).to_pylist()})
+        if tallies["error_kind"].keys() - examples.keys():
+            for row in read_shard(shard, ["uri", "error", "error_kind"]).drop_null().to_pylist():
+                examples.setdefault(row["error_kind"], f"{row['uri']}: {row['error']}")
+    shards = table.shards()
+    good = sum(shard.good for shard in shards)
+    return TableStatus(
+        location=table.location,
+        kind=table.kind,
+        format=FORMAT,
+        version=table.version,
+        recipe=asdict(table.recipe) if is_index else None,
+        rows=sum(shard.rows for shard in shards),
+        failed=tallies["error_kind"].total(),
+        failures=dict(tallies["error_kind"].most_common()),
+        failure_examples=examples,
+        shards=len(shards),
+        bytes=sum(shard.size for shard in shards),
+        sources=dict(tallies["source"].most_common()),
+        classes=dict(tallies["source_labels" if is_index else "label"].most_common()),
+        unknown=0 if is_index else good - tallies["label"].total(),
+        models=dict(tallies["model"].most_common()),
+    )

@@ -1,0 +1,96 @@
+"""SQL over temporary files, for sorts and joins that need not fit in memory."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fuzzydist.errors import FuzzydistError
+
+MEMORY = "96MB"
+_GROUP_ROWS = 16_384
+_GROUP_BYTES = 4 << 20
+
+
+class Scratch:
+    """Named temporary tables, which last as long as the `scratch` block."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def put(self, name: str, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
+        with pq.ParquetWriter(
+            self.folder / f"{name}.parquet",
+            schema,
+            compression="lz4",
+            use_dictionary=False,
+            write_statistics=False,
+        ) as writer:
+            waiting: list[pa.Table] = []
+            rows = size = 0
+            for part in parts:
+                waiting.append(part)
+                rows, size = rows + len(part), size + part.nbytes
+                if rows >= _GROUP_ROWS or size >= _GROUP_BYTES:
+                    writer.write_table(pa.concat_tables(waiting))
+                    waiting, rows, size = [], 0, 0
+            if rows:
+                writer.write_table(pa.concat_tables(waiting))
+
+    def derive(self, name: str, query: str, **parameters: Any) -> None:
+        """Store a query's result. It sees each table by its name, with `file_row_number` as a column."""
+        with self._connected() as database:
+            target = _quoted(self.folder / f"{name}.parquet")
+            options = f"FORMAT parquet, COMPRESSION lz4, ROW_GROUP_SIZE {_GROUP_ROWS // 4}"
+            database.execute(f"COPY ({query}) TO {target} ({options})", parameters)
+
+    def ask(self, query: str, **parameters: Any) -> list[tuple[Any, ...]]:
+        with self._connected() as database:
+            rows: list[tuple[Any, ...]] = database.execute(query, parameters).fetchall()
+            return rows
+
+    def read(self, name: str) -> Iterator[pa.Table]:
+        with pq.ParquetFile(self.folder / f"{name}.parquet", pre_buffer=False) as file:
+            for group in range(file.num_row_groups):
+                yield file.read_row_group(group, use_threads=False)
+
+    @contextmanager
+    def _connected(self) -> Iterator[Any]:
+        import duckdb
+
+        settings: dict[str, Any] = {
+            "memory_limit": MEMORY,
+            "threads": 1,
+            "temp_directory": str(self.folder / "spill"),
+            "autoinstall_known_extensions": False,
+            "enable_external_file_cache": False,
+        }
+        try:
+            with duckdb.connect(config=settings) as database:
+                database.execute("SET enable_progress_bar = false")
+                for path in self.folder.glob("*.parquet"):
+                    source = f"read_parquet({_quoted(path)}, file_row_number = true)"
+                    database.execute(f"CREATE VIEW {path.stem} AS FROM {source}")
+                yield database
+        except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+            raise FuzzydistError(
+                f"Cannot sort in {self.folder}: {str(error).splitlines()[0]}. Point TMPDIR at a disk with more room."
+            ) from error
+        except RuntimeError as error:
+            if isinstance(error.__cause__, KeyboardInterrupt):  # DuckDB wraps it
+                raise error.__cause__ from None
+            raise
+
+
+@contextmanager
+def scratch() -> Iterator[Scratch]:
+    with tempfile.TemporaryDirectory(prefix="fuzzydist-") as folder:
+        yield Scratch(Path(folder))
+
+
+def _quoted(path: Path) -> str:
+    return "'" + str(path).replace("'", "''") + "'"

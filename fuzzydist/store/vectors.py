@@ -1,0 +1,147 @@
+"""A table of the user's own vectors as a source. A row's key is `FILE#ID`, or `FILE#ROW` if it has no id."""
+
+import itertools
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fuzzydist.errors import ErrorKind, FuzzydistError
+from fuzzydist.store.listing import Record, Source, merged
+from fuzzydist.store.schema import digest
+from fuzzydist.store.sheets import Sheet, fold, open_sheet, text
+
+log = logging.getLogger(__name__)
+
+_FLAGS = {
+    "1": True,
+    "1.0": True,
+    "1,0": True,
+    "true": True,
+    "0": False,
+    "0.0": False,
+    "0,0": False,
+    "false": False,
+}
+_NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
+_BLANK = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
+_SAMPLE_ROWS = 200
+
+
+@dataclass(frozen=True)
+class _Columns:
+    id: int | None
+    label: int | None
+    flags: dict[str, int]  # the 0/1 column of each class
+    embedding: int | None
+    numbers: list[int]
+
+
+class Vectors(Source):
+    nothing = "has no rows. Add one per vector below its header"
+
+    def __init__(self, location: str, label_columns: Sequence[str]) -> None:
+        super().__init__(location)
+        self.label_columns = label_columns
+        with self._open() as sheet:
+            sample = [cells for _, cells in itertools.islice(sheet.rows, _SAMPLE_ROWS)]
+            self.columns = self._columns(sheet, sample)
+            lengths = [len(vector) for cells in sample if (vector := self._vector(sheet, cells)) is not None]
+        if not lengths:
+            found = "no row of numbers. Check its columns" if sample else "no rows. Add one per vector"
+            raise FuzzydistError(f"{location} has {found}.")
+        self.length = max(set(lengths), key=lengths.count)
+
+    def batches(self) -> Iterator[pa.Table]:
+        records = self._records()
+        if self.columns.id is not None:
+            records = map(self._one_row, self.grouped(records))
+        return self.batched(records, max(1, 250_000 // self.length))
+
+    def _open(self) -> AbstractContextManager[Sheet]:
+        def is_header(cells: list[str]) -> bool:
+            names = [fold(cell) for cell in cells if cell]
+            if "embedding" in names:
+                return True
+            counted = names == [str(number) for number in range(len(names))]  # as pandas names columns
+            return len(names) > 1 and (counted or not all(map(_NUMBER.fullmatch, names)))
+
+        return open_sheet(self.location, is_header, "an embedding column, or the names of numeric columns")
+
+    def _columns(self, sheet: Sheet, sample: list[Sequence[Any]]) -> _Columns:
+        flags = {}
+        for name in self.label_columns:
+            if (number := sheet.column(name)) is None:
+                raise FuzzydistError(f"{self.location} has no column {name!r}. Check --label-columns.")
+            flags[name] = number
+        key, label, embedding = (sheet.column(name) for name in ("id", "label", "embedding"))
+        if embedding is not None:
+            return _Columns(key, label, flags, embedding, [])
+        numbers = []
+        for number, name in enumerate(sheet.header):
+            # pandas writes its row numbers as a column with no name, or with this one.
+            if number in (key, label, *flags.values()) or not name or name.startswith("__index_level_"):
+                continue
+            cells = [cell for row in sample if fold(cell := text(row[number])) not in _BLANK]
+            if 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) < len(cells):
+                raise FuzzydistError(
+                    f"The column {name!r} of {self.location} is not numeric. "
+                    "Name it id or label, add it to --label-columns, or remove it."
+                )
+            numbers.append(number)
+        return _Columns(key, label, flags, None, numbers)
+
+    def _records(self) -> Iterator[Record]:
+        columns = self.columns
+        with self._open() as sheet:
+            for number, (line, cells) in enumerate(sheet.rows, 1):
+                own_id = None if columns.id is None else text(cells[columns.id])
+                if own_id == "":
+                    raise sheet.error(line, "the id is empty. Fill it in, or remove the id column.")
+                labels = [] if columns.label is None else sheet.labels(cells[columns.label])
+                for name, at in columns.flags.items():
+                    if (flag := _FLAGS.get(fold(text(cells[at])) or "0")) is None:
+                        raise sheet.error(line, f"expected 0 or 1 under {name}, found {cells[at]!r}. Correct it.")
+                    labels += [name] * flag
+                record = {
+                    "uri": f"{self.location}#{own_id or number}",
+                    "id": own_id,
+                    "source_labels": sorted(set(labels)),
+                }
+                yield record | self._value(sheet, cells)
+
+    def _value(self, sheet: Sheet, cells: Sequence[Any]) -> Record:
+        vector = self._vector(sheet, cells)
+        if vector is not None and len(vector) == self.length:
+            return {"vector": vector, "version": digest(vector.tobytes())}
+        cause = "a value is empty or not a finite number"
+        if vector is not None:
+            cause = f"expected {self.length} numbers, found {len(vector)}"
+        return {"version": digest(cause.encode()), "error_kind": ErrorKind.BAD_VECTOR, "error": cause}
+
+    def _vector(self, sheet: Sheet, cells: Sequence[Any]) -> NDArray[np.float32] | None:
+        if self.columns.embedding is None:
+            values = [cells[number] for number in self.columns.numbers]
+            if sheet.delimiter:  # a comma inside one cell is a decimal mark
+                values = [value.replace(",", ".") for value in values]
+        elif isinstance(values := cells[self.columns.embedding], str):
+            values = values.strip("[](){} ").replace(",", " ").split()
+        try:
+            with np.errstate(over="ignore"):
+                vector = np.array(values, np.float64).astype("<f4")
+        except (TypeError, ValueError):
+            return None
+        return vector if vector.ndim == 1 and len(vector) and np.isfinite(vector).all() else None
+
+    def _one_row(self, group: list[Record]) -> Record:
+        if len({record["version"] for record in group}) > 1:
+            raise FuzzydistError(
+                f"{self.location} gives the id {group[0]['id']!r} to different vectors. Make ids unique."
+            )
+        return merged(group)

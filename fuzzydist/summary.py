@@ -1,0 +1,52 @@
+"""The base of everything that a command returns: it prints well, and converts to JSON and Arrow."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import pyarrow as pa
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def to_arrow(self) -> pa.Table:
+        """Return the figures as one row."""
+        return pa.Table.from_pylist([self.to_dict()])
+
+    def __str__(self) -> str:
+        return "\n".join(f"{name}: {value}" for name, value in self.to_dict().items())
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def counts(by_name: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in by_name.items())
+
+
+def grid(header: Sequence[str], rows: Sequence[Sequence[str]], indent: str = "") -> str:
+    """Lay cells out in columns: those of numbers to the right, the others to the left."""
+    columns: list[list[str]] = []
+    for title, *cells in zip(header, *rows, strict=True):
+        width = max(map(len, [title, *cells]))
+        numeric = bool(columns) and all(cell[:1].isdigit() or cell == "." for cell in cells)
+        columns.append([cell.rjust(width) if numeric else cell.ljust(width) for cell in (title, *cells)])
+    return "\n".join(indent + "  ".join(line).rstrip() for line in zip(*columns, strict=True))
+
+
+def class_grid(classes: Mapping[str, Mapping[str, Any]]) -> str:
+    """Lay out a model's held-out figures."""
+    rows = [
+        [
+            name,
+            f"{own['examples']:,}",
+            f"{own['precision']:.3f}",
+            f"{own['recall']:.3f}",
+            own["confused_with"] or "-",
+        ]
+        for name, own in classes.items()
+    ]
+    return grid(["held out", "examples", "precision", "recall", "confused with"], rows, "  ")

@@ -1,0 +1,66 @@
+"""The real parts that tests share: one Ray, and one S3 server."""
+
+import os
+import uuid
+
+import pytest
+
+from fuzzydist.pipeline.cluster import Cluster
+from tests.support.servers import aws_settings, free_port, s3_server, wait_until
+
+
+@pytest.fixture(scope="session", autouse=True)
+def s3_port():
+    """Point AWS settings at loopback before Ray starts, so that its workers inherit them."""
+    port = free_port()
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith("AWS_") or name == "RAY_ADDRESS":
+                patch.delenv(name)
+        for name, value in aws_settings(port).items():
+            patch.setenv(name, value)
+        yield port
+
+
+@pytest.fixture(scope="session")
+def ray(s3_port):
+    """The `ray` module, running on two cores. The Python verbs use it and leave it running."""
+    with Cluster(workers=2) as cluster:
+        yield cluster.ray
+
+
+@pytest.fixture(scope="session")
+def on_ray(ray):
+    """The environment in which a command joins that Ray, which is quicker than starting its own."""
+    return {"RAY_ADDRESS": ray.get_runtime_context().gcs_address}
+
+
+@pytest.fixture(scope="session")
+def s3(s3_port, tmp_path_factory):
+    """A boto3 client of the running S3 server."""
+    import boto3
+
+    with s3_server(tmp_path_factory.mktemp("s3"), s3_port):
+        client = boto3.Session().client("s3")
+
+        def answers():
+            try:
+                return client.list_buckets()
+            except client.exceptions.ClientError:
+                return None
+
+        wait_until(answers, what="the S3 server")
+        yield client
+
+
+@pytest.fixture
+def bucket(s3):
+    name = f"test-{uuid.uuid4().hex[:12]}"
+    s3.create_bucket(Bucket=name)
+    return f"s3://{name}"
+
+
+@pytest.fixture(params=["disk", "s3"])
+def place(request, tmp_path):
+    """An empty location, once on disk and once on S3."""
+    return str(tmp_path) if request.param == "disk" else request.getfixturevalue("bucket")
