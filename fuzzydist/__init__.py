@@ -13,10 +13,14 @@ if TYPE_CHECKING:
     from fuzzydist.pipeline.demo import demo
     from fuzzydist.pipeline.indexing import index
     from fuzzydist.pipeline.running import run
+    from fuzzydist.pipeline.searching import search
+    from fuzzydist.pipeline.submitting import submit
     from fuzzydist.pipeline.training import train
     from fuzzydist.report.evaluation import evaluate
+    from fuzzydist.report.explaining import explain
     from fuzzydist.report.exporting import export
     from fuzzydist.report.overview import status
+    from fuzzydist.report.reporting import report
 
 __all__ = [
     "BoostedRulesClassifier",
@@ -28,10 +32,14 @@ __all__ = [
     "compact",
     "demo",
     "evaluate",
+    "explain",
     "export",
     "index",
+    "report",
     "run",
+    "search",
     "status",
+    "submit",
     "train",
 ]
 
@@ -43,14 +51,21 @@ _MODULES = {
     "compact": "pipeline.compacting",
     "demo": "pipeline.demo",
     "evaluate": "report.evaluation",
+    "explain": "report.explaining",
     "export": "report.exporting",
     "index": "pipeline.indexing",
+    "report": "report.reporting",
     "run": "pipeline.running",
+    "search": "pipeline.searching",
     "status": "report.overview",
+    "submit": "pipeline.submitting",
     "train": "pipeline.training",
 }
 
 if not TYPE_CHECKING:
+    # The verb `report` has a subpackage's name. Python binds that name only when it first imports the subpackage.
+    import_module("fuzzydist.report")
+    del report
 
     def __getattr__(name: str) -> Any:
         if name not in _MODULES:

@@ -4,11 +4,13 @@ from typing import Annotated
 
 import typer
 
-from fuzzydist.cli import jobs, readers
+from fuzzydist.cli import jobs, pages, pictures, readers
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(jobs.app)
 app.add_typer(readers.app)
+app.add_typer(pictures.app)
+app.add_typer(pages.app)
 
 
 def _print_version(asked: bool) -> None:

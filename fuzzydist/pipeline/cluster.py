@@ -173,7 +173,8 @@ def _kept_to_this_machine(ray: Any, home: Path) -> Iterator[None]:
     file in the home folder. That file would mislead the user's own Ray, so these processes get another home.
     """
     (home / "ray_bootstrap_config.yaml").write_text("{}")
-    (home / ".ray").mkdir()
+    (home / ".ray").mkdir(mode=0o700)
+    (home / ".ray" / "auth_token").touch(mode=0o600)
     (home / ".ray" / "auth_token").write_text(_users_token())
     settings = {
         "HOME": str(home),

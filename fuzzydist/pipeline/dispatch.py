@@ -14,6 +14,7 @@ import pyarrow as pa
 from fuzzydist.errors import ErrorKind, FuzzydistError
 from fuzzydist.pipeline.backlog import Backlog
 from fuzzydist.pipeline.cluster import Cluster, WorkerLostError
+from fuzzydist.pipeline.metrics import Metrics
 from fuzzydist.pipeline.progress import Update
 from fuzzydist.pipeline.summaries import Tally
 from fuzzydist.pipeline.worker import Job, Made, make
@@ -59,6 +60,7 @@ class Dispatcher:
     def __init__(self, cluster: Cluster, plan: Plan, writer: Writer, job: Job, tally: Tally) -> None:
         self.cluster, self.plan, self.writer, self.job, self.tally = cluster, plan, writer, job, tally
         self.shared_job = cluster.ray.put(job)
+        self.metrics = Metrics("classify" if job.model else "index")
         self.additions, self.revisions = plan.additions(), plan.revisions()
         self.listing = self.revising = True
         self.queue: deque[_Batch | _Split] = deque()
@@ -203,6 +205,7 @@ class Dispatcher:
         for done, good in zip(finished, landed, strict=True):
             self.tally.add(done.tally if good else Tally(overtaken=1))
             if good:
+                self.metrics.count(done.tally)
                 self.queue.extend(done.then)
 
 

@@ -61,6 +61,7 @@ _ACTIONS = """
         FROM unsettled l FULL JOIN unconfirmed k ON l.uri = k.uri
     ) WHERE action IS NOT NULL
 """
+_ROWS = "SELECT * EXCLUDE file_row_number FROM actions"
 
 
 @dataclass(frozen=True)
@@ -125,15 +126,13 @@ class Plan:
         if self.streams:
             yield from self._listing
         elif self.added:
-            self._space.derive("additions", "FROM actions WHERE action = 'add' ORDER BY position")
+            self._space.derive("additions", f"{_ROWS} WHERE action = 'add' ORDER BY position")
             yield from map(_as_listing, self._space.read("additions"))
 
     def revisions(self) -> Iterator[Revision]:
         if not (self.redone or self.edited or self.dropped):
             return
-        self._space.derive(
-            "revisions", "FROM actions WHERE action IN ('redo', 'edit', 'drop') ORDER BY shard, position"
-        )
+        self._space.derive("revisions", f"{_ROWS} WHERE action IN ('redo', 'edit', 'drop') ORDER BY shard, position")
         pieces = (
             (number, part.filter(pc.equal(part["shard"], number)))
             for part in self._space.read("revisions")

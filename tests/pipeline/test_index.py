@@ -18,11 +18,13 @@ def test_rerun_processes_only_new_and_changed_images(place):
     assert counts(fuzzydist.index(source, index, **CHEAP)) == (18, 0, 0)
     first = rows(index)
     assert first[f"{source}/red/3.png"]["source_labels"] == ["red"]
-    assert counts(again := fuzzydist.index(f"{source}/", index)) == (0, 0, 18)
+    again = fuzzydist.index(f"{source}/", index)
+    assert counts(again) == (0, 0, 18)
 
     put(f"{source}/red/3.png", picture("blue", 50))
     put(f"{source}/loose.PNG", picture("grey", 0))
-    assert counts(last := fuzzydist.index(source, index)) == (2, 0, 17)
+    last = fuzzydist.index(source, index)
+    assert counts(last) == (2, 0, 17)
     fuzzydist.index(source, f"{place}/fresh", **CHEAP)
     assert_same_rows(rows(index), rows(f"{place}/fresh"))
     assert rows(index)[f"{source}/red/3.png"]["vector"] != first[f"{source}/red/3.png"]["vector"]
