@@ -1,0 +1,167 @@
+"""Why one image got its scores, as plain data that JSON can hold. Pictures and pages are drawn from it."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fuzzydist.fuzzy.explanation import Attribute, Explanation
+from fuzzydist.fuzzy.features import Features, FloatArray
+from fuzzydist.fuzzy.ranking import ranking_text
+from fuzzydist.fuzzy.scorer import Scorer, Scores
+from fuzzydist.store.models import Model
+
+Data = dict[str, Any]
+
+LEADING = 3
+MOST_REGIONS = {"dinov2": 4, "sift": 6, "orb": 8}
+FAINT = 0.1  # a region that adds less than this share of the strongest one's contribution is not shown
+FIRED = 0.5  # the share of its importance that a rule casts at its threshold
+
+
+def reasons(model: Model, scorer: Scorer, image: Features, leading: int = LEADING, also: tuple[str, ...] = ()) -> Data:
+    """Explain the first `leading` classes of one image's ranking, and those named in `also`.
+
+    The keys are `label`, `labels`, `possible`, `ranking`, `scores` and `confidences`, as in a result row;
+    `classes`, a list of `class_reasons`, best first; and `ruled_out`, one sentence for each such class.
+    """
+    names = list(model.classes)
+    found = scorer(image)
+    order: list[int] = found.order[0].tolist()
+    possible = [names[number] for number in order if found.confidences[0, number] > 0]
+    ruled_out = _sentences(model, scorer, image, found)
+    shown = [number for place, number in enumerate(order) if place < leading or names[number] in also]
+    return {
+        "label": possible[0] if possible else None,
+        "labels": [names[number] for number in order if found.tagged[0, number]],
+        "possible": possible,
+        "ranking": ranking_text(names, found.confidences[0], found.order[0], model.ranking),
+        "scores": {names[number]: float(found.scores[0, number]) for number in order},
+        "confidences": {names[number]: float(found.confidences[0, number]) for number in order},
+        "classes": [
+            {
+                "name": names[number],
+                "confidence": float(found.confidences[0, number]),
+                "tagged": bool(found.tagged[0, number]),
+                "ruled_out": ruled_out.get(names[number]),
+            }
+            | class_reasons(scorer, image, number, model.recipe.descriptor)
+            for number in shown
+        ],
+        "ruled_out": ruled_out,
+    }
+
+
+def class_reasons(scorer: Scorer, image: Features, number: int, descriptor: str) -> Data:
+    """Split one class's `score` into its `constant` and the `contribution` of each of its `rules` and `attributes`.
+
+    `regions` are the boxes (left, top, right, bottom, in 0..1) whose rules add most, strongest first.
+    """
+    explanation = scorer.explain(image, number)
+    rules = _rules(scorer, image, number, explanation)
+    return {
+        "score": explanation.score,
+        "constant": float(explanation.constant),
+        "attributes": [_attribute(each) for each in explanation.attributes],
+        "rules": rules,
+        "regions": _regions(rules, MOST_REGIONS.get(descriptor, 0)),
+    }
+
+
+def _rules(scorer: Scorer, image: Features, number: int, explanation: Explanation) -> list[Data]:
+    """List every rule, by falling contribution. One that is `against` describes other classes, and adds by silence."""
+    if (votes := explanation.votes) is None:
+        return []
+    cast = votes.contributions / np.maximum(scorer.classes[number]["rules.importances"], 1e-30)
+    # As printed, a vote is the activation itself, and counts however faint it is.
+    fired = (cast > 0 if scorer.options.paper else (cast >= FIRED) != votes.against) & (votes.descriptors >= 0)
+    return [
+        {
+            "rule": rule,
+            "contribution": float(explanation.rules[rule]),
+            "against": bool(votes.against[rule]),
+            "fired": bool(fired[rule]),
+            "box": image.positions[votes.descriptors[rule]].tolist() if fired[rule] else None,
+        }
+        for rule in np.argsort(-explanation.rules, kind="stable").tolist()
+    ]
+
+
+def _regions(rules: list[Data], most: int) -> list[Data]:
+    by_box: dict[tuple[float, ...], list[Data]] = {}
+    for rule in rules:
+        if rule["fired"] and not rule["against"]:
+            by_box.setdefault(tuple(rule["box"]), []).append(rule)
+    regions: list[Data] = [
+        {
+            "box": list(box),
+            "contribution": sum(rule["contribution"] for rule in own),
+            "rules": [rule["rule"] for rule in own],
+        }
+        for box, own in by_box.items()
+    ]
+    regions.sort(key=lambda region: -region["contribution"])
+    return [region for region in regions[:most] if region["contribution"] >= FAINT * regions[0]["contribution"]]
+
+
+def _attribute(attribute: Attribute) -> Data:
+    """JSON has no infinity, so the open side of a trapezoid is None."""
+    a, b, alpha, beta = attribute.trapezoid
+    return {
+        "name": attribute.name,
+        "value": attribute.value,
+        "membership": attribute.membership,
+        "contribution": attribute.contribution,
+        "trapezoid": [corner if math.isfinite(corner) else None for corner in (a - alpha, a, b, b + beta)],
+        "edges": attribute.edges.tolist(),
+        "counts": attribute.counts.tolist(),
+    }
+
+
+def _sentences(model: Model, scorer: Scorer, image: Features, found: Scores) -> dict[str, str]:
+    names = list(model.classes)
+    # `Scorer.explain` scores every class to explain one, which is too slow for all of a large model.
+    values = np.broadcast_to(scorer._values(image.vectors, scorer._raw(image))[0], scorer.trapezoids.a.shape)
+    memberships = scorer.trapezoids(values)
+    sentences = {}
+    for number in found.order[0].tolist():
+        if found.confidences[0, number] > 0:
+            continue
+        zero = memberships[number] == 0
+        if zero.any() and (zero.all() or not model.options.sum_memberships):
+            cause = _outside(scorer, number, values[number], zero)
+        elif found.scores[0, number] == 0 and not scorer.names:
+            cause = "none of its rules fires on this image"
+        else:
+            cause = f"its confidence is below the model's α-cut of {model.ranking.alpha_cut:g}"
+        sentences[names[number]] = f"{names[number]} is ruled out: {cause}."
+    return sentences
+
+
+def _outside(scorer: Scorer, number: int, values: FloatArray, zero: Any) -> str:
+    """Name the attribute that lies farthest outside its support, in widths of the examples' histogram."""
+    a, b, alpha, beta = scorer.classes[number]["trapezoids"]
+    low, high = a - alpha, b + beta
+    widths = np.maximum(np.ptp(scorer.classes[number]["histograms.edges"], axis=1), 1e-9)
+    worst = int(np.where(zero, np.maximum(low - values, values - high) / widths, -np.inf).argmax())
+    name, below = scorer.names[worst], values[worst] <= low[worst]
+    value, edge = _apart(values[worst], low[worst] if below else high[worst])
+    measured = f"{name} is {value}, and must be {'above' if below else 'below'} {edge}"
+    own = () if scorer.options.paper else ("votes",) if scorer.options.method == "rules" else scorer.names[:2]
+    if worst < len(own):
+        return f"{_MEANINGS[name]} ({measured})"
+    more = int(zero.sum()) - 1
+    return measured + (f" ({more} more {'attribute is' if more == 1 else 'attributes are'} out too)" if more else "")
+
+
+_MEANINGS = {
+    "likeness": "the image lacks what sets this class apart",
+    "typicality": "the image is far from all of its examples",
+    "votes": "too few of its rules fire",
+}
+
+
+def _apart(value: float, edge: float) -> tuple[str, str]:
+    """Write two numbers with as many decimals as tell them apart."""
+    digits = next((digits for digits in range(2, 9) if round(value, digits) != round(edge, digits)), 2)
+    return f"{value:z.{digits}f}", f"{edge:z.{digits}f}"
