@@ -9,6 +9,7 @@ from fuzzydist.fuzzy.options import Options
 from fuzzydist.fuzzy.trapezoids import Histograms, Trapezoids
 
 LEAST_DEVIATION = 0.01  # copies of one image would otherwise leave a support of no width
+CLAIMED_FROM = 0.45  # the likeness at which another class claims an example
 BORROWED = 6  # the degrees of freedom that the other classes' scatter counts for
 
 
@@ -51,7 +52,7 @@ def with_supports(histograms: Histograms, low: FloatArray, high: FloatArray, opt
 
 
 def mislabelled(likeness: FloatArray, truth: BoolArray, target: int) -> BoolArray:
-    """Mark the target's examples that look like its negatives, and like sound examples of a class they lack.
+    """Mark the target's examples that look like its negatives, and like a class that they are not given.
 
     `likeness` is held out, and (examples, classes) like `truth`. A few of these would stretch a support until
     it rules nothing out. An example that is merely hard belongs to no other class, and stays.
@@ -59,11 +60,7 @@ def mislabelled(likeness: FloatArray, truth: BoolArray, target: int) -> BoolArra
     positive, own = truth[:, target], likeness[:, target]
     if positive.all():
         return ~positive
-    suspect: BoolArray = positive & (own < np.quantile(own[~positive], 0.9))
-    claimed = np.zeros(len(truth), bool)
-    for other in np.flatnonzero(((likeness[suspect] > 0.5) & ~truth[suspect] & truth.any(axis=0)).any(axis=0)):
-        sound = max(float(np.quantile(likeness[truth[:, other], other], 0.1)), 0.5)
-        claimed |= (likeness[:, other] > sound) & ~truth[:, other]
-    suspect &= claimed
+    claimed = ((likeness > CLAIMED_FROM) & ~truth).any(axis=1)
+    suspect: BoolArray = positive & claimed & (own < np.quantile(own[~positive], 0.98))
     # So many are no slip of the hand: the class is just hard to tell from another.
     return suspect if suspect.sum() <= positive.sum() / 5 else np.zeros_like(suspect)
