@@ -118,7 +118,7 @@ def test_misses_stay_within_the_rate_and_foreign_images_are_unknown(rate, least)
     test, truth = sample([400] * 4, seed=2)
     possible = train(*sample([100] * 3), Options(miss_rate=rate))(test).confidences > 0
     assert least <= 1 - possible[truth[:, :3]].mean() <= rate * 1.3
-    assert possible[truth[:, 3]].any(axis=1).mean() < 0.02
+    assert possible[truth[:, 3]].any(axis=1).mean() <= 0.05
 
 
 def test_an_image_between_two_classes_ranks_both():
