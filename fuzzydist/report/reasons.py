@@ -17,6 +17,7 @@ LEADING = 3
 MOST_REGIONS = {"dinov2": 4, "sift": 6, "orb": 8}
 FAINT = 0.1  # a region that adds less than this share of the strongest one's contribution is not shown
 FIRED = 0.5  # the share of its importance that a rule casts at its threshold
+_NAMED = 3  # attributes in a written sum
 
 
 def reasons(model: Model, scorer: Scorer, image: Features, leading: int = LEADING, also: tuple[str, ...] = ()) -> Data:
@@ -66,6 +67,20 @@ def class_reasons(scorer: Scorer, image: Features, number: int, descriptor: str)
         "rules": rules,
         "regions": _regions(rules, MOST_REGIONS.get(descriptor, 0)),
     }
+
+
+def terms(own: Data) -> str:
+    """Write the parts of a class's score as a sum: `0.01 base + 0.52 likeness + 0.40 rules`."""
+    attributes = sorted(own["attributes"], key=lambda each: -abs(each["contribution"]))
+    named = attributes if len(attributes) <= _NAMED + 1 else attributes[:_NAMED]
+    parts = [(own["constant"], "base")] * bool(own["constant"])
+    parts += [(each["contribution"], each["name"]) for each in named if each["contribution"]]
+    if rest := attributes[len(named) :]:
+        parts.append((sum(each["contribution"] for each in rest), "other attributes"))
+    if own["rules"]:
+        parts.append((sum(rule["contribution"] for rule in own["rules"]), "rules"))
+    text = " ".join(f"{'−' if round(value, 2) < 0 else '+'} {abs(value):.2f} {name}" for value, name in parts)
+    return text.removeprefix("+ ") or "0"
 
 
 def _rules(scorer: Scorer, image: Features, number: int, explanation: Explanation) -> list[Data]:
