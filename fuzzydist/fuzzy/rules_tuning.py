@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import expit
 
 from fuzzydist.fuzzy.features import Features, FloatArray, IntArray
 from fuzzydist.fuzzy.memberships import LN2, per_image
+from fuzzydist.fuzzy.merge import sigmoid
 from fuzzydist.fuzzy.rules_base import Rules, soft_votes
 from fuzzydist.fuzzy.rules_proposals import Background
 
@@ -57,7 +57,7 @@ def tune(
         shares = np.exp((local @ pulls.T).clip(-2 * SHARPEST, 2 * SHARPEST))
         sums = per_image(np.add, shares, np.cumsum([0, *counts]), 0.0)
         votes = soft_votes(np.log(sums) - pulls @ background.mean, levels, slopes)
-        misses = wanted - expit(GAIN * len(rules) * (votes - 0.5) @ importances)
+        misses = wanted - sigmoid(GAIN * len(rules) * (votes - 0.5) @ importances)
         wishes = misses[:, None] * votes * (1 - votes) * np.sign(slopes)  # (images, rules)
         shares *= np.repeat((wishes / sums).astype(np.float32), counts, axis=0)
         gradient = shares.T @ local - np.outer(wishes.sum(axis=0), background.mean).astype(np.float32)
