@@ -42,7 +42,7 @@ class ExplainSummary(Summary):
         """Return one row per contribution. Those of a class add up to its score."""
         rows = []
         for own in self.classes:
-            parts = [("constant", None, own["constant"])]
+            parts: list[tuple[str, str | None, float]] = [("constant", None, own["constant"])]
             parts += [("attribute", each["name"], each["contribution"]) for each in own["attributes"]]
             parts += [("rule", str(each["rule"]), each["contribution"]) for each in own["rules"]]
             rows += [dict(zip(_PARTS.names, (own["name"], *part), strict=True)) for part in parts]
@@ -101,7 +101,8 @@ def explain(
     heats: dict[str, FloatArray | None] = {}
     for own in found["classes"]:
         number = classes.index(own["name"])
-        heat = heats[own["name"]] = heat_map(scorer, number, tokens)
+        # A map is relative, so where no rule fires it would show mere noise.
+        heat = heats[own["name"]] = heat_map(scorer, number, tokens) if own["regions"] else None
         own["point"] = None if heat is None else strongest_point(heat)
         own["strong_rules"] = strong_rules(own, scorer.classes[number])
     summary = ExplainSummary(uri=uri, model=opened.id, out=target, **found)

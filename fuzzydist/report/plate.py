@@ -14,7 +14,9 @@ from fuzzydist.vision.canvas import AMBER, BLUE, INK, LINE, MARGIN, MUTED, PANEL
 _COLUMN, _GUTTER, _COLUMNS = 384, 32, 3
 _INNER = _COLUMNS * (_COLUMN + _GUTTER) - _GUTTER
 _BAND = 2 * HEIGHT  # the height of a photo, and of the rules beside it
-_RANKED, _RANK_ROW = 8, 28
+_RANKED, _RANKED_OUT = 8, 2  # classes listed, and the places among them kept for those ruled out
+_RANK_ROW = 26
+_GLOW = "#ff4d12"
 _PATCH = 68
 _ALL_ATTRIBUTES, _SOME_ATTRIBUTES = 24, 6  # of more than the first, only the second are drawn
 
@@ -47,13 +49,17 @@ def _overview(canvas: Canvas, caption: str, found: Data, photo: Image.Image | No
     canvas.text(left, MARGIN + 12, ", ".join(tags) or "None of these", 26, bold=True, within=right - left)
     canvas.text(left, MARGIN + 44, caption, 13, MUTED, within=right - left)
     y = MARGIN + 76.0
-    y += 22 * canvas.paragraph(left, y, found["ranking"], right - left, 16, INK, 2) + 16
+    y += (
+        22 * canvas.paragraph(left, y, found["ranking"].replace("× ", "×\N{NO-BREAK SPACE}"), right - left, 16, INK, 2)
+        + 16
+    )
     bars, notes = left + 140, left + 330
     canvas.text(bars, y, "score", 12, MUTED)
     canvas.text(notes, y, "confidence, or why it is ruled out", 12, MUTED)
     y += 24
-    for name, score in list(found["scores"].items())[:_RANKED]:
-        out = name in found["ruled_out"]
+    possible = found["possible"][: _RANKED - min(len(found["ruled_out"]), _RANKED_OUT)]
+    for name in [*possible, *found["ruled_out"]][:_RANKED]:
+        score, out = found["scores"][name], name in found["ruled_out"]
         canvas.text(left, y, name, 14, MUTED if out else INK, bold=name in tags, within=130)
         canvas.rectangle((bars, y - 6, 130, 12), PANEL)
         canvas.rectangle((bars, y - 6, 130 * score, 12), MUTED if out else BLUE)
@@ -63,7 +69,7 @@ def _overview(canvas: Canvas, caption: str, found: Data, photo: Image.Image | No
                 canvas.paragraph(notes, y, _cause(name, found["ruled_out"][name]), right - notes, 12, MUTED, 2) - 1
             )
         else:
-            canvas.text(notes, y, f"{found['confidences'][name]:.2f}", 13)
+            canvas.text(notes, y, f"{found['confidences'][name]:.2f}".replace("0.00", "< 0.01"), 13)
         y += _RANK_ROW
     if (more := len(found["scores"]) - _RANKED) > 0:
         canvas.text(left, y, f"and {more:,} more", 12, MUTED)
@@ -72,7 +78,7 @@ def _overview(canvas: Canvas, caption: str, found: Data, photo: Image.Image | No
 
 
 def _cause(name: str, sentence: str) -> str:
-    return sentence.removeprefix(f"{name} is ruled out: ")
+    return sentence.removeprefix(f"{name} is ruled out: ").removesuffix(".")
 
 
 def _band(canvas: Canvas, y: float, own: Data, materials: Materials) -> float:
@@ -81,10 +87,10 @@ def _band(canvas: Canvas, y: float, own: Data, materials: Materials) -> float:
     state = "ruled out" if own["ruled_out"] else "tagged" if own["tagged"] else "possible"
     taken = canvas.text(MARGIN, y, own["name"], 19, bold=True, within=_COLUMN - 80)
     canvas.text(MARGIN + taken + 12, y + 2, state, 13, RED if own["ruled_out"] else BLUE if own["tagged"] else MUTED)
-    canvas.text(_left(1), y + 2, f"score {own['score']:.2f} = {terms(own)}", 14, within=_INNER - _COLUMN - _GUTTER)
+    canvas.text(_left(1), y + 2, f"score {own['score']:.2f} {terms(own)}", 14, within=_INNER - _COLUMN - _GUTTER)
     if own["ruled_out"]:
         y += 26
-        canvas.text(MARGIN, y, own["ruled_out"], 13, RED, within=_INNER)
+        canvas.text(MARGIN, y, _cause(own["name"], own["ruled_out"]), 13, RED, within=_INNER)
     attributes = own["attributes"]
     if len(attributes) > _ALL_ATTRIBUTES:
         y += 24
@@ -92,32 +98,30 @@ def _band(canvas: Canvas, y: float, own: Data, materials: Materials) -> float:
         canvas.text(MARGIN, y, note, 13, MUTED)
         attributes = sorted(attributes, key=lambda each: each["membership"])[:_SOME_ATTRIBUTES]
     y += 24
-    bottom, ruled = y, bool(materials.photo and own["rules"])
-    if materials.photo and ruled:
+    bottom, taken_cells = y, set[tuple[int, int]]()
+    if materials.photo and own["regions"]:
         _evidence(canvas, (MARGIN, y, _COLUMN, _BAND), own, materials.photo, materials.heats[own["name"]])
         _rules(canvas, _left(1), y, own, materials.photo, materials.examples)
-        bottom += _BAND
-    # The attributes take the cells that the photo and the rules leave.
-    cells = (divmod(cell, _COLUMNS) for cell in count())
-    free = ((row, column) for row, column in cells if not (ruled and row < 2 and column < 2))
+        bottom, taken_cells = y + _BAND, {(0, 0), (0, 1), (1, 0), (1, 1)}
+    elif own["rules"]:
+        canvas.rectangle((MARGIN, y, _COLUMN, HEIGHT - 16), PANEL)
+        canvas.text(MARGIN + _COLUMN / 2, y + HEIGHT / 2 - 8, "No rule for this class fires", 13, MUTED, align="center")
+        bottom, taken_cells = y + HEIGHT - 16, {(0, 0)}
+    free = (cell for number in count() if (cell := divmod(number, _COLUMNS)) not in taken_cells)
     for attribute, (row, column) in zip(attributes, free, strict=False):
-        top = y + row * HEIGHT + 20 * (ruled and row >= 2)
+        top = y + row * HEIGHT + 20 * bool(own["regions"] and row >= 2)
         draw_attribute(canvas, _left(column), top, _COLUMN, attribute)
         bottom = max(bottom, top + HEIGHT)
     return bottom + 24
 
 
 def _evidence(canvas: Canvas, cell: Box, own: Data, photo: Image.Image, heat: FloatArray | None) -> None:
-    """Draw the photo lit where the class's rules respond, with the regions that fired them."""
-    if not own["regions"]:
-        light = Image.new("L", photo.size, 0)  # a map is relative, and would light up mere noise
-    elif heat is None:
-        light = Image.new("L", photo.size, 190)
-    else:
-        levels = np.clip((heat - 0.35) / 0.5, 0, 1)
-        light = Image.fromarray((levels * 255).astype(np.uint8)).resize(photo.size, Image.Resampling.BICUBIC)
-    shade = photo.convert("L").point(lambda level: 20 + level * 0.35).convert("RGB")
-    left, top, width, height = canvas.image(Image.composite(photo, shade, light), cell)
+    """Draw the photo in grey, glowing where the class's rules respond, with the regions that fired them."""
+    shown = photo.convert("L").convert("RGB")
+    if heat is not None:
+        opacity = (np.clip((heat - 0.45) / 0.55, 0, 1) * 165).astype(np.uint8)
+        shown.paste(_GLOW, mask=Image.fromarray(opacity).resize(photo.size, Image.Resampling.BICUBIC))
+    left, top, width, height = canvas.image(shown, cell)
     boxes = [
         (left + x * width, top + y * height, (right - x) * width, (bottom - y) * height)
         for x, y, right, bottom in (region["box"] for region in own["regions"])
@@ -143,22 +147,22 @@ def _ring(canvas: Canvas, x: float, y: float) -> None:
 def _rules(
     canvas: Canvas, left: float, top: float, own: Data, photo: Image.Image, examples: dict[str, Image.Image]
 ) -> None:
-    if not own["strong_rules"]:
-        canvas.text(left, top + 8, "No rule for this class fires on the image.", 13, MUTED)
-        return
+    told = set()
     for row, rule in enumerate(own["strong_rules"]):
         y, region = top + row * (_BAND - _PATCH - 22) / 2, own["regions"][rule["region"]]
         taken = canvas.text(left, y + 8, f"Rule {rule['rule']}", 13, bold=True)
         note = f"adds {rule['contribution']:.3f}"
-        if len(region["rules"]) > 1:
+        if len(region["rules"]) > 1 and rule["region"] not in told:
+            told.add(rule["region"])
             note += f"; the {len(region['rules'])} that fire here add {region['contribution']:.3f}"
         canvas.text(left + taken + 8, y + 8, note, 12, MUTED, within=_COLUMN - taken - 8)
         y += 22
         canvas.image(_cut(photo, region["box"]), (left, y, _PATCH, _PATCH))
         canvas.rectangle((left, y, _PATCH, _PATCH), edge=AMBER, width=2)
         _badge(canvas, left, y, rule["region"])
-        canvas.text(left + _PATCH + 26, y + _PATCH / 2, "is like", 12, MUTED, align="center")
-        start = left + _PATCH + 52
+        for step, word in ((-8, "learnt"), (8, "from")):
+            canvas.text(left + _PATCH + 28, y + _PATCH / 2 + step, word, 12, MUTED, align="center")
+        start = left + _PATCH + 56
         patches = [patch for patch in rule["patches"] if patch["digest"] in examples]
         for place, patch in enumerate(patches):
             canvas.image(
@@ -184,10 +188,11 @@ def _legend(canvas: Canvas, y: float, classes: list[Data]) -> float:
 
     if any(own["regions"] for own in classes):
         canvas.rectangle((x + 1, y - 7, 14, 14), edge=AMBER, width=2)
-        x = entry("fired the rules, beside their training patches")
+        x = entry("a region that fired rules")
     if any(own["point"] for own in classes):
+        canvas.rectangle((x - 2, y - 10, 20, 20), _GLOW)
         _ring(canvas, x + 8, y)
-        x = entry("strongest evidence")
+        x = entry("evidence; strongest at the ring")
     if any(own["attributes"] for own in classes):
         for step, high in enumerate((6, 14, 9)):
             canvas.rectangle((x + 5.5 * step, y + 7 - high, 5, high), LINE)

@@ -13,7 +13,7 @@ _TINT = "#2563c914"
 def draw_attribute(canvas: Canvas, left: float, top: float, width: float, attribute: Data) -> None:
     value, edges, counts = attribute["value"], attribute["edges"], attribute["counts"]
     colour = INK if attribute["membership"] > 0 else RED
-    figures = f"{value:z.3g} · membership {attribute['membership']:.2f}"
+    figures = f"{value:{'z.2f' if abs(value) >= 0.1 else 'z.2g'}} · membership {attribute['membership']:.2f}"
     taken = canvas.text(left + width, top + 8, figures, 12, colour, align="right")
     canvas.text(left, top + 8, attribute["name"], 13, bold=True, within=width - taken - 12)
 
@@ -23,7 +23,7 @@ def draw_attribute(canvas: Canvas, left: float, top: float, width: float, attrib
     ceiling, floor = top + 34, top + HEIGHT - 34
 
     def x(at: float) -> float:
-        return left + width * (at - low) / (high - low)
+        return float(left + width * (at - low) / (high - low))
 
     # An open side runs on at full height.
     start, a, b, end = attribute["trapezoid"]
@@ -36,7 +36,7 @@ def draw_attribute(canvas: Canvas, left: float, top: float, width: float, attrib
         canvas.rectangle((x(edges[number]), floor - tall, wide, tall), "#aab2c0")
     canvas.line([(left, floor), (left + width, floor)], LINE)
     canvas.line(outline, BLUE, 1.8)
-    for tick in MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high):
+    for tick in MaxNLocator(7, steps=[1, 2, 5, 10]).tick_values(low, high):
         if left + 10 <= x(tick) <= left + width - 10:
             canvas.line([(x(tick), floor), (x(tick), floor + 4)], MUTED)
             canvas.text(x(tick), floor + 13, f"{round(tick, 12):zg}", 11, MUTED, align="center")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fuzzydist.fuzzy.explanation import Attribute, Explanation
-from fuzzydist.fuzzy.features import Features, FloatArray
+from fuzzydist.fuzzy.features import BoolArray, Features, FloatArray
 from fuzzydist.fuzzy.ranking import ranking_text
 from fuzzydist.fuzzy.scorer import Scorer, Scores
 from fuzzydist.store.models import Model
@@ -70,17 +70,17 @@ def class_reasons(scorer: Scorer, image: Features, number: int, descriptor: str)
 
 
 def terms(own: Data) -> str:
-    """Write the parts of a class's score as a sum: `0.01 base + 0.52 likeness + 0.40 rules`."""
+    """Write the parts of a class's score that show in two decimals: `= 0.01 base + 0.52 likeness + 0.40 rules`."""
     attributes = sorted(own["attributes"], key=lambda each: -abs(each["contribution"]))
     named = attributes if len(attributes) <= _NAMED + 1 else attributes[:_NAMED]
-    parts = [(own["constant"], "base")] * bool(own["constant"])
-    parts += [(each["contribution"], each["name"]) for each in named if each["contribution"]]
+    parts = [(own["constant"], "base")]
+    parts += [(each["contribution"], each["name"]) for each in named]
     if rest := attributes[len(named) :]:
         parts.append((sum(each["contribution"] for each in rest), "other attributes"))
     if own["rules"]:
         parts.append((sum(rule["contribution"] for rule in own["rules"]), "rules"))
-    text = " ".join(f"{'−' if round(value, 2) < 0 else '+'} {abs(value):.2f} {name}" for value, name in parts)
-    return text.removeprefix("+ ") or "0"
+    signed = [f"{'−' if value < 0 else '+'} {abs(value):.2f} {name}" for value, name in parts if round(value, 2)]
+    return f"= {' '.join(signed).removeprefix('+ ')}" if signed else ""
 
 
 def _rules(scorer: Scorer, image: Features, number: int, explanation: Explanation) -> list[Data]:
@@ -153,7 +153,7 @@ def _sentences(model: Model, scorer: Scorer, image: Features, found: Scores) -> 
     return sentences
 
 
-def _outside(scorer: Scorer, number: int, values: FloatArray, zero: Any) -> str:
+def _outside(scorer: Scorer, number: int, values: FloatArray, zero: BoolArray) -> str:
     """Name the attribute that lies farthest outside its support, in widths of the examples' histogram."""
     a, b, alpha, beta = scorer.classes[number]["trapezoids"]
     low, high = a - alpha, b + beta

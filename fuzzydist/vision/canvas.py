@@ -136,7 +136,7 @@ def _lettering(text: str, size: float, bold: bool) -> tuple[str, font_manager.Fo
         return _lettering(text, size, False)
     shown = "".join(each if families[each] else each.encode("unicode_escape").decode() for each in text)
     used = [_FONT, *sorted({family for family in families.values() if family} - {_FONT})]
-    return shown, font_manager.FontProperties(used, weight="bold" if bold else "normal", size=size)
+    return shown, font_manager.FontProperties(family=used, weight="bold" if bold else "normal", size=size)
 
 
 @cache

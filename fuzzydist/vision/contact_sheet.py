@@ -9,7 +9,7 @@ from fuzzydist.vision.canvas import MARGIN, MUTED, PANEL, Canvas
 
 THUMBNAIL = 224
 _COLUMNS = 5
-_HEIGHT, _CAPTION, _GAP, _HEADER = 184, 44, 12, 96
+_HEIGHT, _CAPTION, _GAP, _HEADER = 224, 44, 20, 96
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,228 @@
+import io
+import json
+import logging
+import os
+import re
+import shutil
+import tarfile
+from dataclasses import replace
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+import pytest
+from PIL import Image
+
+import fuzzydist
+from benchmarks.training import train
+from fuzzydist import FuzzydistError, UsageError
+from fuzzydist.fuzzy.features import Features
+from fuzzydist.fuzzy.model import Ordering
+from fuzzydist.fuzzy.options import Options, RankingOptions
+from fuzzydist.store.location import storage
+from fuzzydist.store.lookup import as_features
+from fuzzydist.store.models import Model, TrainedClass, write_arrays
+from fuzzydist.vision.decode import decode
+from fuzzydist.vision.descriptors import make_extractor
+from fuzzydist.vision.recipe import new_recipe
+from fuzzydist.vision.sketches import sketch
+from tests.support.collections import put, rows
+from tests.support.commands import command
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning", "error::matplotlib.MatplotlibDeprecationWarning")
+
+SCENES = ("city", "coast", "mountain")
+EXAMPLES = 8
+
+
+def drawn(scene, seed):
+    data = io.BytesIO()
+    sketch(scene, seed).save(data, "JPEG")
+    return data.getvalue()
+
+
+@pytest.fixture(scope="module")
+def job(ray, tmp_path_factory):
+    """The output of a real run, whose examples are members of a tar."""
+    folder = tmp_path_factory.mktemp("explained")
+    with tarfile.open(folder / "examples.tar", "w") as tar:
+        for scene in SCENES:
+            for seed in range(EXAMPLES):
+                tar.add(put(folder / "example.jpg", drawn(scene, seed)), f"{scene}/{seed}.jpg")
+    for scene in ("mountain", "coast+mountain", "chequers"):
+        put(folder / "new" / f"{scene}.jpg", drawn(scene, 99))
+    labels = [f"examples.tar#{scene}/{seed}.jpg,{scene}\n" for scene in SCENES for seed in range(EXAMPLES)]
+    put(folder / "labels.csv", "path,label\n" + "".join(labels))
+    fuzzydist.run(
+        train=folder / "examples.tar",
+        input=folder / "new",
+        out=folder / "out",
+        labels=folder / "labels.csv",
+        size=112,
+        workers=1,
+    )
+    return folder
+
+
+def quick_model(location, options, descriptor="orb", names=SCENES, ordering=None, cut=0.0):
+    """Save a model that is trained in this process. No index has its examples."""
+    recipe = new_recipe(descriptor, 64)
+    extract = make_extractor(recipe, None)
+    pictures = [decode(drawn(scene, seed), 64) for scene in SCENES for seed in range(EXAMPLES)]
+    features = Features.concatenate([as_features(extract(picture), recipe) for picture in pictures])
+    scorer = train(features, np.repeat(np.eye(3, dtype=bool), EXAMPLES, axis=0), options, ordering)
+    digests = {"examples.digests": np.arange(len(pictures), dtype=np.uint8).repeat(16).reshape(-1, 16)}
+    files = [write_arrays(str(location), "classes", arrays | digests) for arrays in scorer.classes]
+    classes = {name: TrainedClass(file, "", [], 8, 1, 1, None, False) for name, file in zip(names, files, strict=True)}
+    shared = write_arrays(str(location), "shared", scorer.shared)
+    model = Model(str(location), recipe, options, RankingOptions(cut), None, shared, classes, [], [], None)
+    return model.save(Model.find(str(location)))
+
+
+def total(own):
+    return own["constant"] + sum(part["contribution"] for part in own["rules"] + own["attributes"])
+
+
+def size(uri):
+    return Image.open(io.BytesIO(storage(str(uri)).read(str(uri))), formats=["PNG"]).size
+
+
+def test_contributions_add_up_to_the_stored_score(job):
+    for uri, row in rows(job / "out/results").items():
+        found = fuzzydist.explain(job / "out/model", uri)
+        for key in ("label", "labels", "possible", "ranking", "model"):
+            assert getattr(found, key) == row[key]
+        assert {own["name"]: total(own) for own in found.classes} == pytest.approx(row["scores"], abs=1e-5)
+        sums = found.to_arrow().group_by("class").aggregate([("contribution", "sum")]).to_pydict()
+        assert dict(zip(*sums.values(), strict=True)) == pytest.approx(row["scores"], abs=1e-5)
+
+
+def test_the_evidence_lies_on_the_thing_and_not_beside_it(job, tmp_path):
+    both = Image.new("RGB", (512, 256))
+    both.paste(sketch("city", 50), (0, 0))
+    both.paste(sketch("mountain", 50), (256, 0))
+    both.save(tmp_path / "both.png")
+    found = fuzzydist.explain(job / "out/model", tmp_path / "both.png", class_="city,mountain")
+    classes = {own["name"]: own for own in found.classes}
+    assert classes.keys() == {"city", "mountain"}
+    assert classes["city"]["point"][0] < 0.5 < classes["mountain"]["point"][0]
+    assert classes["city"]["regions"][0]["box"][2] <= 0.5 <= classes["mountain"]["regions"][0]["box"][0]
+
+
+def test_an_unknown_image_has_a_true_sentence_for_every_class(job, tmp_path):
+    found = fuzzydist.explain(job / "out/model", job / "new/chequers.jpg", tmp_path / "why.png")
+    assert found.label is None
+    assert "none of these" in str(found)
+    assert found.ruled_out.keys() == set(SCENES)
+    for own in found.classes:
+        name, value, edge = re.search(r"\((\w+) is (\S+), and must be above (\S+)\)\.$", own["ruled_out"]).groups()
+        (attribute,) = (each for each in own["attributes"] if each["name"] == name)
+        assert attribute["membership"] == 0
+        assert (attribute["value"], attribute["trapezoid"][0]) == pytest.approx((float(value), float(edge)), abs=0.005)
+
+
+def test_patches_come_from_the_class_and_are_left_out_when_out_of_reach(job, tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("fuzzydist"), "propagate", True)
+    member = f"{job}/examples.tar#mountain/0.jpg"
+    found = fuzzydist.explain(job / "out/model", member, tmp_path / "with.png", top=1)
+    assert not caplog.records
+    examples = {row["digest"]: uri for uri, row in rows(job / "out/train-index").items()}
+    sources = [examples[patch["digest"]] for rule in found.classes[0]["strong_rules"] for patch in rule["patches"]]
+    assert sources
+    assert all("#mountain/" in uri for uri in sources)
+
+    shutil.copytree(job / "out/model", tmp_path / "model")
+    moved = Model.open(tmp_path / "model")
+    replace(moved, indexes=[str(tmp_path / "gone")]).save(moved)
+    assert fuzzydist.explain(tmp_path / "model", member, tmp_path / "without.png", top=1).classes == found.classes
+    assert "out of reach" in caplog.text
+    assert size(tmp_path / "with.png") == size(tmp_path / "without.png")
+    assert (tmp_path / "with.png").read_bytes() != (tmp_path / "without.png").read_bytes()
+
+
+OPENNESS = Ordering(("open $sky$",), np.array([[1.0, 3.0, 2.0]]))
+
+
+@pytest.mark.parametrize(
+    ("options", "descriptor", "ordering", "attributes"),
+    [
+        (Options(), "sift", OPENNESS, ["likeness", "typicality", "open $sky$"]),
+        (Options("rules"), "orb", None, ["votes"]),
+        (Options("fqrc"), "orb", None, ["likeness", "typicality"]),
+        (Options("rules", paper=True), "sift", None, []),
+        (Options("fqrc", paper=True), "orb", OPENNESS, ["open $sky$"]),
+        (Options("fqrc", paper=True), "orb", None, ["feature 1", "feature 2", "feature 3"]),
+        (Options("fqrc", paper=True, sum_memberships=True), "orb", OPENNESS, ["open $sky$"]),
+    ],
+    ids=["merged", "rules", "fqrc", "paper-rules", "paper-relative", "paper-fqrc", "paper-summed"],
+)
+def test_every_method_is_explained(tmp_path, options, descriptor, ordering, attributes):
+    quick_model(tmp_path / "model", options, descriptor, ordering=ordering)
+    seen = put(tmp_path / "seen.jpg", drawn("mountain", 0))
+    Image.new("RGB", (300, 2)).save(tmp_path / "blank.png")  # it has no keypoints
+    for image in (tmp_path / "blank.png", seen):
+        found = fuzzydist.explain(tmp_path / "model", image, tmp_path / "why.png", top=1)
+        (own,) = json.loads(json.dumps(found.to_dict(), allow_nan=False))["classes"]
+        assert total(own) == pytest.approx(found.scores[own["name"]], abs=1e-5)
+        assert [each["name"] for each in own["attributes"]][:3] == attributes
+        assert found.ruled_out.keys() == set(SCENES) - set(found.possible)
+        assert "α-cut" not in str(found)
+        assert bool(own["regions"]) == (image == seen and options.method != "fqrc")
+        assert size(tmp_path / "why.png") > (1000, 0)
+
+
+def test_the_alpha_cut_is_named_where_it_is_the_cause(tmp_path):
+    quick_model(tmp_path / "model", Options("fqrc", paper=True, sum_memberships=True), cut=0.99)
+    found = fuzzydist.explain(tmp_path / "model", put(tmp_path / "a.jpg", drawn("coast", 0)))
+    assert found.ruled_out["coast"] == "coast is ruled out: its confidence is below the model's α-cut of 0.99."
+
+
+def test_odd_names_stay_text_whatever_the_settings(tmp_path, caplog):
+    names = sorted([r"$\nonsense{ <b>&amp; 100%$", "猫 قطة बिल्ली 🐈", "long\tname " * 30])
+    quick_model(tmp_path / "model", Options("fqrc"), names=names)
+    image = put(tmp_path / "$x^$ 写真.jpg", drawn("coast", 0))
+    with matplotlib.rc_context({"text.usetex": True, "savefig.bbox": "tight"}):
+        found = fuzzydist.explain(tmp_path / "model", image, tmp_path / "why.png")
+        assert matplotlib.rcParams["text.usetex"]
+    assert sorted(own["name"] for own in found.classes) == names
+    assert not [record for record in caplog.records if record.name.startswith("matplotlib")]
+    pixels = np.asarray(Image.open(tmp_path / "why.png").convert("L"))
+    assert (pixels[:, -20:] == 255).all(), "text runs into the margin"
+
+
+def test_an_earlier_version_is_explained_from_s3_to_s3(bucket):
+    first = quick_model(f"{bucket}/model", Options("rules"))
+    quick_model(f"{bucket}/model", Options("fqrc"))
+    image = put(f"{bucket}/a.jpg", drawn("coast", 0))
+    found = fuzzydist.explain(f"{bucket}/model@{first.id}", image, f"{bucket}/why.png", top=1)
+    assert found.model == first.id
+    assert found.classes[0]["rules"]
+    assert size(f"{bucket}/why.png") > (1000, 0)
+
+
+def test_the_command_prints_json_and_needs_no_ray(tmp_path):
+    quick_model(tmp_path / "model", Options())
+    put(tmp_path / "path" / "ray.py", "raise ImportError('explain must not need Ray')")
+    path = os.pathsep.join([str(tmp_path / "path"), str(Path(fuzzydist.__file__).parents[1])])
+    image = put(tmp_path / "a.jpg", drawn("coast", 0))
+    done = command("explain", tmp_path / "model", image, "--class", "city", "--json", env={"PYTHONPATH": path})
+    (own,) = json.loads(done.stdout)["classes"]
+    assert (own["name"], total(own)) == ("city", pytest.approx(own["score"]))
+
+
+def test_bad_input_is_refused_and_nothing_is_written(tmp_path):
+    quick_model(tmp_path / "model", Options("fqrc"))
+    good = {"image": put(tmp_path / "a.png", drawn("coast", 0)), "out": tmp_path / "why.png"}
+    for arguments, error, message in [
+        ({"image": tmp_path / "missing.jpg"}, FuzzydistError, "missing.jpg"),
+        ({"image": tmp_path}, FuzzydistError, str(tmp_path)),
+        ({"image": put(tmp_path / "b.jpg", "words")}, FuzzydistError, "b.jpg cannot be used: not an image"),
+        ({"out": tmp_path / "why.pdf"}, UsageError, "End its name in .png"),
+        ({"out": good["image"]}, UsageError, "would overwrite"),
+        ({"class_": "cost"}, UsageError, "Did you mean 'coast'"),
+        ({"top": 0}, UsageError, "--top must be at least 1"),
+        ({"index": tmp_path}, UsageError, "--index is for models of vectors"),
+    ]:
+        with pytest.raises(error, match=re.escape(message)):
+            fuzzydist.explain(tmp_path / "model", **good | arguments)
+    assert not list(tmp_path.glob("why*"))
