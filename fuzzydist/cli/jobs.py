@@ -13,24 +13,30 @@ app = typer.Typer()
 
 @app.command()
 def run(
-    out: Annotated[str, typer.Option(help="Gets train-index, model, index and results.", metavar="DIR")],
+    job: Annotated[
+        str | None, argument("A job file, with these flags as keys. Flags win over it.", "[JOB.yaml]")
+    ] = None,
+    out: Annotated[str | None, typer.Option(help="Gets train-index, model, index and results.", metavar="DIR")] = None,
     train: Annotated[str | None, typer.Option(help="The examples: one folder per class.", metavar="SOURCE")] = None,
     input: Annotated[str | None, typer.Option(help="The images to classify.", metavar="SOURCE")] = None,
     model: Annotated[
         str | None, typer.Option(help="An existing model, in place of --train.", metavar="MODEL[@ID]")
     ] = None,
+    overrides: flag.Overrides = None,
+    dry_run: Annotated[bool | None, typer.Option("--dry-run", help="Say what would be done; write nothing.")] = None,
     descriptor: flag.Descriptor = None,
     size: flag.Size = None,
     label_columns: flag.LabelColumns = None,
-    prune: flag.Prune = False,
-    retry_failed: flag.RetryFailed = False,
+    prune: flag.Prune = None,
+    retry_failed: flag.RetryFailed = None,
     max_failed: flag.MaxFailed = None,
-    image_timeout: flag.ImageTimeout = 60,
+    max_unknown: flag.MaxUnknown = None,
+    image_timeout: flag.ImageTimeout = None,
     labels: flag.Labels = None,
     source_labels: flag.SourceLabels = None,
     classes: flag.Classes = None,
     drop: flag.Drop = None,
-    refresh: flag.Refresh = False,
+    refresh: flag.Refresh = None,
     method: flag.Method = None,
     miss_rate: flag.MissRate = None,
     seed: flag.Seed = None,
@@ -47,10 +53,34 @@ def run(
     much_higher: flag.MuchHigher = None,
     address: flag.Address = None,
     workers: flag.Workers = None,
+    resources: flag.Resources = None,
+    worker_wait: flag.WorkerWait = None,
     as_json: flag.Json = False,
 ) -> None:
     """Index, train and classify on one start of Ray."""
-    execute("run", locals())
+    execute("run", locals() | {"resources": _amounts(resources) if resources else None})
+
+
+def _amounts(pairs: list[str]) -> dict[str, float]:
+    try:
+        return {name: float(amount) for name, amount in (pair.rsplit("=", 1) for pair in pairs)}
+    except ValueError:
+        raise typer.BadParameter("write NAME=AMOUNT, such as spot=1.", param_hint="--resources") from None
+
+
+@app.command()
+def submit(
+    job: Annotated[str, argument("A job file.", "JOB.yaml")],
+    address: Annotated[
+        str | None, typer.Option(help="The cluster's dashboard. Default: RAY_API_SERVER_ADDRESS.", metavar="URL")
+    ] = None,
+    overrides: flag.Overrides = None,
+    wait: Annotated[bool, typer.Option(help="Stream the log, and exit with the job's status; or print its id.")] = True,
+    install_deps: Annotated[bool, typer.Option("--install-deps", help="Have Ray install the dependencies.")] = False,
+    as_json: flag.Json = False,
+) -> None:
+    """Run a job on a cluster through the Ray Jobs API. The token is RAY_AUTH_TOKEN."""
+    execute("submit", locals())
 
 
 @app.command()

@@ -22,17 +22,30 @@ Address = Annotated[
     str | None, _ray("A cluster's head node. Default: RAY_ADDRESS, or start Ray here.", metavar="HOST:PORT")
 ]
 Workers = Annotated[int | None, _ray("Use at most this many cores.", metavar="N")]
+Resources = Annotated[
+    list[str] | None, _ray("Ray resources that each task needs, beside one core. Repeatable.", metavar="NAME=AMOUNT")
+]
+WorkerWait = Annotated[
+    float | None, _ray("Wait this long for a usable node while none is starting. Default: 30.", metavar="SECONDS")
+]
+Overrides = Annotated[
+    list[str] | None, typer.Option("--set", help="Override a key of the job file. Repeatable.", metavar="KEY=VALUE")
+]
 
 Descriptor = Annotated[recipe.Descriptor | None, _images("For a new index. Default: dinov2.")]
 Size = Annotated[int | None, _images("For a new index. Default: 168; 256 for sift and orb.", metavar="PIXELS")]
 LabelColumns = Annotated[list[str] | None, _images("The 0/1 label columns of a table of vectors.", metavar="A,B")]
-Prune = Annotated[bool, _images("Remove the rows of images that are gone from the source.", "--prune")]
-RetryFailed = Annotated[bool, _images("Try again the images that failed for good.", "--retry-failed")]
+Prune = Annotated[bool | None, _images("Remove the rows of images that are gone from the source.", "--prune")]
+RetryFailed = Annotated[bool | None, _images("Try again the images that failed for good.", "--retry-failed")]
 MaxFailed = Annotated[
     str | None,
     _images("Exit with 1 above this many new failures, or this share of the images seen.", metavar="N|N%"),
 ]
-ImageTimeout = Annotated[float, _images("Give up on an image after this long. Default: 60.", metavar="SECONDS")]
+MaxUnknown = Annotated[
+    str | None,
+    _images("Exit with 1 above this many unknown images, or this share of those scored in the run.", metavar="N|N%"),
+]
+ImageTimeout = Annotated[float | None, _images("Give up on an image after this long. Default: 60.", metavar="SECONDS")]
 
 Labels = Annotated[
     list[str] | None, _training("A file of path,label rows. Repeatable; later files win.", metavar="FILE")
@@ -43,7 +56,7 @@ SourceLabels = Annotated[
 ]
 Classes = Annotated[list[str] | None, _training("Train only these classes.", metavar="A,B")]
 Drop = Annotated[list[str] | None, _training("Leave these classes out of the model.", metavar="A,B")]
-Refresh = Annotated[bool, _training("Retrain every class, and what they share.", "--refresh")]
+Refresh = Annotated[bool | None, _training("Retrain every class, and what they share.", "--refresh")]
 Method = Annotated[mathematics.Method | None, _training("Default: merged.")]
 MissRate = Annotated[
     float | None,

@@ -31,6 +31,9 @@ def evaluate(
 def export(
     results: Annotated[str, argument("A result table, or an index.", "RESULTS")],
     file: Annotated[str, argument("Ends in .csv, .jsonl or .parquet.", "FILE")],
+    since: Annotated[
+        int | None, typer.Option(help="Only images whose tags changed after this table version.", metavar="VERSION")
+    ] = None,
     as_json: flag.Json = False,
 ) -> None:
     """Write a table as one file."""
@@ -42,5 +45,5 @@ def status(
     location: Annotated[str, argument("An index, a model, a result table, or the output of `run`.", "LOCATION")],
     as_json: flag.Json = False,
 ) -> None:
-    """Show what is stored, and the failures by cause."""
+    """Show what is stored, the failures by cause, and the latest runs."""
     execute("status", locals())

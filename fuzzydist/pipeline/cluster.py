@@ -1,6 +1,7 @@
 """The Ray that a command works on. It is started, or joined, only once there is work to do."""
 
 import logging
+import math
 import os
 import secrets
 import signal
@@ -8,13 +9,15 @@ import site
 import socket
 import tempfile
 import threading
-from collections.abc import Callable, Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from fuzzydist.errors import FuzzydistError, UsageError
+from fuzzydist.pipeline.autoscaler import nodes_are_starting
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -22,6 +25,10 @@ R = TypeVar("R")
 log = logging.getLogger(__name__)
 
 _CONNECT_SECONDS = 5
+_START_SECONDS = 20 * 60  # the longest that an autoscaler may take over a first node
+# Bounds on the tasks that wait on a named cluster: one that waits for half an hour can no longer be committed.
+_WAITING_PER_WORKER = 14
+_WAITING_AT_MOST = 256
 _OBJECT_STORE_BYTES = 512 << 20  # it holds only the network and the tasks' lists of images
 
 
@@ -32,9 +39,27 @@ class WorkerLostError(FuzzydistError):
 class Cluster:
     """A context in which tasks run. It shuts down only a Ray that it started or joined itself."""
 
-    def __init__(self, address: str | None = None, workers: int | None = None) -> None:
+    def __init__(
+        self,
+        address: str | None = None,
+        workers: int | None = None,
+        resources: Mapping[str, float] | None = None,
+        worker_wait: float = 30,
+    ) -> None:
+        """Each task needs one core and the `resources`. Where no node has them, wait `worker_wait` seconds."""
         if workers is not None and workers < 1:
             raise UsageError(f"--workers must be at least 1, found {workers}.")
+        if not worker_wait >= 0:
+            raise UsageError(f"--worker-wait takes seconds from 0 up, found {worker_wait}.")
+        for name, amount in (resources or {}).items():
+            if name in ("CPU", "object_store_memory") or not 0.0001 <= amount < math.inf or (amount > 1 and amount % 1):
+                raise UsageError(
+                    f"A task cannot ask for {name}={amount:g}. Name GPU, memory or a resource of your own, "
+                    "with a whole amount or a share from 0.0001 to 1."
+                )
+        self._resources = tuple(sorted((resources or {}).items()))
+        self._worker_wait = worker_wait
+        self._tasks_done = 0
         self._address = address or os.environ.get("RAY_ADDRESS") or "local"
         self._cap = workers
         self._ray: Any = None
@@ -63,13 +88,30 @@ class Cluster:
         return self._ray
 
     def workers(self) -> int:
-        """How many tasks can run at once now. Nodes may join and leave."""
-        cores = max(1, int(self.ray.cluster_resources().get("CPU", 0)))
+        """How many tasks can run at once now. Nodes may join and leave; with none to work on, wait for one."""
+        cores = sum(self.nodes().values()) or self._await_node()
         return min(cores, self._cap or cores)
 
+    def nodes(self) -> dict[str, int]:
+        """Return how many tasks fit on each node that has room for any, by node id."""
+        needs = [("CPU", 1), *self._resources]
+        room = {
+            node["NodeID"]: min(int(node["Resources"].get(name, 0) / amount + 1e-9) for name, amount in needs)
+            for node in self.ray.nodes()
+            if node["Alive"]
+        }
+        return {node: tasks for node, tasks in room.items() if tasks}
+
     def slots(self) -> int:
-        """How many tasks to keep in flight: those that wait keep workers busy, and make an autoscaler grow."""
-        waiting = 2 * self.workers()
+        """How many tasks to keep in flight: those that wait keep workers busy, and make an autoscaler grow.
+
+        The queue of a job that goes on gets longer, as far as its backlog fills it. Unlike `request_resources`,
+        such demand adds up over the jobs of a cluster, and ends with a driver that is killed.
+        """
+        workers = self.workers()
+        waiting = 2 * workers
+        if self._address != "local":
+            waiting += min(self._tasks_done, _WAITING_PER_WORKER * workers, _WAITING_AT_MOST)
         return min(waiting, self._cap or waiting)
 
     def submit(self, function: Callable[..., Any], *arguments: Any, retries: int = 0) -> Any:
@@ -77,7 +119,7 @@ class Cluster:
         if self._cap:
             while len(self._running) >= self._cap:
                 self._running = ray.wait(self._running, fetch_local=False)[1]
-        task = _remote(ray, retries).remote(self._home, function, *arguments)
+        task = _remote(ray, retries, self._resources).remote(self._home, function, *arguments)
         if self._cap:
             self._running.append(task)
         return task
@@ -91,6 +133,7 @@ class Cluster:
 
     def result(self, task: Any) -> Any:
         errors = self.ray.exceptions
+        self._tasks_done += 1
         try:
             return self.ray.get(task)
         except errors.RayTaskError as error:
@@ -129,7 +172,25 @@ class Cluster:
 
     def actor(self, cls: type, *arguments: Any) -> Any:
         """Start an actor on one core. Call its methods as `actor.call.remote(name, *arguments)`."""
-        return _remote_actor(self.ray).remote(self._home, cls, *arguments)
+        return _remote_actor(self.ray, self._resources).remote(self._home, cls, *arguments)
+
+    def _await_node(self) -> int:
+        needs = " and ".join(["a CPU", *(f"{name}={amount:g}" for name, amount in self._resources)])
+        started = hoped = time.monotonic()
+        if self._address != "local":
+            log.info("Waiting for a node with %s.", needs)
+            demand = _remote(self.ray, 0, self._resources).remote(self._home, int)  # what an autoscaler answers
+            try:
+                while time.monotonic() - hoped < self._worker_wait:
+                    time.sleep(0.5)
+                    if cores := sum(self.nodes().values()):
+                        return cores
+                    if time.monotonic() - started < _START_SECONDS and nodes_are_starting(self.ray):
+                        hoped = time.monotonic()
+            finally:
+                self.cancel([demand])
+        remedy = "Add such a node, or let the autoscaler start one" + ", or change `resources`" * bool(self._resources)
+        raise FuzzydistError(f"No node has {needs}, and none came in {time.monotonic() - started:.0f} s. {remedy}.")
 
     def _start(self, ray: Any) -> None:
         log.info("Starting Ray on this machine.")
@@ -218,13 +279,18 @@ def _signal_handler_kept() -> Iterator[None]:
 
 
 @cache
-def _remote(ray: Any, retries: int) -> Any:
-    return ray.remote(num_cpus=1, max_retries=retries)(_task)
+def _remote(ray: Any, retries: int, resources: tuple[tuple[str, float], ...]) -> Any:
+    return ray.remote(max_retries=retries, **_needs(resources))(_task)
 
 
 @cache
-def _remote_actor(ray: Any) -> Any:
-    return ray.remote(num_cpus=1)(_Actor)
+def _remote_actor(ray: Any, resources: tuple[tuple[str, float], ...]) -> Any:
+    return ray.remote(**_needs(resources))(_Actor)
+
+
+def _needs(resources: tuple[tuple[str, float], ...]) -> dict[str, Any]:
+    own = dict(resources)
+    return {"num_cpus": 1, "num_gpus": own.pop("GPU", None), "memory": own.pop("memory", None), "resources": own}
 
 
 def _task(home: str | None, function: Callable[..., R], *arguments: Any) -> R:

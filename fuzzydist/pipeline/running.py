@@ -1,14 +1,20 @@
 """`run`: index, train and classify on one start of Ray."""
 
-from dataclasses import replace
-from typing import Any, Unpack
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.pipeline.choices import Choices, settle
 from fuzzydist.pipeline.classifying import classify_on
 from fuzzydist.pipeline.cluster import Cluster
 from fuzzydist.pipeline.compacting import DUE_SHARDS, compact_on
+from fuzzydist.pipeline.drift import drift
 from fuzzydist.pipeline.indexing import Indexing
+from fuzzydist.pipeline.journal import Journal
+from fuzzydist.pipeline.limits import Limit, parse_limit
+from fuzzydist.pipeline.settings import gather
 from fuzzydist.pipeline.summaries import RunSummary, TableSummary
 from fuzzydist.pipeline.syllabus import choose_classes
 from fuzzydist.pipeline.sync import Intake
@@ -17,107 +23,162 @@ from fuzzydist.store.arguments import Names, locations, names
 from fuzzydist.store.labels import LabelFiles
 from fuzzydist.store.location import Place, locate
 from fuzzydist.store.models import Model
+from fuzzydist.store.runs import read_records
 from fuzzydist.store.sources import survey
 from fuzzydist.store.table import Table
-from fuzzydist.vision.recipe import Descriptor
+from fuzzydist.vision.recipe import Descriptor, Recipe
+
+if TYPE_CHECKING:
+    from fuzzydist.pipeline.forecast import Forecast
+
+log = logging.getLogger(__name__)
+
+_WARNINGS_SHOWN = 5
 
 
 def run(
+    job: Place | None = None,
     *,
     train: Place | None = None,
     input: Place | None = None,
-    out: Place,
+    out: Place | None = None,
     model: Place | None = None,
     descriptor: Descriptor | None = None,
     size: int | None = None,
     label_columns: Names | None = None,
-    prune: bool = False,
-    retry_failed: bool = False,
+    prune: bool | None = None,
+    retry_failed: bool | None = None,
     max_failed: int | str | None = None,
-    image_timeout: float = Intake.image_timeout,
+    max_unknown: int | str | None = None,
+    image_timeout: float | None = None,
     address: str | None = None,
     workers: int | None = None,
+    resources: Mapping[str, float] | None = None,
+    worker_wait: float | None = None,
+    dry_run: bool | None = None,
+    overrides: Sequence[str] | None = None,
     **choices: Unpack[Choices],
-) -> RunSummary:
+) -> "RunSummary | Forecast":
     """Train on `train` and classify `input`, into `train-index`, `model`, `index` and `results` under `out`.
 
     With an existing `model` in place of `train`, nothing is trained. With neither, `input` is only indexed.
+    `job` is a job file with these keywords as keys. Keywords win over `overrides` (`KEY=VALUE`), and those over it.
     """
-    if train is not None and model is not None:
-        raise UsageError("Give either --train or an existing --model, not both.")
-    if input is None and train is None:
-        raise UsageError("Give --input, the images to classify, or --train, the examples, or both.")
-    if train is None and (unused := [name for name, value in choices.items() if value not in (None, False, [], ())]):
-        raise UsageError(f"--{unused[0].replace('_', '-')} is an option of training. Add --train, or leave it out.")
-    intake = Intake(prune, retry_failed, max_failed, image_timeout)
-    folder = locate(out)
-    with Cluster(address, workers) as cluster:
-        # Everything that can be checked is checked before anything is written.
-        existing = Model.open(model) if model is not None else None
+    arguments = {name: value for name, value in locals().items() if name not in ("job", "overrides", "choices")}
+    if unknown := choices.keys() - Choices.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    settings = gather(job, overrides, arguments | choices)
+    with Cluster(**_picked(settings, "address", "workers", "resources", "worker_wait")) as cluster:
+        work = _Work(cluster, settings)
+        if settings.get("dry_run"):
+            from fuzzydist.pipeline.forecast import forecast
+
+            parts = work.check()
+            return forecast(parts.examples, parts.images, parts.model, work.folder, work.intake, work.choices)
+        with work.journal:
+            return work.run(work.check())
+
+
+@dataclass(frozen=True)
+class _Parts:
+    examples: Indexing | None
+    images: Indexing | None
+    model: Model | None
+
+
+class _Work:
+    def __init__(self, cluster: Cluster, settings: dict[str, Any]) -> None:
+        self.cluster, self.settings = cluster, settings
+        self.choices = cast(Choices, _picked(settings, *Choices.__annotations__))
+        if self.choices and "train" not in settings:
+            flag = next(iter(self.choices)).replace("_", "-")
+            raise UsageError(f"--{flag} is an option of training. Add --train, or leave it out.")
+        self.intake = Intake(**_picked(settings, *(field.name for field in fields(Intake))))
+        self.max_unknown = parse_limit("--max-unknown", settings["max_unknown"]) if "max_unknown" in settings else None
+        self.folder = locate(settings["out"])
+        last = "results" if {"train", "model"} & settings.keys() else "index"
+        self.journal = Journal(f"{self.folder}/{last if 'input' in settings else 'train-index'}")
+
+    def check(self) -> _Parts:
+        """Check everything that can be checked before anything is written."""
+        settings, folder = self.settings, self.folder
+
+        def indexing(source: str, table: str, recipe: Recipe | None) -> Indexing:
+            descriptor, size, columns = map(settings.get, ("descriptor", "size", "label_columns"))
+            location = locate(settings[source])
+            return Indexing(self.cluster, location, f"{folder}/{table}", descriptor, size, columns, recipe)
+
+        existing = Model.open(settings["model"]) if "model" in settings else None
         examples = images = None
-        if train is not None:
+        if "train" in settings:
             previous = Model.for_writing(f"{folder}/model")
-            kept = previous.recipe if previous and not choices.get("refresh") else None
-            examples = Indexing(cluster, locate(train), f"{folder}/train-index", descriptor, size, label_columns, kept)
-            _check_training(examples, previous, choices)
-        if input is not None:
+            kept = previous.recipe if previous and not settings.get("refresh") else None
+            examples = indexing("train", "train-index", kept)
+            _check_training(examples, previous, self.choices)
+        if "input" in settings:
             required = examples.recipe if examples else existing.recipe if existing else None
-            images = Indexing(cluster, locate(input), f"{folder}/index", descriptor, size, label_columns, required)
+            images = indexing("input", "index", required)
             if images.table is None:
                 survey(images.source, whole=False)
             if required:
                 Table.for_writing(f"{folder}/results", "results")
-        return _Steps(cluster, intake).run(examples, images, existing, folder, choices)
+        return _Parts(examples, images, existing)
 
-
-class _Steps:
-    def __init__(self, cluster: Cluster, intake: Intake) -> None:
-        self.cluster, self.intake = cluster, intake
-        self.summary = RunSummary()
-
-    def run(
-        self,
-        examples: Indexing | None,
-        images: Indexing | None,
-        model: Model | None,
-        folder: str,
-        choices: Choices,
-    ) -> RunSummary:
-        if examples:
-            self._finish("train_index", examples.run(self.intake))
-            indexes = [examples.location]
+    def run(self, parts: _Parts) -> RunSummary:
+        journal, images, model = self.journal, parts.images, parts.model
+        journal.model = model.id if model else None
+        journal.note()
+        if parts.examples:
+            self._finish("train_index", parts.examples.run(self.intake))
+            indexes = [parts.examples.location]
             # A label file may correct images of the input, which must then be indexed first.
-            if images and choices.get("labels"):
+            if images and self.choices.get("labels"):
                 self._finish("index", images.run(self.intake))
                 indexes.append(images.location)
-            self.summary = replace(self.summary, train=train_on(self.cluster, indexes, f"{folder}/model", choices))
-            model = Model.open(f"{folder}/model")
-        if images and not self.summary.index:
+            trained = train_on(self.cluster, indexes, f"{self.folder}/model", self.choices)
+            model = Model.open(f"{self.folder}/model")
+            journal.model = model.id
+            journal.note(train=trained)
+        if images and not journal.summary.index:
             self._finish("index", images.run(self.intake))
         if images and model:
-            self._finish(
-                "classify",
-                classify_on(self.cluster, model, images.location, f"{folder}/results", self.intake),
-            )
+            scored = classify_on(self.cluster, model, images.location, journal.table, self.intake)
+            scored = replace(scored, drift=drift(scored, read_records(journal.table)))
+            for warning in scored.drift[:_WARNINGS_SHOWN]:
+                log.warning("%s Look at the new images, and at the model.", warning)
+            self._finish("classify", scored)
         # A night with too many failures still gets the results of its good images.
-        for step in (self.summary.train_index, self.summary.index, self.summary.classify):
+        for step in (journal.summary.train_index, journal.summary.index, journal.summary.classify):
             if step:
                 self._check(step)
-        return self.summary
+        return journal.summary
 
     def _finish(self, name: str, step: TableSummary) -> None:
         step = replace(step, version=compact_on(self.cluster, step.location, DUE_SHARDS).version)
-        steps: dict[str, Any] = {name: step}
-        self.summary = replace(self.summary, **steps)
+        self.journal.note(**{name: step})
         if not step.good_rows:
             self._check(step)
 
     def _check(self, step: TableSummary) -> None:
         try:
             self.intake.check(step)
+            if self.max_unknown:
+                _check_unknown(step, self.max_unknown)
         except FuzzydistError as error:
-            error.summary = self.summary
+            error.summary = self.journal.summary
             raise
+
+
+def _picked(settings: dict[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: settings[key] for key in keys if key in settings}
+
+
+def _check_unknown(step: TableSummary, limit: Limit) -> None:
+    if limit.passed(step.unknown, step.processed):
+        raise FuzzydistError(
+            f"{step.unknown:,} of the {step.processed:,} images scored are unknown, which is above --max-unknown "
+            f"{limit.text}. The results are saved; `fuzzydist report {step.location}` shows the images."
+        )
 
 
 def _check_training(examples: Indexing, previous: Model | None, choices: Choices) -> None:

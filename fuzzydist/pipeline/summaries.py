@@ -48,6 +48,9 @@ class TableSummary(Summary):
     model: str | None
     unknown: int  # of those processed
     classes: dict[str, int]  # how many of those processed have each class as their `label`
+    unknown_share: float | None = None  # of those processed; None when nothing was scored
+    class_shares: dict[str, float] = field(default_factory=dict)
+    drift: list[str] = field(default_factory=list)  # in `run`: the shares that are far from earlier runs'
 
     @classmethod
     def of(
@@ -61,6 +64,7 @@ class TableSummary(Summary):
         seconds: float,
     ) -> Self:
         failed = tally.failures.total()
+        classes = {name: count for name, count in tally.labels.most_common() if name is not None}
         return cls(
             location=table.location,
             version=table.version,
@@ -77,7 +81,9 @@ class TableSummary(Summary):
             seconds=round(seconds, 2),
             model=model,
             unknown=tally.labels[None],
-            classes={name: count for name, count in tally.labels.most_common() if name is not None},
+            classes=classes,
+            unknown_share=tally.labels[None] / tally.processed if model and tally.processed else None,
+            class_shares={name: count / tally.processed for name, count in classes.items()},
         )
 
     def to_arrow(self) -> pa.Table:
@@ -97,8 +103,9 @@ class TableSummary(Summary):
         text += "".join(f", {count:,} {what}" for what, count in extras.items() if count)
         text += f" in {self.seconds:.1f} s"
         if self.model and self.processed:
-            text += f"\n  {counts(dict(list(self.classes.items())[:12]))}{', ...' * (len(self.classes) > 12)}"
-            text += f"{'; ' * bool(self.classes)}{self.unknown:,} unknown"
+            shown = [f"{count:,} {name} ({count / self.processed:.0%})" for name, count in self.classes.items()]
+            text += f"\n  {', '.join(shown[:12])}{', ...' * (len(shown) > 12)}"
+            text += f"{'; ' * bool(self.classes)}{self.unknown:,} unknown ({self.unknown / self.processed:.0%})"
         return text
 
 

@@ -14,9 +14,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fuzzydist.errors import UsageError
+from fuzzydist.report.changes import CHANGES, changed_rows
 from fuzzydist.store.location import Place, locate, storage
 from fuzzydist.store.table import Table
-from fuzzydist.summary import Summary
+from fuzzydist.summary import Summary, counts
 
 # A spreadsheet runs a cell that starts with one of these, also after spaces.
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")  # noqa: RUF001
@@ -28,14 +29,21 @@ _json = json.JSONEncoder(ensure_ascii=False).encode
 class ExportSummary(Summary):
     file: str
     rows: int
-    version: int  # of the table
+    version: int  # of the table: the next `since` to ask for
+    since: int | None = None
+    changes: dict[str, int] | None = None  # how many rows are new, changed and removed
 
     def __str__(self) -> str:
+        if self.changes is not None:
+            return f"{self.file}: {counts(self.changes)} since version {self.since}. Next time: --since {self.version}"
         return f"{self.file}: {self.rows:,} rows of version {self.version}"
 
 
-def export(results: Place, file: Place) -> ExportSummary:
-    """Write every row of a result table or an index to `file`, whose ending decides its format."""
+def export(results: Place, file: Place, *, since: int | None = None) -> ExportSummary:
+    """Write every row of a result table or an index to `file`, whose ending decides its format.
+
+    With `since`, write only the images whose tags are new, changed or removed after that version of the table.
+    """
     target = locate(file)
     write = _WRITERS.get(target.lower().rpartition(".")[2])
     if write is None:
@@ -43,11 +51,16 @@ def export(results: Place, file: Place) -> ExportSummary:
     table = Table.open(locate(results))
     if target.startswith(f"{table.location}/"):
         raise UsageError(f"{target} lies inside the table. Name a file outside it.")
+    changes = None if since is None else {"new": 0, "changed": 0, "removed": 0}
     with tempfile.TemporaryDirectory(prefix="fuzzydist-") as folder:
         path = Path(folder) / "export"
-        write(path, table.schema, (rows for _, rows in table.scan()))
+        if since is None or changes is None:
+            write(path, table.schema, (rows for _, rows in table.scan()))
+        else:
+            write(path, CHANGES, changed_rows(table, since, changes))
         storage(target).write(target, path)
-    return ExportSummary(target, sum(shard.rows for shard in table.shards()), table.version)
+    count = sum(shard.rows for shard in table.shards()) if changes is None else sum(changes.values())
+    return ExportSummary(target, count, table.version, since, changes)
 
 
 def _write_parquet(path: Path, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:

@@ -1,7 +1,8 @@
 """`status`: what an index, a model or a result table holds."""
 
+import itertools
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -10,12 +11,14 @@ import pyarrow.compute as pc
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.store.location import Place, locate
 from fuzzydist.store.models import Model
+from fuzzydist.store.runs import RunRecord, read_records
 from fuzzydist.store.shards import read_shard
 from fuzzydist.store.table import FORMAT, Table
-from fuzzydist.summary import Summary, class_grid, counts
+from fuzzydist.summary import Summary, class_grid, counts, grid
 from fuzzydist.vision.recipe import Recipe
 
 _RUN_FOLDERS = ("train-index", "model", "index", "results")
+_RUNS_SHOWN = 10
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,6 +38,7 @@ class TableStatus(Summary):
     classes: dict[str, int]  # in an index by source label, in results by `label`
     unknown: int
     models: dict[str, int]  # the rows that each model id has scored
+    runs: list[RunRecord]  # the latest, oldest first
 
     def __str__(self) -> str:
         recipe = f" of {Recipe(**self.recipe)}" if self.recipe else ""
@@ -48,7 +52,7 @@ class TableStatus(Summary):
             shown = counts(dict(list(self.classes.items())[:20])) + ", ..." * (len(self.classes) > 20)
             lines.append(f"  labels: {shown}; {self.unknown:,} unknown" if self.models else f"  source labels: {shown}")
         lines += [f"  {count:,} {kind}, such as {self.failure_examples[kind]}" for kind, count in self.failures.items()]
-        return "\n".join(lines)
+        return "\n".join([*lines, *_run_lines(self.runs)])
 
 
 @dataclass(frozen=True, repr=False)
@@ -85,9 +89,11 @@ class FolderStatus(Summary):
     location: str
     kind: str
     parts: dict[str, TableStatus | ModelStatus]
+    runs: list[RunRecord]  # also those that ended before their table was made
 
     def __str__(self) -> str:
-        return "\n".join(map(str, self.parts.values()))
+        parts = (replace(part, runs=[]) if isinstance(part, TableStatus) else part for part in self.parts.values())
+        return "\n".join([*map(str, parts), *_run_lines(self.runs)])
 
 
 def status(location: Place) -> TableStatus | ModelStatus | FolderStatus:
@@ -96,10 +102,38 @@ def status(location: Place) -> TableStatus | ModelStatus | FolderStatus:
     if found := _find(uri):
         return found
     if parts := {name: part for name in _RUN_FOLDERS if (part := _find(f"{uri}/{name}"))}:
-        return FolderStatus(uri, "run", parts)
+        return FolderStatus(uri, "run", parts, _latest_runs(*(f"{uri}/{name}" for name in _RUN_FOLDERS)))
     if "@" in uri.rpartition("/")[2]:
         return _model_status(Model.open(uri))
     raise FuzzydistError(f"{uri} is not an index, a model or a result table. Check the path.")
+
+
+def _latest_runs(*tables: str) -> list[RunRecord]:
+    runs = (run for table in tables for run in itertools.islice(read_records(table), _RUNS_SHOWN))
+    return sorted(runs, key=lambda run: run.id)[-_RUNS_SHOWN:]
+
+
+def _run_lines(runs: list[RunRecord]) -> list[str]:
+    if not runs:
+        return []
+    header = ["run started", "outcome", "seconds", "processed", "failed", "unknown", "images/s", "model"]
+    rows = [
+        [
+            run.started,
+            run.outcome,
+            f"{run.seconds:,.0f}",
+            *(f"{count:,}" for count in (run.processed, run.failed, run.unknown)),
+            f"{run.rate:,.1f}",
+            run.model or "-",
+        ]
+        for run in runs
+    ]
+    title, *table = grid(header, rows, "  ").splitlines()
+    lines = [title]
+    for run, line in zip(runs, table, strict=True):
+        notes = [counts(run.failures), *run.drift[:3], run.error]
+        lines += [line, *(f"    {note}" for note in notes if note)]
+    return lines
 
 
 def _find(uri: str) -> TableStatus | ModelStatus | None:
@@ -152,4 +186,5 @@ def _table_status(table: Table) -> TableStatus:
         classes=dict(tallies["source_labels" if is_index else "label"].most_common()),
         unknown=0 if is_index else good - tallies["label"].total(),
         models=dict(tallies["model"].most_common()),
+        runs=_latest_runs(table.location),
     )
