@@ -22,10 +22,10 @@ def drift(tonight: TableSummary, records: Iterable[RunRecord]) -> list[str]:
     scoring = (record for record in itertools.islice(records, _SEARCHED) if record.unknown or record.classes)
     before: Counter[str | None] = Counter()
     for record in itertools.islice(scoring, _RUNS):
-        before.update({None: record.unknown, **record.classes})
+        before += _labels(record)
     if not before:
         return []
-    now: Counter[str | None] = Counter({None: tonight.unknown, **tonight.classes})
+    now = _labels(tonight)
     total_now, total_before = now.total(), before.total()
     moves = []
     for label in now.keys() | before.keys():
@@ -36,3 +36,9 @@ def drift(tonight: TableSummary, records: Iterable[RunRecord]) -> list[str]:
             what = "unknown images" if label is None else f"class {label!r}"
             moves.append((-abs(share - earlier), f"The share of {what} is {share:.0%}, against {earlier:.0%} before."))
     return [text for _, text in sorted(moves)]
+
+
+def _labels(run: RunRecord | TableSummary) -> Counter[str | None]:
+    labels: Counter[str | None] = Counter({None: run.unknown})
+    labels.update(run.classes)
+    return labels

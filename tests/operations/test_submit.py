@@ -1,0 +1,283 @@
+"""`submit`, to the head, worker and MinIO of `deploy/compose.yaml`, run as plain processes.
+
+The nodes have the dependencies but no fuzzydist, and the worker has no weights. The client has no S3 credentials.
+"""
+
+import json
+import os
+import re
+import shlex
+import signal
+import socket
+import subprocess
+import uuid
+import zipfile
+from contextlib import ExitStack, suppress
+from types import SimpleNamespace
+
+import pytest
+import requests
+import yaml
+
+import fuzzydist
+from fuzzydist.store.runs import read_records
+from fuzzydist.vision.weights import weights_path
+from tests.support.collections import collection, put, rows
+from tests.support.commands import finish
+from tests.support.deployment import (
+    DEPLOY,
+    ROOT,
+    TOKEN,
+    environment,
+    program,
+    ray_settings,
+    replaced,
+    running,
+    service,
+)
+from tests.support.servers import free_port, wait_until
+
+PASSWORD = "a-password-for-minio"
+CHEAP = "descriptor: orb\nsize: 32\n"
+
+
+class Deployment:
+    def __init__(self, folder, stack):
+        self.folder = folder
+        self.nodes, self.client = environment(folder / "node", client=False), environment(folder / "pc", client=True)
+        self.ports = ports = SimpleNamespace(**{name: free_port() for name in ("s3", "gcs", "http", "metrics")})
+        self.url = f"http://127.0.0.1:{ports.http}"
+        self.replacements = {
+            **dict.fromkeys(["minio:9000", "0.0.0.0:9000"], f"127.0.0.1:{ports.s3}"),
+            **dict.fromkeys(["head:8265", "fuzzydist-head-svc:8265"], f"127.0.0.1:{ports.http}"),
+            "head:6379": f"127.0.0.1:{ports.gcs}",
+            "=6379": f"={ports.gcs}",
+            "=8265": f"={ports.http}",
+            "=8080": f"={ports.metrics}",
+            "0.0.0.0": "127.0.0.1",
+            "/data": folder / "minio",
+            "/photos/": f"{folder}/photos/",
+            "/jobs": ROOT / "jobs",
+            "/etc/fuzzydist": folder / "etc",
+            "/opt/fuzzydist/bin": self.client,
+        }
+        self.variables = {"RAY_AUTH_TOKEN": TOKEN, "MINIO_PASSWORD": PASSWORD}
+        self.common = stack.enter_context(ray_settings()) | {"HF_HUB_OFFLINE": "1", "AWS_EC2_METADATA_DISABLED": "true"}
+        # A folder that the worker has its own, empty copy of, where this user may have a mount namespace.
+        self.private = folder / "private"
+        self.private.mkdir()
+        self.hide = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', str(self.private)]
+        if subprocess.run(f"{shlex.join(self.hide)} true", shell=True, capture_output=True).returncode:
+            self.hide = []
+
+    def service(self, name):
+        return service(name, self.variables, self.replacements)
+
+    def serve(self, name, *flags, prefix=(), **more):
+        command, settings = self.service(name)
+        path = {"PATH": os.pathsep.join([str(self.nodes), os.path.dirname(program("minio")), os.defpath])}
+        if name != "minio":  # several nodes share this machine's ports
+            command += [f"--dashboard-agent-listen-port={free_port()}", "--min-worker-port=0", "--max-worker-port=0"]
+        log = self.folder / f"{name}-{uuid.uuid4().hex[:4]}.log"
+        return running([*prefix, *command, *flags], self.common | path | settings | more, log)
+
+    def api(self, path):
+        return requests.get(self.url + path, headers={"Authorization": f"Bearer {TOKEN}"}, timeout=60).json()
+
+    def node_count(self):
+        with suppress(requests.RequestException, KeyError):
+            return sum(node["state"] == "ALIVE" for node in self.api("/api/v0/nodes")["data"]["result"]["result"])
+        return 0
+
+    def start(self, command, **more):
+        settings = self.common | {"PATH": f"{self.client}{os.pathsep}{os.defpath}"} | more
+        settings = {name: value for name, value in settings.items() if value is not None}
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen(command, env=settings, cwd=self.common["HOME"], **pipes)
+
+    def submit(self, text, *flags, **more):
+        job = put(self.folder / f"{uuid.uuid4().hex[:6]}.yaml", text)
+        return self.start(["fuzzydist", "submit", job, "--address", self.url, *flags], **more)
+
+
+@pytest.fixture(scope="module")
+def deployed(tmp_path_factory):
+    with ExitStack() as stack:
+        made = Deployment(tmp_path_factory.mktemp("deployed"), stack)
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        for name, value in made.service("head")[1].items():
+            if name.startswith("AWS_"):
+                patch.setenv(name, value)
+        stack.enter_context(made.serve("minio"))
+        wheels = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(made.folder)}
+        weights = {"FUZZYDIST_WEIGHTS": str(weights_path().parent)}
+        stack.enter_context(made.serve("head", RAY_metrics_report_interval_ms="1000", **weights, **wheels))
+        wait_until(made.node_count, 180, what="the head")
+        stack.enter_context(made.serve("worker", prefix=made.hide, **wheels))
+        wait_until(lambda: made.node_count() == 2, what="the worker")
+        yield made
+
+
+@pytest.fixture
+def prefix(deployed):
+    return f"s3://tags/{uuid.uuid4().hex[:8]}"
+
+
+def the_error(done):
+    """Return the one line that says what went wrong."""
+    [line] = [line for line in done.stderr.splitlines() if line.startswith("error: ")]
+    return line
+
+
+def test_the_compose_job_runs_on_a_stock_cluster_and_leaves_no_secret(deployed):
+    collection(deployed.folder / "photos" / "examples", 4, ["red", "blue"])
+    collection(deployed.folder / "photos" / "incoming", 2, ["red", "blue"], first=10)
+    command, settings = deployed.service("job")
+    elsewhere = f"http://127.0.0.1:{free_port()}"  # --address wins over it
+    done = finish(deployed.start(command, **settings, RAY_ADDRESS=elsewhere, AWS_SECRET_ACCESS_KEY="of-the-laptop"))
+    assert "s3://tags/photos/results: 4 seen, 4 processed" in done.stderr
+    assert len(rows("s3://tags/photos/results")) == 4
+    job_id, status = done.stdout.strip().split(": ")
+    assert status == "succeeded"
+    recorded = json.dumps([deployed.api(f"/api/jobs/{job_id}"), deployed.api(f"/api/jobs/{job_id}/logs")])
+    assert "--out=s3://tags/photos" in recorded
+    assert not any(secret in recorded for secret in (TOKEN, PASSWORD, "of-the-laptop"))
+
+    def counted():
+        page = requests.get(f"http://127.0.0.1:{deployed.ports.metrics}/metrics", timeout=60).text
+        found = re.findall(r'^ray_fuzzydist_images_processed_total\{.*step="(\w+)".*\} (\S+)$', page, re.MULTILINE)
+        return {("index", "12.0"), ("classify", "4.0")} <= set(found)
+
+    wait_until(counted, 30, "the counters on Ray's Prometheus endpoint")
+
+
+def test_the_schedulers_commands_share_the_cluster(deployed, prefix):
+    """The CronJob trains while the RayJob trains other classes. The timer and cron then find nothing to do."""
+    kubernetes = DEPLOY / "kubernetes"
+    odd = "it's $(a) `class`"
+    for name in ("night", "first"):
+        collection(f"{prefix}/{name}/examples", 4)
+        collection(f"{prefix}/{name}/incoming", 1, first=10)
+        text = (kubernetes / "job.yaml").read_text().replace("s3://photos", f"{prefix}/{name}")
+        put(deployed.folder / {"night": "etc", "first": "head"}[name] / "job.yaml", text + CHEAP)
+    nightly = deployed.folder / "etc" / "job.yaml"
+    put(nightly, nightly.read_text() + f'drop: ["{odd}"]\nsource_labels: true\npaper: false\nseed: 0\n')
+    pod = yaml.safe_load((kubernetes / "cronjob.yaml").read_text())["spec"]["jobTemplate"]["spec"]["template"]["spec"]
+    cron_job = deployed.start(
+        [replaced(word, deployed.replacements) for word in pod["containers"][0]["command"]] + ["--set=max_unknown=100%"]
+    )
+    spec = yaml.safe_load((kubernetes / "rayjob.yaml").read_text())["spec"]
+    runtime = yaml.safe_load(spec["runtimeEnvYAML"]) | {"py_modules": [str(ROOT / "fuzzydist")]}  # as the image has it
+    entry = shlex.split(spec["entrypoint"].replace("/etc/fuzzydist", f"{deployed.folder}/head"))
+    flags = ["--address", deployed.url, "--runtime-env-json", json.dumps(runtime)]
+    ray_job = deployed.start(["ray", "job", "submit", *flags, "--", *entry, "--max-unknown=100%"])
+    job_id = finish(cron_job).stdout.partition(":")[0]
+    finish(ray_job)
+    assert len(rows(f"{prefix}/night/results")) == len(rows(f"{prefix}/first/results")) == 3
+    assert f"--drop={odd}" in shlex.split(deployed.api(f"/api/jobs/{job_id}")["entrypoint"])
+
+    unit = re.search(r"^ExecStart=(.*)", (DEPLOY / "systemd" / "fuzzydist.service").read_text(), re.MULTILINE)[1]
+    timer = deployed.start(shlex.split(replaced(unit, deployed.replacements)), RAY_API_SERVER_ADDRESS=deployed.url)
+    put(deployed.folder / "etc" / "environment", f"RAY_API_SERVER_ADDRESS={deployed.url}\nRAY_AUTH_TOKEN={TOKEN}\n")
+    line = (DEPLOY / "crontab").read_text().splitlines()[-1].split(maxsplit=5)[5]
+    cron = deployed.start(["sh", "-c", replaced(line, deployed.replacements)], RAY_AUTH_TOKEN=None)
+    assert "3 seen, 0 processed" in finish(timer).stderr
+    assert finish(cron).stdout == ""
+    assert [(run.outcome, run.processed) for run in fuzzydist.status(f"{prefix}/night").runs] == [
+        ("done", 3),
+        ("done", 0),
+        ("done", 0),
+    ]
+
+
+def test_a_stopped_job_resumes_on_a_node_that_joins_later(deployed, prefix):
+    images = collection(f"{prefix}/images", 2)
+    put(f"{images}/empty.png", b"")
+    job = f"input: {images}\nout: {prefix}/out\n{CHEAP}"
+    choosy = job + "resources: {late: 1}\nworker_wait: 200\nmax_failed: 0\n"
+    finish(deployed.submit(job))
+    collection(images, 1, first=5)
+    put(f"{images}/also-empty.png", b"")
+
+    job_id = finish(deployed.submit(choosy, "--no-wait")).stdout.strip()
+    wait_until(lambda: "Waiting for a node" in deployed.api(f"/api/jobs/{job_id}/logs")["logs"])
+    finish(deployed.start(["ray", "job", "stop", "--address", deployed.url, job_id]))
+    assert [run.outcome for run in read_records(f"{prefix}/out/index")] == ["stopped", "done"]
+
+    again = deployed.submit(choosy)
+    assert any("Waiting for a node" in line for line in again.stderr)
+    with deployed.serve("worker", "--num-cpus=1", '--resources={"late": 1}') as node:
+        done = finish(again, 1)
+        node.terminate()
+        node.wait()
+    assert "11 seen, 3 processed, 1 failed (1 empty), 7 skipped" in done.stderr
+    assert "above --max-failed 0" in the_error(done)
+
+
+def test_interrupting_the_client_stops_the_job(deployed, prefix):
+    job = f"input: {collection(prefix, 1)}/red\nout: {prefix}/out\n{CHEAP}resources: {{none: 1}}\nworker_wait: 200"
+    client = deployed.submit(job)
+    job_id = next(line for line in client.stderr if line.startswith("Submitted")).split()[-1]
+    assert any("Waiting for a node" in line for line in client.stderr)
+    client.send_signal(signal.SIGTERM)
+    finish(client, 128 + signal.SIGTERM)
+    wait_until(lambda: deployed.api(f"/api/jobs/{job_id}")["status"] == "STOPPED", what="the job to stop")
+
+
+def test_resources_that_no_node_has_end_the_job(deployed, prefix):
+    job = f"input: {collection(prefix, 1)}/red\nout: {prefix}/out\n{CHEAP}resources: {{GPU: 1}}\nworker_wait: 1"
+    assert "No node has a CPU and GPU=1" in the_error(finish(deployed.submit(job), 1))
+    with pytest.raises(fuzzydist.FuzzydistError, match="is not an index"):
+        fuzzydist.status(f"{prefix}/out")
+
+
+def test_a_folder_that_the_cluster_cannot_see_is_refused(deployed, prefix):
+    done = finish(deployed.submit(f"input: not-there\nout: {prefix}/out"), 2)
+    assert f"cannot see {deployed.folder}/not-there. Put it on S3" in the_error(done)
+
+
+def test_an_output_folder_that_only_the_head_sees_is_refused(deployed, prefix):
+    if not deployed.hide:
+        pytest.skip("hiding a folder from one node takes a mount namespace")
+    done = finish(deployed.submit(f"input: {collection(prefix, 1)}\nout: private/out\n{CHEAP}"), 2)
+    assert f"Not every node of the cluster can see {deployed.private}/out" in the_error(done)
+    assert not list(deployed.private.iterdir())
+
+
+@pytest.mark.parametrize("token", ["wrong", None])
+def test_a_bad_token_gets_one_line(deployed, token):
+    done = finish(deployed.submit("input: s3://a/b\nout: s3://a/c", RAY_AUTH_TOKEN=token), 1)
+    assert done.stderr.splitlines() == [the_error(done)]
+    assert "Set RAY_AUTH_TOKEN" in done.stderr
+
+
+@pytest.mark.parametrize("peer", ["nothing", "silent", "minio"])
+def test_an_address_with_no_dashboard_gets_one_line(deployed, peer, monkeypatch, tmp_path):
+    monkeypatch.setattr("fuzzydist.pipeline.dashboard._CONNECT_SECONDS", 1)
+    monkeypatch.setattr("ray.dashboard.modules.dashboard_sdk.get_auth_headers_if_auth_enabled", lambda _: {})
+    job = put(tmp_path / "job.yaml", "input: s3://a/b\nout: s3://a/c")
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        port = {"nothing": free_port(), "silent": silent.getsockname()[1], "minio": deployed.ports.s3}[peer]
+        with pytest.raises(fuzzydist.FuzzydistError, match=f"^[^\n]*127.0.0.1:{port}[^\n]*$"):
+            fuzzydist.submit(job, address=f"http://127.0.0.1:{port}")
+
+
+def test_install_deps_installs_what_the_cluster_lacks(deployed, prefix):
+    """The client is made a release with one more dependency, which pip finds in a folder."""
+    with zipfile.ZipFile(deployed.folder / "newly_needed-1.0-py3-none-any.whl", "w") as wheel:
+        info = "newly_needed-1.0.dist-info"
+        wheel.writestr(f"{info}/METADATA", "Metadata-Version: 2.1\nName: newly-needed\nVersion: 1.0\n")
+        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr(f"{info}/RECORD", "")
+    [metadata] = deployed.client.parent.glob("lib/python*/site-packages/fuzzydist-*.dist-info/METADATA")
+    original = metadata.read_text()
+    metadata.write_text(original.replace("Requires-Dist:", "Requires-Dist: newly-needed>=1\nRequires-Dist:", 1))
+    try:
+        job = f"input: {collection(f'{prefix}/images', 1)}\nout: {prefix}/out\n{CHEAP}"
+        assert "lacks newly-needed. Install that on its nodes, or add --install-deps" in the_error(
+            finish(deployed.submit(job), 1)
+        )
+        finish(deployed.submit(job, "--install-deps"))
+    finally:
+        metadata.write_text(original)
+    assert len(rows(f"{prefix}/out/index")) == 3
