@@ -180,13 +180,13 @@ class Trainer:
         return round(float(precision), 4), round(float(hits / weights[positive].sum()), 4), rival
 
 
-def claims(task: tuple[Model, Catalogue]) -> BoolArray:
-    """Return (examples, the model's classes): what the model gives each example as `label` or among `labels`."""
+def claims(task: tuple[Model, Catalogue]) -> tuple[BoolArray, BoolArray]:
+    """Return twice (examples, the model's classes): each example's `label` and `labels`, and its `possible`."""
     model, catalogue = task
     scores = model.scorer()(Reader(catalogue, DESCRIPTOR_COLUMNS).features(np.arange(len(catalogue.rows))))
     first = np.arange(len(model.classes)) == scores.order[:, :1]
-    claimed: BoolArray = scores.tagged | (first & (scores.confidences > 0))
-    return claimed
+    possible = scores.confidences > 0
+    return scores.tagged | (first & possible), possible
 
 
 @contextmanager

@@ -88,10 +88,14 @@ def _find_corrections(cluster: Cluster, syllabus: Syllabus) -> None:
     groups = (fresh[start : start + _CLAIMS_PER_TASK] for start in range(0, len(fresh), _CLAIMS_PER_TASK))
     old = list(previous.classes)
     tasks = ((previous, Catalogue.of(group, old, syllabus.recipe)) for group in groups)
-    for (_, catalogue), claimed in cluster.map(claims, tasks):
+    foreign = {example.digest for example in fresh if not example.labels}
+    for (_, catalogue), (claimed, possible) in cluster.map(claims, tasks):
+        keys = [row.tobytes().hex() for row in catalogue.digests]
+        # "None of these" corrects every possible class, or the runner-up would become the image's label.
+        claimed = claimed | (possible & np.array([[key in foreign] for key in keys]))
         for row, column in np.argwhere(claimed != catalogue.truth()):
             if old[column] in syllabus.corrections:
-                syllabus.corrections[old[column]].add(catalogue.digests[row].tobytes().hex())
+                syllabus.corrections[old[column]].add(keys[row])
 
 
 def _fit(

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,12 @@ from fuzzydist.store.location import is_s3, parent, resolve
 from fuzzydist.store.sheets import Sheet, fold, has_columns, open_sheet, text
 
 log = logging.getLogger(__name__)
+
+# In a CSV cell, an apostrophe guards text that a spreadsheet would run as a formula, or whose outer spaces
+# count. Text that itself starts with such a guard gets one more. The report's page writes cells this way.
+_GUARDED = re.compile(r"'('*[-=+@＝＋－＠\s].*|.*\s)", re.DOTALL)  # noqa: RUF001
+# After the "#", the key of a tar's member or of a row of vectors is a name, and no path to tidy up.
+_PART_OF_FILE = re.compile(r"(/.*?\.(?:tar|csv|tsv|txt|parquet|npy))(#.*)", re.DOTALL | re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -86,9 +93,11 @@ def require_distinct(labels: Iterable[str]) -> None:
 
 def image_path(sheet: Sheet, line: int, cell: object) -> str:
     """Return the location that a `path` cell names."""
-    written = text(cell)
+    written = _unguarded(sheet, cell) or text(cell)
     if not written:
         raise sheet.error(line, "the path is empty. Fill it in, or delete the row.")
+    if part := _PART_OF_FILE.fullmatch(written):
+        return resolve(parent(sheet.uri), part[1]) + part[2]
     if "://" in written and written[:5].lower() != "s3://":
         raise sheet.error(line, "only paths and s3:// addresses can be read. Download the images first.")
     return resolve(parent(sheet.uri), written)
@@ -100,8 +109,16 @@ def _read(file: str) -> dict[str, set[str]]:
         path, label = sheet.column("path"), sheet.column("label")
         assert path is not None and label is not None
         for line, cells in sheet.rows:
-            labels.setdefault(image_path(sheet, line, cells[path]), set()).update(sheet.labels(cells[label]))
+            exact = _unguarded(sheet, cells[label])
+            own = [unicodedata.normalize("NFC", exact)] if exact else sheet.labels(cells[label])
+            labels.setdefault(image_path(sheet, line, cells[path]), set()).update(own)
     return labels
+
+
+def _unguarded(sheet: Sheet, cell: object) -> str | None:
+    """Return the exact text of a guarded cell, or None for any other."""
+    guarded = _GUARDED.fullmatch(cell) if sheet.delimiter and isinstance(cell, str) else None
+    return guarded[1] if guarded else None
 
 
 def _spellings(uri: str) -> set[str]:

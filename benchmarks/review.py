@@ -1,0 +1,193 @@
+"""The report and the corrections that it leads to: python -m benchmarks.review [flipped corrected withheld million]
+
+A simulated user stands in for a person. It sees only the images on the page, and answers from the public labels.
+"""
+
+import csv
+import json
+import sys
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+import fuzzydist
+from benchmarks.datasets import CACHE, Split, load
+from benchmarks.measure import command, say
+from benchmarks.training import micro_f1, top1
+from fuzzydist.fuzzy.features import BoolArray
+from fuzzydist.fuzzy.groups import GROUPED
+from fuzzydist.fuzzy.suspects import find_suspects
+from fuzzydist.pipeline.cluster import Cluster
+from fuzzydist.report.album import Album
+from fuzzydist.report.contents import Contents, choose_contents
+from fuzzydist.report.origin import Origin
+from fuzzydist.report.reporting import IMAGES
+from fuzzydist.report.survey import Survey
+from fuzzydist.store.commits import Change, Writer
+from fuzzydist.store.labels import LabelFiles
+from fuzzydist.store.location import storage
+from fuzzydist.store.models import Model
+from fuzzydist.store.schema import INDEX, digest, table_of
+from fuzzydist.store.shards import write_shard
+from fuzzydist.store.table import ORIGIN, Table
+from fuzzydist.vision.recipe import new_recipe
+
+RECIPE = new_recipe()
+NAMED_FROM = 2 / 3  # the share of a group that must show the class, for the user to name it
+
+
+def write_index(location: Path, collection: str, part: str, without: str | None = None) -> str:
+    """Write the index that `fuzzydist index` would, from the cached descriptors."""
+    split = load(collection, part)
+    with np.load(CACHE / f"{collection}-{part}-dinov2-{RECIPE.size}-{RECIPE.edition}.npz") as arrays:
+        stored = {name: np.split(arrays[name], split.features.offsets[1:-1]) for name in ("local", "positions")}
+    labels = [[name for name, true in zip(split.classes, row, strict=True) if true] for row in split.truth]
+    columns = {
+        "uri": list(map(str, split.paths)),
+        "source": [collection] * len(labels),
+        "version": ["1"] * len(labels),
+        "source_labels": labels,
+        "digest": [digest(path.read_bytes()) for path in split.paths],
+        "vector": list(split.features.vectors),
+    } | {name: [each.tobytes() for each in values] for name, values in stored.items()}
+    rows = table_of(INDEX, len(labels), columns).filter([without not in own for own in labels])
+    commit(Table.create(str(location), "index", RECIPE), [rows])
+    return str(location)
+
+
+def commit(table: Table, parts: Iterable[pa.Table]) -> None:
+    Writer(table).commit([Change([write_shard(table.location, rows) for rows in parts])])
+
+
+def first_round(folder: Path, collection: str, without: str | None = None) -> list[str]:
+    indexes = [write_index(folder / part, collection, part, without if part == "train" else None) for part in PARTS]
+    fuzzydist.train(indexes[0], folder / "model")
+    fuzzydist.classify(folder / "model", indexes[1], folder / "results")
+    return indexes
+
+
+def page(results: Path) -> Contents:
+    """Return what the page shows, without drawing its thumbnails."""
+    table = Table.open(str(results))
+    origin = Origin(table)
+    return choose_contents(Survey(table, LabelFiles([]), GROUPED), origin, Album(origin), IMAGES)
+
+
+def retrain(folder: Path, indexes: list[str], pairs: Sequence[tuple[str, str]]) -> list[str]:
+    with (folder / "corrections.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("path", "label"), *pairs])
+    return fuzzydist.train(indexes, folder / "model", labels=folder / "corrections.csv").trained
+
+
+def flipped(_: Path) -> None:
+    known, shares = load("osr", "train"), []
+    for seed in range(5):
+        random, labels = np.random.default_rng(seed), known.truth.argmax(axis=1)
+        flips = random.choice(len(labels), len(labels) // 20, replace=False)
+        labels[flips] = (labels[flips] + random.integers(1, 8, len(flips))) % 8
+        found = find_suspects(known.features.vectors, np.eye(8, dtype=bool)[labels]).examples
+        shares.append(np.isin(flips, found[: len(flips)]).mean())
+    say(f"OSR, {len(flips)} flipped labels among as many suspects", f"{np.mean(shares):.1%}, least {min(shares):.1%}")
+    say("OSR, suspects with no label flipped", str(len(find_suspects(known.features.vectors, known.truth).examples)))
+
+
+def given(folder: Path, test: Split) -> tuple[BoolArray, float, float]:
+    """Return each image's `label` and `labels`, then top-1 and micro F1 of the half that is never reviewed."""
+    scorer = Model.open(folder / "model").scorer()
+    found, rest = scorer(test.features), np.arange(1, len(test.paths), 2)
+    first = (np.arange(len(test.classes)) == found.order[:, :1]) & (found.confidences > 0)
+    accuracy = top1(test.truth[rest], scorer(test.features.take(rest)))
+    return found.tagged | first, accuracy, micro_f1(test.truth[rest], found.tagged[rest])
+
+
+def corrected(scratch: Path) -> None:
+    """The user reviews every second image, and gives each that has a wrong tag its true labels."""
+    for collection in ("osr", "voc"):
+        folder, test = scratch / collection, load(collection, "test")
+        indexes = first_round(folder, collection)
+        before, *old = given(folder, test)
+        wrong = before & ~test.truth
+        wrong[1::2] = False
+        stated = np.argwhere(test.truth & wrong.any(axis=1, keepdims=True))
+        trained = retrain(folder, indexes, [(str(test.paths[row]), test.classes[own]) for row, own in stated])
+        after, *new = given(folder, test)
+        title = collection.upper()
+        say(f"{title}, wrong tags gone", f"{(wrong & ~after).sum()} of {wrong.sum()}; {len(trained)} classes retrained")
+        for name, was, now in zip(("top-1", "micro F1"), old, new, strict=True):
+            say(f"{title}, {name} of the other half", f"{was:.3f} before, {now:.3f} after")
+
+
+def withheld(scratch: Path) -> None:
+    """The user names each group that mostly shows the class: the whole group, with its strays, and nothing else."""
+    known, test, figures = load("osr", "train"), load("osr", "test"), []
+    truth = {str(path): path.parent.name for path in test.paths}
+    for number, name in enumerate(test.classes):
+        folder = scratch / name
+        indexes = first_round(folder, "osr", name)
+        groups = [group["images"] for group in page(folder / "results").sections["groups"]]
+        named = [uri for own in groups if np.mean([truth[each] == name for each in own]) >= NAMED_FROM for uri in own]
+        own, recall, fresh = test.truth[:, number], 0.0, 0.0
+        if named:
+            retrain(folder, indexes, [(uri, name) for uri in named])
+        model = Model.open(folder / "model")
+        scorer, columns = model.scorer(), [test.classes.index(each) for each in model.classes]
+        if named:
+            recall = top1(test.truth[own], scorer(test.features.take(own)))
+            unseen = known.truth[:, number]
+            fresh = top1(known.truth[unseen], scorer(known.features.take(unseen)))
+        figures.append((recall, fresh, top1(test.truth[~own][:, columns], scorer(test.features.take(~own)))))
+        strays = sum(truth[uri] != name for uri in named)
+        say(f"OSR without {name}: {len(named)} named, {strays} of them strays", _recalls(*figures[-1]))
+    say("OSR, mean of the eight", _recalls(*np.mean(figures, axis=0)))
+
+
+def _recalls(recall: float, fresh: float, others: float) -> str:
+    return f"recall {recall:.1%}, on unseen images {fresh:.1%}; other classes' top-1 {others:.1%}"
+
+
+def million(scratch: Path) -> None:
+    """OSR's results again and again, each time under another link to its images. With no index, the page extracts."""
+    folder = scratch / "osr"
+    if not folder.exists():
+        first_round(folder, "osr")
+    rows, images = Table.open(str(folder / "results")).to_arrow(), load("osr", "test").paths[0].parents[1]
+    names = [uri.removeprefix(str(images)) for uri in rows["uri"].to_pylist()]
+    (scratch / "links").mkdir()
+    links = [scratch / "links" / str(number) for number in range(-(-1_000_000 // len(rows)))]
+    for link in links:
+        link.symlink_to(images)
+    for count in (1_000_000, 100_000):
+        location = str(scratch / f"results-{count}")
+        parts = (np.arange(start, min(start + 32_768, count)) for start in range(0, count, 32_768))
+        shards = (
+            rows.take(part % len(rows)).set_column(
+                0, "uri", pa.array([f"{links[row // len(rows)]}{names[row % len(rows)]}" for row in part.tolist()])
+            )
+            for part in parts
+        )
+        commit(Table.create(location, "results", None), shards)
+        origin = {"model": str(folder / "model"), "input": str(scratch / "links")}
+        storage(location).write(f"{location}/{ORIGIN}", json.dumps(origin).encode())
+        cost = command("report", location, "--out", scratch / "report.html")
+        size, shown = cost.summary["bytes"] / 1e6, cost.summary["shown"]
+        say(f"Report on {count:,} rows", f"{size:.1f} MB, {shown:,} images, {cost.driver_megabytes:.0f} MB of memory")
+
+
+PARTS = ("train", "test")
+BENCHMARKS = {run.__name__: run for run in (flipped, corrected, withheld, million)}
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch, Cluster() as cluster:
+        chosen = sys.argv[1:] or list(BENCHMARKS)
+        if chosen != ["flipped"]:
+            _ = cluster.ray  # one start serves every verb
+        for name in chosen:
+            BENCHMARKS[name](Path(scratch).resolve())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,53 @@
+"""A few rows from each of many buckets of a stream, in bounded memory."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from fuzzydist.fuzzy.features import FloatArray, IntArray
+
+T = TypeVar("T")
+
+_KEPT = 100_000
+
+
+class Samples:
+    """Counts each bucket's rows, and keeps those of the least priority. The stream's order does not matter."""
+
+    def __init__(self, depth: int) -> None:
+        self.depth = depth  # rows kept per bucket; it shrinks when the buckets are many
+        self.counts: Counter[int] = Counter()
+        self._parts = [np.zeros((3, 0))]  # bucket, priority and row: a float holds each exactly
+        self._waiting = 0
+
+    def add(self, buckets: IntArray, priorities: FloatArray, rows: IntArray) -> None:
+        found, counts = np.unique(buckets, return_counts=True)
+        self.counts.update(dict(zip(found.tolist(), counts.tolist(), strict=True)))
+        self._parts.append(np.array([buckets, priorities, rows], np.float64))
+        self._waiting += len(rows)
+        if self._waiting > _KEPT:
+            self._trim()
+
+    def rows(self) -> dict[int, list[int]]:
+        """Return each bucket's rows by rising priority, the fullest bucket first."""
+        self._trim()
+        kept: dict[int, list[int]] = {bucket: [] for bucket, _ in self.counts.most_common()}
+        for bucket, row in self._parts[0][[0, 2]].T.astype(np.int64).tolist():
+            kept[bucket].append(row)
+        return kept
+
+    def _trim(self) -> None:
+        entries = np.concatenate(self._parts, axis=1)
+        entries = entries[:, np.lexsort((entries[1], entries[0]))]
+        ranks = np.arange(entries.shape[1]) - np.searchsorted(entries[0], entries[0])
+        if len(ranks) > _KEPT:
+            self.depth = min(self.depth, max(int(np.partition(ranks, _KEPT)[_KEPT]), 1))
+        self._parts, self._waiting = [entries[:, ranks < self.depth]], 0
+
+
+def in_turns(lists: Iterable[Sequence[T]]) -> Iterator[T]:
+    """Yield the first of each list, then the second of each, and so on."""
+    return (item for turn in itertools.zip_longest(*lists) for item in turn if item is not None)
