@@ -117,7 +117,8 @@ def explain(
         if photo:
             photo.thumbnail((_PHOTO, _PHOTO))
         materials = Materials(photo, heats, training_images(opened, wanted))
-        storage(target).write(target, draw_plate(f"{uri.rpartition('/')[2]} · model {opened.id}", found, materials))
+        name = uri[uri.partition("#")[0].rfind("/") + 1 :]
+        storage(target).write(target, draw_plate(f"{name} · model {opened.id}", found, materials))
     return summary
 
 

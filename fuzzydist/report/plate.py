@@ -96,7 +96,9 @@ def _band(canvas: Canvas, y: float, own: Data, materials: Materials) -> float:
         y += 24
         note = f"The {_SOME_ATTRIBUTES} of {len(attributes):,} attributes with the lowest membership:"
         canvas.text(MARGIN, y, note, 13, MUTED)
-        attributes = sorted(attributes, key=lambda each: each["membership"])[:_SOME_ATTRIBUTES]
+        blamed = _cause(own["name"], own["ruled_out"] or "").partition(" is ")[0]
+        attributes = sorted(attributes, key=lambda each: (each["name"] != blamed, each["membership"]))
+        del attributes[_SOME_ATTRIBUTES:]
     y += 24
     bottom, taken_cells = y, set[tuple[int, int]]()
     if materials.photo and own["regions"]:
@@ -188,7 +190,7 @@ def _legend(canvas: Canvas, y: float, classes: list[Data]) -> float:
 
     if any(own["regions"] for own in classes):
         canvas.rectangle((x + 1, y - 7, 14, 14), edge=AMBER, width=2)
-        x = entry("a region that fired rules")
+        x = entry("where rules fired")
     if any(own["point"] for own in classes):
         canvas.rectangle((x - 2, y - 10, 20, 20), _GLOW)
         _ring(canvas, x + 8, y)

@@ -14,7 +14,7 @@ from fuzzydist.store.models import Model
 Data = dict[str, Any]
 
 LEADING = 3
-MOST_REGIONS = {"dinov2": 4, "sift": 6, "orb": 8}
+MOST_REGIONS = {"dinov2": 4, "sift": 6, "orb": 6}
 FAINT = 0.1  # a region that adds less than this share of the strongest one's contribution is not shown
 FIRED = 0.5  # the share of its importance that a rule casts at its threshold
 _NAMED = 3  # attributes in a written sum
@@ -72,11 +72,11 @@ def class_reasons(scorer: Scorer, image: Features, number: int, descriptor: str)
 def terms(own: Data) -> str:
     """Write the parts of a class's score that show in two decimals: `= 0.01 base + 0.52 likeness + 0.40 rules`."""
     attributes = sorted(own["attributes"], key=lambda each: -abs(each["contribution"]))
-    named = attributes if len(attributes) <= _NAMED + 1 else attributes[:_NAMED]
+    named = [each for each in attributes[:_NAMED] if round(each["contribution"], 2)]
     parts = [(own["constant"], "base")]
     parts += [(each["contribution"], each["name"]) for each in named]
     if rest := attributes[len(named) :]:
-        parts.append((sum(each["contribution"] for each in rest), "other attributes"))
+        parts.append((sum(each["contribution"] for each in rest), "other attributes" if named else "attributes"))
     if own["rules"]:
         parts.append((sum(rule["contribution"] for rule in own["rules"]), "rules"))
     signed = [f"{'−' if value < 0 else '+'} {abs(value):.2f} {name}" for value, name in parts if round(value, 2)]
@@ -162,11 +162,13 @@ def _outside(scorer: Scorer, number: int, values: FloatArray, zero: BoolArray) -
     name, below = scorer.names[worst], values[worst] <= low[worst]
     value, edge = _apart(values[worst], low[worst] if below else high[worst])
     measured = f"{name} is {value}, and must be {'above' if below else 'below'} {edge}"
+    if value == edge:  # as printed, a support ends on the outermost example
+        measured = f"{name} is {value}, at the very end of its range"
     own = () if scorer.options.paper else ("votes",) if scorer.options.method == "rules" else scorer.names[:2]
     if worst < len(own):
         return f"{_MEANINGS[name]} ({measured})"
     more = int(zero.sum()) - 1
-    return measured + (f" ({more} more {'attribute is' if more == 1 else 'attributes are'} out too)" if more else "")
+    return measured + (f" ({more} more {'is' if more == 1 else 'are'} out too)" if more else "")
 
 
 _MEANINGS = {
@@ -177,6 +179,8 @@ _MEANINGS = {
 
 
 def _apart(value: float, edge: float) -> tuple[str, str]:
-    """Write two numbers with as many decimals as tell them apart."""
-    digits = next((digits for digits in range(2, 9) if round(value, digits) != round(edge, digits)), 2)
+    """Write two numbers with as many decimals as tell them apart, and show something of the larger."""
+    telling = (digits for digits in range(2, 9) if max(abs(value), abs(edge)) >= 10 ** (1 - digits))
+    least = next(telling, 2)
+    digits = next((digits for digits in range(least, 9) if round(value, digits) != round(edge, digits)), least)
     return f"{value:z.{digits}f}", f"{edge:z.{digits}f}"

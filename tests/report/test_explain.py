@@ -29,7 +29,9 @@ from fuzzydist.vision.sketches import sketch
 from tests.support.collections import put, rows
 from tests.support.commands import command
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning", "error::matplotlib.MatplotlibDeprecationWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::UserWarning", "error::RuntimeWarning", "error::matplotlib.MatplotlibDeprecationWarning"
+)
 
 SCENES = ("city", "coast", "mountain")
 EXAMPLES = 8
