@@ -133,9 +133,8 @@ class Cluster:
 
     def result(self, task: Any) -> Any:
         errors = self.ray.exceptions
-        self._tasks_done += 1
         try:
-            return self.ray.get(task)
+            value = self.ray.get(task)
         except errors.RayTaskError as error:
             if isinstance(error.cause, FuzzydistError):
                 raise error.cause from None
@@ -146,6 +145,8 @@ class Cluster:
             raise WorkerLostError(
                 f"Workers keep dying ({type(error).__name__}). Check their memory, or lower --workers."
             ) from error
+        self._tasks_done += 1
+        return value
 
     def cancel(self, tasks: Iterable[Any]) -> None:
         """Free a shared cluster of tasks whose results nobody will take."""
@@ -177,7 +178,7 @@ class Cluster:
     def _await_node(self) -> int:
         needs = " and ".join(["a CPU", *(f"{name}={amount:g}" for name, amount in self._resources)])
         started = hoped = time.monotonic()
-        if self._address != "local":
+        if self._home is None:  # this Ray is not our own, so it may grow
             log.info("Waiting for a node with %s.", needs)
             demand = _remote(self.ray, 0, self._resources).remote(self._home, int)  # what an autoscaler answers
             try:

@@ -20,8 +20,8 @@ _REMEDY = "Put it on S3, or in a folder that every node mounts at the same path"
 
 def check(packages: list[str], paths: list[str], out: str | None, resources: dict[str, float]) -> None:
     """`paths` must exist on every node. `out` need not exist yet, but must lie on a disk that they share."""
-    installed = {_normal(found.name) for found in distributions()}
-    if missing := [name for name in packages if _normal(name) not in installed]:
+    installed = {normal(found.name or "") for found in distributions()}
+    if missing := [name for name in packages if normal(name) not in installed]:
         raise FuzzydistError(
             f"The cluster lacks {', '.join(missing)}. Install that on its nodes, or add --install-deps."
         )
@@ -55,7 +55,7 @@ def _unseen(paths: list[str]) -> list[str]:
     return [path for path in paths if not os.path.exists(path)]
 
 
-def _normal(name: str) -> str:
+def normal(name: str) -> str:
     return name.lower().replace("_", "-")
 
 

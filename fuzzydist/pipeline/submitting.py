@@ -106,10 +106,10 @@ def _folders(settings: dict[str, Any]) -> dict[str, Any]:
 
 def _requirements() -> dict[str, str]:
     """Return each dependency by name, pinned where it is installed here. Ray must stay the cluster's own."""
-    versions = {found.name.lower().replace("_", "-"): found.version for found in distributions()}
+    versions = {preflight.normal(found.name): found.version for found in distributions() if found.name}
     needed = {}
     for requirement in requires("fuzzydist") or ():
-        name = re.split(r"[^\w.-]", requirement)[0].lower().replace("_", "-")
+        name = preflight.normal(re.split(r"[^\w.-]", requirement)[0])
         if name != "ray" and "extra ==" not in requirement:
             needed[name] = f"{name}=={versions[name]}" if name in versions else requirement
     return needed

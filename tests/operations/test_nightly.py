@@ -172,7 +172,7 @@ def test_the_shipped_jobs_run_as_they_are(tmp_path, monkeypatch):
     examples, test = (collection(tmp_path / name, 4, ["red", "blue"]) for name in ("examples", "test"))
     assert run("index", IMAGES=test, OUT=tmp_path / "tags").index.processed == 8
     trial = run("train-and-evaluate", EXAMPLES=examples, TEST=test, OUT=tmp_path / "trial")
-    assert fuzzydist.evaluate(trial.classify.location).accuracy > 0.5
+    assert fuzzydist.evaluate(trial.classify.location).top1 > 0.5
     nightly = run("nightly", MODEL=trial.train.location, MODEL_ID=trial.train.model, OUT=tmp_path / "tags")
     assert (nightly.index.skipped, nightly.classify.processed) == (8, 8)
     sift = run("papers-sift", OUT=tmp_path / "sift")

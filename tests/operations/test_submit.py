@@ -38,6 +38,7 @@ from tests.support.deployment import (
 from tests.support.servers import free_port, wait_until
 
 PASSWORD = "a-password-for-minio"
+BEARER = {"Authorization": f"Bearer {TOKEN}"}
 CHEAP = "descriptor: orb\nsize: 32\n"
 
 
@@ -82,7 +83,7 @@ class Deployment:
         return running([*prefix, *command, *flags], self.common | path | settings | more, log)
 
     def api(self, path):
-        return requests.get(self.url + path, headers={"Authorization": f"Bearer {TOKEN}"}, timeout=60).json()
+        return requests.get(self.url + path, headers=BEARER, timeout=60).json()
 
     def node_count(self):
         with suppress(requests.RequestException, KeyError):
@@ -144,7 +145,7 @@ def test_the_compose_job_runs_on_a_stock_cluster_and_leaves_no_secret(deployed):
     assert not any(secret in recorded for secret in (TOKEN, PASSWORD, "of-the-laptop"))
 
     def counted():
-        page = requests.get(f"http://127.0.0.1:{deployed.ports.metrics}/metrics", timeout=60).text
+        page = requests.get(f"http://127.0.0.1:{deployed.ports.metrics}/metrics", headers=BEARER, timeout=60).text
         found = re.findall(r'^ray_fuzzydist_images_processed_total\{.*step="(\w+)".*\} (\S+)$', page, re.MULTILINE)
         return {("index", "12.0"), ("classify", "4.0")} <= set(found)
 
@@ -173,7 +174,7 @@ def test_the_schedulers_commands_share_the_cluster(deployed, prefix):
     ray_job = deployed.start(["ray", "job", "submit", *flags, "--", *entry, "--max-unknown=100%"])
     job_id = finish(cron_job).stdout.partition(":")[0]
     finish(ray_job)
-    assert len(rows(f"{prefix}/night/results")) == len(rows(f"{prefix}/first/results")) == 3
+    assert len(rows(f"{prefix}/night/tags/results")) == len(rows(f"{prefix}/first/tags/results")) == 3
     assert f"--drop={odd}" in shlex.split(deployed.api(f"/api/jobs/{job_id}")["entrypoint"])
 
     unit = re.search(r"^ExecStart=(.*)", (DEPLOY / "systemd" / "fuzzydist.service").read_text(), re.MULTILINE)[1]
@@ -183,7 +184,7 @@ def test_the_schedulers_commands_share_the_cluster(deployed, prefix):
     cron = deployed.start(["sh", "-c", replaced(line, deployed.replacements)], RAY_AUTH_TOKEN=None)
     assert "3 seen, 0 processed" in finish(timer).stderr
     assert finish(cron).stdout == ""
-    assert [(run.outcome, run.processed) for run in fuzzydist.status(f"{prefix}/night").runs] == [
+    assert [(run.outcome, run.processed) for run in fuzzydist.status(f"{prefix}/night/tags").runs] == [
         ("done", 3),
         ("done", 0),
         ("done", 0),
