@@ -169,9 +169,7 @@ def bits() -> None:
     stored = splits("voc", "dinov2")
     exact = [unrounded(split) for split in stored]
     cosines = (stored[1].features.local * exact[1].features.local).sum(axis=1)
-    print(
-        f"VOC mAP of the rules; the least cosine between a stored and a float region is {cosines.min():.5f}"
-    )
+    print(f"VOC mAP of the rules; the least cosine between a stored and a float region is {cosines.min():.5f}")
     measure("8-bit regions", partial(rules, Options()), *stored)
     measure("float32 regions", partial(rules, Options()), *exact)
 

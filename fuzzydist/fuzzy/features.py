@@ -46,4 +46,6 @@ class Features:
         starts, counts = self.offsets[:-1][images], np.diff(self.offsets)[images]
         offsets = np.concatenate([[0], np.cumsum(counts)])
         rows = np.repeat(starts - offsets[:-1], counts) + np.arange(offsets[-1])
-        return type(self)(self.vectors[images], self.local[rows], self.positions[rows], offsets)
+        return type(self)(
+            self.vectors[images], self.local.take(rows, axis=0), self.positions.take(rows, axis=0), offsets
+        )

@@ -21,6 +21,7 @@ class FQRCClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     The parameters are those of `Options` and `RankingOptions`. `y` is one label per row, or a (rows,
     classes) array of 0 and 1. scikit-learn expects a class for every row, so `predict` and `predict_proba`
     fall back on the scores where all are ruled out. `predict_confidences` and `predict_ranking` do not.
+    As printed those scores are all 0, so such a row gets equal shares and the first class.
     """
 
     def __init__(
@@ -60,6 +61,11 @@ class FQRCClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             truth = numbers[:, None] == np.arange(len(self.classes_))
         if len(self.classes_) < 2:
             raise ValueError("expected at least two classes, found one class")
+        if not truth.any(axis=0).all():
+            raise ValueError(f"expected an example of every class, found none in column {truth.any(axis=0).argmin()}")
+        for name in ("alpha_cut", "equal_within", "much_higher"):
+            if not 0 <= getattr(self, name) <= 1:
+                raise ValueError(f"expected {name} in 0..1, found {getattr(self, name)}")
         options = Options(
             "fqrc",
             self.paper,

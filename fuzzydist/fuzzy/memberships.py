@@ -34,9 +34,7 @@ class Logic:
         if self.t_norm not in get_args(TNorm):
             raise ValueError(f"expected the t-norm min or product, found {self.t_norm!r}")
         if self.membership not in get_args(Membership):
-            raise ValueError(
-                f"expected the membership gaussian, triangular or bell, found {self.membership!r}"
-            )
+            raise ValueError(f"expected the membership gaussian, triangular or bell, found {self.membership!r}")
 
     @classmethod
     def of(cls, options: Options) -> "Logic":
@@ -138,9 +136,7 @@ def per_image(join: np.ufunc, values: FloatArray, offsets: IntArray, empty: floa
     counts = offsets[1:] - offsets[:-1]
     if len(values) and (counts == counts[0]).all():
         stacked = values.reshape(len(counts), counts[0], values.shape[1])
-        return np.asarray(
-            np.ones(counts[0], values.dtype) @ stacked if join is np.add else join.reduce(stacked, 1)
-        )
+        return np.asarray(np.ones(counts[0], values.dtype) @ stacked if join is np.add else join.reduce(stacked, 1))
     joined = np.full((len(counts), values.shape[1]), empty, values.dtype)
     if values.shape[1] < WIDE:
         joined[counts > 0] = join.reduceat(values, offsets[:-1][counts > 0], axis=0)

@@ -83,6 +83,8 @@ def fit_class(
         raise ValueError("expected at least one example of the class, found none")
     if options.method == "rules" and len(examples.local) == 0:
         raise ValueError("the rules need local descriptors, and these examples have none: choose the method fqrc")
+    if options.method == "rules" and positive.all():
+        raise ValueError("the rules need images that are not of the class, and found none: add some, or choose fqrc")
     if options.paper:
         fit = fit_as_printed(examples, positive, stressed, shared, options, seed)
     else:
@@ -114,8 +116,8 @@ def _check(options: Options) -> None:
         raise ValueError("neither paper merges the two methods: choose the method rules or fqrc")
     if not 0 < options.miss_rate < 1:
         raise ValueError(f"expected a miss rate between 0 and 1, found {options.miss_rate}")
-    if options.bins < 1:
-        raise ValueError(f"expected at least 1 bin, found {options.bins}")
+    if not isinstance(options.bins, int | np.integer) or options.bins < 1:
+        raise ValueError(f"expected a whole number of at least 1 bin, found {options.bins}")
 
 
 def _contiguous(arrays: Arrays) -> Arrays:

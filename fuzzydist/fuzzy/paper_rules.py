@@ -26,9 +26,7 @@ def learn_as_printed(
     """Learn from the first positive images in `sides`, and as many of the negative ones."""
     count = min(IMAGES_PER_SIDE, *map(len, sides))
     images = np.concatenate([side[:count] for side in sides])
-    rules = boost_descriptors(
-        examples.take(images), np.arange(2 * count) < count, weights[images], logic, random
-    )
+    rules = boost_descriptors(examples.take(images), np.arange(2 * count) < count, weights[images], logic, random)
     return replace(rules, patch_examples=np.where(rules.patch_examples < 0, -1, images[rules.patch_examples]))
 
 

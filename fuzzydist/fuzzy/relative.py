@@ -7,7 +7,7 @@ import numpy as np
 
 from fuzzydist.fuzzy.features import Arrays, BoolArray, FloatArray
 from fuzzydist.fuzzy.precedence import digests
-from fuzzydist.fuzzy.space import take_turns
+from fuzzydist.fuzzy.space import spreads, take_turns
 
 PENALTY = 1.0  # on the squared weights, for vectors of unit spread; each example's pairs weigh 1 together
 MAX_EXAMPLES = 800
@@ -34,9 +34,9 @@ def fit_rankers(vectors: FloatArray, truth: BoolArray, ordering: Ordering, seed:
     labelled = np.random.default_rng(seed).permutation(np.flatnonzero(truth.any(axis=1)))
     chosen = take_turns(labelled, truth)[:MAX_EXAMPLES]
     centre = vectors.mean(axis=0, dtype=np.float64)
-    centred = vectors[chosen] - centre
+    spread = spreads(vectors)
+    centred = (vectors[chosen] - centre) / spread
     directions = np.linalg.svd(centred, full_matrices=False)[2][:MAX_DIRECTIONS].T
-    directions /= np.sqrt(vectors.var(axis=0, dtype=np.float64).sum()) or 1.0
     points, folds = centred @ directions, digests(vectors[chosen]) % FOLDS
     weights = np.empty((1 + FOLDS * held_out, vectors.shape[1], len(ordering.names)))
     for number, (name, ranks) in enumerate(zip(ordering.names, ordering.ranks, strict=True)):
@@ -48,7 +48,7 @@ def fit_rankers(vectors: FloatArray, truth: BoolArray, ordering: Ordering, seed:
         for place, matrix in enumerate(weights):  # the first leaves no fold out
             kept = rows & (folds + 1 != place)
             kept = kept if len(np.unique(levels[kept])) > 1 else rows
-            matrix[:, number] = directions @ _ranker(points[kept], levels[kept])
+            matrix[:, number] = directions @ _ranker(points[kept], levels[kept]) / spread
     return {
         "relative.names": np.frombuffer(json.dumps(ordering.names).encode(), np.uint8).copy(),
         "relative.centre": centre,

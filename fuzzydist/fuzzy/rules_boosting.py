@@ -23,6 +23,7 @@ BACKGROUND = 3_000
 # A rule has a parameter per dimension. Rules against the class overfit unless each side has this many
 # descriptors per parameter.
 PLENTY = 16
+FEW_DIMENSIONS = 256
 
 
 def learn(
@@ -37,21 +38,24 @@ def learn(
 
     `plenty` is the number of descriptors per dimension on the smaller side.
     """
-    background = _background(examples, sides[1], random)
+    # Long tuning makes up for a rougher start, and few dimensions need few descriptors for their covariance.
+    rough = plenty >= PLENTY and examples.local.shape[1] <= FEW_DIMENSIONS
+    boosted_on, sampled = (BOOSTED_ON // 2, BACKGROUND // 2) if rough else (BOOSTED_ON, BACKGROUND)
+    background = _background(examples, sides[1], sampled, random)
     if plenty < PLENTY:
         candidates = _candidates(examples, sides[0], weights, background, logic, CANDIDATES, random)
     else:  # fewer candidates, as tuning will move them far
-        own = _background(examples, sides[0], random)
+        own = _background(examples, sides[0], sampled, random)
         against = _candidates(examples, sides[1], weights, own, logic, CANDIDATES // 4, random)
         candidates = _candidates(examples, sides[0], weights, background, logic, CANDIDATES // 4, random)
         candidates = Rules.concatenate([candidates, replace(against, slopes=-against.slopes)])
-    positives = _first_images(examples, sides[0], BOOSTED_ON // 2)
-    negatives = _first_images(examples, sides[1], BOOSTED_ON - np.diff(examples.offsets)[positives].sum())
+    positives = _first_images(examples, sides[0], boosted_on // 2)
+    negatives = _first_images(examples, sides[1], boosted_on - np.diff(examples.offsets)[positives].sum())
     images = np.concatenate([positives, negatives])
     sample = examples.take(images)
     logs = Premises(candidates.centres, candidates.radii, logic).on_images(sample.local, sample.offsets)
     signs = np.repeat([1.0, -1.0], [len(positives), len(negatives)])
-    balanced = _balanced(weights[images], signs)
+    balanced = _balanced(weights[images], (signs > 0).astype(np.intp))
     thresholds = balanced @ logs  # halfway between the two sides' means
     spreads = np.sqrt(balanced @ np.square(logs - thresholds))
     slopes = candidates.slopes / np.maximum(spreads, 1e-3)
@@ -72,18 +76,19 @@ def boost(votes: FloatArray, signs: FloatArray, weights: FloatArray, most: int) 
     Both sides weigh half in every round, so a rule gains nothing by voting for the larger one.
     """
     alphas = np.zeros(votes.shape[1])
-    squares = np.square(votes)
+    margins, sides = signs[:, None] * votes, (signs > 0).astype(np.intp)
+    moments = np.stack([margins, votes, np.square(votes)])
     for round_ in range(ROUNDS):
-        weights = _balanced(weights, signs)
-        edges = (weights * signs) @ votes  # 1 - 2ε
-        variances = weights @ squares - np.square(weights @ votes) + DAMPING
+        weights = _balanced(weights, sides)
+        edges, means, squares = weights @ moments  # an edge is 1 - 2ε
+        variances = squares - means * means + DAMPING
         allowed = (alphas == 0) if round_ < most else (alphas > 0)
-        best = np.argmax(edges / np.sqrt(variances) * allowed)
+        best = (edges / np.sqrt(variances) * allowed).argmax()
         if allowed[best] and edges[best] > 1e-6:
             # Newton's step takes the place of eq. 17, which holds for votes of exactly ±1.
             alpha = LEARNING_RATE * edges[best] / variances[best]
             alphas[best] += alpha
-            weights = weights * np.exp(-alpha * signs * votes[:, best])
+            weights *= np.exp(-alpha * margins[:, best])
     return alphas
 
 
@@ -93,14 +98,14 @@ def _first_images(examples: Features, images: IntArray, descriptors: int) -> Int
     return images[: max(8, int(np.searchsorted(held, descriptors)))]
 
 
-def _balanced(weights: FloatArray, signs: FloatArray) -> FloatArray:
-    totals = np.where(signs > 0, weights[signs > 0].sum(), weights[signs < 0].sum())
-    return np.asarray(weights / totals / 2)
+def _balanced(weights: FloatArray, sides: IntArray) -> FloatArray:
+    """Scale the weights so that side 0 and side 1 each sum to 1/2."""
+    return np.asarray(weights * (0.5 / np.bincount(sides, weights))[sides])
 
 
-def _background(examples: Features, images: IntArray, random: np.random.Generator) -> Background:
+def _background(examples: Features, images: IntArray, most: int, random: np.random.Generator) -> Background:
     rows = _rows(examples, images)
-    return Background.of(examples.local[random.choice(rows, min(BACKGROUND, len(rows)), replace=False)])
+    return Background.of(examples.local.take(random.choice(rows, min(most, len(rows)), replace=False), axis=0))
 
 
 def _rows(examples: Features, images: IntArray) -> IntArray:
@@ -126,6 +131,4 @@ def _candidates(
     seeds = random.choice(len(chances), min(count, len(chances)), replace=False, p=chances / chances.sum())
     found = propose(own, seeds, background, logic)
     ones = np.ones(len(seeds))
-    return Rules(
-        found.centres, found.radii, ones, ones, ones, *patches(examples, _rows(examples, images)[found.rows])
-    )
+    return Rules(found.centres, found.radii, ones, ones, ones, *patches(examples, _rows(examples, images)[found.rows]))

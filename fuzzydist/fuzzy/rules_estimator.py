@@ -56,12 +56,12 @@ class BoostedRulesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         classes = np.unique(labels)
         if len(classes) < 2:
             raise ValueError(f"expected at least 2 classes, found {len(classes)}")
-        self.options_ = Options(
-            method="rules", paper=self.paper, t_norm=self.t_norm, membership=self.membership
-        )
+        if len(np.unique(labels[np.diff(offsets) > 0])) < 2:
+            raise ValueError("expected descriptors in at least 2 classes, found them in 1")
+        self.options_ = Options(method="rules", paper=self.paper, t_norm=self.t_norm, membership=self.membership)
         self.n_features_in_ = local.shape[1]
-        self.mean_ = local.mean(axis=0)
-        self.scale_ = float(np.sqrt(local.var(axis=0).sum())) or 1.0
+        self.mean_ = local.mean(axis=0, dtype=np.float64).astype(np.float32)
+        self.scale_ = float(np.sqrt(local.var(axis=0, dtype=np.float64).sum())) or 1.0
         examples = self._features(local, offsets)
         seeds = check_random_state(self.random_state).randint(2**31 - 1, size=len(classes))
         self.rules_, lines = [], []
@@ -93,13 +93,12 @@ class BoostedRulesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         return np.asarray(raw * self.slopes_ + self.intercepts_)
 
     def _features(self, local: FloatArray, offsets: NDArray[np.intp]) -> Features:
+        local = (local - self.mean_) / self.scale_  # as printed, this moves nothing but the least radius
         if not self.options_.paper:
             # The default rules want length 1. One more, constant dimension keeps what the length told.
-            local = np.hstack([(local - self.mean_) / self.scale_, np.ones((len(local), 1), np.float32)])
+            local = np.hstack([local, np.ones((len(local), 1), np.float32)])
             local /= np.linalg.norm(local, axis=1, keepdims=True)
-        return Features(
-            np.zeros((len(offsets) - 1, 0)), local, np.zeros((len(local), 4), np.float32), offsets
-        )
+        return Features(np.zeros((len(offsets) - 1, 0)), local, np.zeros((len(local), 4), np.float32), offsets)
 
 
 def _stack(images: Sequence[ArrayLike], dimensions: int | None) -> tuple[FloatArray, NDArray[np.intp]]:

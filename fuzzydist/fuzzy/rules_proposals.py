@@ -42,9 +42,7 @@ class Proposals:
 def propose(own: Features, seeds: IntArray, background: Background, logic: Logic) -> Proposals:
     """Build one rule around each of the descriptors `own.local[seeds]`; steps 2 and 3 of the paper."""
     likeness = own.local @ ((own.local[seeds] - background.mean) @ background.precision).T
-    rows = np.stack(
-        [start + likeness[start:stop].argmax(axis=0) for start, stop in pairwise(own.offsets)]
-    )  # eq. 7
+    rows = np.stack([start + likeness[start:stop].argmax(axis=0) for start, stop in pairwise(own.offsets)])  # eq. 7
     nearest = np.argsort(-np.take_along_axis(likeness, rows, axis=0), axis=0, kind="stable")
     rows = np.take_along_axis(rows, nearest[: max(LEAST_NEIGHBOURS, int(NEAREST_SHARE * len(own)))], axis=0).T
     neighbours = own.local[rows]

@@ -1,5 +1,6 @@
 """Tuning boosted rules together, by gradient, as far as the number of examples bears it."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,10 @@ from fuzzydist.fuzzy.rules_proposals import Background
 
 BATCH = 800  # descriptors of each side per step
 LEAST_BATCH = 4  # images
+# Of an image with twice as many descriptors or more, a step sees about this many. That is cheaper, fits more images
+# in a step, and keeps a rule from leaning on single descriptors.
+SAMPLED = 25
+SAMPLED_BATCH = 400  # descriptors of each side per step
 LEAST_STEPS, MOST_STEPS = 20, 200
 FULL_PACE = 24  # descriptors per dimension; with fewer, steps are shorter in proportion
 STEP = 1.2  # the first step's change to a rule's vote logit, for a typical descriptor
@@ -45,32 +50,35 @@ def tune(
     # Measured from the background's mean, a threshold need not follow each move of its centre.
     levels = rules.thresholds + 2 * sharpness[:, 0] - pulls @ background.mean
     importances, slopes = rules.importances.copy(), rules.slopes
-    size = max(LEAST_BATCH, round(BATCH / np.diff(examples.offsets)[np.concatenate(sides)].mean()))
-    batches = np.hstack(
-        [random.choice(side, (steps, size), p=weights[side] / weights[side].sum()) for side in sides]
-    )
+    usual = np.diff(examples.offsets)[np.concatenate(sides)].mean()
+    stride = max(1, int(usual / SAMPLED))
+    size = max(LEAST_BATCH, round((BATCH if stride == 1 else SAMPLED_BATCH * stride) / usual))
+    batches = np.hstack([random.choice(side, (steps, size), p=weights[side] / weights[side].sum()) for side in sides])
     wanted = np.repeat([1.0, 0.0], size)
     velocity, power = np.zeros_like(pulls), np.zeros(len(rules))
-    for step, batch in enumerate(batches):
-        parts = [examples.local[examples.offsets[image] : examples.offsets[image + 1]] for image in batch]
-        local, counts = np.concatenate(parts), [len(part) for part in parts]
-        shares = np.exp((local @ pulls.T).clip(-2 * SHARPEST, 2 * SHARPEST))
-        sums = per_image(np.add, shares, np.cumsum([0, *counts]), 0.0)
-        votes = soft_votes(np.log(sums) - pulls @ background.mean, levels, slopes)
-        misses = wanted - sigmoid(GAIN * len(rules) * (votes - 0.5) @ importances)
-        wishes = misses[:, None] * votes * (1 - votes) * np.sign(slopes)  # (images, rules)
-        shares *= np.repeat((wishes / sums).astype(np.float32), counts, axis=0)
-        gradient = shares.T @ local - np.outer(wishes.sum(axis=0), background.mean).astype(np.float32)
+    signs, reach, mean = np.sign(slopes), boldness / np.abs(slopes), background.mean
+    for step, (rows, bounds, scales) in enumerate(thinned(examples.offsets, batches, stride, random)):
+        local = examples.local.take(rows, axis=0)
+        shares = local @ pulls.T
+        np.exp(shares.clip(-2 * SHARPEST, 2 * SHARPEST, out=shares), out=shares)
+        sums = per_image(np.add, shares, bounds, 0.0)
+        leanings = soft_votes(np.log(sums * scales) - pulls @ mean, levels, slopes) - 0.5
+        misses = wanted - sigmoid(leanings @ importances * (GAIN * len(rules)))
+        wishes = misses[:, None] * (0.25 - leanings * leanings) * signs  # (images, rules)
+        wished = wishes.sum(axis=0)
+        shares *= (wishes / sums).astype(np.float32).repeat(bounds[1:] - bounds[:-1], axis=0)
+        gradient = shares.T @ local
+        gradient -= wished.astype(np.float32)[:, None] * mean
         whitened = gradient @ background.precision
-        power += ((whitened * gradient).sum(axis=1) - power) / min(step + 1, 10)
-        velocity += (1 - MOMENTUM) * (whitened / np.sqrt(power + 1e-12)[:, None] - velocity)
-        pace = boldness * (1 - step / steps) / np.abs(slopes)
-        pulls += (STEP * pace)[:, None] * velocity
-        pulls /= np.maximum(np.linalg.norm(pulls, axis=1, keepdims=True) / (2 * SHARPEST), 1)
-        levels = levels - THRESHOLD_STEP * pace * np.sign(wishes.sum(axis=0))
-        importances = np.maximum(
-            importances + boldness * IMPORTANCE_STEP * misses @ (votes - 0.5) / len(batch), 1e-3
-        )
+        power += (np.vecdot(whitened, gradient) - power) / min(step + 1, 10)
+        whitened *= ((1 - MOMENTUM) / np.sqrt(power + 1e-12)).astype(np.float32)[:, None]
+        velocity *= MOMENTUM
+        velocity += whitened
+        pace = (1 - step / steps) * reach
+        pulls += (STEP * pace).astype(np.float32)[:, None] * velocity
+        pulls /= np.maximum(np.sqrt(np.vecdot(pulls, pulls)) / (2 * SHARPEST), 1)[:, None]
+        levels -= THRESHOLD_STEP * pace * np.sign(wished)
+        importances = np.maximum(importances + boldness * IMPORTANCE_STEP / len(misses) * (misses @ leanings), 1e-3)
     lengths = np.maximum(np.linalg.norm(pulls, axis=1, keepdims=True), 1e-6)
     return replace(
         rules,
@@ -79,3 +87,20 @@ def tune(
         importances=importances / importances.sum(),
         thresholds=levels - lengths[:, 0] + pulls @ background.mean,
     )
+
+
+def thinned(
+    offsets: IntArray, batches: IntArray, stride: int, random: np.random.Generator
+) -> Iterator[tuple[IntArray, IntArray, FloatArray]]:
+    """Take every `stride`-th descriptor of the images in each row of `batches`, from a random first one.
+
+    Yield their rows, the images' offsets among those, and (images, 1): how many descriptors each stands for.
+    """
+    counts = offsets[batches + 1] - offsets[batches]
+    kept = np.maximum(counts // stride, 1)
+    firsts = offsets[batches] + (random.integers(counts - (kept - 1) * stride) if stride > 1 else 0)
+    bounds = np.cumsum(np.pad(kept, ((0, 0), (1, 0))), axis=1)
+    firsts -= bounds[:, :-1] * stride
+    ramp, scales = np.arange(bounds.max()) * stride, (counts / kept).astype(np.float32)[..., None]
+    for step, ends in enumerate(bounds):
+        yield firsts[step].repeat(kept[step]) + ramp[: ends[-1]], ends, scales[step]

@@ -13,12 +13,14 @@ MAX_LANDMARKS = 1024
 STEPS = 1024
 FARTHEST = 2**15 - 1  # so that a point fits 16 bits
 SHARPNESS = 0.4  # of the kernel, against the variance within a class
+MIXED_UNITS = 10  # a column that varies this many times more than the middle one is taken to be in other units
+LARGEST = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True)
 class Space:
     centre: FloatArray  # (length,)
-    spread: float  # root mean square distance of the examples from the centre
+    spread: FloatArray  # (length,): divided by this, the examples lie 1 from the centre, as a root mean square
     sharpness: float  # the kernel is exp(-sharpness * squared distance in spreads)
     landmarks: FloatArray  # (landmarks, length): points
 
@@ -26,7 +28,7 @@ class Space:
     def fit(cls, vectors: FloatArray, truth: BoolArray, seed: int) -> Self:
         """Fit on (examples, length) vectors and their (examples, classes) truth."""
         centre = vectors.mean(axis=0, dtype=np.float64)
-        spread = float(np.sqrt(vectors.var(axis=0, dtype=np.float64).sum())) or 1.0
+        spread = spreads(vectors)
         points = _points(vectors, centre, spread)
         groups = [np.flatnonzero(column) for column in truth.T if column.sum() > 1]
         variances = [points[group].var(axis=0, ddof=1).sum() / STEPS**2 for group in groups]
@@ -36,13 +38,13 @@ class Space:
 
     @classmethod
     def from_arrays(cls, shared: Arrays) -> Self:
-        spread, sharpness = shared["space.scales"].tolist()
+        spread, sharpness = shared["space.scales"][:-1], float(shared["space.scales"][-1])
         return cls(shared["space.centre"], spread, sharpness, shared["space.landmarks"].astype(np.float32))
 
     def arrays(self) -> Arrays:
         return {
             "space.centre": self.centre,
-            "space.scales": np.array([self.spread, self.sharpness]),
+            "space.scales": np.append(self.spread, self.sharpness),
             "space.landmarks": self.landmarks.astype(np.int16),
         }
 
@@ -59,6 +61,22 @@ class Space:
         return similarities
 
 
+def spreads(vectors: FloatArray) -> FloatArray:
+    """Return what to divide each column by, for a total variance of 1.
+
+    An embedding's columns share one divisor, which keeps its distances. In a table of mixed units one column would
+    then drown the others, so there none may vary more than the middle one.
+    """
+    deviations = vectors.std(axis=0, dtype=np.float64)
+    varying = np.sort(deviations[vectors.max(axis=0) > vectors.min(axis=0)])
+    units = np.ones(len(deviations))
+    if not len(varying) or not (middle := varying[(len(varying) - 1) // 2]):
+        return units
+    if varying[-1] > MIXED_UNITS * middle:
+        units = np.maximum(deviations / middle, 1)
+    return np.asarray(units * np.linalg.norm(deviations / units))
+
+
 def check_vectors(vectors: FloatArray, length: int | None = None) -> None:
     if vectors.ndim != 2 or vectors.shape[1] == 0:
         raise ValueError(f"expected one vector of numbers per image, found an array of shape {vectors.shape}")
@@ -66,6 +84,8 @@ def check_vectors(vectors: FloatArray, length: int | None = None) -> None:
         raise ValueError(f"expected vectors of length {length} as in training, found {vectors.shape[1]}")
     if not np.isfinite(vectors).all():
         raise ValueError("expected finite numbers in the vectors, found NaN or infinity")
+    if vectors.itemsize > 4 and (largest := np.abs(vectors).max(initial=0)) > LARGEST:
+        raise ValueError(f"expected numbers that fit 32 bits in the vectors, found {largest:.3g}: scale them down")
 
 
 def take_turns(rows: IntArray, truth: BoolArray) -> IntArray:
@@ -81,7 +101,7 @@ def take_turns(rows: IntArray, truth: BoolArray) -> IntArray:
     return rows[np.argsort(turns, kind="stable")]
 
 
-def _points(vectors: FloatArray, centre: FloatArray, spread: float) -> FloatArray:
+def _points(vectors: FloatArray, centre: FloatArray, spread: FloatArray) -> FloatArray:
     steps = vectors - centre
     steps *= STEPS / spread
     points: FloatArray = np.rint(np.clip(steps, -FARTHEST, FARTHEST, out=steps), dtype=np.float32)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_iris, load_wine
 from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -16,6 +16,17 @@ def test_follows_scikit_learns_conventions():
 @pytest.mark.parametrize(("paper", "least"), [(False, 0.93), (True, 0.7)])
 def test_tells_irises_apart(paper, least):
     assert cross_val_score(FQRCClassifier(paper=paper), *load_iris(return_X_y=True)).mean() > least
+
+
+def test_tells_wines_apart_by_columns_in_mixed_units():
+    assert cross_val_score(FQRCClassifier(), *load_wine(return_X_y=True)).mean() > 0.93
+
+
+def test_names_an_empty_class_and_a_threshold_out_of_range():
+    with pytest.raises(ValueError, match="found none in column 2"):
+        FQRCClassifier().fit([[0], [1]], [[1, 0, 0], [0, 1, 0]])
+    with pytest.raises(ValueError, match=r"expected alpha_cut in 0\.\.1, found 2"):
+        FQRCClassifier(alpha_cut=2).fit([[0], [1]], [0, 1])
 
 
 def test_a_far_row_is_unknown_and_still_gets_a_class():

@@ -6,9 +6,7 @@ from hypothesis import strategies as st
 from fuzzydist.fuzzy.memberships import SILENT, Logic, Premises, log_membership, t_conorm
 
 SHAPES = {
-    "gaussian": lambda x, m, r: np.exp(
-        -(((x - m) / (2 * r / (2 * np.sqrt(-np.log(0.5))))) ** 2)
-    ),  # eqs. 2, 11
+    "gaussian": lambda x, m, r: np.exp(-(((x - m) / (2 * r / (2 * np.sqrt(-np.log(0.5))))) ** 2)),  # eqs. 2, 11
     "triangular": lambda x, m, r: np.maximum(0, np.minimum(x - (m - 2 * r), m + 2 * r - x) / (2 * r)),
     "bell": lambda x, m, r: 1 / (1 + ((x - m) / r) ** 2),
 }

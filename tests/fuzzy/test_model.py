@@ -106,6 +106,19 @@ def test_the_scale_of_the_vectors_does_not_matter(scale):
     assert train(moved, truth)(moved).scores == pytest.approx(train(features, truth)(features).scores, abs=0.01)
 
 
+@pytest.mark.parametrize(("options", "ordering"), [(Options(), None), (Options("fqrc", paper=True), ORDERING)])
+def test_a_column_in_other_units_does_not_drown_the_rest(options, ordering):
+    (features, truth), (test, answers) = sample([60] * 3), sample([30] * 3, seed=2)
+    for each in (features, test):
+        each.vectors[:, 0] = np.random.default_rng(len(each)).normal(0, 1e4, len(each))
+    assert top1(answers, train(features, truth, options, ordering)(test)) > 0.85
+
+
+def test_the_rules_alone_refuse_a_class_with_no_negatives():
+    with pytest.raises(ValueError, match="images that are not of the class"):
+        train(*sample([6], local=3), Options("rules"))
+
+
 @pytest.mark.parametrize("options", [Options(), Options("fqrc", paper=True)])
 def test_identical_vectors_leave_every_class_possible(options):
     features, truth = Features.of_vectors(np.ones((8, 3), np.float32)), np.eye(2, dtype=bool)[[0, 1] * 4]
@@ -190,6 +203,7 @@ def test_advice_on_small_classes_and_refreshing():
         (Options(paper=True), None, "choose the method rules or fqrc"),
         (Options("rules"), None, "need local descriptors"),
         (Options(miss_rate=0), None, "between 0 and 1, found 0"),
+        (Options(bins=2.5), None, "whole number of at least 1 bin, found 2.5"),
         (Options(), Ordering(("flat",), np.ones((1, 3))), "'flat' must give different ranks"),
     ],
 )
@@ -199,7 +213,12 @@ def test_impossible_choices_are_named(options, ordering, message):
 
 
 @pytest.mark.parametrize(
-    ("vectors", "message"), [(np.ones((1, 5)), "length 48 .* found 5"), (np.full((1, 48), np.nan), "finite")]
+    ("vectors", "message"),
+    [
+        (np.ones((1, 5)), "length 48 .* found 5"),
+        (np.full((1, 48), np.nan), "finite"),
+        (np.full((1, 48), 1e200), "fit 32 bits"),
+    ],
 )
 def test_bad_vectors_are_refused(vectors, message):
     with pytest.raises(ValueError, match=message):

@@ -31,6 +31,11 @@ def test_table_7_gives_table_8(values, expected):
     assert text("TISHCOMF", values) == expected
 
 
+@pytest.mark.parametrize(("best", "expected"), [(0.5, "a ≡ b"), (0.501, "a > b"), (0.75, "a > b"), (0.751, "a ≫ b")])
+def test_table_1_at_its_bounds(best, expected):
+    assert text("ab", [best, 1 - best]) == expected
+
+
 def test_thresholds_are_adjustable():
     assert text("abc", [0.45, 0.44, 0.11], equal_within=0.02, much_higher=0.3) == "a ≡ b ≫ c"
 
@@ -68,3 +73,5 @@ def test_cosine_and_error_against_votes():
     mean, deviation = vote_error(votes, found)
     assert mean == pytest.approx([0, 4 / 7, 0.5])
     assert deviation == pytest.approx([0, 0, 0])
+    mean, deviation = vote_error(np.array([[2, 2, 0, 0.0]]), np.array([[1, 0, 0, 0.0]]))
+    assert (*mean, *deviation) == pytest.approx([0.25, 0.25])  # of the errors 1/2, 1/2, 0, 0

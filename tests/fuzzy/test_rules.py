@@ -16,6 +16,7 @@ from fuzzydist.fuzzy.options import Options
 from fuzzydist.fuzzy.rules import RuleBank, fit_rules
 from fuzzydist.fuzzy.rules_boosting import boost
 from fuzzydist.fuzzy.rules_estimator import BoostedRulesClassifier
+from fuzzydist.fuzzy.rules_tuning import thinned
 
 DIMENSIONS = 24
 
@@ -78,9 +79,7 @@ def test_held_out_scores_know_nothing_of_random_labels():
 
 @pytest.mark.parametrize("paper", [False, True])
 def test_the_same_input_gives_the_same_bytes(paper):
-    first, again, other = (
-        save(fit(EXAMPLES, THINGS == 0, Options(paper=paper), seed=s)[0]) for s in (1, 1, 2)
-    )
+    first, again, other = (save(fit(EXAMPLES, THINGS == 0, Options(paper=paper), seed=s)[0]) for s in (1, 1, 2))
     assert first == again
     assert paper or first != other
     assert all(key.startswith("rules.") for key in load(first))
@@ -133,6 +132,25 @@ def test_with_many_descriptors_rules_also_speak_against_a_class():
     assert bank.votes(examples.take(np.array([0])), 0).against.any()
     assert roc_auc_score(things == 0, held_out) > 0.99
     assert not bank(scenes([-1])).any()
+
+
+def test_thinning_keeps_to_each_image_and_reaches_all_of_its_descriptors():
+    offsets, batches = np.array([0, 1, 4, 17, 29]), np.tile([2, 0, 3, 1], (100, 1))
+    seen = set()
+    for rows, bounds, scales in thinned(offsets, batches, 4, np.random.default_rng(0)):
+        assert (np.searchsorted(offsets, rows, side="right") - 1).tolist() == [2, 2, 2, 0, 3, 3, 3, 1]
+        assert np.diff(bounds) * scales[:, 0] == pytest.approx([13, 1, 12, 3])
+        seen.update(rows.tolist())
+    assert seen == set(range(29))
+
+
+def test_four_telling_descriptors_among_a_hundred_are_found():
+    examples, unseen = (scenes(THINGS, seed, (60, 140)) for seed in (0, 1))
+    for seed, images in enumerate((examples, unseen)):
+        for place in (1, 2, 3):
+            images.local[images.offsets[:-1] + place] = scenes(THINGS, seed + 9 * place, (0, 1)).local
+    rules, _ = fit(examples, THINGS == 0)
+    assert roc_auc_score(THINGS == 0, RuleBank([rules], Options())(unseen)[:, 0]) > 0.9
 
 
 def test_boosting_joins_rules_that_mend_each_others_errors():
@@ -192,11 +210,12 @@ def test_the_estimator_works_with_scikit_learn():
     assert revived.decision_function([None, np.zeros((0, DIMENSIONS))]).shape == (2, 3)
 
 
+@pytest.mark.parametrize("scale", [1e-30, 1, 1e30])
 @pytest.mark.parametrize("paper", [False, True])
-def test_the_estimator_tells_descriptors_apart_by_length_alone(paper):
-    sets = [[[length]] for length in (1.0, 1.2, 1.4, 1.6, 5.0, 5.2, 5.4, 5.6)]
+def test_the_estimator_tells_descriptors_apart_by_length_alone(paper, scale):
+    sets = [[[length * scale]] for length in (1.0, 1.2, 1.4, 1.6, 5.0, 5.2, 5.4, 5.6)]
     estimator = BoostedRulesClassifier(paper=paper).fit(sets, [0] * 4 + [1] * 4)
-    assert np.sign(estimator.decision_function([[[1.3]], [[5.3]]])).tolist() == [-1, 1]
+    assert np.sign(estimator.decision_function([[[1.3 * scale]], [[5.3 * scale]]])).tolist() == [-1, 1]
 
 
 def test_the_estimator_names_bad_input():
@@ -206,6 +225,8 @@ def test_the_estimator_names_bad_input():
         BoostedRulesClassifier().fit([np.ones((1, 2)), np.ones((1, 3))], [0, 1])
     with pytest.raises(ValueError, match="expected at least 2 classes, found 1"):
         BoostedRulesClassifier().fit([np.ones((1, 2))] * 2, [0, 0])
+    with pytest.raises(ValueError, match="descriptors in at least 2 classes"):
+        BoostedRulesClassifier().fit([None, np.ones((1, 2))], [0, 1])
     with pytest.raises(ValueError, match="expected finite"):
         BoostedRulesClassifier().fit([[[np.nan]], [[1]]], [0, 1])
     with pytest.raises(ValueError, match="expected the t-norm min or product, found 'max'"):
