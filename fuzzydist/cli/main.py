@@ -1,5 +1,7 @@
 """The `fuzzydist` command."""
 
+import io
+import sys
 from typing import Annotated
 
 import typer
@@ -29,4 +31,6 @@ def fuzzydist(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a scheduler's locale may lack the ranking's symbols
+        sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="fuzzydist")

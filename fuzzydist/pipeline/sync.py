@@ -1,7 +1,6 @@
 """Bringing a table up to date with a source: what `index` and `classify` have in common."""
 
 import logging
-import re
 import time
 import uuid
 from collections import Counter
@@ -9,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from fuzzydist.errors import BusyError, FuzzydistError, UsageError
 from fuzzydist.pipeline.cluster import Cluster
+from fuzzydist.pipeline.limits import Limit, parse_limit
 from fuzzydist.pipeline.progress import progress
 from fuzzydist.pipeline.summaries import TableSummary, Tally
 from fuzzydist.store.commits import Writer
@@ -37,25 +37,25 @@ class Intake:
     image_timeout: float = 60
 
     def __post_init__(self) -> None:
-        if self.max_failed is not None and not re.fullmatch(r"\d+|\d+(\.\d+)? ?%", str(self.max_failed).strip()):
-            raise UsageError(f"--max-failed takes a count or a percentage such as 5%, found {self.max_failed!r}.")
+        self._limit()
         if not 0 < self.image_timeout <= 1200:
             raise UsageError(f"--image-timeout takes seconds above 0 and up to 1200, found {self.image_timeout}.")
 
     def check(self, summary: TableSummary) -> None:
         """Fail a step whose work is saved, but is not good enough."""
         causes = f"`fuzzydist status {summary.location}` gives the causes."
-        limit = str(self.max_failed).strip()
+        limit = self._limit()
         if not summary.good_rows:
             error = FuzzydistError(f"None of the {summary.seen:,} images could be used. {causes}")
-        elif self.max_failed is not None and summary.failed > (
-            float(limit[:-1]) / 100 * summary.seen if limit.endswith("%") else int(limit)
-        ):
-            error = FuzzydistError(f"{summary.failed:,} images failed, which is above --max-failed {limit}. {causes}")
+        elif limit and limit.passed(summary.failed, summary.seen):
+            error = FuzzydistError(f"{summary.failed:,} images failed, above --max-failed {limit.text}. {causes}")
         else:
             return
         error.summary = summary
         raise error
+
+    def _limit(self) -> Limit | None:
+        return None if self.max_failed is None else parse_limit("--max-failed", self.max_failed)
 
 
 def tar_index(cluster: Cluster, table: str) -> TarIndex:

@@ -8,13 +8,13 @@ from collections import Counter
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fuzzydist.errors import ImageError
+from fuzzydist.errors import ErrorKind, ImageError
 from fuzzydist.fuzzy.scorer import Scorer
 from fuzzydist.store.fetch import contents
 from fuzzydist.store.listing import Record
@@ -46,10 +46,6 @@ class Job:
     image_timeout: float
 
     @cached_property
-    def extractor(self) -> Extractor:
-        return make_extractor(self.recipe, self.network)
-
-    @cached_property
     def model_id(self) -> str:
         return self.model.id if self.model else ""
 
@@ -70,12 +66,14 @@ class Made:
     labels: Counter[str | None] = field(default_factory=Counter)  # of the scored images; None is unknown
 
 
+# A worker process outlives its tasks, so it loads the model once per run and the network once per recipe.
 _current: dict[str, Job] = {}
+_extractor = lru_cache(maxsize=1)(make_extractor)
 
 
 def make(job: Job, images: pa.Table, replaces: Shard | None) -> Made:
     """Write the rows of `images`. `replaces` is a shard that holds just their old rows."""
-    if job.key not in _current:  # so a worker loads the network and the model once
+    if job.key not in _current:
         _current.clear()
         _current[job.key] = job
     job = _current[job.key]
@@ -86,7 +84,7 @@ def make(job: Job, images: pa.Table, replaces: Shard | None) -> Made:
     elif job.recipe.descriptor == "vectors":
         parts = _given(images)
     else:
-        parts = _extracted(job, job.extractor, images)
+        parts = _extracted(job, _extractor(job.recipe, job.network), images)
     started = time.monotonic()
     made: list[pa.Table] = []
     with closing(parts):
@@ -139,14 +137,15 @@ def _extracted(job: Job, extract: Extractor, images: pa.Table) -> Generator[pa.T
 
 
 def _described(content: bytes | ImageError, extract: Extractor, recipe: Recipe) -> Record:
-    if isinstance(content, bytes):
-        try:
-            picture = decode(content, recipe.size)
-        except ImageError as error:
-            content = error
     if isinstance(content, ImageError):
         return {"error": content.cause, "error_kind": content.kind.value}
-    found = extract(picture)
+    try:
+        picture = decode(content, recipe.size)
+        found = extract(picture)
+    except ImageError as error:
+        return _described(error, extract, recipe)
+    except Exception as error:  # whatever one image provokes, its neighbours go on
+        return _described(ImageError(ErrorKind.CRASHED, f"{type(error).__name__}: {error}"), extract, recipe)
     return {
         "digest": digest(content),
         "width": picture.width,

@@ -60,7 +60,7 @@ def request(uri: str, call: Callable[[Any], T]) -> T:
             code = error.response.get("Error", {}).get("Code", "")
             status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
             # A reply to HEAD has no body, so its code is only the status.
-            if (code in _EXPIRED or code in ("400", "403")) and not renewed:
+            if (code in _EXPIRED or code == "400") and not renewed:
                 renewed = True
                 renew_credentials()
                 continue

@@ -116,42 +116,54 @@ def _parquet(uri: str, raw: IO[bytes]) -> Sheet:
 
 def _csv(uri: str, raw: Any, is_header: HeaderTest) -> Sheet | None:
     lines = io.TextIOWrapper(io.BufferedReader(raw, 4 << 20), encoding="utf-8-sig", newline="")
-    for number, line in enumerate(itertools.islice(lines, _LINES_ABOVE_HEADER), 1):
-        for delimiter in sorted(_DELIMITERS, key=line.count, reverse=True):
-            try:
-                header = [
-                    cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-                ]
-            except csv.Error:
-                continue
-            if is_header(header):
-                sheet = Sheet(uri, header, iter(()), delimiter)
-                sheet.rows = _csv_rows(sheet, lines, delimiter, number)
-                return sheet
+    top = list(itertools.islice(lines, _LINES_ABOVE_HEADER))
+    candidates = [(number, found) for number, line in enumerate(top, 1) if (found := _as_header(line, is_header))]
+    if not candidates:
+        return None
+    # Where any words can be a header, so can a title with a comma in it. The header is clearly wider.
+    number, (header, delimiter) = candidates[0]
+    for later, (cells, its_delimiter) in candidates[1:3]:
+        if sum(map(bool, cells)) > sum(map(bool, header)) + 1:
+            number, header, delimiter = later, cells, its_delimiter
+    sheet = Sheet(uri, header, iter(()), delimiter)
+    sheet.rows = _csv_rows(sheet, itertools.chain(top[number:], lines), delimiter, number)
+    return sheet
+
+
+def _as_header(line: str, is_header: HeaderTest) -> tuple[list[str], str] | None:
+    for delimiter in sorted(_DELIMITERS, key=line.count, reverse=True):
+        with suppress(csv.Error):
+            cells = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+            if is_header(cells):
+                return cells, delimiter
     return None
 
 
 def _csv_rows(sheet: Sheet, lines: Iterator[str], delimiter: str, above: int) -> Iterator[Row]:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     width = len(sheet.header)
     line = above + 1
+    in_row = False
+
+    def watched() -> Iterator[str]:
+        nonlocal in_row
+        for each in lines:
+            in_row = True
+            yield each
+        if in_row:  # the reader would take the rest of the file for one cell
+            raise sheet.error(line, "a quote opens here and is never closed. Close or remove it.")
+
+    reader = csv.reader(watched(), delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
+            in_row = False
             joined = "".join(cells)
             if "\0" in joined:
                 raise sheet.error(line, "the file is damaged here (a NUL byte). Write it again.")
             if len(cells) > width and "".join(cells[width:]).strip():
-                raise sheet.error(
-                    line,
-                    f"expected {width} cells, found {len(cells)}. Put quotes around a cell with {delimiter!r} in it.",
-                )
-            if (
-                reader.line_num + above > line
-                and joined.count(delimiter) >= width - 1
-                and joined.endswith(("\n", "\r"))
-            ):
-                raise sheet.error(line, "a quote opens here and is never closed. Close or remove it.")
-            if joined.strip() and cells != sheet.header:  # joined files repeat the header
+                cause = f"expected {width} cells, found {len(cells)}"
+                raise sheet.error(line, f"{cause}. Put quotes around a cell with {delimiter!r} in it.")
+            # Files that were joined repeat their header.
+            if joined.strip() and [cells[0].lstrip("\ufeff"), *cells[1:]] != sheet.header:
                 yield line, cells + [""] * (width - len(cells))
             line = above + reader.line_num + 1
     except csv.Error as error:

@@ -30,7 +30,7 @@ _FLAGS = {
     "false": False,
 }
 _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
-_BLANK = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _SAMPLE_ROWS = 200
 
 
@@ -70,7 +70,8 @@ class Vectors(Source):
             if "embedding" in names:
                 return True
             counted = names == [str(number) for number in range(len(names))]  # as pandas names columns
-            return len(names) > 1 and (counted or not all(map(_NUMBER.fullmatch, names)))
+            numbers = [name for name in names if _NUMBER.fullmatch(name)]
+            return len(names) > 1 and (counted or (len(numbers) < len(names) and all(map(str.isdigit, numbers))))
 
         return open_sheet(self.location, is_header, "an embedding column, or the names of numeric columns")
 
@@ -88,13 +89,12 @@ class Vectors(Source):
             # pandas writes its row numbers as a column with no name, or with this one.
             if number in (key, label, *flags.values()) or not name or name.startswith("__index_level_"):
                 continue
-            cells = [cell for row in sample if fold(cell := text(row[number])) not in _BLANK]
-            if 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) < len(cells):
-                raise FuzzydistError(
-                    f"The column {name!r} of {self.location} is not numeric. "
-                    "Name it id or label, add it to --label-columns, or remove it."
-                )
-            numbers.append(number)
+            if any(_NUMBER.match(text(row[number])) for row in sample):
+                numbers.append(number)
+            elif sample:
+                log.warning("The column %r of %s holds no numbers, and is left out.", name, self.location)
+        # By name, so that two files need not have their columns in the same order.
+        numbers.sort(key=lambda number: re.sub(r"\d+", lambda run: run[0].zfill(12), fold(sheet.header[number])))
         return _Columns(key, label, flags, None, numbers)
 
     def _records(self) -> Iterator[Record]:
@@ -120,7 +120,7 @@ class Vectors(Source):
         vector = self._vector(sheet, cells)
         if vector is not None and len(vector) == self.length:
             return {"vector": vector, "version": digest(vector.tobytes())}
-        cause = "a value is empty or not a finite number"
+        cause = "a value is empty, infinite or not a plain number such as -1200.5"
         if vector is not None:
             cause = f"expected {self.length} numbers, found {len(vector)}"
         return {"version": digest(cause.encode()), "error_kind": ErrorKind.BAD_VECTOR, "error": cause}
@@ -128,7 +128,9 @@ class Vectors(Source):
     def _vector(self, sheet: Sheet, cells: Sequence[Any]) -> NDArray[np.float32] | None:
         if self.columns.embedding is None:
             values = [cells[number] for number in self.columns.numbers]
-            if sheet.delimiter:  # a comma inside one cell is a decimal mark
+            if sheet.delimiter and "," in "".join(values):  # a decimal mark, unless it may group thousands
+                if sheet.delimiter == "," and any(map(_THOUSANDS.fullmatch, values)):
+                    return None
                 values = [value.replace(",", ".") for value in values]
         elif isinstance(values := cells[self.columns.embedding], str):
             values = values.strip("[](){} ").replace(",", " ").split()

@@ -193,3 +193,21 @@ def test_a_location_with_other_files_is_left_alone(place):
 def test_a_location_that_delta_cannot_use_is_refused(place):
     with pytest.raises(fuzzydist.UsageError, match="cannot have %"):
         fuzzydist.index(collection(f"{place}/photos", 1), f"{place}/my%20index", **CHEAP)
+
+
+def test_a_worker_loads_the_network_once(tmp_path, monkeypatch):
+    def make(*arguments):
+        from fuzzydist.pipeline import worker
+
+        loads = worker._extractor.cache_info().misses
+        made = worker.make(*arguments)
+        with (tmp_path / f"worker-{os.getpid()}").open("a") as file:
+            print(worker._extractor.cache_info().misses - loads, file=file)
+        return made
+
+    monkeypatch.setattr("fuzzydist.pipeline.dispatch.make", make)
+    monkeypatch.setattr("fuzzydist.pipeline.dispatch.Dispatcher._batch_size", lambda self: 1)
+    fuzzydist.index(collection(tmp_path / "photos", 4), tmp_path / "index", size=56)
+    loads = [list(map(int, path.read_text().split())) for path in tmp_path.glob("worker-*")]
+    assert sum(map(len, loads)) == 12
+    assert {sum(own) for own in loads} == {1}

@@ -23,9 +23,9 @@ COLOURS = {"red": (200, 40, 40), "green": (40, 200, 40), "blue": (40, 40, 200), 
 @cache
 def picture(colour, seed):
     """Return a PNG of blotches around a colour. Each seed gives another."""
-    blotches = np.random.default_rng([seed, *COLOURS[colour]]).normal(COLOURS[colour], 35, (8, 8, 3))
+    blotches = COLOURS[colour] + np.random.default_rng([seed, *COLOURS[colour]]).normal(0, 70, (11, 11, 1))
     data = io.BytesIO()
-    Image.fromarray(blotches.clip(0, 255).astype(np.uint8)).resize((32, 32), Image.Resampling.NEAREST).save(data, "PNG")
+    Image.fromarray(blotches.clip(0, 255).astype(np.uint8)).resize((32, 32), Image.Resampling.BICUBIC).save(data, "PNG")
     return data.getvalue()
 
 

@@ -1,0 +1,138 @@
+"""The main job on real photos: its accuracy, its rate against the bare network, and that its results never vary."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars
+
+import fuzzydist
+from benchmarks.datasets import DATA
+from benchmarks.measure import command, say
+from fuzzydist.pipeline.cluster import Cluster
+from fuzzydist.store.table import Table
+from fuzzydist.vision.descriptors import load_network
+from fuzzydist.vision.dinov2 import Dinov2
+from fuzzydist.vision.recipe import new_recipe
+from tests.support.collections import put, rows
+from tests.support.servers import aws_settings, free_port, s3_server
+
+TRAIN, TEST = DATA / "osr/train", DATA / "osr/test"
+SUBSET = 8  # the runs that are only compared with each other take every eighth photo
+
+_TWO_NODES = """
+import sys, ray, fuzzydist
+from ray.cluster_utils import Cluster
+cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 1, "include_dashboard": False})
+cluster.add_node(num_cpus=1)
+try:
+    fuzzydist.run(train=sys.argv[1], input=sys.argv[2], out=sys.argv[3], address=cluster.address)
+finally:
+    cluster.shutdown()
+"""
+
+
+def bare_network(network: bytes, count: int, barrier: Any) -> None:
+    """Only the network: no reading, decoding or writing, and its loading is not timed."""
+    session = Dinov2(new_recipe(), network).session
+    feed = {"pixels": np.random.default_rng(0).integers(256, size=(168, 168, 3), dtype=np.uint8)}
+    session.run(None, feed)
+    barrier.wait()
+    for _ in range(count):
+        session.run(None, feed)
+    barrier.wait()
+
+
+def bare_rate(processes: int, images: int) -> float:
+    context = multiprocessing.get_context("spawn")
+    barrier = context.Barrier(processes + 1)
+    for _ in range(processes):
+        context.Process(target=bare_network, args=(load_network(new_recipe()), images // processes, barrier)).start()
+    barrier.wait()
+    started = time.monotonic()
+    barrier.wait()
+    return images / (time.monotonic() - started)
+
+
+def rate(out: Path, cluster: Cluster) -> None:
+    workers = cluster.workers()
+    before = bare_rate(workers, 400)
+    summary = fuzzydist.index(TRAIN, out / "train-index")
+    bare = (before + bare_rate(workers, 400)) / 2
+    ours = summary.processed / summary.seconds
+    say(f"index with Ray started, against the bare network in {workers} processes", f"{ours / bare:.1%}")
+    say("  images a second", f"{ours:.1f} against {bare:.1f}")
+    times = sorted(commit["timestamp"] for commit in Table(summary.location).delta.history())
+    say("  longest wait for a commit", f"{max(later - earlier for earlier, later in pairwise(times)) / 1000:.1f} s")
+    say("index size", f"{fuzzydist.status(summary.location).bytes / summary.processed / 1000:.2f} KB an image")
+
+
+def accuracy(out: Path) -> None:
+    summary = fuzzydist.run(train=TRAIN, input=TEST, out=out / "osr")
+    say("OSR top-1", f"{fuzzydist.evaluate(out / 'osr/results').top1:.2%} (trained in {summary.train.seconds:.1f} s)")
+    for method in ("rules", "fqrc"):
+        fuzzydist.train(out / "osr/train-index", out / method, method=method)
+        fuzzydist.classify(out / method, out / "osr/index", out / f"{method}-results")
+        say(f"OSR top-1, --method {method}", f"{fuzzydist.evaluate(out / f'{method}-results').top1:.2%}")
+    for size in (168, 224):
+        fuzzydist.run(train=DATA / "voc/train.csv", input=DATA / "voc/test.csv", out=out / f"voc{size}", size=size)
+        found = fuzzydist.evaluate(out / f"voc{size}/results")
+        say(f"VOC at {size} px", f"mAP {found.mean_average_precision:.3f}, micro F1 {found.micro_f1:.3f}")
+    for table in ("index", "results"):
+        fuzzydist.export(out / "osr" / table, out / "rows.parquet")
+        exported = polars.read_parquet(out / "rows.parquet").sort("uri").to_dicts()
+        same = polars.read_delta(str(out / "osr" / table)).sort("uri").to_dicts() == exported
+        say(f"Polars reads the {table} as `export` writes it", f"{same} ({len(exported)} rows)")
+
+
+def sameness(out: Path) -> None:
+    import boto3
+
+    def copy_to(place: object) -> list[str]:
+        for split in (TRAIN, TEST):
+            for path in sorted(split.glob("*/*"))[::SUBSET]:
+                put(f"{place}/{path.relative_to(split.parent)}", path.read_bytes())
+        return [f"{place}/train", f"{place}/test"]
+
+    def scored(folder: object) -> list[dict[str, Any]]:
+        return [row for _, row in sorted(rows(f"{folder}/results").items())]
+
+    train, test = copy_to(out / "subset")
+    command("run", "--train", train, "--input", test, "--out", out / "two")
+    command("run", "--train", train, "--input", test, "--out", out / "one", "--workers", 1)
+    subprocess.run([sys.executable, "-c", _TWO_NODES, train, test, out / "nodes"], check=True, capture_output=True)
+    others = {"one worker": scored(out / "one"), "two nodes": scored(out / "nodes")}
+    os.environ.update(aws_settings(port := free_port()))
+    with s3_server(out / "s3", port):
+        boto3.client("s3").create_bucket(Bucket="photos")
+        train, test = copy_to("s3://photos")
+        command("run", "--train", train, "--input", test, "--out", "s3://photos/out")
+        others["S3"] = scored("s3://photos/out")
+    for name, found in others.items():
+        pairs = list(zip(found, scored(out / "two"), strict=True))
+        same = sum(all(a[key] == b[key] for key in ("label", "labels", "ranking")) for a, b in pairs)
+        gap = max(abs(score - b["scores"][key]) for a, b in pairs for key, score in a["scores"].items())
+        say(f"{name}, against two workers on disk", f"{same} of {len(pairs)} labelled alike, scores within {gap:.1e}")
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory(prefix="main-job-") as name:
+        out = Path(name)
+        with Cluster() as cluster:
+            rate(out / "osr", cluster)
+            accuracy(out)
+        again = command("run", "--train", TRAIN, "--input", TEST, "--out", out / "osr")
+        processed = sum(again.summary[step]["processed"] for step in ("train_index", "index", "classify"))
+        say("a second run", f"{processed} processed in {again.seconds:.1f} s; started Ray: {again.started_ray}")
+        sameness(out)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+"""S3 with 50 ms added to every request: listing, the rate of `index`, and the requests that it makes."""
+
+import os
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import boto3
+import psutil
+
+from benchmarks.datasets import DATA
+from benchmarks.measure import command, say
+from fuzzydist.store.location import storage
+from tests.support.collections import put, rows
+from tests.support.proxy import Proxy, proxy_to
+from tests.support.servers import aws_settings, free_port, s3_server
+
+DELAY = 0.05
+FOLDERS, PER_FOLDER = 24, 1000
+
+
+def listing(proxy: Proxy) -> None:
+    keys = [
+        f"{2020 + folder // 12}/{folder % 12:02}/{n:05}.jpg" for folder in range(FOLDERS) for n in range(PER_FOLDER)
+    ]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda key: put(f"s3://photos/many/{key}", b""), keys))
+    os.environ["AWS_ENDPOINT_URL"], proxy.delay = proxy.url, DELAY
+    client, store = boto3.Session().client("s3"), storage("s3://photos")
+    store.stat("s3://photos/warm-up")
+
+    def paginator() -> int:
+        pages = client.get_paginator("list_objects_v2").paginate(Bucket="photos", Prefix="many/")
+        return sum(len(page["Contents"]) for page in pages)
+
+    def ours() -> int:
+        return sum(len(found.uris) for found in store.walk("s3://photos/many", (".jpg",)))
+
+    seconds = {}
+    for lister in (paginator, ours):
+        started, busy = time.monotonic(), psutil.cpu_percent()
+        assert lister() == len(keys)
+        seconds[lister], busy = time.monotonic() - started, psutil.cpu_percent()
+        say(
+            f"listing {len(keys):,} nested keys: {lister.__name__}",
+            f"{seconds[lister]:.1f} s, all cores {busy:.0f}% busy",
+        )
+    say("  ours against one paginator", f"{seconds[paginator] / seconds[ours]:.1f}×")
+
+
+def indexing(proxy: Proxy, out: Path) -> None:
+    def requests() -> str:
+        made = Counter(request.method for request in proxy.requests if request.path.endswith(".jpg"))
+        proxy.requests.clear()
+        return f"{made['GET']} GET and {made['HEAD']} HEAD of images"
+
+    on_disk = command("index", DATA / "osr/train", out / "index")
+    proxy.requests.clear()
+    on_s3 = command("index", "s3://photos/osr", "s3://photos/index")
+    times = f"{on_s3.seconds:.1f} s against {on_disk.seconds:.1f} s"
+    say("index from and to S3, against disk; whole processes", f"{on_disk.seconds / on_s3.seconds:.1%} ({times})")
+    say(f"  {on_s3.summary['processed']} new images", requests())
+    command("index", "s3://photos/osr", "s3://photos/index")
+    say("  a rerun", requests())
+    lines = [f"{uri},{row['version']}\n" for uri, row in rows("s3://photos/index").items()]
+    command("index", put(out / "inventory.csv", "".join(["path,version\n", *lines])), "s3://photos/index")
+    say("  a manifest that gives `version`", requests())
+
+
+def main() -> None:
+    os.environ.update(aws_settings(port := free_port()))
+    with tempfile.TemporaryDirectory(prefix="s3-") as name, s3_server(Path(name, "s3"), port), proxy_to(port) as proxy:
+        boto3.client("s3").create_bucket(Bucket="photos")
+        for path in (DATA / "osr/train").glob("*/*"):
+            put(f"s3://photos/osr/{path.parent.name}/{path.name}", path.read_bytes())
+        listing(proxy)
+        indexing(proxy, Path(name))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,88 @@
+"""`evaluate` and `export`, on a result table that is worked out by hand."""
+
+import csv
+import json
+
+import pyarrow as pa
+import pytest
+
+import fuzzydist
+from fuzzydist import FuzzydistError
+from fuzzydist.store.commits import Change, Writer
+from fuzzydist.store.schema import RESULTS
+from fuzzydist.store.shards import write_shard
+from fuzzydist.store.table import Table
+from tests.support.collections import put, rows
+
+
+def results_of(folder, found):
+    table = Table.create(f"{folder}/results", "results", None)
+    Writer(table).commit([Change([write_shard(table.location, pa.Table.from_pylist(found, RESULTS))])])
+    return table.location
+
+
+@pytest.fixture
+def results(tmp_path):
+    def row(name, truth, labels, cat, dog):
+        return {
+            "uri": f"{tmp_path}/{name}",
+            "source_labels": [truth],
+            "label": next(iter(labels), None),
+            "labels": labels,
+            "scores": {"cat": cat, "dog": dog},
+            "confidences": {name: (name in labels) / max(len(labels), 1) for name in ("cat", "dog")},
+        }
+
+    found = [
+        row("1", "cat", ["cat"], 0.875, 0.125),
+        row("2", "cat", ["dog", "cat"], 0.5, 0.75),
+        row("3", "dog", ["dog"], 0.625, 0.875),
+        row("4", "dog", [], 0.125, 0.25),
+        {"uri": f"{tmp_path}/5", "source_labels": ["dog"], "error": "empty", "error_kind": "empty"},
+    ]
+    return results_of(tmp_path, found)
+
+
+def test_single_label_figures(results):
+    found = fuzzydist.evaluate(results)
+    assert (found.images, found.failed, found.top1, found.unknown_rate, found.ruled_out_rate) == (4, 1, 0.5, 0.25, 0.25)
+    assert [(own["precision"], own["recall"]) for own in found.classes.values()] == [(1, 0.5), (0.5, 0.5)]
+    assert found.confusion == {"cat": {"cat": 1, "dog": 1}, "dog": {"(unknown)": 1, "dog": 1}}
+    assert "top-1 50.00%" in str(found)
+
+
+def test_multi_label_figures_from_a_label_file(results, tmp_path):
+    labels = put(tmp_path / "truth.csv", "path,label\n1,cat\n1,dog\n2,cat\n3,dog\n4,\n")
+    found = fuzzydist.evaluate(results, labels=labels)
+    assert found.multi_label
+    assert found.top1 == 0.75
+    assert found.alpha_evaluation == (0.5 + 0.5 + 1 + 1) / 4
+    assert found.micro_f1 == 0.75
+    assert found.mean_average_precision == pytest.approx(((1 + 2 / 3) / 2 + (1 + 2 / 4) / 2) / 2)
+
+
+def test_figures_against_votes(results, tmp_path):
+    votes = put(tmp_path / "votes.csv", "path,label,votes\n1,cat,3\n1,dog,4\n1,cow,0\n")
+    expected = {"images": 1, "alpha_evaluation": 0.5, "cosine": 0.6, "error": 4 / 7, "error_deviation": 0}
+    assert fuzzydist.evaluate(results, votes=votes).votes == pytest.approx(expected)
+
+
+def test_a_truth_that_matches_nothing_is_refused(results, tmp_path):
+    with pytest.raises(FuzzydistError, match="1 of the 1 paths"):
+        fuzzydist.evaluate(results, labels=put(tmp_path / "truth.csv", "path,label\nother,cat\n"))
+
+
+def test_jsonl_holds_the_tables_rows(results, tmp_path):
+    fuzzydist.export(results, tmp_path / "rows.jsonl")
+    exported = map(json.loads, (tmp_path / "rows.jsonl").read_text().splitlines())
+    assert {row["uri"]: row for row in exported} == rows(results)
+
+
+def test_no_csv_cell_is_a_formula(tmp_path):
+    texts = ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", " =1", 'plain, "é" ≫\nx']
+    results = results_of(tmp_path, [{"uri": text, "label": text, "labels": [text]} for text in texts])
+    fuzzydist.export(results, tmp_path / "rows.csv")
+    with (tmp_path / "rows.csv").open(encoding="utf-8-sig", newline="") as file:
+        found = list(csv.DictReader(file))
+    assert [row["label"] for row in found] == [*(f"'{text}" for text in texts[:-1]), texts[-1]]
+    assert [json.loads(row["labels"]) for row in found] == [[text] for text in texts]

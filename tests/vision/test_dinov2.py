@@ -1,0 +1,102 @@
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from fuzzydist import FuzzydistError, UsageError
+from fuzzydist.vision.decode import Picture, decode
+from fuzzydist.vision.descriptors import load_network, make_extractor
+from fuzzydist.vision.dinov2 import Dinov2
+from fuzzydist.vision.graph import build_graph
+from fuzzydist.vision.layout import local_values, position_values, unit
+from fuzzydist.vision.recipe import new_recipe, stored_recipe
+from fuzzydist.vision.sketches import sketch
+from fuzzydist.vision.weights import FILE_NAME, weights_path
+from tests.support.collections import DATA, needs_data
+from tests.vision.make_reference import PATCHES, SIZE, pattern
+
+RECIPE = new_recipe()
+PATTERN = Picture(Image.fromarray(pattern()), SIZE, SIZE)
+REFERENCE = np.array(json.loads(Path(__file__).with_name("reference.json").read_text())["tokens"], np.float32)
+ROWS = [0, *(1 + patch for patch in PATCHES)]
+
+
+@pytest.fixture(scope="module")
+def extract():
+    return make_extractor(RECIPE, load_network(RECIPE))
+
+
+def test_float_graph_gives_the_values_of_transformers():
+    tokens = Dinov2(RECIPE, build_graph(SIZE, quantised=False)).tokens(PATTERN)
+    np.testing.assert_allclose(tokens[ROWS], REFERENCE, atol=3e-3)
+
+
+def test_int8_graph_stays_close_to_transformers(extract):
+    cosines = (unit(extract.tokens(PATTERN)[ROWS]) * unit(REFERENCE.copy())).sum(axis=1)
+    assert cosines.min() > 0.96
+
+
+def test_regions_are_the_means_of_their_patches(extract):
+    grid = extract.tokens(PATTERN)[1:].reshape(4, 3, 4, 3, -1).mean(axis=(1, 3)).reshape(16, -1)
+    found = extract(PATTERN)
+    assert (local_values(RECIPE, found.local.tobytes()) * unit(grid)).sum(axis=1).min() > 0.999
+    assert position_values(found.positions.tobytes())[6].tolist() == [0.5, 0.25, 0.75, 0.5]
+    assert found.vector.nbytes + found.local.nbytes + found.positions.nbytes < 10_000
+
+
+def saved(image, format, **more):
+    data = io.BytesIO()
+    image.save(data, format, **more)
+    return data.getvalue()
+
+
+def test_the_same_picture_in_another_form_has_nearly_the_same_vector(extract):
+    def vector(data):
+        return extract(decode(data, SIZE)).vector
+
+    scene = sketch("coast+mountain", 0)
+    turned = Image.Exif()
+    turned[274] = 6
+    forms = {name: saved(scene, name, quality=95) for name in ("JPEG", "WEBP", "AVIF", "HEIF")}
+    forms |= {name: saved(scene, name) for name in ("BMP", "TIFF")}
+    forms["animation"] = saved(scene, "GIF", save_all=True, append_images=[sketch("city", 0)])
+    forms["alpha"] = saved(scene.convert("RGBA"), "PNG")
+    forms["cmyk"] = saved(scene.convert("CMYK"), "JPEG", quality=95)
+    forms["turned"] = saved(scene.rotate(90), "JPEG", quality=95, exif=turned)
+    forms["large"] = saved(scene.resize((2048, 2048), Image.Resampling.BICUBIC), "JPEG", quality=95)
+    original = vector(saved(scene, "PNG"))
+    assert {name: cosine for name, data in forms.items() if (cosine := vector(data) @ original) < 0.95} == {}
+    assert vector(saved(sketch("city", 0), "PNG")) @ original < 0.8
+
+
+@needs_data
+@pytest.mark.parametrize("photo", ["Landscape", "Portrait"])
+def test_every_exif_orientation_is_turned_upright(extract, photo):
+    pictures = [decode(path.read_bytes(), SIZE) for path in sorted((DATA / "formats/exif").glob(f"{photo}_*"))]
+    assert {(picture.width, picture.height) for picture in pictures} == {(pictures[1].width, pictures[1].height)}
+    vectors = np.stack([extract(picture).vector for picture in pictures])
+    assert (vectors @ vectors[1]).min() > 0.93  # each photo has its own number printed on it
+
+
+def test_weights_come_from_the_folder_that_the_user_names(tmp_path, monkeypatch):
+    real = weights_path()
+    monkeypatch.setenv("FUZZYDIST_WEIGHTS", str(tmp_path))
+    with pytest.raises(FuzzydistError, match="has no weights"):
+        weights_path()
+    (tmp_path / FILE_NAME).write_bytes(b"another network")
+    with pytest.raises(FuzzydistError, match="damaged, or holds another"):
+        weights_path()
+    (tmp_path / FILE_NAME).unlink()
+    (tmp_path / FILE_NAME).symlink_to(real)
+    assert weights_path() == tmp_path / FILE_NAME
+
+
+def test_recipes_are_checked():
+    with pytest.raises(UsageError, match="Use --size 98"):
+        new_recipe(size=100)
+    assert stored_recipe(RECIPE.to_json(), "here") == RECIPE
+    with pytest.raises(FuzzydistError, match="here has a recipe that this release does not know"):
+        stored_recipe(RECIPE.to_json().replace('"edition": 1', '"edition": 99'), "here")
