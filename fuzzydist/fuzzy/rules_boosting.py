@@ -1,6 +1,7 @@
 """The default way to learn a rule base: propose candidates, boost over images, and tune."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -67,7 +68,22 @@ def learn(
     rules = rules.take(np.flatnonzero(alphas))
     if logic != Logic("product", "gaussian"):
         return rules
-    return tune(rules, examples, sides, weights, background, plenty, random)
+    return _with_best_patches(tune(rules, examples, sides, weights, background, plenty, random), examples, sides, logic)
+
+
+def _with_best_patches(rules: Rules, examples: Features, sides: tuple[IntArray, IntArray], logic: Logic) -> Rules:
+    """Remember the patches that fire each rule most, one per image: tuning has moved it from its first ones."""
+    premises = Premises(rules.centres, rules.radii, logic)
+    owners, boxes = rules.patch_examples.copy(), rules.patch_boxes.copy()
+    for side, described in zip(sides, (rules.slopes > 0, rules.slopes < 0), strict=True):
+        images = _first_images(examples, side, BOOSTED_ON // 2)
+        own = examples.take(images)
+        logs = premises.on_descriptors(own.local)[:, described]
+        rows = np.stack([start + logs[start:stop].argmax(axis=0) for start, stop in pairwise(own.offsets)])
+        best = np.argsort(-np.take_along_axis(logs, rows, axis=0), axis=0, kind="stable")
+        rows = _rows(examples, images)[np.take_along_axis(rows, best, axis=0).T]
+        owners[described], boxes[described] = patches(examples, rows)
+    return replace(rules, patch_examples=owners, patch_boxes=boxes)
 
 
 def boost(votes: FloatArray, signs: FloatArray, weights: FloatArray, most: int) -> FloatArray:

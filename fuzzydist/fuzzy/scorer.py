@@ -52,13 +52,13 @@ class Scorer:
 
     def __call__(self, features: Features) -> Scores:
         check_vectors(features.vectors, self.length)
-        raw = self._raw(features)
+        raw = self.rule_scores(features)
         scores, strengths, logs = np.empty((3, *raw.shape))
         widest = max(self.trapezoids.a.size, len(self.bank.prototypes) if self.bank else 0, 4096)
         step = max(CELLS // widest, 64 if self.bank else 1)
         for start in range(0, len(features), step):
             rows = slice(start, start + step)
-            values = self._values(features.vectors[rows], raw[rows])
+            values = self.attribute_values(features.vectors[rows], raw[rows])
             scores[rows], strengths[rows], logs[rows] = self._infer(values, raw[rows])
         shares = alpha_cut(confidences(logs), self.ranking.alpha_cut)
         order = rank(shares, strengths)
@@ -74,8 +74,8 @@ class Scorer:
         if len(image) != 1:
             raise ValueError(f"expected the features of one image, found {len(image)}")
         check_vectors(image.vectors, self.length)
-        raw = self._raw(image)
-        everyone = self._values(image.vectors, raw)
+        raw = self.rule_scores(image)
+        everyone = self.attribute_values(image.vectors, raw)
         score = float(self._infer(everyone, raw)[0][0, class_number])
         values = np.broadcast_to(everyone[0], self.trapezoids.a.shape)[class_number]
         arrays = self.classes[class_number]
@@ -109,7 +109,7 @@ class Scorer:
         )
         return Explanation(score, constant, parts[len(values) :], attributes, votes)
 
-    def _raw(self, features: Features) -> FloatArray:
+    def rule_scores(self, features: Features) -> FloatArray:
         """Return the rules' (images, classes) raw scores."""
         raw = np.zeros((len(features), len(self.classes)))
         if self.rules:
@@ -118,7 +118,7 @@ class Scorer:
             raw[np.diff(features.offsets) == 0] = merge.RULES.neutral
         return raw
 
-    def _values(self, vectors: FloatArray, raw: FloatArray) -> FloatArray:
+    def attribute_values(self, vectors: FloatArray, raw: FloatArray) -> FloatArray:
         """Return (images, classes or 1, attributes), in the order of `names`."""
         if self.options.paper:
             return printed_values(self.shared, vectors, self.options)[:, None]

@@ -136,7 +136,9 @@ def _attribute(attribute: Attribute) -> Data:
 def _sentences(model: Model, scorer: Scorer, image: Features, found: Scores) -> dict[str, str]:
     names = list(model.classes)
     # `Scorer.explain` scores every class to explain one, which is too slow for all of a large model.
-    values = np.broadcast_to(scorer._values(image.vectors, scorer._raw(image))[0], scorer.trapezoids.a.shape)
+    values = np.broadcast_to(
+        scorer.attribute_values(image.vectors, scorer.rule_scores(image))[0], scorer.trapezoids.a.shape
+    )
     memberships = scorer.trapezoids(values)
     sentences = {}
     for number in found.order[0].tolist():
