@@ -12,13 +12,15 @@ from tests.support.commands import command
 from tests.support.deployment import ray_settings, running
 from tests.support.servers import free_port, wait_until
 
+# By its module: by its name, Ray looks for a file of defaults that its wheel lacks.
+STAND_IN = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider"
 HEAD_ID = "f" * 51 + "00000"  # the stand-in's own
 
 
 @pytest.mark.parametrize("version", [2, pytest.param(1, marks=pytest.mark.stress)])
 def test_a_cluster_without_workers_grows_for_a_job(tmp_path, version):
     port = free_port()
-    provider = {"type": "fake_multinode", "gcs_address": f"127.0.0.1:{port}", "head_node_id": HEAD_ID}
+    provider = {"type": "external", "module": STAND_IN, "gcs_address": f"127.0.0.1:{port}", "head_node_id": HEAD_ID}
     provider |= dict.fromkeys(
         ["use_node_id_as_ip", "disable_node_updaters", "disable_launch_config_check", "launch_multiple"], True
     )
