@@ -87,6 +87,13 @@ class Syllabus:
             )
         ]
 
+    def stress_foreign(self, classes: list[str]) -> None:
+        """Make "none of these" hold for the classes about to change or join, which nobody has asked about them."""
+        if self.previous and not self.refresh:
+            foreign = {example.digest for example in self.examples if example.statement and not example.labels}
+            for name in classes:
+                self.corrections[name] |= foreign
+
     def fingerprint(self, name: str) -> str:
         return digest(json.dumps([self.members[name], sorted(self.corrections[name])]).encode())
 

@@ -49,6 +49,7 @@ def train_on(cluster: Cluster, indexes: list[str], location: str, choices: Choic
     previous = syllabus.previous
     _find_corrections(cluster, syllabus)
     to_train = syllabus.to_train()
+    syllabus.stress_foreign(to_train)
     classes = {name: previous.classes[name] for name in syllabus.classes if previous and name not in to_train}
     # What the classes share is frozen for as long as any class that was built on it is kept.
     shared = previous.shared if previous and classes else None

@@ -58,7 +58,7 @@ def choose_contents(survey: Survey, origin: Origin, album: Album, images: int) -
         return {"count": count, "images": [rows[number]["uri"] for number in numbers if number in shown]} | more
 
     tagged = {survey.names[number]: part(survey.galleries.counts[number], own) for number, own in galleries.items()}
-    classes = [tagged.get(name, part(0, [])) | {"name": name} for name in sorted(survey.classes)]
+    classes: list[Data] = [tagged.get(name, part(0, [])) | {"name": name} for name in sorted(survey.classes)]
     sections = {
         "classes": sorted(classes, key=lambda each: -each["count"]),
         "overlaps": [part(survey.overlaps.counts[key], own, names=survey.pair(key)) for key, own in overlaps.items()],

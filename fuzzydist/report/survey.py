@@ -97,8 +97,8 @@ class Survey:
     def _add(self, rows: pa.Table, start: int) -> None:
         numbers = np.arange(start, start + len(rows))
         # A sample by hash is a random one, and the same however the table is cut into shards.
-        lots = np.array([zlib.crc32(uri) for uri in rows["uri"].cast(pa.binary()).to_pylist()], np.uint32)
-        lots = (lots * np.uint32(0x9E3779B1)).astype(np.float64)
+        hashes = np.array([zlib.crc32(uri) for uri in rows["uri"].cast(pa.binary()).to_pylist()], np.uint32)
+        lots = (hashes * np.uint32(0x9E3779B1)).astype(np.float64)
         good = pc.is_null(rows["error_kind"]).to_numpy(zero_copy_only=False)
         if not good.all():
             kinds = rows["error_kind"].drop_null().to_pylist()

@@ -102,7 +102,8 @@ def test_counts_are_the_tables_and_figures_are_those_of_evaluate(made, out):
     tags = Counter(name for row in good for name in {row["label"], *row["labels"]} - {None})
     assert {own["name"]: own["count"] for own in data["classes"]} == tags
     assert (summary.rows, summary.failed, summary.notes) == (46, 1, [])
-    assert summary.unknown == sum(row["label"] is None for row in good) > 0
+    assert summary.unknown == sum(row["label"] is None for row in good)
+    assert summary.unknown + summary.doubtful >= 8  # the grey ones
     for own in data["figures"]:
         expected = evaluation.classes[own.pop("name")]
         assert own == {key: pytest.approx(expected[key]) for key in own}
