@@ -3,6 +3,7 @@
 import json
 import logging
 import time
+from dataclasses import replace
 from typing import Unpack
 
 import numpy as np
@@ -52,7 +53,10 @@ def train_on(cluster: Cluster, indexes: list[str], location: str, choices: Choic
     syllabus.stress_foreign(to_train)
     classes = {name: previous.classes[name] for name in syllabus.classes if previous and name not in to_train}
     # What the classes share is frozen for as long as any class that was built on it is kept.
-    shared = previous.shared if previous and classes else None
+    shared = None
+    if previous and classes:
+        replace(previous, classes=classes).verify()
+        shared = previous.shared
     if to_train:
         shared, trained = _fit(cluster, syllabus, to_train, shared)
         classes |= trained

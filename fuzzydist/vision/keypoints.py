@@ -33,9 +33,7 @@ class Keypoints:
         self.find = _DenseSift(recipe.size) if recipe.descriptor == "sift" else _Orb(recipe.size)
 
     def __call__(self, picture: Picture) -> Descriptors:
-        rgb = np.asarray(
-            picture.pixels.resize((self.size, self.size), Image.Resampling.BICUBIC, reducing_gap=3.0)
-        )
+        rgb = np.asarray(picture.pixels.resize((self.size, self.size), Image.Resampling.BICUBIC, reducing_gap=3.0))
         grey = np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), np.uint8)
         return Descriptors(self.gist(rgb), *self.find(grey))
 
