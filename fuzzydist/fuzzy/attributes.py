@@ -22,17 +22,21 @@ NEIGHBOURS = 5
 
 def fit_likeness(space: Space, points: FloatArray, truth: BoolArray, target: int) -> tuple[Arrays, FloatArray]:
     """Return one class's arrays, and every class's exact leave-one-out likeness, (examples, classes)."""
-    from scipy.linalg import cholesky, lapack, solve_triangular
+    from scipy.linalg import blas, cholesky, lapack, solve_triangular
 
     # Nyström's features: their products approximate the kernel, and a class needs one weight per landmark.
-    among = space.kernel(space.landmarks).astype(np.float64) + JITTER * np.eye(len(space.landmarks))
-    root = cholesky(among, lower=True, check_finite=False)
+    among = space.kernel(space.landmarks).astype(np.float64)
+    among[np.diag_indices_from(among)] += JITTER
+    root = cholesky(among.T, lower=True, overwrite_a=True, check_finite=False)
     curved = solve_triangular(root, space.kernel(points).T, lower=True, check_finite=False).T
     straight = points.astype(np.float64) * (LINEAR**0.5 / STEPS)
-    basis = np.column_stack([curved, straight, np.ones(len(points))])
-    gram = basis @ basis.T
+    # LAPACK works in place on one triangle, in Fortran's order.
+    gram = np.ones((len(points), len(points)), order="F")
     gram[np.diag_indices_from(gram)] += RIDGE
-    inverse_root = lapack.dtrtri(cholesky(gram, lower=True, check_finite=False), lower=True)[0]
+    for part in (curved, straight):
+        gram = blas.dsyrk(1, part.T, 1, gram, trans=True, lower=True, overwrite_c=True)
+    factor = cholesky(gram, lower=True, overwrite_a=True, check_finite=False)
+    inverse_root = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
     duals = inverse_root.T @ (inverse_root @ truth)
     held_out = truth - duals / squared_lengths(inverse_root.T)[:, None]
     dual = duals[:, target]

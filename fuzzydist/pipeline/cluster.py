@@ -3,11 +3,8 @@
 import logging
 import math
 import os
-import secrets
 import signal
-import site
 import socket
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -18,6 +15,7 @@ from typing import Any, Self, TypeVar
 
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.pipeline.autoscaler import nodes_are_starting
+from fuzzydist.pipeline.local_ray import local_ray
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -29,7 +27,6 @@ _START_SECONDS = 20 * 60  # the longest that an autoscaler may take over a first
 # Bounds on the tasks that wait on a named cluster: one that waits for half an hour can no longer be committed.
 _WAITING_PER_WORKER = 14
 _WAITING_AT_MOST = 256
-_OBJECT_STORE_BYTES = 512 << 20  # it holds only the network and the tasks' lists of images
 
 
 class WorkerLostError(FuzzydistError):
@@ -195,21 +192,9 @@ class Cluster:
 
     def _start(self, ray: Any) -> None:
         log.info("Starting Ray on this machine.")
-        granted = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        # Left to itself, Ray respects a container's quota but not a CPU set.
-        cores = min(granted, self._cap or granted) if self._cap or granted != os.cpu_count() else None
-        self._home, self._cap = str(Path.home()), None
-        scratch_home = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="fuzzydist-home-")))
-        self._cleanup.callback(ray.shutdown)
-        with _kept_to_this_machine(ray, scratch_home):
-            ray.init(
-                "local",
-                num_cpus=cores,
-                object_store_memory=_OBJECT_STORE_BYTES,
-                include_dashboard=False,
-                log_to_driver=False,
-                logging_level=logging.ERROR,
-            )
+        self._home = str(Path.home())
+        self._cleanup.enter_context(local_ray(ray, self._cap))
+        self._cap = None
 
     def _join(self, ray: Any) -> None:
         remedy = "Give the head node's HOST:PORT (6379 by default), or use `fuzzydist submit` with its dashboard's URL"
@@ -225,47 +210,6 @@ class Cluster:
             raise FuzzydistError(f"The cluster at {self._address} needs its token. Set RAY_AUTH_TOKEN.") from error
         except (OSError, ValueError) as error:
             raise FuzzydistError(f"No Ray cluster answers at {self._address}. {remedy}.") from error
-
-
-@contextmanager
-def _kept_to_this_machine(ray: Any, home: Path) -> Iterator[None]:
-    """Make the processes that Ray starts listen on loopback only, and contact nothing.
-
-    Ray asks cloud metadata addresses where it is, even with usage statistics off, unless it finds a bootstrap
-    file in the home folder. That file would mislead the user's own Ray, so these processes get another home.
-    """
-    (home / "ray_bootstrap_config.yaml").write_text("{}")
-    (home / ".ray").mkdir(mode=0o700)
-    (home / ".ray" / "auth_token").touch(mode=0o600)
-    (home / ".ray" / "auth_token").write_text(_users_token())
-    settings = {
-        "HOME": str(home),
-        "PYTHONUSERBASE": site.getuserbase(),
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        "RAY_USAGE_STATS_ENABLED": "0",
-    }
-    before = {name: os.environ.get(name) for name in settings}
-    constants = ray._private.ray_constants  # it read its environment when it was imported
-    clusters_enabled, constants.ENABLE_RAY_CLUSTER = constants.ENABLE_RAY_CLUSTER, False
-    os.environ.update(settings)
-    try:
-        yield
-    finally:
-        constants.ENABLE_RAY_CLUSTER = clusters_enabled
-        for name, value in before.items():
-            os.environ.pop(name) if value is None else os.environ.update({name: value})
-
-
-@cache
-def _users_token() -> str:
-    """Return the token in the real home folder, making it as Ray would: a process keeps its first for good."""
-    path, token = Path.home() / ".ray" / "auth_token", secrets.token_hex(32)
-    with suppress(OSError):  # it exists, or the folder is read-only
-        path.parent.mkdir(mode=0o700, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, buffering=0) as file:
-            file.write(token.encode())
-            os.link(file.name, path)
-    return path.read_text() if path.exists() else token
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from fuzzydist.errors import BusyError, FuzzydistError, UsageError
 from fuzzydist.pipeline.cluster import Cluster
 from fuzzydist.pipeline.limits import Limit, parse_limit
+from fuzzydist.pipeline.network import network_for
 from fuzzydist.pipeline.progress import progress
 from fuzzydist.pipeline.summaries import TableSummary, Tally
 from fuzzydist.store.commits import Writer
@@ -105,12 +106,11 @@ def _carry_out(
     # These bring in the image libraries, which a run with nothing to do is spared.
     from fuzzydist.pipeline.dispatch import Dispatcher
     from fuzzydist.pipeline.worker import Job
-    from fuzzydist.vision.descriptors import load_network
 
     from_index = isinstance(plan.source, IndexRows)
     if model:
         model.verify()
-    network = load_network(recipe) if plan.to_process and not from_index else None
+    network = network_for(cluster, recipe) if recipe.weights and plan.to_process and not from_index else None
     cluster.workers()  # whatever can fail does so before the table is created
     if table is None:
         table = Table.create(location, "results" if model else "index", None if model else recipe)

@@ -69,6 +69,8 @@ def _upright(image: Image.Image) -> Image.Image:
         orientation = image.getexif().get(ExifTags.Base.Orientation)
     except Exception:  # broken metadata does not spoil good pixels
         return image
+    if orientation in (None, 1):
+        return image
     # Pillow writes the other tags back after turning the image, and fails on odd ones.
     image.info = {key: value for key, value in image.info.items() if key == "transparency"}
     image.getexif()[ExifTags.Base.Orientation] = orientation

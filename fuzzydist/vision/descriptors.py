@@ -26,7 +26,7 @@ class Extractor(Protocol):
 
 @lru_cache(maxsize=1)
 def load_network(recipe: Recipe) -> bytes | None:
-    """Return the network that the recipe needs, if any. The driver sends it to the workers."""
+    """Return the network that the recipe needs, if any."""
     if recipe.descriptor != "dinov2":
         return None
     from fuzzydist.vision.graph import build_graph

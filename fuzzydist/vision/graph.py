@@ -1,5 +1,6 @@
 """DINOv2-small as an ONNX graph for one image of a fixed size, built from the published weights."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -71,21 +72,36 @@ class _Graph:
         """`weight` is (outputs, inputs), as PyTorch stores it."""
         if not self.quantised:
             return self.apply("Add", self.apply("MatMul", x, weight.T), bias)
-        scale = np.maximum(np.abs(weight).max(axis=1), 1e-12) / np.float32(WEIGHT_LIMIT)
-        steps = np.rint(weight / scale[:, None]).astype(np.int8)
-        return self.apply("DynamicQuantizeMatMul", x, steps.T, scale, "", bias, domain="com.microsoft")
+        return self.apply("DynamicQuantizeMatMul", x, *_quantised(weight), "", bias, domain="com.microsoft")
+
+    def attention(self, x: str, weight: Array, bias: Array) -> str:
+        """`weight` and `bias` give the queries, keys and values, one after the other."""
+        if not self.quantised:
+            return self.apply("Attention", x, weight.T, bias, num_heads=HEADS, domain="com.microsoft")
+        levels, scale, zero = outputs = [f"{x}.{part}" for part in ("levels", "scale", "zero")]
+        self.nodes.append(helper.make_node("DynamicQuantizeLinear", [x], outputs))
+        steps, scales = _quantised(weight)
+        return self.apply(
+            "QAttention", levels, steps, bias, scale, scales, "", zero, num_heads=HEADS, domain="com.microsoft"
+        )
+
+
+def _quantised(weight: Array) -> tuple[Array, Array]:
+    """Return the (inputs, outputs) steps of an (outputs, inputs) weight, and each output's scale."""
+    scale = np.maximum(np.abs(weight).max(axis=1), 1e-12) / np.float32(WEIGHT_LIMIT)
+    return np.rint(weight / scale[:, None]).astype(np.int8).T, scale
 
 
 def _embed(graph: _Graph, weights: dict[str, Array], grid: int) -> str:
     x = graph.apply("Reshape", "pixels", np.array([grid, PATCH, grid, PATCH * 3], np.int64))
     x = graph.apply("Transpose", x, perm=[0, 2, 1, 3])
     x = graph.apply("Reshape", x, np.array([1, grid * grid, PATCH * PATCH * 3], np.int64))
-    x = graph.apply("Cast", x, to=TensorProto.FLOAT)
     # The colour normalisation is folded into the projection.
     kernel = weights["embeddings.patch_embeddings.projection.weight"].transpose(0, 2, 3, 1) / DEVIATION
     bias = weights["embeddings.patch_embeddings.projection.bias"] - (kernel * MEAN).sum(axis=(1, 2, 3))
+    kernel = (kernel / np.float32(255)).reshape(WIDTH, -1)
     positions = weights["embeddings.position_embeddings"][0]
-    x = graph.apply("MatMul", x, (kernel / np.float32(255)).reshape(WIDTH, -1).T)
+    x = graph.apply("MatMul", graph.apply("Cast", x, to=TensorProto.FLOAT), kernel.T)
     x = graph.apply("Add", x, _resized_positions(positions[1:], grid) + bias)
     return graph.apply("Concat", weights["embeddings.cls_token"] + positions[0], x, axis=1)
 
@@ -97,14 +113,11 @@ def _block(graph: _Graph, weights: dict[str, Array], tokens: str) -> str:
         return graph.apply("Add", x, graph.linear(branch, weight, bias))
 
     parts = [f"attention.attention.{part}" for part in ("query", "key", "value")]
-    fused = graph.linear(
+    attended = graph.attention(
         graph.norm(tokens, weights, "norm1"),
         np.concatenate([weights[f"{part}.weight"] for part in parts]),
         np.concatenate([weights[f"{part}.bias"] for part in parts]),
     )
-    split = [f"{fused}.{part}" for part in parts]
-    graph.nodes.append(helper.make_node("Split", [fused], split, axis=2, num_outputs=3))
-    attended = graph.apply("MultiHeadAttention", *split, num_heads=HEADS, domain="com.microsoft")
     tokens = residual(tokens, attended, "attention.output.dense", "layer_scale1")
     x = graph.linear(graph.norm(tokens, weights, "norm2"), weights["mlp.fc1.weight"], weights["mlp.fc1.bias"])
     return residual(tokens, graph.apply("Gelu", x), "mlp.fc2", "layer_scale2")
@@ -121,3 +134,7 @@ def _resized_positions(positions: Array, grid: int) -> Array:
     np.add.at(mix, (np.arange(grid)[:, None], taps.clip(0, side - 1)), cubic)
     resized = np.einsum("ay,bx,yxc->abc", mix, mix, positions.reshape(side, side, -1), optimize=True)
     return np.asarray(resized.reshape(grid * grid, -1), np.float32)
+
+
+if __name__ == "__main__":
+    sys.stdout.buffer.write(build_graph(int(sys.argv[1])))
