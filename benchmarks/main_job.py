@@ -1,16 +1,13 @@
-"""The main job on real photos: its accuracy, its rate against the bare network, and that its results never vary."""
+"""The main job on real photos: its accuracy, the size of its index, and that its results never vary."""
 
-import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
-import time
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars
 
 import fuzzydist
@@ -18,9 +15,6 @@ from benchmarks.datasets import DATA
 from benchmarks.measure import command, say
 from fuzzydist.pipeline.cluster import Cluster
 from fuzzydist.store.table import Table
-from fuzzydist.vision.descriptors import load_network
-from fuzzydist.vision.dinov2 import Dinov2
-from fuzzydist.vision.recipe import new_recipe
 from tests.support.collections import put, rows
 from tests.support.servers import aws_settings, free_port, s3_server
 
@@ -39,44 +33,15 @@ finally:
 """
 
 
-def bare_network(network: bytes, count: int, barrier: Any) -> None:
-    """Only the network: no reading, decoding or writing, and its loading is not timed."""
-    session = Dinov2(new_recipe(), network).session
-    feed = {"pixels": np.random.default_rng(0).integers(256, size=(168, 168, 3), dtype=np.uint8)}
-    session.run(None, feed)
-    barrier.wait()
-    for _ in range(count):
-        session.run(None, feed)
-    barrier.wait()
-
-
-def bare_rate(processes: int, images: int) -> float:
-    context = multiprocessing.get_context("spawn")
-    barrier = context.Barrier(processes + 1)
-    for _ in range(processes):
-        context.Process(target=bare_network, args=(load_network(new_recipe()), images // processes, barrier)).start()
-    barrier.wait()
-    started = time.monotonic()
-    barrier.wait()
-    return images / (time.monotonic() - started)
-
-
-def rate(out: Path, cluster: Cluster) -> None:
-    workers = cluster.workers()
-    before = bare_rate(workers, 400)
-    summary = fuzzydist.index(TRAIN, out / "train-index")
-    bare = (before + bare_rate(workers, 400)) / 2
-    ours = summary.processed / summary.seconds
-    say(f"index with Ray started, against the bare network in {workers} processes", f"{ours / bare:.1%}")
-    say("  images a second", f"{ours:.1f} against {bare:.1f}")
-    times = sorted(commit["timestamp"] for commit in Table(summary.location).delta.history())
-    say("  longest wait for a commit", f"{max(later - earlier for earlier, later in pairwise(times)) / 1000:.1f} s")
-    say("index size", f"{fuzzydist.status(summary.location).bytes / summary.processed / 1000:.2f} KB an image")
-
-
 def accuracy(out: Path) -> None:
     summary = fuzzydist.run(train=TRAIN, input=TEST, out=out / "osr")
     say("OSR top-1", f"{fuzzydist.evaluate(out / 'osr/results').top1:.2%} (trained in {summary.train.seconds:.1f} s)")
+    times = sorted(commit["timestamp"] for commit in Table(summary.train_index.location).delta.history())
+    say("longest wait for a commit", f"{max(later - earlier for earlier, later in pairwise(times)) / 1000:.1f} s")
+    say(
+        "index size",
+        f"{fuzzydist.status(summary.index.location).bytes / summary.index.processed / 1000:.2f} KB an image",
+    )
     for method in ("rules", "fqrc"):
         fuzzydist.train(out / "osr/train-index", out / method, method=method)
         fuzzydist.classify(out / method, out / "osr/index", out / f"{method}-results")
@@ -126,7 +91,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="main-job-") as name:
         out = Path(name)
         with Cluster() as cluster:
-            rate(out / "osr", cluster)
+            cluster.workers()
             accuracy(out)
         again = command("run", "--train", TRAIN, "--input", TEST, "--out", out / "osr")
         processed = sum(again.summary[step]["processed"] for step in ("train_index", "index", "classify"))

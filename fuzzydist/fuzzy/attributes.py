@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fuzzydist.fuzzy.features import Arrays, BoolArray, FloatArray, IntArray
-from fuzzydist.fuzzy.space import STEPS, Space, squared_distances, squared_lengths
+from fuzzydist.fuzzy.space import STEPS, Anchors, Space, squared_lengths
 
 NAMES = ("likeness", "typicality")
 RIDGE = 0.2
@@ -47,7 +47,7 @@ def fit_likeness(space: Space, points: FloatArray, truth: BoolArray, target: int
 
 def fit_typicality(points: FloatArray, chosen: IntArray) -> tuple[Arrays, FloatArray]:
     """Keep the `chosen` examples as prototypes; return them and each example's typicality without itself."""
-    distances = squared_distances(points, points[chosen])
+    distances = Anchors(points[chosen]).squared_distances(points)
     if len(chosen) > 1:
         distances[chosen, np.arange(len(chosen))] = np.inf
     return {"typicality.prototypes": points[chosen].astype(np.int16)}, _typicality(distances)
@@ -72,15 +72,18 @@ class AttributeBank:
         sizes = np.array([len(each) for each in prototypes])
         self.blocks = [(int(size), np.flatnonzero(sizes == size)) for size in np.unique(sizes)]
         in_blocks = [prototypes[number] for _, numbers in self.blocks for number in numbers]
-        self.prototypes = np.concatenate(in_blocks, dtype=np.float32)
-        self.lengths = squared_lengths(self.prototypes)
+        self.prototypes = Anchors(np.concatenate(in_blocks))
 
     def __call__(self, points: FloatArray) -> FloatArray:
         """Return (images, classes, 2), in the order of NAMES."""
         values = np.empty((len(points), self.weights.shape[1], 2))
-        basis = np.concatenate([self.space.kernel(points), points], axis=1, dtype=np.float64)
-        values[..., 0] = basis @ self.weights[:-1] + self.weights[-1]
-        distances, start = squared_distances(points, self.prototypes, self.lengths), 0
+        kernel = self.space.kernel(points)
+        # In 64 bits, so that the size of a batch changes no score; a few rows at a time stay in the cache.
+        step = max(32, self.weights.shape[1])
+        for rows in (slice(start, start + step) for start in range(0, len(points), step)):
+            basis = np.concatenate([kernel[rows], points[rows]], axis=1, dtype=np.float64)
+            values[rows, :, 0] = basis @ self.weights[:-1] + self.weights[-1]
+        distances, start = self.prototypes.squared_distances(points), 0
         for size, numbers in self.blocks:
             block = distances[:, start : start + size * len(numbers)]
             values[:, numbers, 1] = _typicality(block.reshape(len(points), len(numbers), size))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fuzzydist.fuzzy.features import Arrays, FloatArray, IntArray
-from fuzzydist.fuzzy.space import STEPS, squared_distances
+from fuzzydist.fuzzy.space import STEPS, Anchors
 
 FARTHEST = 0.25  # squared, in spreads: the reach of a correction with no other example about
 SAME = 16 / STEPS**2  # squared distances below this are rounding
@@ -22,7 +22,7 @@ def fit_corrections(points: FloatArray, rows: IntArray, shifts: FloatArray) -> A
     needed = np.flatnonzero(shifts.any(axis=1))
     needed = needed[np.sort(np.unique(points[rows[needed]], axis=0, return_index=True)[1])]
     centres = points[rows[needed]]
-    distances = squared_distances(centres, points)
+    distances = Anchors(points).squared_distances(centres)
     reaches = np.min(distances / 4, axis=1, where=distances > SAME, initial=FARTHEST)
     return {
         "corrections.points": centres.astype(np.int16),
@@ -35,16 +35,17 @@ class Corrections:
     """Those of any number of classes."""
 
     def __init__(self, classes: Sequence[Arrays]) -> None:
-        self.points, self.reaches, self.shifts = (
+        points, self.reaches, self.shifts = (
             np.concatenate([arrays[f"corrections.{key}"] for arrays in classes]).astype(np.float32)
             for key in ("points", "reaches", "shifts")
         )
+        self.points = Anchors(points)
         sizes = [len(arrays["corrections.points"]) for arrays in classes]
         self.owners = np.repeat(np.arange(len(classes)), sizes)
 
     def apply(self, points: FloatArray, values: FloatArray) -> None:
         """Shift the (images, classes, attributes) values in place: fully near a correction, then fading."""
         if len(self.points):
-            pulls = np.minimum(2 - 2 * squared_distances(points, self.points) / self.reaches, 1)
+            pulls = np.minimum(2 - 2 * self.points.squared_distances(points) / self.reaches, 1)
             images, near = np.nonzero(pulls > 0)
             np.add.at(values, (images, self.owners[near]), pulls[images, near, None] * self.shifts[near])

@@ -55,16 +55,15 @@ class Premises:
     """The IF parts of any number of rules (eq. 1), ready to be matched against descriptors."""
 
     def __init__(self, centres: FloatArray, radii: FloatArray, logic: Logic) -> None:
-        """`centres` is (rules, dimensions); `radii` is the same, or (rules, 1) for one radius per rule."""
+        """`centres` is (rules, dimensions). `radii` is the same, or (rules, 1) for descriptors of length 1."""
         self.logic = logic
         self.count = len(centres)
         self.quadratic = logic == Logic("product", "gaussian") and radii.shape[1] == 1
         if self.quadratic:
             # A product of Gaussians is exp(-k |x - m|²), and expanding the square leaves a matrix product.
             sharpness = LN2 / np.square(radii, dtype=np.float32)
-            constant = -sharpness * np.square(centres).sum(axis=1, keepdims=True)
+            self.constant = (-sharpness[:, 0] * (1 + np.square(centres).sum(axis=1))).astype(np.float32)
             self.linear = np.ascontiguousarray((2 * sharpness * centres).T, np.float32)
-            self.rest = np.ascontiguousarray(np.hstack([-sharpness, constant]).T, np.float32)
         else:
             self.centres, self.scales = centres.astype(np.float32), (1 / radii).astype(np.float32)
 
@@ -75,10 +74,8 @@ class Premises:
             return np.zeros((len(local), self.count), np.float32)
         logs: FloatArray
         if self.quadratic:
-            lengths = np.ones((len(local), 2), np.float32)
-            np.einsum("ij,ij->i", local, local, out=lengths[:, 0])
             logs = local @ self.linear
-            logs += lengths @ self.rest
+            logs += self.constant
         else:
             step = max(1, CHUNK // 8 // self.centres.size)
             logs = np.concatenate([self._t_norm(local[at : at + step]) for at in range(0, len(local), step)])

@@ -7,6 +7,8 @@ import numpy as np
 from fuzzydist.fuzzy.features import FloatArray, IntArray
 from fuzzydist.fuzzy.options import RankingOptions
 
+SYMBOLS = ("", " ≡ ", " > ", " ≫ ", "× ", ", × ", ", ")  # what may stand before a class's name
+
 
 def alpha_cut(confidences: FloatArray, level: float) -> FloatArray:
     """Zero the (images, classes) confidences below `level`, and scale the rest to sum to 1 again."""
@@ -23,21 +25,25 @@ def rank(confidences: FloatArray, strengths: FloatArray) -> IntArray:
     return np.lexsort((-strengths, -confidences), axis=1)
 
 
-def ranking_text(names: Sequence[str], confidences: FloatArray, order: IntArray, options: RankingOptions) -> str:
-    """Write one image's ranking, as `coast > opencountry ≫ mountain, × forest`; Table I.
+def ranking_words(confidences: FloatArray, order: IntArray, options: RankingOptions) -> tuple[IntArray, IntArray]:
+    """Return twice (images, classes), in the order of writing: each word's place in `SYMBOLS`, and its class.
 
-    Differences are taken between neighbours, and the classes ruled out follow in the order of `names`,
-    both as in Tables II and VIII.
+    Differences are taken between neighbours, and the classes ruled out follow in their own order, both as in
+    Tables II and VIII.
     """
-    values: list[float] = confidences.tolist()
-    ruled_out = [name for name, value in zip(names, values, strict=True) if value == 0]
-    text, previous = "", None
-    for number in order[: len(values) - len(ruled_out)].tolist():
-        if previous is not None:
-            gap = previous - values[number]
-            text += " ≡ " if gap <= options.equal_within else " ≫ " if gap > options.much_higher else " > "
-        text += names[number]
-        previous = values[number]
-    if ruled_out:
-        text += ("× " if previous is None else ", × ") + ", ".join(ruled_out)
-    return text
+    count = confidences.shape[1]
+    ranked = np.take_along_axis(confidences, order, axis=1).astype(np.float64)
+    gaps = ranked[:, :-1] - ranked[:, 1:]
+    symbols = np.empty(order.shape, np.intp)
+    symbols[:, 0] = np.where(ranked[:, 0] > 0, 0, 4)
+    between = np.where(gaps <= options.equal_within, 1, np.where(gaps > options.much_higher, 3, 2))
+    symbols[:, 1:] = np.where(ranked[:, 1:] > 0, between, np.where(ranked[:, :-1] > 0, 5, 6))
+    classes = order.copy()
+    classes[ranked == 0] = np.flatnonzero(confidences == 0) % count
+    return symbols, classes
+
+
+def ranking_text(names: Sequence[str], confidences: FloatArray, order: IntArray, options: RankingOptions) -> str:
+    """Write one image's ranking, as `coast > opencountry ≫ mountain, × forest`; Table I."""
+    [symbols], [classes] = ranking_words(confidences[None], order[None], options)
+    return "".join(SYMBOLS[symbol] + names[number] for symbol, number in zip(symbols, classes, strict=True))

@@ -1,6 +1,7 @@
 """What all classes share: a centre, a scale, and landmarks that give the vectors a Gaussian kernel."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -54,11 +55,15 @@ class Space:
 
     def kernel(self, points: FloatArray) -> FloatArray:
         """Return (images, landmarks) similarities in 0..1."""
-        exponents = squared_distances(points, self.landmarks)
+        exponents = self._anchors.squared_distances(points)
         exponents *= np.float32(-self.sharpness)
         # Smaller values would be subnormal numbers, which make products very slow.
         similarities: FloatArray = np.exp(np.maximum(exponents, -20, out=exponents), out=exponents)
         return similarities
+
+    @cached_property
+    def _anchors(self) -> "Anchors":
+        return Anchors(self.landmarks)
 
 
 def spreads(vectors: FloatArray) -> FloatArray:
@@ -113,11 +118,20 @@ def squared_lengths(points: FloatArray) -> FloatArray:
     return lengths
 
 
-def squared_distances(points: FloatArray, others: FloatArray, lengths: FloatArray | None = None) -> FloatArray:
-    """Return (points, others), in squared spreads. `lengths` are the others' squared lengths, if known."""
-    distances: FloatArray = points @ others.T
-    distances *= -2
-    distances += squared_lengths(others) if lengths is None else lengths
-    distances += squared_lengths(points)[:, None]
-    distances *= np.float32(STEPS**-2)
-    return np.maximum(distances, 0, out=distances)
+class Anchors:
+    """Points that many others are measured against."""
+
+    def __init__(self, anchors: FloatArray) -> None:
+        # Scaling by a power of two keeps the sums exact.
+        self.doubled = np.multiply(anchors, -2 * STEPS**-2, dtype=np.float32)
+        self.lengths = squared_lengths(anchors.astype(np.float32, copy=False)) * np.float32(STEPS**-2)
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def squared_distances(self, points: FloatArray) -> FloatArray:
+        """Return (points, anchors), in squared spreads."""
+        distances: FloatArray = points @ self.doubled.T
+        distances += self.lengths
+        distances += (squared_lengths(points) * np.float32(STEPS**-2))[:, None]
+        return np.maximum(distances, 0, out=distances)

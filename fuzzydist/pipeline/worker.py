@@ -87,10 +87,12 @@ def make(job: Job, images: pa.Table, replaces: Shard | None) -> Made:
         parts = _extracted(job, _extractor(job.recipe, job.network), images)
     started = time.monotonic()
     made: list[pa.Table] = []
+    size = 0
     with closing(parts):
         for part in parts:
             made.append(_scored(job, job.model, part) if job.model else part)
-            if time.monotonic() - started > DEADLINE_SECONDS or sum(each.nbytes for each in made) > 2 * FULL_BYTES:
+            size += made[-1].nbytes
+            if time.monotonic() - started > DEADLINE_SECONDS or size > 2 * FULL_BYTES:
                 break
     rows = pa.concat_tables(made)
     seconds = time.monotonic() - started

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from fuzzydist.fuzzy.features import BoolArray, Features, FloatArray, IntArray
 from fuzzydist.fuzzy.options import RankingOptions
-from fuzzydist.fuzzy.ranking import ranking_text
+from fuzzydist.fuzzy.ranking import SYMBOLS, ranking_words
 from fuzzydist.fuzzy.scorer import Scores
 from fuzzydist.store.schema import KEYS, PER_CLASS, RESULTS, STRINGS, columns_of, table_of
 from fuzzydist.vision.layout import LOCAL_BYTES, local_values, position_values
@@ -20,7 +20,7 @@ DESCRIPTOR_COLUMNS = ["vector", "local", "positions"]
 
 def features_of(rows: pa.Table, recipe: Recipe) -> Features:
     """Return the descriptors of good index rows. Without the column `local`, the images get none."""
-    vectors = rows["vector"].combine_chunks().flatten().to_numpy().reshape(len(rows), -1)
+    vectors = _one_array(rows["vector"]).flatten().to_numpy().reshape(len(rows), -1)
     if "local" not in rows.column_names or recipe.descriptor == "vectors":
         return Features.of_vectors(vectors)
     data, offsets = _joined(rows["local"])
@@ -60,13 +60,14 @@ def _scored(scores: Scores, classes: Sequence[str], ranking: RankingOptions) -> 
     possible = scores.confidences > 0
     # A possible class stays above 0 in 32 bits.
     confidences = np.where(possible, np.maximum(scores.confidences, np.finfo(np.float32).tiny), 0)
-    texts = [ranking_text(classes, *row, ranking) for row in zip(scores.confidences, scores.order, strict=True)]
+    symbols, named = ranking_words(scores.confidences, scores.order, ranking)
+    words = pa.array([symbol + name for symbol in SYMBOLS for name in classes]).take((symbols * count + named).ravel())
     return pa.table(
         {
             "label": names.take(pa.array(scores.order[:, 0], mask=~possible.any(axis=1))),
             "labels": _best_first(names, scores.tagged, scores.order),
             "possible": _best_first(names, possible, scores.order),
-            "ranking": pa.array(texts, pa.string()),
+            "ranking": pc.binary_join(pa.ListArray.from_arrays(offsets, words), ""),
             "scores": pa.MapArray.from_arrays(offsets, keys, scores.scores.astype(np.float32).ravel(), PER_CLASS),
             "confidences": pa.MapArray.from_arrays(offsets, keys, confidences.astype(np.float32).ravel(), PER_CLASS),
         }
@@ -78,9 +79,14 @@ def _best_first(names: pa.Array, chosen: BoolArray, order: IntArray) -> pa.Array
     return pa.ListArray.from_arrays(offsets, names.take(order[np.take_along_axis(chosen, order, axis=1)]), STRINGS)
 
 
+def _one_array(column: pa.ChunkedArray) -> pa.Array:
+    """`combine_chunks` copies even a single chunk."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
 def _joined(column: pa.ChunkedArray) -> tuple[Any, IntArray]:
     """Return a binary column's values as one buffer, and where each starts and the last ends."""
-    array = column.combine_chunks()
+    array = _one_array(column)
     _, offsets, data = array.buffers()
     bounds = np.frombuffer(offsets, np.int32)[array.offset : array.offset + len(array) + 1].astype(np.int64)
     return memoryview(data or b"")[bounds[0] : bounds[-1]], bounds - bounds[0]

@@ -44,6 +44,8 @@ def test_activations_follow_equation_21(shape, t_norm, counts, rules, radii_per_
     random = np.random.default_rng(seed)
     local, centres = random.random((sum(counts), 3)), random.random((rules, 3))
     radii = random.uniform(0.2, 1, (rules, radii_per_rule))
+    if radii_per_rule == 1:
+        local /= np.linalg.norm(local, axis=1, keepdims=True)
     offsets = np.cumsum([0, *counts])
     found = Premises(centres, radii, Logic(t_norm, shape)).on_images(local, offsets)
     for logs, image in zip(found, np.split(local, offsets[1:-1]), strict=True):
