@@ -1,13 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
+RIVALS := benchmarks/.rivals
 
-.PHONY: setup demo test lint stress
+.PHONY: setup demo test lint stress rivals bench
 
 setup: .venv/ready
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m compileall -q fuzzydist
 	$(BIN)/python -m fuzzydist.vision.weights
 	touch $@
 
@@ -25,3 +27,15 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+rivals: $(RIVALS)/ready
+
+$(RIVALS)/ready: benchmarks/rivals/requirements.txt
+	$(PYTHON) -m venv $(RIVALS)
+	$(RIVALS)/bin/python -m pip install --quiet --requirement $<
+	$(RIVALS)/bin/python -c 'from transformers import AutoModel as M; \
+		M.from_pretrained("facebook/dinov2-small"); M.from_pretrained("microsoft/resnet-18")'
+	touch $@
+
+bench: setup rivals
+	$(BIN)/python -m benchmarks.race

@@ -60,7 +60,7 @@ class _Pen:
     def mountain(self, alone: bool) -> None:
         base = self.horizon + (70 if alone else 2)
         for _ in range(int(self.between(3, 6))):
-            x, height = self.between(30, _SIDE - 30), self.between(150, 270)
+            x, height = self.between(30, _SIDE - 30), self.between(150, 270) * (1 if alone else 0.33)
             half, top = height * self.between(0.7, 1.0), base - height
             self.draw.polygon([x - half, base, x, top, x + half, base], self.near((125, 120, 128)))
             self.draw.polygon([x + half / 4, base, x, top, x + half, base], self.near((88, 85, 98)))

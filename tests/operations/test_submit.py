@@ -10,11 +10,14 @@ import shlex
 import signal
 import socket
 import subprocess
+import sys
 import uuid
 import zipfile
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from types import SimpleNamespace
 
+import boto3
 import pytest
 import requests
 import yaml
@@ -35,11 +38,13 @@ from tests.support.deployment import (
     running,
     service,
 )
+from tests.support.pages import commands, examples
 from tests.support.servers import free_port, wait_until
 
 PASSWORD = "a-password-for-minio"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 CHEAP = "descriptor: orb\nsize: 32\n"
+INSTALLS = sorted(Path(os.environ.get("FUZZYDIST_INSTALLS", os.devnull)).glob("[!.]*/bin"))  # made by .ci/install
 
 
 class Deployment:
@@ -189,6 +194,34 @@ def test_the_schedulers_commands_share_the_cluster(deployed, prefix):
         ("done", 0),
         ("done", 0),
     ]
+
+
+def test_the_commands_of_the_operations_manual_run(deployed):
+    page, home = ROOT / "docs/operations.md", Path(deployed.common["HOME"])
+    boto3.Session().client("s3").create_bucket(Bucket="photos")
+    collection("s3://photos/examples", 4, ["red", "blue"])
+    collection("s3://photos/incoming", 1, ["red", "blue"], first=10)
+    [job] = examples(page, "yaml")
+    put(home / "job.yaml", job + CHEAP)
+    typed = {"HEAD:8265": f"127.0.0.1:{deployed.ports.http}", "=...": f"={TOKEN}", "--since 41": "--since 0"}
+    script = replaced("\n".join(commands(page)), typed)
+    settings = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.defpath}"
+    done = finish(deployed.start(["bash", "-ec", script], PATH=path, RAY_AUTH_TOKEN=None, **settings))
+    assert "2 seen, 0 processed" in done.stderr
+    assert len((home / "changes.jsonl").read_text().splitlines()) == 2
+
+
+@pytest.mark.parametrize("installed", INSTALLS, ids=lambda folder: folder.parent.name)
+def test_an_installed_package_runs_the_demo_reports_and_submits(deployed, prefix, installed):
+    home = Path(deployed.common["HOME"])
+    out = home / installed.parent.name
+    settings = {"PATH": f"{installed}{os.pathsep}{os.defpath}", "FUZZYDIST_WEIGHTS": str(weights_path().parent)}
+    assert "chequers.jpg" in finish(deployed.start(["fuzzydist", "demo", "--out", out], **settings)).stdout
+    finish(deployed.start(["fuzzydist", "report", out / "results", "--out", out / "report.html"], **settings))
+    assert "Download labels" in (out / "report.html").read_text()
+    finish(deployed.submit(f"input: {collection(f'{prefix}/images', 1)}\nout: {prefix}/out\n{CHEAP}", **settings))
+    assert len(rows(f"{prefix}/out/index")) == 3
 
 
 def test_a_stopped_job_resumes_on_a_node_that_joins_later(deployed, prefix):

@@ -1,0 +1,104 @@
+"""The commands and Python of the README and the docs run as they stand. `test_submit.py` has those for a cluster."""
+
+import importlib
+import logging
+import re
+import shlex
+import signal
+import subprocess
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from typer.testing import CliRunner
+
+from fuzzydist.cli.main import app
+from fuzzydist.vision.sketches import sketch
+from tests.support.collections import put, rows
+from tests.support.deployment import ROOT
+from tests.support.pages import PAGES, commands, examples
+
+
+@pytest.fixture(scope="module")
+def folder(ray, tmp_path_factory):
+    """What the pages take a reader to have."""
+    folder = tmp_path_factory.mktemp("docs").resolve()
+    for scene in ("coast", "forest", "mountain"):
+        for source, seeds in (("examples", range(4)), ("photos", [9])):
+            (folder / source / scene).mkdir(parents=True)
+            for seed in seeds:
+                sketch(scene, seed).save(folder / source / scene / f"{seed}.jpg")
+    sketch("coast+mountain", 0).save(folder / "photo.jpg")
+    for name in ("corrections.csv", "corrections-d36864e2f8f7.csv"):
+        put(folder / name, "path,label\nphotos/coast/9.jpg,coast\n")
+    return folder
+
+
+@pytest.fixture
+def fuzzydist(folder, monkeypatch):
+    """Run a command line in this process, and undo what it does to the log and to SIGTERM."""
+    monkeypatch.chdir(folder)
+    logger, handler = logging.getLogger("fuzzydist"), signal.getsignal(signal.SIGTERM)
+    for name in ("handlers", "propagate", "level"):
+        monkeypatch.setattr(logger, name, getattr(logger, name))
+
+    def run(line):
+        done = CliRunner().invoke(app, shlex.split(line, comments=True)[1:], catch_exceptions=False)
+        assert done.exit_code == 0, f"{line}\n{done.output}"
+        return done.stdout
+
+    yield run
+    signal.signal(signal.SIGTERM, handler)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if page.name != "operations.md"], ids=lambda page: page.name)
+def test_a_pages_examples_run(page, fuzzydist, folder):
+    if not (folder / "out").exists():
+        fuzzydist("fuzzydist run --train examples --input photos --out out")
+    if "corrections" in page.read_text():  # a reader who has corrections goes on naming them
+        fuzzydist("fuzzydist train out/train-index out/model --refresh")
+    if "inventory" in page.read_text():
+        listed = {
+            "bucket": ["b", "b"],
+            "key": ["a.JPG", "a.txt"],
+            "e_tag": ["1", "2"],
+            "storage_class": ["GLACIER"] * 2,
+        }
+        (folder / "inventory").mkdir(exist_ok=True)
+        pq.write_table(pa.table(listed), folder / "inventory/part.parquet")
+    for line in commands(page):
+        if line.startswith("fuzzydist "):
+            assert fuzzydist(line)
+        else:  # `make test` cannot run inside itself
+            rehearsal = line.replace("make ", "make --dry-run ", 1)
+            subprocess.run(rehearsal, shell=True, cwd=ROOT, check=True, capture_output=True)
+    for code in examples(page, "python"):
+        exec(code, {})
+    if "inventory" in page.read_text():
+        assert pq.read_table("photos.parquet").to_pylist() == [
+            {"path": "s3://b/a.JPG", "version": "1", "storage_class": "GLACIER"}
+        ]
+
+
+def test_the_readme_shows_what_the_demo_prints(fuzzydist, folder):
+    """Another processor may round a confidence to another symbol, so the classes are compared without them."""
+    fuzzydist("fuzzydist demo")
+    [sample] = examples(ROOT / "README.md", "text")
+    shown = {line.split()[0]: re.findall(r"\w+|×", line.split(maxsplit=1)[1]) for line in sample.splitlines()[1:]}
+    assert shown == {
+        uri.rpartition("/")[2]: re.findall(r"\w+|×", f"{row['label'] or 'unknown'} {row['ranking']}")
+        for uri, row in rows(folder / "fuzzydist-demo/results").items()
+    }
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_benchmarks_exist(page):
+    text = page.read_text()
+    for name in set(re.findall(r"python -m (benchmarks\.[a-z_]+)", text)):
+        importlib.import_module(name)
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
