@@ -19,7 +19,7 @@ def train_class(
 ) -> Arrays:
     stressed = np.zeros(len(truth), bool) if stressed is None else stressed
     seed = options.seed + target
-    rows = choose_examples(truth[:, target], stressed, seed, truth)
+    rows = choose_examples(truth, target, stressed, np.random.default_rng(options.seed).permutation(len(truth)))
     return fit_class(features.take(rows), truth[rows], target, stressed[rows], shared, options, seed).arrays
 
 

@@ -41,11 +41,14 @@ class Features:
             np.cumsum(counts),
         )
 
+    def rows_of(self, images: IntArray | BoolArray) -> IntArray:
+        """Return the rows of `local` that `images` own, in their order."""
+        starts, counts = self.offsets[:-1][images], np.diff(self.offsets)[images]
+        return np.asarray(np.repeat(starts + counts - np.cumsum(counts), counts) + np.arange(counts.sum()))
+
     def take(self, images: IntArray | BoolArray) -> Self:
         """Select images by number or by mask."""
-        starts, counts = self.offsets[:-1][images], np.diff(self.offsets)[images]
-        offsets = np.concatenate([[0], np.cumsum(counts)])
-        rows = np.repeat(starts - offsets[:-1], counts) + np.arange(offsets[-1])
+        rows, offsets = self.rows_of(images), np.concatenate([[0], np.cumsum(np.diff(self.offsets)[images])])
         return type(self)(
             self.vectors[images], self.local.take(rows, axis=0), self.positions.take(rows, axis=0), offsets
         )

@@ -77,9 +77,10 @@ class FQRCClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             sum_memberships=self.sum_memberships,
         )
         shared, classes, plain = fit_shared(vectors, truth, options), [], np.zeros(len(truth), bool)
+        order = np.random.default_rng(options.seed).permutation(len(truth))
         for target in range(truth.shape[1]):
             seed = options.seed + target
-            rows = choose_examples(truth[:, target], plain, seed, truth)
+            rows = choose_examples(truth, target, plain, order)
             examples = Features.of_vectors(vectors[rows])
             classes.append(fit_class(examples, truth[rows], target, plain[rows], shared, options, seed).arrays)
         ranking = RankingOptions(self.alpha_cut, self.equal_within, self.much_higher)

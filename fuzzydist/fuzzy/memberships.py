@@ -58,7 +58,7 @@ class Premises:
         """`centres` is (rules, dimensions). `radii` is the same, or (rules, 1) for descriptors of length 1."""
         self.logic = logic
         self.count = len(centres)
-        self.quadratic = logic == Logic("product", "gaussian") and radii.shape[1] == 1
+        self.quadratic = logic == Logic("product", "gaussian") and radii.shape[1] == 1 < centres.shape[1]
         if self.quadratic:
             # A product of Gaussians is exp(-k |x - m|²), and expanding the square leaves a matrix product.
             sharpness = LN2 / np.square(radii, dtype=np.float32)

@@ -3,18 +3,17 @@
 import numpy as np
 
 from fuzzydist.fuzzy.explanation import Explanation
-from fuzzydist.fuzzy.features import Arrays, BoolArray, Features, FloatArray, IntArray
+from fuzzydist.fuzzy.features import Arrays, BoolArray, Features, FloatArray
 from fuzzydist.fuzzy.learning import ClassFit, fit_as_printed, fit_default
 from fuzzydist.fuzzy.options import Options
 from fuzzydist.fuzzy.precedence import record_examples
 from fuzzydist.fuzzy.relative import Ordering, fit_rankers
+from fuzzydist.fuzzy.sampling import choose_examples
 from fuzzydist.fuzzy.scorer import Scorer, Scores
-from fuzzydist.fuzzy.space import MAX_LANDMARKS, Space, check_vectors, take_turns
+from fuzzydist.fuzzy.space import MAX_LANDMARKS, Space, check_vectors
 
 __all__ = [
     "ENOUGH_EXAMPLES",
-    "MAX_NEGATIVES",
-    "MAX_POSITIVES",
     "ClassFit",
     "Explanation",
     "Ordering",
@@ -27,27 +26,7 @@ __all__ = [
     "too_small",
 ]
 
-MAX_POSITIVES = 400
-MAX_NEGATIVES = 1400
 ENOUGH_EXAMPLES = 20  # to catch most foreign images
-
-
-def choose_examples(positive: BoolArray, stressed: BoolArray, seed: int, truth: BoolArray | None = None) -> IntArray:
-    """Return the sorted numbers of the examples that one class trains on.
-
-    Corrections come first, and fill up to half of a side that overflows. Given the (examples, classes)
-    `truth`, the other classes take turns among the negatives, so that a huge one crowds none out.
-    """
-    random = np.random.default_rng(seed)
-    chosen = []
-    for side, cap in ((positive, MAX_POSITIVES), (~positive, MAX_NEGATIVES)):
-        rows = random.permutation(np.flatnonzero(side))
-        first = rows[stressed[rows]][: cap // 2]
-        rest = rows[~np.isin(rows, first)]
-        if truth is not None and side is not positive and len(rows) > cap:
-            rest = take_turns(rest, truth)
-        chosen += [first, rest[: cap - len(first)]]
-    return np.sort(np.concatenate(chosen))
 
 
 def fit_shared(vectors: FloatArray, truth: BoolArray, options: Options, ordering: Ordering | None = None) -> Arrays:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fuzzydist.fuzzy.features import Arrays, BoolArray, FloatArray, IntArray
+from fuzzydist.fuzzy.sampling import least_turns
 
 ENOUGH = 3  # examples of another class, to count as having met it
 
@@ -33,13 +34,14 @@ class Precedence:
         sizes = np.array([len(arrays["examples.positive"]) for arrays in classes])
         positives = np.concatenate([arrays["examples.positive"] for arrays in classes])
         known, places = np.unique(positives, return_inverse=True)
+        enough = np.minimum(sizes, min(ENOUGH, least_turns(len(classes))))
         met = np.empty((len(classes), len(classes)), bool)  # [i, j]: class i has met class j
         for row, arrays in zip(met, classes, strict=True):
             own = np.concatenate([arrays["examples.positive"], arrays["examples.negative"]])
             found = np.minimum(np.searchsorted(known, own), len(known) - 1)
             seen = np.zeros(len(known), np.int32)
             seen[found[known[found] == own]] = 1
-            row[:] = np.add.reduceat(seen[places], np.cumsum(sizes) - sizes) >= np.minimum(sizes, ENOUGH)
+            row[:] = np.add.reduceat(seen[places], np.cumsum(sizes) - sizes) >= enough
         # A class that is always among other labels takes nothing from them.
         alone = np.concatenate([arrays["examples.alone"] for arrays in classes])
         precedes = met & ~met.T

@@ -1,14 +1,13 @@
 """The default way to learn a rule base: propose candidates, boost over images, and tune."""
 
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
 from fuzzydist.fuzzy.features import Features, FloatArray, IntArray
 from fuzzydist.fuzzy.memberships import Logic, Premises
 from fuzzydist.fuzzy.rules_base import Rules, patches, soft_votes
-from fuzzydist.fuzzy.rules_proposals import Background, propose
+from fuzzydist.fuzzy.rules_proposals import Background, best_rows, propose
 from fuzzydist.fuzzy.rules_tuning import tune
 
 LEAST_RULES, MOST_RULES = 8, 20
@@ -79,9 +78,7 @@ def _with_best_patches(rules: Rules, examples: Features, sides: tuple[IntArray, 
         images = _first_images(examples, side, BOOSTED_ON // 2)
         own = examples.take(images)
         logs = premises.on_descriptors(own.local)[:, described]
-        rows = np.stack([start + logs[start:stop].argmax(axis=0) for start, stop in pairwise(own.offsets)])
-        best = np.argsort(-np.take_along_axis(logs, rows, axis=0), axis=0, kind="stable")
-        rows = _rows(examples, images)[np.take_along_axis(rows, best, axis=0).T]
+        rows = examples.rows_of(images)[best_rows(logs, own.offsets)]
         owners[described], boxes[described] = patches(examples, rows)
     return replace(rules, patch_examples=owners, patch_boxes=boxes)
 
@@ -120,15 +117,8 @@ def _balanced(weights: FloatArray, sides: IntArray) -> FloatArray:
 
 
 def _background(examples: Features, images: IntArray, most: int, random: np.random.Generator) -> Background:
-    rows = _rows(examples, images)
+    rows = examples.rows_of(images)
     return Background.of(examples.local.take(random.choice(rows, min(most, len(rows)), replace=False), axis=0))
-
-
-def _rows(examples: Features, images: IntArray) -> IntArray:
-    """Return the rows of `examples.local` that `images` own, in their order."""
-    counts = np.diff(examples.offsets)[images]
-    shifts = examples.offsets[images + 1] - np.cumsum(counts)
-    return np.asarray(np.repeat(shifts, counts) + np.arange(counts.sum()))
 
 
 def _candidates(
@@ -147,4 +137,4 @@ def _candidates(
     seeds = random.choice(len(chances), min(count, len(chances)), replace=False, p=chances / chances.sum())
     found = propose(own, seeds, background, logic)
     ones = np.ones(len(seeds))
-    return Rules(found.centres, found.radii, ones, ones, ones, *patches(examples, _rows(examples, images)[found.rows]))
+    return Rules(found.centres, found.radii, ones, ones, ones, *patches(examples, examples.rows_of(images)[found.rows]))

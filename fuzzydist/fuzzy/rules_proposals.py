@@ -42,15 +42,20 @@ class Proposals:
 def propose(own: Features, seeds: IntArray, background: Background, logic: Logic) -> Proposals:
     """Build one rule around each of the descriptors `own.local[seeds]`; steps 2 and 3 of the paper."""
     likeness = own.local @ ((own.local[seeds] - background.mean) @ background.precision).T
-    rows = np.stack([start + likeness[start:stop].argmax(axis=0) for start, stop in pairwise(own.offsets)])  # eq. 7
-    nearest = np.argsort(-np.take_along_axis(likeness, rows, axis=0), axis=0, kind="stable")
-    rows = np.take_along_axis(rows, nearest[: max(LEAST_NEIGHBOURS, int(NEAREST_SHARE * len(own)))], axis=0).T
+    rows = best_rows(likeness, own.offsets)[:, : max(LEAST_NEIGHBOURS, int(NEAREST_SHARE * len(own)))]  # eq. 7
     neighbours = own.local[rows]
     means = neighbours.mean(axis=1)
     if logic.t_norm == "min":  # one dimension decides, so each needs a radius that suits it
         return Proposals(means, 2 * np.sqrt(neighbours.var(axis=1) + background.variances), rows)
     radii = np.full((len(seeds), 1), (LN2 / SHARPNESS) ** 0.5)
     return Proposals(_telling_direction(means, background), radii, rows)
+
+
+def best_rows(values: FloatArray, offsets: IntArray) -> IntArray:
+    """Return (columns, images) from (descriptors, columns): each image's row of the highest value, best first."""
+    rows = np.stack([start + values[start:stop].argmax(axis=0) for start, stop in pairwise(offsets)])
+    order = np.argsort(-np.take_along_axis(values, rows, axis=0), axis=0, kind="stable")
+    return np.take_along_axis(rows, order, axis=0).T
 
 
 def _telling_direction(means: FloatArray, background: Background) -> FloatArray:

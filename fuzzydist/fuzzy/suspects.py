@@ -19,6 +19,7 @@ class Suspects:
 
     examples: IntArray
     likely: IntArray  # the class that it looks like; one past the last is "none of these"
+    doubted: IntArray  # the one of its labels that it looks least like
 
 
 def find_suspects(vectors: FloatArray, truth: BoolArray) -> Suspects:
@@ -35,11 +36,12 @@ def find_suspects(vectors: FloatArray, truth: BoolArray) -> Suspects:
         likeness = _held_out(basis, truth, ~suspect)
         others = np.where(truth, -np.inf, likeness)
         likely = others.argmax(axis=1)
-        margins = np.where(judged, others[everyone, likely, None] - likeness, -np.inf).max(axis=1)
+        behind = np.where(judged, others[everyone, likely, None] - likeness, -np.inf)
+        margins = behind.max(axis=1)
         suspect = (margins > 0) & (others[everyone, likely] > LEAST_LIKENESS)
     order = np.argsort(-margins, kind="stable")
     order = order[suspect[order] & (margins[order] > LEAST_MARGIN)]
-    return Suspects(order, likely[order])
+    return Suspects(order, likely[order], behind[order].argmax(axis=1))
 
 
 def _held_out(basis: FloatArray, truth: BoolArray, used: BoolArray) -> FloatArray:

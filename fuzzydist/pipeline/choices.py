@@ -35,9 +35,13 @@ class Choices(TypedDict, total=False):
     much_higher: float | None
 
 
-def settle(choices: Choices, previous: Model | None, recipe: Recipe) -> tuple[Options, RankingOptions]:
+def require_known(choices: Choices) -> None:
     if unknown := choices.keys() - Choices.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+
+
+def settle(choices: Choices, previous: Model | None, recipe: Recipe) -> tuple[Options, RankingOptions]:
+    require_known(choices)
     vectors = recipe.descriptor == "vectors"
     options = previous.options if previous else Options(method="fqrc" if vectors else "merged")
     ranking = previous.ranking if previous else RankingOptions()

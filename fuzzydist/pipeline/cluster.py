@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
-from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from fuzzydist.errors import FuzzydistError, UsageError
@@ -157,6 +156,7 @@ class Cluster:
 
         def drain(down_to: int) -> Iterator[tuple[T, R]]:
             while len(running) > down_to:
+                self.workers()  # fails once the last node has gone for good
                 for task in self.finished(running, 1):
                     yield running.pop(task), self.result(task)
 
@@ -192,7 +192,7 @@ class Cluster:
 
     def _start(self, ray: Any) -> None:
         log.info("Starting Ray on this machine.")
-        self._home = str(Path.home())
+        self._home = os.path.expanduser("~")
         self._cleanup.enter_context(local_ray(ray, self._cap))
         self._cap = None
 

@@ -89,7 +89,7 @@ class Dispatcher:
             except BaseException as error:
                 # Interrupted, or failed for a reason that leaves the finished shards good: keep them.
                 if self.done or isinstance(error, KeyboardInterrupt):
-                    with suppress(FuzzydistError):
+                    with suppress(Exception):
                         self._collect(0)
                     with suppress(FuzzydistError):
                         self._commit()

@@ -92,10 +92,12 @@ def _kept_to_this_machine(ray: Any, home: Path) -> Iterator[None]:
 @cache
 def _users_token() -> str:
     """Return the token in the real home folder, making it as Ray would: a process keeps its first for good."""
-    path, token = Path.home() / ".ray" / "auth_token", secrets.token_hex(32)
+    path, token = Path(os.path.expanduser("~/.ray/auth_token")), secrets.token_hex(32)
     with suppress(OSError):  # it exists, or the folder is read-only
         path.parent.mkdir(mode=0o700, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=path.parent, buffering=0) as file:
             file.write(token.encode())
             os.link(file.name, path)
-    return path.read_text() if path.exists() else token
+    with suppress(OSError):
+        token = path.read_text()
+    return token

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.pipeline.cluster import Cluster
@@ -15,18 +16,19 @@ _latest: dict[Recipe, bytes] = {}
 def network_for(cluster: Cluster, recipe: Recipe) -> bytes:
     """A process builds it, since Ray forks as it starts, and a fork can hang beside a thread that computes."""
     if recipe not in _latest:
-        settings = {"FUZZYDIST_WEIGHTS": str(weights_path().parent), "PYTHONPATH": os.pathsep.join(sys.path)}
-        command = [sys.executable, "-P", "-m", "fuzzydist.vision.graph", str(recipe.size)]
-        pipe = subprocess.PIPE
-        with subprocess.Popen(command, stdout=pipe, stderr=pipe, env=os.environ | settings) as builder:
-            try:
-                cluster.workers()
-                network, errors = builder.communicate()
-            finally:
-                builder.kill()
-        if builder.returncode:
-            cause = errors.decode(errors="replace").strip().rpartition("\n")[2] or f"status {builder.returncode}"
-            raise FuzzydistError(f"Cannot build the network: {cause}. Check the free memory, and the installed onnx.")
-        _latest.clear()
-        _latest[recipe] = network
+        paths = os.pathsep.join(map(str, sys.path))
+        settings = os.environ | {"FUZZYDIST_WEIGHTS": str(weights_path().parent), "PYTHONPATH": paths}
+        with tempfile.NamedTemporaryFile(prefix="fuzzydist-") as file:
+            command = [sys.executable, "-P", "-m", "fuzzydist.vision.graph", str(recipe.size), file.name]
+            with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=settings) as builder:
+                try:
+                    cluster.workers()
+                    said = builder.communicate()[0].decode(errors="replace").strip()
+                finally:
+                    builder.kill()
+            if builder.returncode:
+                cause = said.rpartition("\n")[2] or f"status {builder.returncode}"
+                raise FuzzydistError(f"Cannot build the network: {cause}. Check the free memory, and room in TMPDIR.")
+            _latest.clear()
+            _latest[recipe] = file.read()
     return _latest[recipe]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from fuzzydist.errors import FuzzydistError, UsageError
-from fuzzydist.pipeline.choices import Choices, settle
+from fuzzydist.pipeline.choices import Choices, require_known, settle
 from fuzzydist.pipeline.classifying import classify_on
 from fuzzydist.pipeline.cluster import Cluster
 from fuzzydist.pipeline.compacting import DUE_SHARDS, compact_on
@@ -65,8 +65,7 @@ def run(
     `job` is a job file with these keywords as keys. Keywords win over `overrides` (`KEY=VALUE`), and those over it.
     """
     arguments = {name: value for name, value in locals().items() if name not in ("job", "overrides", "choices")}
-    if unknown := choices.keys() - Choices.__annotations__.keys():
-        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    require_known(choices)
     settings = gather(job, overrides, arguments | choices)
     with Cluster(**_picked(settings, "address", "workers", "resources", "worker_wait")) as cluster:
         work = _Work(cluster, settings)

@@ -12,7 +12,6 @@ from importlib.metadata import distributions, requires
 from pathlib import Path
 from typing import Any
 
-from fuzzydist.errors import UsageError
 from fuzzydist.pipeline import preflight
 from fuzzydist.pipeline.job_keys import LOCATIONS
 from fuzzydist.pipeline.settings import gather
@@ -92,10 +91,6 @@ def _folders(settings: dict[str, Any]) -> dict[str, Any]:
     paths, out = [], None
     for key in LOCATIONS:
         for location in _listed(settings.get(key, [])):
-            if re.match(r"s3://[^/]*@", location):
-                raise UsageError(
-                    f"The address of {key} holds credentials. Give the nodes their own, and leave them out."
-                )
             if is_s3(location):
                 continue
             if key == "out":

@@ -40,10 +40,12 @@ class Syllabus:
             )
         self.options, self.ranking = settle(choices, previous, self.recipe)
 
+        self.earlier_statements = recall_statements(previous) if previous and not self.refresh else {}
         self.files = LabelFiles(locations(choices.get("labels")))
+        # A file whose images have all been pruned is known to be no mistake, and must not stop every later night.
+        self.files.spent = set(previous.label_files if previous else ())
         found = find_examples(tables, self.files, source_labels=choices.get("source_labels") is not False)
         self.statements = statements_of(found)
-        self.earlier_statements = recall_statements(previous) if previous and not self.refresh else {}
         require_kept(self.earlier_statements, self.statements, self.files, indexes)
         self.classes = self._choose_classes(sorted({label for example in found for label in example.labels}), choices)
         wanted = frozenset(self.classes)

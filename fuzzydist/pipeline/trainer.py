@@ -137,7 +137,7 @@ class Trainer:
         stressed = np.zeros(len(truth), bool)
         stressed[assignment.stressed] = True
         seed = zlib.crc32(f"{self.options.seed} {assignment.name}".encode())
-        chosen = mathematics.choose_examples(truth[:, target], stressed, seed, truth)
+        chosen = mathematics.choose_examples(truth, target, stressed, np.arange(len(truth)))  # by digest
         shared = read_arrays(self.location, shared_file)
         with _explained(f"Cannot train the class {assignment.name!r}"):
             fit = mathematics.fit_class(

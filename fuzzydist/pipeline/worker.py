@@ -146,8 +146,8 @@ def _described(content: bytes | ImageError, extract: Extractor, recipe: Recipe) 
         found = extract(picture)
     except ImageError as error:
         return _described(error, extract, recipe)
-    except Exception as error:  # whatever one image provokes, its neighbours go on
-        return _described(ImageError(ErrorKind.CRASHED, f"{type(error).__name__}: {error}"), extract, recipe)
+    except Exception as error:  # the image has been decoded, so the fault may be this worker's, and pass
+        return _described(ImageError(ErrorKind.UNAVAILABLE, f"{type(error).__name__}: {error}"), extract, recipe)
     return {
         "digest": digest(content),
         "width": picture.width,
@@ -167,10 +167,11 @@ def _given(rows: pa.Table) -> Generator[pa.Table, None, None]:
 def _stored(job: Job, images: pa.Table) -> Generator[pa.Table, None, None]:
     """Yield the listed rows of an index, with the descriptors that the model needs."""
     columns = DESCRIPTOR_COLUMNS if job.scorer.needs_local else ["vector"]
-    start = 0
-    for origin, run in itertools.groupby(images["origin"].to_pylist()):
-        own = images.slice(start, len(list(run)))
-        for part in read_rows(origin, own["size"][0].as_py(), np.asarray(own["offset"]), columns):
+    origins, offsets = images["origin"].combine_chunks(), images["offset"].to_numpy()
+    # Rows are read in ascending runs. What several tasks have handed back comes in any order.
+    breaks = np.flatnonzero(np.asarray(pc.not_equal(origins[1:], origins[:-1])) | (np.diff(offsets) <= 0)) + 1
+    for start, stop in itertools.pairwise([0, *breaks.tolist(), len(images)]):
+        for part in read_rows(origins[start].as_py(), images["size"][start].as_py(), offsets[start:stop], columns):
             keys = images.slice(start, len(part)).select(KEYS.names)
             start += len(part)
             yield pa.table(columns_of(keys) | columns_of(part))

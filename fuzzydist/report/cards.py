@@ -31,7 +31,9 @@ class Cards:
         for uri in dict.fromkeys([*contents.rows, *suspects]):
             suspect = suspects.get(uri)
             card = self._card(uri, contents.rows.get(uri), suspect.labels if suspect else None)
-            self.cards.append(card | ({"taught": suspect.labels, "likely": suspect.likely} if suspect else {}))
+            if suspect:
+                card |= {"taught": suspect.labels, "likely": suspect.likely, "proposed": suspect.proposed}
+            self.cards.append(card)
 
     def _card(self, uri: str, row: Row | None, taught: list[str] | None) -> Data:
         """A training example has no `row`, and is scored here."""

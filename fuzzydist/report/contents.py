@@ -38,7 +38,7 @@ def choose_contents(survey: Survey, origin: Origin, album: Album, images: int) -
 
     room = images - len(lessons.suspects)
     for_groups = room if survey.scored <= room else int(images * _GROUPS)  # a table that fits is shown whole
-    groups = _groups(survey, origin, album, for_groups)
+    groups, sizes = _groups(survey, origin, album, for_groups)
     take(groups, for_groups)
     close = survey.close.rows().get(0, [])
     take([close], min(images * _CLOSE, room - len(shown)))
@@ -62,7 +62,7 @@ def choose_contents(survey: Survey, origin: Origin, album: Album, images: int) -
     sections = {
         "classes": sorted(classes, key=lambda each: -each["count"]),
         "overlaps": [part(survey.overlaps.counts[key], own, names=survey.pair(key)) for key, own in overlaps.items()],
-        "groups": [part(len(group), group) for group in groups if not shown.isdisjoint(group)],
+        "groups": [part(sizes[place], group) for place, group in enumerate(groups) if not shown.isdisjoint(group)],
         "close": part(survey.close.counts[0], close),
         "cells": [part(survey.confusion.counts[key], own, names=survey.pair(key)) for key, own in cells.items()],
         "failures": [
@@ -77,8 +77,11 @@ def choose_contents(survey: Survey, origin: Origin, album: Album, images: int) -
     return Contents({rows[number]["uri"]: rows[number] for number in sorted(shown)}, lessons, sections)
 
 
-def _groups(survey: Survey, origin: Origin, album: Album, room: int) -> list[list[int]]:
-    """Group a sample of the unknown and doubtful rows and their look-alikes. Rows without a vector come last."""
+def _groups(survey: Survey, origin: Origin, album: Album, room: int) -> tuple[list[list[int]], list[int]]:
+    """Group a sample of the unknown and doubtful rows and their look-alikes. Rows without a vector come last.
+
+    Return the groups, and how many rows of the whole table each stands for.
+    """
     buckets = survey.sureness.rows()
     unsure = list(in_turns(buckets.get(bucket, []) for bucket in (UNKNOWN, DOUBTFUL)))
     sure = buckets.get(SURE, []) if unsure else []
@@ -96,8 +99,10 @@ def _groups(survey: Survey, origin: Origin, album: Album, room: int) -> list[lis
     doubtful, sure_count = np.isin(placed, unsure), survey.sureness.counts[SURE]
     weights = np.where(doubtful, (survey.scored - sure_count) / max(len(unsure), 1), sure_count / max(len(sure), 1))
     pool = np.flatnonzero(doubtful | look_alikes(vectors, doubtful, weights))
-    groups = [placed[pool[group]].tolist() for group in find_groups(vectors[pool])]
+    found = [pool[group] for group in find_groups(vectors[pool])]
+    groups, sizes = [placed[group].tolist() for group in found], [round(weights[group].sum()) for group in found]
     if rest := [number for number in unsure if rows[number]["uri"] not in stored]:
         origin.notes.append(f"The last group holds {len(rest):,} images without descriptors. They need not be alike.")
         groups.append(rest)
-    return groups
+        sizes.append(round(len(rest) * (survey.scored - sure_count) / len(unsure)))
+    return groups, sizes

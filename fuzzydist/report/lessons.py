@@ -28,6 +28,7 @@ class Suspect:
     uri: str
     labels: list[str]
     likely: str | None  # None: "none of these"
+    proposed: list[str]  # its labels, with the likely one in place of the doubted one
     row: pa.Table  # in its index
 
 
@@ -103,9 +104,10 @@ def _check(lessons: Lessons, model: Model, examples: list[Example], most: int) -
     if shown := [examples[number] for number in found.examples[:most]]:
         rows = _rows(shown, ["uri", "digest", *DESCRIPTOR_COLUMNS])
         for number, example in enumerate(shown):
-            likely = [*classes, None][found.likely[number]]
+            likely, doubted = ([*classes, None][each[number]] for each in (found.likely, found.doubted))
+            proposed = sorted({likely, *(label for label in example.labels if label != doubted)}) if likely else []
             uri = rows["uri"][number].as_py()
-            lessons.suspects.append(Suspect(uri, sorted(example.labels), likely, rows.slice(number, 1)))
+            lessons.suspects.append(Suspect(uri, sorted(example.labels), likely, proposed, rows.slice(number, 1)))
 
 
 def _rows(examples: list[Example], columns: list[str]) -> pa.Table:

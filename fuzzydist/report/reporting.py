@@ -85,6 +85,8 @@ def report(
     cards = Cards(contents, origin, album)
     if missing := sum(thumbnail is None for thumbnail in album.thumbnails.values()):
         origin.notes.append(f"{missing:,} of the images could not be read, and have no picture. {album.problem}")
+    if origin.model and origin.model.options.paper:
+        origin.notes.append("The scores of a --paper model are mostly near 0, so most images count as doubtful.")
     for note in origin.notes:
         log.warning("%s", note)
     data = _page_data(survey, origin, contents, cards)

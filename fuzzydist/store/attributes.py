@@ -7,6 +7,8 @@ from fuzzydist.errors import FuzzydistError
 from fuzzydist.store.models import Ranks
 from fuzzydist.store.sheets import fold, open_sheet, text
 
+_TAKEN = ("likeness", "typicality", "rules", "base", "others")
+
 
 def read_ranks(uri: str, classes: Collection[str]) -> Ranks:
     """Return the ranks of these classes. A higher rank is a stronger attribute; an empty cell is no rank."""
@@ -24,6 +26,8 @@ def read_ranks(uri: str, classes: Collection[str]) -> Ranks:
             attribute = unicodedata.normalize("NFC", text(cells[names]))
             if not attribute or attribute in ranks:
                 raise sheet.error(line, f"expected a new attribute's name, found {attribute!r}. Name each once.")
+            if attribute in _TAKEN:
+                raise sheet.error(line, f"{attribute!r} names a part of every score. Give the attribute another name.")
             ranks[attribute] = {
                 name: sheet.number(line, cells[at], f"a rank under {name}")
                 for name, at in columns.items()

@@ -46,6 +46,7 @@ class LabelFiles:
             for spelling in _spellings(statement.path):
                 self._by_spelling.setdefault(spelling, []).append(statement)
         self._matched: set[Statement] = set()
+        self.spent: set[str] = set()  # files that may match nothing
         _resolved_folders.cache_clear()
 
     def uris(self) -> list[str]:
@@ -75,7 +76,7 @@ class LabelFiles:
                 f"{len(lost)} of the {len(own)} paths in {file} match no image in {where}, such as "
                 f"{', '.join(lost[:3])}. Relative paths start at the label file's folder."
             )
-            if len(lost) == len(own):
+            if len(lost) == len(own) and file not in self.spent:
                 raise FuzzydistError(message)
             log.warning("%s", message)
         return count

@@ -16,6 +16,8 @@ Place = str | os.PathLike[str]  # a location as a user writes it
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+]+)://")
 # What operating systems leave in a folder that is empty to its owner.
 _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
+# Where Linux, macOS, Windows and Synology keep thumbnails, deleted files and their own records.
+_SYSTEM_FOLDERS = {"lost+found", "__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir", "#recycle"}
 
 
 class File(NamedTuple):
@@ -82,8 +84,7 @@ def is_s3(uri: str) -> bool:
 
 
 def is_hidden(name: str) -> bool:
-    """Dot files, and the folders in which macOS, Windows and Synology keep thumbnails and deleted files."""
-    return name.startswith(".") or name in ("__MACOSX", "@eaDir", "#recycle", "$RECYCLE.BIN")
+    return name.startswith(".") or name in _SYSTEM_FOLDERS
 
 
 def locate(place: Place) -> str:
@@ -94,11 +95,14 @@ def locate(place: Place) -> str:
     if scheme := _SCHEME.match(text):
         rest = text[scheme.end() :].rstrip("/")
         if scheme[1].lower() == "s3" and rest:
-            return f"s3://{rest}"
+            return _s3_address(rest)
         raise UsageError(f"A location cannot be a {scheme[0]} address like this. Give a path or s3://bucket/prefix.")
     if text.startswith("s3:/"):  # what pathlib makes of an address
         raise UsageError(f"{text} lacks a slash. Write s3://bucket/prefix, as a string.")
-    path = os.path.realpath(os.path.expanduser(text))
+    path = os.path.expanduser(text)
+    # A link to a file keeps its own name and folder: `latest.csv` is one source, whatever it points to tonight.
+    folder, name = os.path.split(path)
+    path = os.path.join(os.path.realpath(folder), name) if os.path.isfile(path) else os.path.realpath(path)
     if path != path.encode(errors="replace").decode():
         raise UsageError(f"The name of {path!r} is not UTF-8. Rename it.")
     return path
@@ -107,12 +111,18 @@ def locate(place: Place) -> str:
 def resolve(folder: str, written: str) -> str:
     """Return the location of a path written in a file that lies in `folder`."""
     if written[:5].lower() == "s3://":
-        return f"s3://{written[5:]}"
+        return _s3_address(written[5:])
     if "\\" in written and (is_s3(folder) or not os.path.lexists(os.path.join(folder, written))):
         written = written.replace("\\", "/")  # typed on Windows
     if is_s3(folder) and not written.startswith("/"):
         return "s3://" + posixpath.normpath(f"{folder[5:]}/{written}")
     return os.path.normpath(os.path.join(folder, written))
+
+
+def _s3_address(rest: str) -> str:
+    if "@" in rest.partition("/")[0] or re.match(r"[^/:]*:[^@]*@", rest):
+        raise UsageError("An s3:// address holds credentials. Leave them out, and use the usual AWS settings.")
+    return f"s3://{rest}"
 
 
 def parent(uri: str) -> str:

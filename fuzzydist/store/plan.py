@@ -44,7 +44,7 @@ _ACTIONS = """
             WHEN k.uri IS NULL THEN 'add'
             -- A tar's own error row goes once the tar is mended.
             WHEN l.uri IS NULL THEN CASE WHEN list_contains($pruned_sources::VARCHAR[], k.source)
-                OR ($complete AND k.source = $source AND k.uri ILIKE '%.tar') THEN 'drop' END
+                OR (list_contains($whole_sources::VARCHAR[], k.source) AND k.uri ILIKE '%.tar') THEN 'drop' END
             WHEN $from_index AND l.error_kind IS DISTINCT FROM k.error_kind THEN 'redo'
             -- A file that is out of reach tonight keeps its good row.
             WHEN NOT $from_index AND list_contains($passing, l.error_kind) AND k.error_kind IS NULL THEN NULL
@@ -169,13 +169,13 @@ class Plan:
             space.put("unconfirmed", _KEPT, ())  # every row of the table was matched
         else:
             space.derive("unconfirmed", _UNCONFIRMED, model=policy.model)
+        whole = sorted(self._sources) if self.source.complete else []
         space.derive(
             "actions",
             _ACTIONS,
-            source=self.source.location,
-            complete=self.source.complete,
+            whole_sources=whole,
             from_index=isinstance(self.source, IndexRows),
-            pruned_sources=sorted(self._sources) if policy.prune and self.source.complete else [],
+            pruned_sources=whole if policy.prune else [],
             passing=[kind.value for kind in PASSING_KINDS],
             retried=[*(kind.value for kind in PASSING_KINDS), "archived"] if policy.retry_passing else [],
             retry_all=policy.retry_failed,

@@ -48,9 +48,9 @@ class Scratch:
             options = f"FORMAT parquet, COMPRESSION lz4, ROW_GROUP_SIZE {_GROUP_ROWS // 4}"
             database.execute(f"COPY ({query}) TO {target} ({options})", parameters)
 
-    def ask(self, query: str, **parameters: Any) -> list[tuple[Any, ...]]:
+    def ask(self, query: str) -> list[tuple[Any, ...]]:
         with self._connected() as database:
-            rows: list[tuple[Any, ...]] = database.execute(query, parameters).fetchall()
+            rows: list[tuple[Any, ...]] = database.execute(query).fetchall()
             return rows
 
     def read(self, name: str) -> Iterator[pa.Table]:

@@ -30,6 +30,8 @@ _FLAGS = {
     "false": False,
 }
 _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
+# Also `1 200` and `5%`, which get an error row, but not `001.jpg` or a date.
+_MEANT_AS_NUMBER = re.compile(rf"{_NUMBER.pattern}([\s'][\d.,]+)*\s?%?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _SAMPLE_ROWS = 200
 
@@ -89,7 +91,7 @@ class Vectors(Source):
             # pandas writes its row numbers as a column with no name, or with this one.
             if number in (key, label, *flags.values()) or not name or name.startswith("__index_level_"):
                 continue
-            if any(_NUMBER.match(text(row[number])) for row in sample):
+            if any(_MEANT_AS_NUMBER.fullmatch(text(row[number])) for row in sample):
                 numbers.append(number)
             elif sample:
                 log.warning("The column %r of %s holds no numbers, and is left out.", name, self.location)

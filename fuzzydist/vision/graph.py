@@ -1,6 +1,7 @@
 """DINOv2-small as an ONNX graph for one image of a fixed size, built from the published weights."""
 
 import sys
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -137,4 +138,4 @@ def _resized_positions(positions: Array, grid: int) -> Array:
 
 
 if __name__ == "__main__":
-    sys.stdout.buffer.write(build_graph(int(sys.argv[1])))
+    Path(sys.argv[2]).write_bytes(build_graph(int(sys.argv[1])))

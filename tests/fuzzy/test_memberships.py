@@ -56,3 +56,8 @@ def test_activations_follow_equation_21(shape, t_norm, counts, rules, radii_per_
             expected = 1 - (1 - memberships.prod(axis=2)).prod(axis=0)
         assert np.exp(logs) == pytest.approx(expected, abs=2e-5)
         assert len(image) or (logs == SILENT).all()
+
+
+def test_a_rule_on_one_dimension_takes_descriptors_of_any_length():
+    premises = Premises(np.zeros((1, 1)), np.ones((1, 1)), Logic("product", "gaussian"))
+    assert np.exp(premises.on_descriptors(np.array([[0], [1], [3]]))).ravel() == pytest.approx([1, 0.5, 2**-9])

@@ -38,6 +38,19 @@ def night(trained, tmp_path):
     return {"model": trained.train.location, "input": collection(tmp_path / "in", 1), "out": tmp_path / "out"}
 
 
+def test_pruning_the_last_corrected_image_stops_no_later_night(tmp_path, caplog):
+    job = {"train": collection(tmp_path / "examples", 3), "input": collection(tmp_path / "in", 1, first=20)}
+    job |= {
+        "out": tmp_path / "out",
+        "prune": True,
+        "labels": put(tmp_path / "fix.csv", "path,label\nin/red/20.png,red"),
+    }
+    assert fuzzydist.run(**job, **CHEAP).train.examples == 10
+    remove(tmp_path / "in/red/20.png")
+    assert [fuzzydist.run(**job).train.examples for _ in range(2)] == [9, 9]
+    assert "match no image" in caplog.text
+
+
 def test_a_dry_run_writes_nothing_and_foretells_the_run(tmp_path):
     examples, incoming = collection(tmp_path / "examples", 4), collection(tmp_path / "in", 1, first=20)
     job = put(tmp_path / "job.yaml", "train: examples\ninput: in\nout: out\ndescriptor: orb\nsize: 32\nprune: yes")

@@ -14,11 +14,13 @@ import pytest
 
 import fuzzydist
 from fuzzydist import FuzzydistError
-from fuzzydist.pipeline import dispatch, training
+from fuzzydist.pipeline import dispatch, training, worker
 from fuzzydist.pipeline.trainer import Trainer
 from fuzzydist.store.commits import Change, Writer
+from fuzzydist.store.models import Model
 from fuzzydist.store.revise import cut
 from fuzzydist.store.shards import write_shard
+from fuzzydist.store.sources import IndexRows
 from fuzzydist.store.table import Table
 from tests.support.collections import CHEAP, CHEAP_FLAGS, assert_same_rows, collection, counts, picture, put, rows
 from tests.support.commands import finish, start
@@ -164,6 +166,16 @@ def test_a_slow_task_hands_back_what_it_has_not_reached(ray, tmp_path, monkeypat
     assert counts(fuzzydist.index(source, tmp_path / "index")) == (24, 0, 0)
     assert max(shard.rows for shard in Table(str(tmp_path / "index")).shards()) < 12
     assert rows(tmp_path / "index") == rows(tmp_path / "fresh")
+
+
+def test_index_rows_that_come_back_out_of_order_keep_their_own_scores(calm, tmp_path):
+    index, table = Table(str(calm / "index")), Table.create(str(tmp_path / "results"), "results", None)
+    listed = max(IndexRows(index).batches(), key=len)
+    images = listed.take([*range(20, len(listed)), *range(20)])
+    job = worker.Job("a job", table.location, index.recipe, None, Model.open(calm / "model"), True, 60)
+    Writer(table).commit([Change([worker.make(job, images, None).shard])])
+    expected = rows(calm / "results")
+    assert_same_rows(rows(table.location), {uri: expected[uri] for uri in images["uri"].to_pylist()})
 
 
 def test_a_killed_actor_is_replaced(calm, tmp_path, monkeypatch):

@@ -65,6 +65,30 @@ def test_prune_never_acts_on_a_listing_with_a_gap(tmp_path, caplog):
     assert "Nothing is pruned" in caplog.text
 
 
+def test_a_link_to_each_nights_manifest_is_one_source(tmp_path):
+    collection(tmp_path / "photos", 3, ["red"])
+    link = tmp_path / "latest.csv"
+    for night, names in (("1", "01"), ("2", "12")):
+        link.unlink(missing_ok=True)
+        link.symlink_to(put(tmp_path / "lists" / night, "path\n" + "".join(f"photos/red/{n}.png\n" for n in names)))
+        summary = fuzzydist.index(link, tmp_path / "index", prune=True, **CHEAP)
+    assert (counts(summary), summary.updated, summary.removed) == ((1, 0, 1), 0, 1)
+
+
+@pytest.mark.parametrize("address", ["s3://KEY:hidden@photos/a", "s3://KEY:hid/den@photos"])
+def test_credentials_in_an_address_are_refused_and_not_repeated(tmp_path, address):
+    for source in (address, put(tmp_path / "list.csv", f"path\n{address}")):
+        with pytest.raises(FuzzydistError, match="holds credentials") as refusal:
+            fuzzydist.index(source, tmp_path / "index")
+        assert "KEY" not in str(refusal.value)
+
+
+def test_a_column_of_file_names_or_dates_is_no_feature(tmp_path):
+    table = put(tmp_path / "v.csv", "file,day,f1,f2\n001.jpg,2026-01-02,1,2\n./b.jpg,2026-01-03,3,4\n")
+    fuzzydist.index(table, tmp_path / "index", descriptor="vectors")
+    assert sorted(row["vector"] for row in rows(tmp_path / "index").values()) == [[1, 2], [3, 4]]
+
+
 def test_junk_gets_a_row_and_is_retried_only_when_asked_or_changed(place):
     source, index = collection(f"{place}/photos", 1), f"{place}/index"
     fuzzydist.index(source, index, **CHEAP)

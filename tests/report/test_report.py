@@ -210,6 +210,28 @@ def test_a_label_file_gives_back_outer_spaces_and_the_keys_of_members(tmp_path):
     assert found == {"/v.csv#http://x//1": {"cat "}, "/a.tar#b/../c.jpg": {"dog"}}
 
 
+def test_with_several_labels_a_groups_name_joins_the_tags(made, out, page):
+    show(page, out, "groups")
+    tile = first_tile(page, "/grey/")
+    tile.get_by_role("checkbox").check()
+    page.get_by_label("Several labels").first.check()
+    page.evaluate("data.cards.forEach((card) => (card.labels = ['red']))")
+    page.locator("main").get_by_label("Class").first.fill("grey")
+    page.keyboard.press("Enter")
+    assert list(downloaded(page, out / "named.csv").values()) == [{"red", "grey"}]
+
+
+def test_accepting_a_suspect_replaces_only_its_doubted_label(made, out, page):
+    pairs = [(f"train/{colour}/{n}.png", colour) for colour in ("red", "green") for n in range(12)]
+    pairs.append(("train/green/stray.png", "green"))
+    lines = [f"{made}/{path},{label}\n" for path, own in pairs for label in (own, "warm")]
+    fuzzydist.train(out / "train-index", out / "model", labels=put(out / "two.csv", "".join(["path,label\n", *lines])))
+    show(page, out, "suspects")
+    first_tile(page, "stray").get_by_role("checkbox").check()
+    page.get_by_role("button", name="Accept for selected").click()
+    assert downloaded(page, out / "accepted.csv")[f"{made}/train/green/stray.png"] == {"red", "warm"}
+
+
 def test_two_rounds_of_correcting_and_retraining(made, out, page):
     file, grey = out / "labels.csv", {f"{made}/input/grey/{number}.png" for number in range(8)}
 

@@ -12,6 +12,7 @@ function loadCorrections() {
     const stored = JSON.parse(localStorage.getItem(STORAGE_KEY) ?? "[]");
     // The page of a retrained model carries what that model has learnt, which is then no longer pending.
     corrections = new Map(stored.filter(([uri, own]) => !(carried.has(uri) && sameLabels(carried.get(uri), own.labels))));
+    if (corrections.size < stored.length) localStorage.setItem(STORAGE_KEY, JSON.stringify([...corrections]));
   } catch {
     warnOfStorage();
   }

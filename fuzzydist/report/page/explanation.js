@@ -51,7 +51,7 @@ function drawExplanation() {
         {},
         make("div.stage", {}, photo),
         card.picture && boxes.length > 0 && make("p.quiet", {}, `The frames are where the rules of ${own.name} fired most.`),
-        card.changed && make("p.note", {}, "This image has changed since it was scored."),
+        card.changed && make("p.note", {}, "This image has changed since it was scored, or this processor scores it a little differently."),
         make("dl.facts", {}, facts.map(([name, value]) => [make("dt", {}, name), make("dd", {}, value)])),
       ),
       make("div", {}, card.classes.map(scoreRow), own && reasonsFor(own)),

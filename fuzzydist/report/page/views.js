@@ -55,7 +55,9 @@ function groupsView() {
     const label = (labels) => {
       const picked = cards.filter((card) => selected.has(card.uri));
       const chosen = picked.length ? picked : cards.filter((card) => corrections.get(card.uri)?.group !== false);
-      correct(chosen.map((card) => card.uri), () => labels, true);
+      // With several labels, a name joins an image's tags. A `label` that is no tag was only the best of a poor choice.
+      const kept = (uri) => (severalLabels && labels.length ? cardsByUri.get(uri).labels : []);
+      correct(chosen.map((card) => card.uri), (uri) => [...new Set([...kept(uri), ...labels])], true);
     };
     return [nameForm("Name group", (name) => label([name])), button("", () => label([]), "None of these")];
   };
@@ -80,7 +82,7 @@ function closeView() {
 function suspectsView() {
   const line = (word, names) => [make("span.quiet", {}, word), make("span", {}, names)];
   const caption = (card) => [line("labelled", listed(card.taught)), line("looks like", card.likely ?? NONE)];
-  const accept = (uri) => present([cardsByUri.get(uri).likely]);
+  const accept = (uri) => cardsByUri.get(uri).proposed;
   const actions = (cards) => {
     const picked = () => cards.map((card) => card.uri).filter((uri) => selected.has(uri));
     return button("", () => correct(picked(), accept), "Accept for selected");
