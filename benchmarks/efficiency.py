@@ -166,7 +166,15 @@ def classifying(folder: Path, workers: int) -> None:
 
 
 def memory(folder: Path, _: int) -> None:
-    source, samples, done = linked(folder / "many", PHOTOS, 50_000), [], threading.Event()
+    """The long run takes the smallest size, at which tasks hold the most rows."""
+    for images, size in ((2000, 168), (50_000, 56)):
+        peaks = ", ".join(f"{part.max() / 1e6:.0f}" for part in np.array_split(largest_worker(folder, images, size), 5))
+        say(f"largest worker in each fifth of {images:,} images at {size} px", f"{peaks} MB resident")
+
+
+def largest_worker(folder: Path, images: int, size: int) -> np.ndarray:
+    """Return its bytes, twice a second during an index."""
+    source, samples, done = linked(folder / str(images), PHOTOS, images), [], threading.Event()
 
     def watch() -> None:
         while not done.wait(0.5):
@@ -179,11 +187,10 @@ def memory(folder: Path, _: int) -> None:
 
     threading.Thread(target=watch).start()
     try:
-        summary = fuzzydist.index(source, fresh(folder))
+        fuzzydist.index(source, fresh(folder), size=size)
     finally:
         done.set()
-    peaks = ", ".join(f"{part.max() / 1e6:.0f}" for part in np.array_split(np.array(samples), 5))
-    say(f"largest worker in each fifth of an index of {summary.processed:,} images", f"{peaks} MB resident")
+    return np.array(samples)
 
 
 BENCHMARKS = {run.__name__: run for run in (indexing, photos, classifying, memory)}

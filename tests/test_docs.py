@@ -93,7 +93,7 @@ def test_the_readme_shows_what_the_demo_prints(fuzzydist, folder):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_and_benchmarks_exist(page):
-    text = page.read_text()
+    text = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
     for name in set(re.findall(r"python -m (benchmarks\.[a-z_]+)", text)):
         importlib.import_module(name)
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):

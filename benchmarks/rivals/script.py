@@ -13,13 +13,13 @@ MODELS = {"dinov2": "facebook/dinov2-small", "resnet18": "microsoft/resnet-18"}
 
 
 class Network:
-    def __init__(self, name: str, dtype: str) -> None:
+    def __init__(self, name: str) -> None:
         import torch
         from transformers import AutoModel
 
         torch.set_num_threads(1)  # one call per core is faster than one call on all cores
         self.name = name
-        model = AutoModel.from_pretrained(MODELS[name], dtype=getattr(torch, dtype))
+        model = AutoModel.from_pretrained(MODELS[name])
         self.model = model.eval().to(memory_format=torch.channels_last)
         self.mean = torch.tensor([0.485, 0.456, 0.406]) * 255
         self.deviation = torch.tensor([0.229, 0.224, 0.225]) * 255
@@ -30,11 +30,11 @@ class Network:
 
         with torch.inference_mode():
             pixels = ((torch.tensor(images) - self.mean) / self.deviation).permute(0, 3, 1, 2)
-            found = self.model(pixels.to(self.model.dtype))
+            found = self.model(pixels)
             if self.name == "resnet18":
-                return found.pooler_output.flatten(1).float().numpy()
+                return found.pooler_output.flatten(1).numpy()
             # What DINOv2's own linear classifiers take.
-            return torch.cat([found.pooler_output, found.last_hidden_state[:, 1:].mean(dim=1)], dim=1).float().numpy()
+            return torch.cat([found.pooler_output, found.last_hidden_state[:, 1:].mean(dim=1)], dim=1).numpy()
 
 
 def with_ray_data(given: argparse.Namespace) -> tuple[list[str], np.ndarray]:
@@ -44,7 +44,7 @@ def with_ray_data(given: argparse.Namespace) -> tuple[list[str], np.ndarray]:
     # The actors decode too. On few cores that is faster than `read_images`, whose tasks they would starve.
     class Embedder:
         def __init__(self) -> None:
-            self.network = Network(given.network, given.dtype)
+            self.network = Network(given.network)
 
         def __call__(self, batch: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
             images = [Image.open(path).convert("RGB").resize((given.size, given.size)) for path in batch["path"]]
@@ -62,7 +62,7 @@ def with_daft(given: argparse.Namespace) -> tuple[list[str], np.ndarray]:
     import daft
     from daft.functions import decode_image, download, resize
 
-    network = Network(given.network, given.dtype)
+    network = Network(given.network)
 
     # Daft calls this on a thread per core, and PyTorch lets go of the interpreter while it computes.
     @daft.func.batch(
@@ -83,7 +83,6 @@ def main() -> None:
         parser.add_argument(name)
     parser.add_argument("--engine", choices=["ray", "daft"], required=True)
     parser.add_argument("--network", choices=MODELS, required=True)
-    parser.add_argument("--dtype", choices=["float32", "bfloat16"], default="float32")
     for name in ("size", "batch"):
         parser.add_argument(f"--{name}", type=int, required=True)
     given = parser.parse_args()

@@ -1,6 +1,7 @@
 """A folder or S3 prefix as a source, with the tar shards in it."""
 
 import logging
+import unicodedata
 from collections.abc import Iterator
 
 import numpy as np
@@ -74,7 +75,10 @@ class Folder(Source):
         first = pc.list_element(pc.split_pattern(below, "/", max_splits=1), 0)
         nested = pc.greater(pc.find_substring(below, "/"), 0)
         offsets = np.concatenate([[0], np.cumsum(nested.to_numpy(zero_copy_only=False))]).astype(np.int32)
-        return pa.ListArray.from_arrays(offsets, pc.utf8_normalize(first.filter(nested), "NFC"), STRINGS)
+        coded = first.filter(nested).dictionary_encode()
+        # Arrow's own `utf8_normalize` composes nothing in older releases.
+        names = pa.array([unicodedata.normalize("NFC", name) for name in coded.dictionary.to_pylist()], pa.string())
+        return pa.ListArray.from_arrays(offsets, names.take(coded.indices), STRINGS)
 
     def _members(self, tars: list[Tar]) -> Iterator[pa.Table]:
         for tar, contents in self.tars.contents(tars):

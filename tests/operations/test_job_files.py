@@ -158,5 +158,5 @@ def test_the_published_schema_is_current_and_takes_the_shipped_jobs():
 
 
 def test_the_manual_lists_every_key():
-    manual = (ROOT / "docs" / "operations.md").read_text()
+    manual = (ROOT / "docs" / "commands.md").read_text()
     assert [key for key in JobKeys.model_fields if f"`{key}`" not in manual] == []
