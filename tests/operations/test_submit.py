@@ -84,6 +84,8 @@ class Deployment:
         path = {"PATH": os.pathsep.join([str(self.nodes), os.path.dirname(program("minio")), os.defpath])}
         if name != "minio":  # several nodes share this machine's ports
             command += [f"--dashboard-agent-listen-port={free_port()}", "--min-worker-port=0", "--max-worker-port=0"]
+        if name == "worker":  # or it would build, and delete, a job's environment in the head's own folder
+            command.append(f"--temp-dir={self.common['HOME']}/{uuid.uuid4().hex[:3]}")
         log = self.folder / f"{name}-{uuid.uuid4().hex[:4]}.log"
         return running([*prefix, *command, *flags], self.common | path | settings | more, log)
 

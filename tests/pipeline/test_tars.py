@@ -64,10 +64,11 @@ def test_a_truncated_tar_keeps_its_whole_members_and_prunes_nothing(tmp_path, in
 
 def test_a_mended_tar_leaves_no_error_row_in_the_results(tmp_path):
     whole = tar_of({"0.png": picture("red", 20), "1.png": picture("blue", 20)})
-    tar = put(tmp_path / "photos/0.tar", whole[:2200])
+    tar = put(tmp_path / "photos/0.tar", whole[:600])
+    loose = put(tmp_path / "photos/loose.png", picture("red", 21))
     job = {"train": collection(tmp_path / "examples", 3), "input": tmp_path / "photos", "out": tmp_path / "out"}
     fuzzydist.run(**job, **CHEAP)
     assert tar in rows(tmp_path / "out/results")
     put(tar, whole)
     fuzzydist.run(**job)
-    assert rows(tmp_path / "out/results").keys() == {f"{tar}#0.png", f"{tar}#1.png"}
+    assert rows(tmp_path / "out/results").keys() == {loose, f"{tar}#0.png", f"{tar}#1.png"}
