@@ -102,19 +102,26 @@ def indexing(folder: Path, workers: int) -> None:
 
 
 def photos(folder: Path, _: int) -> None:
-    """A photo of 12 megapixels is a mosaic of VOC's at their own scale, so its file has a camera's amount of detail."""
-    tiles = cycle(sorted((DATA / "voc").rglob("*.jpg")))
-    large = [folder / f"large-{number}.jpg" for number in range(8)]
-    for path in large:
-        mosaic = Image.new("RGB", (4000, 3000))
-        for top, left in np.ndindex(8, 8):
-            mosaic.paste(Image.open(next(tiles)).resize((500, 375)), (500 * left, 375 * top))
-        mosaic.save(path, quality=90)
-    sources = linked(folder / "large", large, 400), linked(folder / "small", PHOTOS, 400)
-    index_rate(linked(folder / "warm-up", PHOTOS, 64), fresh(folder))
-    pairs = [(index_rate(sources[0], fresh(folder)), index_rate(sources[1], fresh(folder))) for _ in range(ROUNDS)]
-    megabytes = statistics.mean(path.stat().st_size for path in large) / 1e6
-    compare(f"index of 12-megapixel JPEGs of {megabytes:.1f} MB, against 256 px ones", "images/s", pairs)
+    """A photo of 12 megapixels is a mosaic of VOC's. At their own scale, its file is as large as a phone's gets."""
+    tiles, small = cycle(sorted((DATA / "voc").rglob("*.jpg"))), linked(folder / "small", PHOTOS, 300)
+    sources = {}
+    for across in (8, 4):
+        files, width, height = (
+            [folder / f"{across}-{number}.jpg" for number in range(8)],
+            4000 // across,
+            3000 // across,
+        )
+        for path in files:
+            mosaic = Image.new("RGB", (4000, 3000))
+            for top, left in np.ndindex(across, across):
+                mosaic.paste(Image.open(next(tiles)).resize((width, height)), (width * left, height * top))
+            mosaic.save(path, quality=90)
+        sources[statistics.mean(path.stat().st_size for path in files) / 1e6] = linked(folder / str(across), files, 300)
+    index_rate(linked(folder / "warm", PHOTOS, 64), fresh(folder))
+    rounds = [[index_rate(source, fresh(folder)) for source in (*sources.values(), small)] for _ in range(ROUNDS)]
+    for place, megabytes in enumerate(sources):
+        pairs = [(rates[place], rates[-1]) for rates in rounds]
+        compare(f"index of 12-megapixel JPEGs of {megabytes:.1f} MB, against 256 px ones", "images/s", pairs)
 
 
 def bare_products(barrier: Any, share: slice, index: str, model: str) -> None:

@@ -53,7 +53,7 @@ def _decode(data: bytes, size: int) -> Picture:
     width, height = image.size
     if image.format in ("JPEG", "MPO"):
         # An interrupted download can leave zeros in place of the rest, and libjpeg decodes those as pixels.
-        if data.find(_JPEG_END, stream.tell()) < 0:
+        if data.rfind(_JPEG_END, stream.tell()) < 0:
             raise ValueError("the JPEG data has no end marker")
         image.draft(None, (size, size))
     image.load()
