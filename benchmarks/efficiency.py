@@ -106,11 +106,8 @@ def photos(folder: Path, _: int) -> None:
     tiles, small = cycle(sorted((DATA / "voc").rglob("*.jpg"))), linked(folder / "small", PHOTOS, 300)
     sources = {}
     for across in (8, 4):
-        files, width, height = (
-            [folder / f"{across}-{number}.jpg" for number in range(8)],
-            4000 // across,
-            3000 // across,
-        )
+        files = [folder / f"{across}-{number}.jpg" for number in range(8)]
+        width, height = 4000 // across, 3000 // across
         for path in files:
             mosaic = Image.new("RGB", (4000, 3000))
             for top, left in np.ndindex(across, across):
