@@ -17,7 +17,7 @@ demo: setup
 	$(BIN)/fuzzydist demo
 
 test: setup
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 stress: setup
 	$(BIN)/pytest -m stress

@@ -1,21 +1,24 @@
 """A real S3 server on loopback: MinIO, or moto where there is none."""
 
 import os
+import secrets
 import shutil
 import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 KEY, SECRET = "fuzzydist-test", "fuzzydist-test-secret"
 MINIO = shutil.which("minio")
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Return one above those of Ray's workers, and below those that the kernel may hand out before it is used."""
+    while True:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", 20_000 + secrets.randbelow(12_000)))
+            return probe.getsockname()[1]
 
 
 def wait_until(condition, seconds=90, what="the condition"):
