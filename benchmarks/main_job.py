@@ -40,7 +40,7 @@ def accuracy(out: Path) -> None:
     say("longest wait for a commit", f"{max(later - earlier for earlier, later in pairwise(times)) / 1000:.1f} s")
     say(
         "index size",
-        f"{fuzzydist.status(summary.index.location).bytes / summary.index.processed / 1000:.2f} KB an image",
+        f"{fuzzydist.status(summary.index.location).bytes / summary.index.good_rows / 1000:.2f} KB an image",
     )
     for method in ("rules", "fqrc"):
         fuzzydist.train(out / "osr/train-index", out / method, method=method)
