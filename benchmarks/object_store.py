@@ -18,13 +18,11 @@ from tests.support.proxy import Proxy, proxy_to
 from tests.support.servers import aws_settings, free_port, s3_server
 
 DELAY = 0.05
-FOLDERS, PER_FOLDER = 24, 1000
+FOLDERS, PER_FOLDER = 12, 1000
 
 
 def listing(proxy: Proxy) -> None:
-    keys = [
-        f"{2020 + folder // 12}/{folder % 12:02}/{n:05}.jpg" for folder in range(FOLDERS) for n in range(PER_FOLDER)
-    ]
+    keys = [f"{2020 + folder // 6}/{folder % 6:02}/{n:05}.jpg" for folder in range(FOLDERS) for n in range(PER_FOLDER)]
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda key: put(f"s3://photos/many/{key}", b""), keys))
     os.environ["AWS_ENDPOINT_URL"], proxy.delay = proxy.url, DELAY
@@ -33,7 +31,7 @@ def listing(proxy: Proxy) -> None:
 
     def paginator() -> int:
         pages = client.get_paginator("list_objects_v2").paginate(Bucket="photos", Prefix="many/")
-        return sum(len(page["Contents"]) for page in pages)
+        return sum(page["KeyCount"] for page in pages)
 
     def ours() -> int:
         return sum(len(found.uris) for found in store.walk("s3://photos/many", (".jpg",)))
