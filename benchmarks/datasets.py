@@ -9,8 +9,9 @@ import numpy as np
 
 from fuzzydist.fuzzy.features import BoolArray, Features
 from fuzzydist.vision.decode import decode
-from fuzzydist.vision.descriptors import load_network, make_extractor
+from fuzzydist.vision.descriptors import make_extractor
 from fuzzydist.vision.layout import local_values
+from fuzzydist.vision.network import load_network
 from fuzzydist.vision.recipe import Descriptor, new_recipe
 
 ROOT = Path(__file__).resolve().parents[1]

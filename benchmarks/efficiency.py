@@ -1,23 +1,17 @@
-"""What the jobs add to the bare work: python -m benchmarks.efficiency [indexing photos classifying memory]
+"""What the jobs add to the bare work: python -m benchmarks.efficiency [NAME]...
 
-Ray is started once, before anything is timed. A figure is the median of three rounds, in which the sides take turns.
+The names are indexing, workers, training, photos, classifying and memory.
+Ray is started, and the network loaded, before anything is timed.
 """
 
-import multiprocessing
 import os
 import statistics
 import sys
 import tempfile
-import threading
-import time
-from collections.abc import Callable
-from contextlib import suppress
 from itertools import count, cycle
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import psutil
 import pyarrow.parquet as pq
 from PIL import Image
 from threadpoolctl import threadpool_limits
@@ -25,17 +19,20 @@ from threadpoolctl import threadpool_limits
 import fuzzydist
 from benchmarks.datasets import DATA, load
 from benchmarks.many_classes import write_index
-from benchmarks.measure import say
+from benchmarks.measure import largest_worker, say
+from benchmarks.turns import Gate, Side, take_turns
 from fuzzydist.pipeline.cluster import Cluster
+from fuzzydist.pipeline.local_ray import HUGE_PAGES
 from fuzzydist.store.models import Model
 from fuzzydist.store.table import Table
 from fuzzydist.vision.decode import decode
-from fuzzydist.vision.descriptors import load_network
 from fuzzydist.vision.dinov2 import Dinov2
+from fuzzydist.vision.network import load_network
 from fuzzydist.vision.recipe import new_recipe
 
 PHOTOS = sorted((DATA / "osr/train").glob("*/*"))
 ROUNDS = 3
+CORES = len(os.sched_getaffinity(0))
 _numbers = count()
 
 
@@ -50,33 +47,25 @@ def linked(folder: Path, originals: list[Path], images: int) -> Path:
     return folder
 
 
-def in_processes(processes: int, work: Callable[..., None], *arguments: Any) -> float:
-    """Return the seconds between the two times that every process of `work` meets its barrier."""
-    context = multiprocessing.get_context("spawn")
-    barrier = context.Barrier(processes + 1)
-    for number in range(processes):
-        context.Process(target=work, args=(barrier, slice(number, None, processes), *arguments)).start()
-    barrier.wait()
-    started = time.monotonic()
-    barrier.wait()
-    return time.monotonic() - started
-
-
-def bare_network(barrier: Any, share: slice, network: bytes, images: int) -> None:
-    """Only the network: no reading, decoding or writing, and its loading is not timed."""
+def bare_network(gate: Gate, share: slice, images: int) -> None:
+    """Only the network: no reading, decoding or writing."""
     recipe = new_recipe()
-    session = Dinov2(recipe, network).session
+    session = Dinov2(recipe, load_network(recipe)).session
     feed = {"pixels": np.asarray(decode(PHOTOS[0].read_bytes(), recipe.size).pixels.resize((recipe.size,) * 2))}
     session.run(None, feed)
-    barrier.wait()
+    gate()
     for _ in range(images)[share]:
         session.run(None, feed)
-    barrier.wait()
+    gate()
 
 
-def index_rate(source: Path, out: Path, workers: int | None = None) -> float:
-    summary = fuzzydist.index(source, out, workers=workers)
-    return summary.processed / summary.seconds
+def whole_index(gate: Gate, _: slice, source: Path, workers: int) -> None:
+    with Cluster(workers=workers) as cluster, tempfile.TemporaryDirectory(prefix="efficiency-") as folder:
+        cluster.workers()
+        fuzzydist.index(linked(Path(folder, "few"), PHOTOS, 64), f"{folder}/warm")
+        gate()
+        assert not fuzzydist.index(source, f"{folder}/index").failed
+        gate()
 
 
 def compare(what: str, unit: str, pairs: list[tuple[float, float]]) -> None:
@@ -86,25 +75,44 @@ def compare(what: str, unit: str, pairs: list[tuple[float, float]]) -> None:
     say(what, f"{statistics.median(ratios):.3f}× ({spread}); {first:,.1f} against {second:,.1f} {unit}")
 
 
-def indexing(folder: Path, workers: int) -> None:
-    network, few = load_network(new_recipe()), linked(folder / "few", PHOTOS, 500)
-    index_rate(linked(folder / "warm", PHOTOS, 64), fresh(folder))
-    bare, one, training = [], [], []
-    for _ in range(ROUNDS):
-        before = in_processes(workers, bare_network, network, 400)
-        rate = index_rate(DATA / "osr/train", index := fresh(folder))
-        bare.append((rate, 800 / (before + in_processes(workers, bare_network, network, 400))))
-        training.append((fuzzydist.train(index, fresh(folder)).seconds, len(PHOTOS) / rate))
-        one.append((rate, index_rate(few, fresh(folder), 1)))
-    compare(f"index, against the bare network in {workers} processes", "images/s", bare)
-    compare(f"{workers} workers, against one", "images/s", one)
-    compare("train, against index of the same images", "s", training)
+def rates(*sides: tuple[int, Side]) -> tuple[float, ...]:
+    """Return the images per second of each side, given with its number of images."""
+    seconds = take_turns(*(side for _, side in sides))
+    return tuple(images / statistics.harmonic_mean(own) for (images, _), own in zip(sides, seconds, strict=True))
 
 
-def photos(folder: Path, _: int) -> None:
+def index_of(folder: Path, originals: list[Path], images: int, workers: int) -> tuple[int, Side]:
+    return images, Side(1, whole_index, linked(fresh(folder), originals, images), workers)
+
+
+def indexing(folder: Path) -> None:
+    images = 1200 * CORES
+    pairs = [
+        rates(index_of(folder, PHOTOS, images, CORES), (images, Side(CORES, bare_network, images)))
+        for _ in range(ROUNDS)
+    ]
+    compare(f"index, against the bare network in {CORES} processes", "images/s", pairs)
+
+
+def workers(folder: Path) -> None:
+    pairs = [rates(index_of(folder, PHOTOS, 1600, 2), index_of(folder, PHOTOS, 850, 1)) for _ in range(ROUNDS)]
+    compare("two workers, against one", "images/s", pairs)
+    pairs = [rates((400, Side(2, bare_network, 400)), (200, Side(1, bare_network, 200))) for _ in range(ROUNDS)]
+    compare("  the bare network in two processes, against one", "images/s", pairs)
+
+
+def training(folder: Path) -> None:
+    with Cluster() as cluster:
+        cluster.workers()
+        fuzzydist.index(linked(folder / "few", PHOTOS, 64), fresh(folder))
+        indexed = fuzzydist.index(DATA / "osr/train", index := fresh(folder)).seconds
+        pairs = [(fuzzydist.train(index, fresh(folder)).seconds, indexed) for _ in range(ROUNDS)]
+    compare("train, against index of the same images", "s", pairs)
+
+
+def photos(folder: Path) -> None:
     """A photo of 12 megapixels is a mosaic of VOC's. At their own scale, its file is as large as a phone's gets."""
-    tiles, small = cycle(sorted((DATA / "voc").rglob("*.jpg"))), linked(folder / "small", PHOTOS, 300)
-    sources = {}
+    tiles = cycle(sorted((DATA / "voc").rglob("*.jpg")))
     for across in (8, 4):
         files = [folder / f"{across}-{number}.jpg" for number in range(8)]
         width, height = 4000 // across, 3000 // across
@@ -113,15 +121,15 @@ def photos(folder: Path, _: int) -> None:
             for top, left in np.ndindex(across, across):
                 mosaic.paste(Image.open(next(tiles)).resize((width, height)), (width * left, height * top))
             mosaic.save(path, quality=90)
-        sources[statistics.mean(path.stat().st_size for path in files) / 1e6] = linked(folder / str(across), files, 300)
-    index_rate(linked(folder / "warm", PHOTOS, 64), fresh(folder))
-    rounds = [[index_rate(source, fresh(folder)) for source in (*sources.values(), small)] for _ in range(ROUNDS)]
-    for place, megabytes in enumerate(sources):
-        pairs = [(rates[place], rates[-1]) for rates in rounds]
+        megabytes = statistics.mean(path.stat().st_size for path in files) / 1e6
+        pairs = [
+            rates(index_of(folder, files, 150 * CORES, CORES), index_of(folder, PHOTOS, 300 * CORES, CORES))
+            for _ in range(ROUNDS)
+        ]
         compare(f"index of 12-megapixel JPEGs of {megabytes:.1f} MB, against 256 px ones", "images/s", pairs)
 
 
-def bare_products(barrier: Any, share: slice, index: str, model: str) -> None:
+def bare_products(gate: Gate, share: slice, index: str, model: str) -> None:
     """Read the descriptors, and multiply them by the model's rules, landmarks, prototypes and likeness weights."""
     threadpool_limits(1)
     scorer, shards = Model.open(model).scorer(), Table(index).shards()[share]
@@ -129,17 +137,23 @@ def bare_products(barrier: Any, share: slice, index: str, model: str) -> None:
     prototypes = [arrays["typicality.prototypes"] for arrays in scorer.classes]
     others = np.concatenate([scorer.bank.space.landmarks, *prototypes], dtype=np.float32).T
     weights, landmarks = scorer.bank.weights[:-1].astype(np.float32), len(scorer.bank.space.landmarks)
-    barrier.wait()
+    gate()
     for shard in shards:
         for rows in pq.ParquetFile(shard.uri).iter_batches(256, use_threads=False):
             vectors = rows["vector"].flatten().to_numpy().reshape(len(rows), -1)
             local = np.frombuffer(rows["local"].buffers()[2], np.int8, len(rows) * 16 * 384).reshape(-1, 384)
             _ = local.astype(np.float32) @ rules
             _ = (vectors @ others)[:, :landmarks] @ weights[:landmarks], vectors @ weights[landmarks:]
-    barrier.wait()
+    gate()
 
 
-def classifying(folder: Path, workers: int) -> None:
+def classifying(folder: Path) -> None:
+    with Cluster() as cluster:
+        cluster.workers()
+        _classify(folder)
+
+
+def _classify(folder: Path) -> None:
     """The rows are blends of OSR's descriptors. A larger model repeats the eight classes under other names."""
     known, random = load("osr", "train"), np.random.default_rng(0)
 
@@ -149,15 +163,15 @@ def classifying(folder: Path, workers: int) -> None:
         labels = [known.paths[first].parent.name for first in parents[:, 0]]
         return str(write_index(fresh(folder), known, labels, parents, shares))
 
+    def bare() -> float:
+        return max(*take_turns(Side(CORES, bare_products, index, model)))
+
     fuzzydist.train(blends(len(known.paths)), model := str(folder / "model"))
     index = blends(100_000)
     fuzzydist.classify(model, blends(2000), fresh(folder))
-    pairs = [
-        (fuzzydist.classify(model, index, fresh(folder)).seconds, in_processes(workers, bare_products, index, model))
-        for _ in range(ROUNDS)
-    ]
+    pairs = [(fuzzydist.classify(model, index, fresh(folder)).seconds, bare()) for _ in range(ROUNDS)]
     compare("classify of 100,000 rows, against reading and the bare products", "s", pairs)
-    say("  8 classes", f"{100_000 / statistics.median(ours for ours, _ in pairs) / workers:,.0f} images/s a core")
+    say("  8 classes", f"{100_000 / statistics.median(ours for ours, _ in pairs) / CORES:,.0f} images/s a core")
     for classes, rows in ((100, 20_000), (1000, 6000)):
         larger, eight = fresh(folder), Model.open(model)
         os.makedirs(larger)
@@ -166,44 +180,27 @@ def classifying(folder: Path, workers: int) -> None:
         named = {f"class {number:04}": own for number, own in zip(range(classes), cycle(eight.classes.values()))}
         Model(**vars(eight) | {"location": str(larger), "classes": named}).save(None)
         seconds = fuzzydist.classify(larger, blends(rows), fresh(folder)).seconds
-        say(f"  {classes:,} classes", f"{rows / seconds / workers:,.0f} images/s a core")
+        say(f"  {classes:,} classes", f"{rows / seconds / CORES:,.0f} images/s a core")
 
 
-def memory(folder: Path, _: int) -> None:
-    """The long run takes the smallest size, at which tasks hold the most rows."""
-    for images, size in ((2000, 168), (50_000, 56)):
-        peaks = ", ".join(f"{part.max() / 1e6:.0f}" for part in np.array_split(largest_worker(folder, images, size), 5))
+def memory(folder: Path) -> None:
+    """The smallest size is tried too, as its tasks hold the most rows."""
+    for images, size in ((10_000, 56), (50_000, 168)):
+        source = linked(fresh(folder), PHOTOS, images)
+        with largest_worker("_task") as samples:
+            fuzzydist.index(source, fresh(folder), size=size)
+        peaks = ", ".join(f"{part.max() / 1e6:.0f}" for part in np.array_split(samples, 5))
         say(f"largest worker in each fifth of {images:,} images at {size} px", f"{peaks} MB resident")
 
 
-def largest_worker(folder: Path, images: int, size: int) -> np.ndarray:
-    """Return its bytes, twice a second during an index."""
-    source, samples, done = linked(folder / str(images), PHOTOS, images), [], threading.Event()
-
-    def watch() -> None:
-        while not done.wait(0.5):
-            sizes = [0]
-            for process in psutil.Process().children(recursive=True):
-                with suppress(psutil.Error):
-                    if process.name().startswith("ray::") and "_task" in process.cmdline()[0]:
-                        sizes.append(process.memory_info().rss)
-            samples.append(max(sizes))
-
-    threading.Thread(target=watch).start()
-    try:
-        fuzzydist.index(source, fresh(folder), size=size)
-    finally:
-        done.set()
-    return np.array(samples)
-
-
-BENCHMARKS = {run.__name__: run for run in (indexing, photos, classifying, memory)}
+BENCHMARKS = {run.__name__: run for run in (indexing, workers, training, photos, classifying, memory)}
 
 
 def main() -> None:
+    os.environ.setdefault("GLIBC_TUNABLES", HUGE_PAGES)  # for the bare work too
     for name in sys.argv[1:] or BENCHMARKS:
-        with tempfile.TemporaryDirectory(prefix="efficiency-") as folder, Cluster() as cluster:
-            BENCHMARKS[name](Path(folder), cluster.workers())
+        with tempfile.TemporaryDirectory(prefix="efficiency-") as folder:
+            BENCHMARKS[name](Path(folder))
 
 
 if __name__ == "__main__":

@@ -21,7 +21,8 @@ from fuzzydist.report.reasons import class_reasons
 from fuzzydist.store.lookup import as_features
 from fuzzydist.store.models import Model
 from fuzzydist.vision.decode import Picture, decode
-from fuzzydist.vision.descriptors import Extractor, load_network, make_extractor
+from fuzzydist.vision.descriptors import Extractor, make_extractor
+from fuzzydist.vision.network import load_network
 from fuzzydist.vision.recipe import new_recipe
 
 RECIPE = new_recipe("dinov2", 224)

@@ -24,8 +24,8 @@ from fuzzydist.fuzzy.features import BoolArray, Features, FloatArray
 from fuzzydist.fuzzy.options import Options
 from fuzzydist.fuzzy.rules import RuleBank, fit_rules
 from fuzzydist.vision.decode import decode
-from fuzzydist.vision.descriptors import load_network
 from fuzzydist.vision.layout import unit
+from fuzzydist.vision.network import load_network
 from fuzzydist.vision.recipe import Descriptor, new_recipe
 
 PAPER_CLASSES = ("bus", "cat", "train")

@@ -4,17 +4,14 @@ The uneven case uses OSR as it is. The others need more images than OSR has, so 
 """
 
 import tempfile
-import threading
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import psutil
 import pyarrow as pa
 
 import fuzzydist
 from benchmarks.datasets import Split, load
-from benchmarks.measure import say
+from benchmarks.measure import largest_worker, say
 from fuzzydist.fuzzy.features import FloatArray
 from fuzzydist.pipeline.cluster import Cluster
 from fuzzydist.store.commits import Change, Writer
@@ -50,22 +47,10 @@ def write_index(location: Path, split: Split, labels: list[str], parents: np.nda
 
 def train_and_watch(index: Path, model: Path) -> str:
     """Train, and describe its time and the largest actor's memory."""
-    peak, done = [0], threading.Event()
-
-    def watch() -> None:
-        while not done.wait(0.1):
-            for process in psutil.Process().children(recursive=True):
-                with suppress(psutil.Error):
-                    if "Actor" in " ".join(process.cmdline()[:1]):
-                        peak[0] = max(peak[0], process.memory_info().rss)
-
-    threading.Thread(target=watch).start()
-    try:
+    with largest_worker("Actor") as samples:
         summary = fuzzydist.train(index, model)
-    finally:
-        done.set()
     recall = np.mean([own["recall"] for own in summary.classes.values()])
-    return f"{summary.seconds:.0f} s, {peak[0] / 1e6:.0f} MB an actor, held-out recall {recall:.3f}"
+    return f"{summary.seconds:.0f} s, {max(samples) / 1e6:.0f} MB an actor, held-out recall {recall:.3f}"
 
 
 def main() -> None:

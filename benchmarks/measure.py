@@ -1,11 +1,16 @@
-"""Running a command as a process of its own, and what its driver cost."""
+"""Running a command as a process of its own, and what its driver and workers cost."""
 
 import json
 import subprocess
 import sys
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
+
+import psutil
 
 # The peak is read from /proc, because getrusage would also count the process that this one was forked from.
 _DRIVER = """
@@ -40,6 +45,27 @@ def command(*arguments: object) -> Cost:
         raise SystemExit(done.stderr)
     peak, cpu = done.stderr.rpartition("cost ")[2].split()[:2]
     return Cost(json.loads(done.stdout), seconds, float(cpu), int(peak) / 1000, "Starting Ray" in done.stderr)
+
+
+@contextmanager
+def largest_worker(title: str) -> Iterator[list[int]]:
+    """Note the resident bytes of the largest of Ray's workers with this in its title, four times a second."""
+    samples, done = [], threading.Event()
+
+    def watch() -> None:
+        while not done.wait(0.25):
+            sizes = [0]
+            for process in psutil.Process().children(recursive=True):
+                with suppress(psutil.Error):
+                    if process.name().startswith("ray::") and title in "".join(process.cmdline()[:1]):
+                        sizes.append(process.memory_info().rss)
+            samples.append(max(sizes))
+
+    threading.Thread(target=watch).start()
+    try:
+        yield samples
+    finally:
+        done.set()
 
 
 def say(what: str, figure: str) -> None:

@@ -1,13 +1,15 @@
 """S3 with 50 ms added to every request: listing, the rate of `index`, and the requests that it makes."""
 
 import os
+import shutil
 import tempfile
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from pathlib import Path
 
 import boto3
+import numpy as np
 import psutil
 
 from benchmarks.datasets import DATA
@@ -18,14 +20,16 @@ from tests.support.proxy import Proxy, proxy_to
 from tests.support.servers import aws_settings, free_port, s3_server
 
 DELAY = 0.05
-FOLDERS, PER_FOLDER = 12, 1000
+FOLDERS, PER_FOLDER = 24, 2000
+ROUNDS = 5
 
 
-def listing(proxy: Proxy) -> None:
-    keys = [f"{2020 + folder // 6}/{folder % 6:02}/{n:05}.jpg" for folder in range(FOLDERS) for n in range(PER_FOLDER)]
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda key: put(f"s3://photos/many/{key}", b""), keys))
-    os.environ["AWS_ENDPOINT_URL"], proxy.delay = proxy.url, DELAY
+def listing(proxy: Proxy, stored: Path) -> None:
+    keys = [f"{2020 + folder // 12}/{folder % 12}/{n:05}.jpg" for folder in range(FOLDERS) for n in range(PER_FOLDER)]
+    put("s3://photos/one.jpg", b"")
+    for key in keys:  # MinIO keeps an object as a folder, and copying that is far quicker than an upload
+        shutil.copytree(stored / "one.jpg", stored / "many" / key)
+    proxy.delay = DELAY
     client, store = boto3.Session().client("s3"), storage("s3://photos")
     store.stat("s3://photos/warm-up")
 
@@ -36,16 +40,16 @@ def listing(proxy: Proxy) -> None:
     def ours() -> int:
         return sum(len(found.uris) for found in store.walk("s3://photos/many", (".jpg",)))
 
-    seconds = {}
-    for lister in (paginator, ours):
-        started, busy = time.monotonic(), psutil.cpu_percent()
+    def timed(lister: Callable[[], int]) -> tuple[float, float]:
+        started, _ = time.monotonic(), psutil.cpu_percent()
         assert lister() == len(keys)
-        seconds[lister], busy = time.monotonic() - started, psutil.cpu_percent()
-        say(
-            f"listing {len(keys):,} nested keys: {lister.__name__}",
-            f"{seconds[lister]:.1f} s, all cores {busy:.0f}% busy",
-        )
-    say("  ours against one paginator", f"{seconds[paginator] / seconds[ours]:.1f}×")
+        return time.monotonic() - started, psutil.cpu_percent()
+
+    rounds = np.array([[timed(paginator), timed(ours)] for _ in range(ROUNDS)])
+    for name, (seconds, busy) in zip(("one paginator", "ours"), np.median(rounds, axis=0), strict=True):
+        say(f"listing {len(keys):,} nested keys: {name}", f"{seconds:.1f} s, all cores {busy:.0f}% busy")
+    leads = rounds[:, 0, 0] / rounds[:, 1, 0]
+    say("  ours against one paginator", f"{np.median(leads):.1f}× ({leads.min():.1f} to {leads.max():.1f})")
 
 
 def indexing(proxy: Proxy, out: Path) -> None:
@@ -54,6 +58,10 @@ def indexing(proxy: Proxy, out: Path) -> None:
         proxy.requests.clear()
         return f"{made['GET']} GET and {made['HEAD']} HEAD of images"
 
+    proxy.delay = 0
+    for path in (DATA / "osr/train").glob("*/*"):
+        put(f"s3://photos/osr/{path.parent.name}/{path.name}", path.read_bytes())
+    proxy.delay = DELAY
     on_disk = command("index", DATA / "osr/train", out / "index")
     proxy.requests.clear()
     on_s3 = command("index", "s3://photos/osr", "s3://photos/index")
@@ -71,9 +79,8 @@ def main() -> None:
     os.environ.update(aws_settings(port := free_port()))
     with tempfile.TemporaryDirectory(prefix="s3-") as name, s3_server(Path(name, "s3"), port), proxy_to(port) as proxy:
         boto3.client("s3").create_bucket(Bucket="photos")
-        for path in (DATA / "osr/train").glob("*/*"):
-            put(f"s3://photos/osr/{path.parent.name}/{path.name}", path.read_bytes())
-        listing(proxy)
+        os.environ["AWS_ENDPOINT_URL"] = proxy.url
+        listing(proxy, Path(name, "s3/photos"))
         indexing(proxy, Path(name))
 
 

@@ -11,8 +11,9 @@ from fuzzydist.fuzzy.features import BoolArray, Features
 from fuzzydist.fuzzy.model import Scorer
 from fuzzydist.fuzzy.options import Options
 from fuzzydist.vision.decode import decode
-from fuzzydist.vision.descriptors import load_network, make_extractor
+from fuzzydist.vision.descriptors import make_extractor
 from fuzzydist.vision.layout import local_values
+from fuzzydist.vision.network import load_network
 from fuzzydist.vision.recipe import new_recipe
 
 FOREIGN = ("cat", "sofa", "diningtable", "tvmonitor")

@@ -93,7 +93,8 @@ def source_for(cluster: Cluster, source: str, table: str, recipe: Recipe, label_
 def require_recipe(index: str, found: Recipe, needed: Recipe, remedy: str | None = None) -> None:
     if found != needed:
         flags = f"--descriptor {needed.descriptor}" + f" --size {needed.size}" * (needed.descriptor != "vectors")
+        how = "`run --model`, which takes the model's recipe" if needed.superseded else flags
         raise FuzzydistError(
             f"{index} was built with {found}, but the model needs {needed}. "
-            f"{remedy or f'Make a new index with {flags}, or classify the images directly'}."
+            f"{remedy or f'Make a new index with {how}, or classify the images directly'}."
         )

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+HUGE_PAGES = "glibc.malloc.hugetlb=1"
 _OBJECT_STORE_BYTES = 512 << 20  # it holds only the network and the tasks' lists of images
 
 
@@ -77,6 +78,8 @@ def _kept_to_this_machine(ray: Any, home: Path) -> Iterator[None]:
         "RAY_USAGE_STATS_ENABLED": "0",
         # Actors get processes of their own. The tasks' processes outlast a short training, with the network loaded.
         "RAY_idle_worker_killing_time_threshold_ms": "20000",
+        # Huge pages for the weights make the network about 3% faster.
+        "GLIBC_TUNABLES": os.environ.get("GLIBC_TUNABLES", HUGE_PAGES),
     }
     before = {name: os.environ.get(name) for name in settings}
     os.environ.update(settings)

@@ -34,7 +34,8 @@ from fuzzydist.store.schema import PER_CLASS
 from fuzzydist.store.shards import Shard, ahead, read_rows
 from fuzzydist.store.table import Table
 from fuzzydist.summary import Summary, grid
-from fuzzydist.vision.descriptors import load_network, make_extractor
+from fuzzydist.vision.descriptors import make_extractor
+from fuzzydist.vision.network import load_network
 from fuzzydist.vision.recipe import Recipe
 
 QUICK_BYTES = 128 << 20  # an index this small is scanned sooner than Ray starts

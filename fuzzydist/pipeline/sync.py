@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from fuzzydist.errors import BusyError, FuzzydistError, UsageError
 from fuzzydist.pipeline.cluster import Cluster
 from fuzzydist.pipeline.limits import Limit, parse_limit
-from fuzzydist.pipeline.network import network_for
 from fuzzydist.pipeline.progress import progress
 from fuzzydist.pipeline.summaries import TableSummary, Tally
 from fuzzydist.store.commits import Writer
@@ -21,6 +20,7 @@ from fuzzydist.store.scratch import scratch
 from fuzzydist.store.sources import PRUNED, IndexRows
 from fuzzydist.store.table import OWN_FILES, Table
 from fuzzydist.store.tars import TarIndex, scan_tar
+from fuzzydist.vision.network import load_network
 from fuzzydist.vision.recipe import Recipe
 
 log = logging.getLogger(__name__)
@@ -110,7 +110,7 @@ def _carry_out(
     from_index = isinstance(plan.source, IndexRows)
     if model:
         model.verify()
-    network = network_for(cluster, recipe) if recipe.weights and plan.to_process and not from_index else None
+    network = load_network(recipe) if plan.to_process and not from_index else None
     cluster.workers()  # whatever can fail does so before the table is created
     if table is None:
         table = Table.create(location, "results" if model else "index", None if model else recipe)

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from fuzzydist.errors import ErrorKind, ImageError
 from fuzzydist.fuzzy.scorer import Scorer
-from fuzzydist.store.fetch import contents
+from fuzzydist.store.fetch import content_within, contents
 from fuzzydist.store.listing import Record
 from fuzzydist.store.location import is_s3
 from fuzzydist.store.models import Model
@@ -107,8 +107,11 @@ def make(job: Job, images: pa.Table, replaces: Shard | None) -> Made:
 def _extracted(job: Job, extract: Extractor, images: pa.Table) -> Generator[pa.Table, None, None]:
     """Yield index rows, at least every second so that the deadline is noticed."""
     listed = images.to_pylist()
-    # S3 has time limits of its own, and a slow read is not the image's fault.
+    # A slow read is not the image's fault. S3 has time limits of its own. A stalled disk ends a group's worker,
+    # but an image is only blamed once it is alone, and then its read is timed apart.
     remote = any(is_s3(image["uri"]) for image in listed)
+    alone = len(listed) == 1 and not remote
+    read = [content_within(listed[0], job.image_timeout)] if alone else contents(listed)
     records: list[Record] = []
     with open(os.devnull, "w") as silent:
 
@@ -119,7 +122,7 @@ def _extracted(job: Job, extract: Extractor, images: pa.Table) -> Generator[pa.T
 
         try:
             since = time.monotonic() if remote else watch()
-            for image, content in zip(listed, contents(listed), strict=True):
+            for image, content in zip(listed, read, strict=True):
                 if remote:
                     watch()
                 records.append(image | _described(content, extract, job.recipe))

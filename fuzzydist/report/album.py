@@ -17,7 +17,8 @@ from fuzzydist.store.rows import features_of
 from fuzzydist.store.schema import INDEX, digest, table_of
 from fuzzydist.store.shards import ahead
 from fuzzydist.vision.decode import decode
-from fuzzydist.vision.descriptors import Extractor, load_network, make_extractor
+from fuzzydist.vision.descriptors import Extractor, make_extractor
+from fuzzydist.vision.network import load_network
 from fuzzydist.vision.recipe import Recipe
 
 THUMBNAIL_BYTES = 4500

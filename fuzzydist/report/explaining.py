@@ -16,7 +16,8 @@ from fuzzydist.store.lookup import as_features, decoded, image_key, known_classe
 from fuzzydist.store.models import Model
 from fuzzydist.store.table import Table
 from fuzzydist.summary import Summary, grid
-from fuzzydist.vision.descriptors import load_network, make_extractor
+from fuzzydist.vision.descriptors import make_extractor
+from fuzzydist.vision.network import load_network
 
 MOST_DRAWN = 20  # classes in one picture
 _MOST_SENTENCES = 10  # printed; `to_dict` has them all

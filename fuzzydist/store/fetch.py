@@ -38,6 +38,17 @@ def contents(images: list[Record]) -> Iterator[Content]:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
+def content_within(image: Record, seconds: float) -> Content:
+    """Give up on a disk that does not answer. A read cannot be interrupted, so its thread is left behind."""
+    pool = ThreadPoolExecutor(1)
+    try:
+        return pool.submit(_read, [image]).result(seconds)[0]
+    except TimeoutError:
+        return ImageError(ErrorKind.UNAVAILABLE, f"reading it took more than {seconds:g} s")
+    finally:
+        pool.shutdown(wait=False)
+
+
 def read_image(uri: str) -> bytes:
     """Return the bytes of one image by its key, which may be a tar member's."""
     member = split_member(uri)

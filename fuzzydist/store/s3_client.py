@@ -5,19 +5,17 @@ import random
 import threading
 import time
 from collections.abc import Callable
-from datetime import datetime
 from functools import lru_cache
 from typing import Any, TypeVar
 
 import boto3
 import botocore.exceptions
 import botocore.parsers
-import botocore.session
-import botocore.utils
 import urllib3.exceptions
 from botocore.config import Config
 
 from fuzzydist.errors import ErrorKind, StorageError
+from fuzzydist.store.s3_replies import read_objects
 
 T = TypeVar("T")
 
@@ -136,9 +134,7 @@ def _current() -> tuple[Any, Any]:
 @lru_cache(maxsize=1)
 def _connect(settings: tuple[tuple[str, str], ...]) -> tuple[Any, Any]:
     """Return a session and its client. `settings` is only the cache's key."""
-    core = botocore.session.get_session()
-    core.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_timestamp)
-    session = boto3.Session(botocore_session=core)
+    session = boto3.Session()
     config = Config(
         retries={"total_max_attempts": 1},
         connect_timeout=5,
@@ -148,15 +144,9 @@ def _connect(settings: tuple[tuple[str, str], ...]) -> tuple[Any, Any]:
         request_checksum_calculation="when_required",
         response_checksum_validation="when_required",
     )
-    return session, session.client("s3", config=config)
-
-
-def _timestamp(value: Any) -> Any:
-    """botocore's general parser takes most of the time of a listing."""
-    try:
-        return datetime.fromisoformat(value)
-    except (TypeError, ValueError):
-        return botocore.utils.parse_timestamp(value)
+    client = session.client("s3", config=config)
+    client.meta.events.register("before-parse.s3.ListObjectsV2", read_objects)
+    return session, client
 
 
 def _refusal(uri: str, code: str, status: int) -> StorageError:

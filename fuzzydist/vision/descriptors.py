@@ -1,7 +1,6 @@
 """An image's descriptors as an index stores them, and the way back to numbers."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Protocol
 
 import numpy as np
@@ -22,16 +21,6 @@ class Descriptors:
 
 class Extractor(Protocol):
     def __call__(self, picture: Picture) -> Descriptors: ...
-
-
-@lru_cache(maxsize=1)
-def load_network(recipe: Recipe) -> bytes | None:
-    """Return the network that the recipe needs, if any."""
-    if recipe.descriptor != "dinov2":
-        return None
-    from fuzzydist.vision.graph import build_graph
-
-    return build_graph(recipe.size)
 
 
 def make_extractor(recipe: Recipe, network: bytes | None) -> Extractor:

@@ -1,7 +1,7 @@
 """Recipes: everything that decides an image's descriptors, fixed for good."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Literal, get_args
 
 from fuzzydist.errors import FuzzydistError, UsageError
@@ -12,6 +12,7 @@ HUB_REPOSITORY = "facebook/dinov2-small"
 HUB_REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
 PATCH = 14
 
+EDITIONS = {"dinov2": 2, "sift": 1, "orb": 1, "vectors": 1}  # the latest of each
 DEFAULT_SIZES = {"dinov2": 168, "sift": 256, "orb": 256}
 SIZE_RANGES = {"dinov2": (56, 518), "sift": (32, 1024), "orb": (32, 1024)}
 
@@ -29,7 +30,12 @@ class Recipe:
     def __str__(self) -> str:
         if self.descriptor == "vectors":
             return f"vectors of length {self.size}"
-        return f"{self.descriptor} at {self.size} px"
+        return f"{self.descriptor} at {self.size} px" + f" (edition {self.edition})" * self.superseded
+
+    @property
+    def superseded(self) -> bool:
+        """Whether a new index gets a later edition."""
+        return self.edition < EDITIONS[self.descriptor]
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), sort_keys=True)
@@ -53,14 +59,15 @@ def new_recipe(descriptor: Descriptor | None = None, size: int | None = None) ->
             f"dinov2 needs a size that is a multiple of {PATCH}, found {size}. "
             f"Use --size {round(size / PATCH) * PATCH}."
         )
-    return Recipe(descriptor, size, weights=f"{HUB_REPOSITORY}@{HUB_REVISION}")
+    return Recipe(descriptor, size, EDITIONS[descriptor], f"{HUB_REPOSITORY}@{HUB_REVISION}")
 
 
 def stored_recipe(text: str, where: str) -> Recipe:
     """Read the recipe stored at `where`, refusing one that this release cannot compute."""
     try:
         recipe = Recipe(**json.loads(text))
-        if recipe == new_recipe(recipe.descriptor, recipe.size):
+        latest = new_recipe(recipe.descriptor, recipe.size)
+        if recipe in (replace(latest, edition=edition + 1) for edition in range(latest.edition)):
             return recipe
     except (TypeError, ValueError, UsageError):
         pass

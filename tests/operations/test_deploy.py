@@ -64,7 +64,8 @@ def test_the_install_steps_of_the_dockerfile_work_in_a_clean_environment(tmp_pat
     assert "submit" in output(prefix / "bin" / "fuzzydist", "--help")
     code = (
         "import fuzzydist.pipeline.worker, fuzzydist.pipeline.dashboard, fuzzydist.vision.descriptors as d;"
-        "from fuzzydist.vision.recipe import new_recipe as r; d.make_extractor(r(), d.load_network(r()));"
+        "from fuzzydist.vision.network import load_network;"
+        "from fuzzydist.vision.recipe import new_recipe as r; d.make_extractor(r(), load_network(r()));"
         "print(d.__file__)"
     )
     assert str(prefix) in output(prefix / "bin" / "python", "-c", code, cwd=tmp_path, env=settings)

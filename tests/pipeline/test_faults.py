@@ -155,6 +155,31 @@ def test_images_that_crash_or_hang_are_isolated(calm, tmp_path, monkeypatch):
     assert counts(fuzzydist.index(source, tmp_path / "index")) == (0, 0, 37)
 
 
+def test_a_disk_that_stalls_is_tried_again_on_the_next_run(ray, tmp_path):
+    for seed in range(3):
+        put(tmp_path / f"{seed}.png", picture("red", seed))
+    os.mkfifo(tmp_path / "stalled.png")  # opening it waits for good, as on a mount whose server is gone
+    manifest = put(tmp_path / "list.csv", "path,version\n0.png,1\nstalled.png,1\n1.png,1\n2.png,1\n")
+    summary = fuzzydist.index(manifest, tmp_path / "index", image_timeout=1, **CHEAP)
+    assert (counts(summary), summary.failures) == ((3, 1, 0), {"unavailable": 1})
+    (tmp_path / "stalled.png").unlink()
+    put(tmp_path / "stalled.png", picture("red", 3))
+    assert counts(fuzzydist.index(manifest, tmp_path / "index")) == (1, 0, 3)
+
+
+def test_a_fault_after_decoding_is_tried_again_on_the_next_run(ray, tmp_path, monkeypatch):
+    source, victim = collection(tmp_path / "photos", 2), picture("green", 1)
+
+    def run_out_of_memory(data):
+        if data == victim:
+            raise MemoryError
+
+    sabotage(monkeypatch, run_out_of_memory)
+    assert fuzzydist.index(source, tmp_path / "index", **CHEAP).failures == {"unavailable": 1}
+    monkeypatch.undo()
+    assert counts(fuzzydist.index(source, tmp_path / "index")) == (1, 0, 5)
+
+
 def test_a_slow_task_hands_back_what_it_has_not_reached(ray, tmp_path, monkeypatch):
     source = collection(tmp_path / "photos", 12, ["red"])
     fuzzydist.index(source, tmp_path / "index", **CHEAP)

@@ -84,6 +84,27 @@ def test_requests_per_image(ray, bucket, proxy):
     assert not image_requests(proxy)
 
 
+def test_a_listing_tells_restored_objects_from_those_being_restored(bucket, proxy, monkeypatch):
+    statuses = {
+        "frozen": "",
+        "thawed": "<RestoreStatus><RestoreExpiryDate>2030-01-01T00:00:00.000Z</RestoreExpiryDate></RestoreStatus>",
+        "thawing": "<RestoreStatus><IsRestoreInProgress>true</IsRestoreInProgress></RestoreStatus>",
+    }
+    for name in statuses:
+        put(f"{bucket}/{name}.png", name)
+
+    def rewrite(request, body):
+        for name, status in statuses.items():
+            body = body.replace(f"{name}.png</Key>".encode(), f"{name}.png</Key>{status}".encode())
+        return body[:-20] if len(proxy.requests) == 1 else body.replace(b"STANDARD", b"DEEP_ARCHIVE")
+
+    proxy.rewrite = rewrite
+    monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
+    [found] = storage(bucket).walk(bucket, (".png",))
+    assert (found.sizes, list(found.problems)) == ([6, 6, 7], [0, 2])
+    assert len(proxy.requests) == 2  # the first reply broke off
+
+
 @pytest.mark.skipif(not MINIO, reason="needs MinIO's temporary credentials")
 def test_expired_credentials_are_renewed_for_deltalake_too(ray, bucket, proxy, tmp_path):
     source = collection(f"{bucket}/photos", 20)

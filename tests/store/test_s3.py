@@ -29,6 +29,18 @@ def test_a_walk_finds_each_object_once(bucket, s3, monkeypatch, too_many):
     assert sum(part.passed_over for part in parts) == 2
 
 
+def test_a_listing_gives_what_plain_boto3_gives(bucket, s3):
+    names = ["a&amp;b", "<Key>x", "<Contents>", "50% + #?;", "%2F", " é 写真 ", 'it\'s "so"', "tab\there"]
+    for name in names:
+        put(f"{bucket}/{name}", name)
+    expected = {
+        item["Key"]: (item["ETag"].strip('"'), item["Size"], item["LastModified"].timestamp(), False)
+        for item in s3.list_objects_v2(Bucket=bucket[5:])["Contents"]
+    }
+    assert sorted(expected) == sorted(names)
+    assert dict(storage(bucket).children(bucket)) == expected
+
+
 @pytest.mark.skipif(not MINIO, reason="moto's conditional writes are not atomic")
 def test_a_conditional_write_has_one_winner(place):
     uri, store, tag = f"{place}/model.json", storage(place), None

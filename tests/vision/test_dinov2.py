@@ -1,5 +1,6 @@
 import io
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,11 +8,13 @@ import pytest
 from PIL import Image
 
 from fuzzydist import FuzzydistError, UsageError
+from fuzzydist.vision import graph
 from fuzzydist.vision.decode import Picture, decode
-from fuzzydist.vision.descriptors import load_network, make_extractor
+from fuzzydist.vision.descriptors import make_extractor
 from fuzzydist.vision.dinov2 import Dinov2
 from fuzzydist.vision.graph import build_graph
 from fuzzydist.vision.layout import local_values, position_values, unit
+from fuzzydist.vision.network import load_network
 from fuzzydist.vision.recipe import new_recipe, stored_recipe
 from fuzzydist.vision.sketches import sketch
 from fuzzydist.vision.weights import FILE_NAME, weights_path
@@ -19,6 +22,7 @@ from tests.support.collections import DATA, needs_data
 from tests.vision.make_reference import PATCHES, SIZE, pattern
 
 RECIPE = new_recipe()
+FIRST = replace(RECIPE, edition=1)
 PATTERN = Picture(Image.fromarray(pattern()), SIZE, SIZE)
 REFERENCE = np.array(json.loads(Path(__file__).with_name("reference.json").read_text())["tokens"], np.float32)
 ROWS = [0, *(1 + patch for patch in PATCHES)]
@@ -29,20 +33,24 @@ def extract():
     return make_extractor(RECIPE, load_network(RECIPE))
 
 
-def test_float_graph_gives_the_values_of_transformers():
-    tokens = Dinov2(RECIPE, build_graph(SIZE, quantised=False)).tokens(PATTERN)
-    np.testing.assert_allclose(tokens[ROWS], REFERENCE, atol=3e-3)
+@pytest.mark.parametrize(("recipe", "rows"), [(FIRST, ROWS), (RECIPE, [0])])
+def test_the_graphs_give_the_values_of_transformers(recipe, rows):
+    expected = REFERENCE[: len(rows)].copy()
+    exact = Dinov2(recipe, build_graph(recipe, quantised=False)).tokens(PATTERN)[rows]
+    np.testing.assert_allclose(exact, expected, atol=3e-3)
+    quantised = Dinov2(recipe, build_graph(recipe)).tokens(PATTERN)[rows]
+    assert (unit(quantised) * unit(expected)).sum(axis=1).min() > 0.96
 
 
-def test_int8_graph_stays_close_to_transformers(extract):
-    cosines = (unit(extract.tokens(PATTERN)[ROWS]) * unit(REFERENCE.copy())).sum(axis=1)
-    assert cosines.min() > 0.96
-
-
-def test_regions_are_the_means_of_their_patches(extract):
-    grid = extract.tokens(PATTERN)[1:].reshape(4, 3, 4, 3, -1).mean(axis=(1, 3)).reshape(16, -1)
-    found = extract(PATTERN)
-    assert (local_values(RECIPE, found.local.tobytes()) * unit(grid)).sum(axis=1).min() > 0.999
+@pytest.mark.parametrize(("recipe", "least"), [(FIRST, 0.999), (RECIPE, 0.95)])
+def test_regions_are_the_means_of_their_patches(recipe, least):
+    scene = Picture(sketch("coast+mountain", 0), SIZE, SIZE)
+    patches = Dinov2(FIRST, load_network(FIRST)).tokens(scene)[1:]
+    grid = patches.reshape(4, 3, 4, 3, -1).mean(axis=(1, 3)).reshape(16, -1)
+    found = make_extractor(recipe, load_network(recipe))(scene)
+    cosines = local_values(recipe, found.local.tobytes()) @ unit(grid).T
+    assert cosines.diagonal().min() > least
+    assert (cosines.argmax(axis=1) == np.arange(16)).mean() > 0.75  # two stretches of sea are much alike
     assert position_values(found.positions.tobytes())[6].tolist() == [0.5, 0.25, 0.75, 0.5]
     assert found.vector.nbytes + found.local.nbytes + found.positions.nbytes < 10_000
 
@@ -94,9 +102,24 @@ def test_weights_come_from_the_folder_that_the_user_names(tmp_path, monkeypatch)
     assert weights_path() == tmp_path / FILE_NAME
 
 
+def test_the_network_is_built_once_and_again_when_its_copy_is_damaged(tmp_path, monkeypatch):
+    load, built = load_network.__wrapped__, []
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path))
+    monkeypatch.setattr(graph, "build_graph", lambda recipe: built.append(recipe) or recipe.to_json().encode())
+    first = load(FIRST)
+    assert load(RECIPE) == load(RECIPE) != first == load(FIRST)
+    assert built == [FIRST, RECIPE]
+    for path in tmp_path.glob("fuzzydist/*"):
+        path.write_bytes(path.read_bytes()[:-1])
+    assert load(FIRST) == load(FIRST) == first
+    assert built == [FIRST, RECIPE, FIRST]
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", __file__)  # nothing can be written there
+    assert load(FIRST) == first
+
+
 def test_recipes_are_checked():
     with pytest.raises(UsageError, match="Use --size 98"):
         new_recipe(size=100)
-    assert stored_recipe(RECIPE.to_json(), "here") == RECIPE
+    assert [stored_recipe(recipe.to_json(), "here") for recipe in (FIRST, RECIPE)] == [FIRST, RECIPE]
     with pytest.raises(FuzzydistError, match="here has a recipe that this release does not know"):
-        stored_recipe(RECIPE.to_json().replace('"edition": 1', '"edition": 99'), "here")
+        stored_recipe(replace(RECIPE, edition=3).to_json(), "here")
