@@ -21,11 +21,12 @@ from benchmarks.datasets import DATA, load
 from benchmarks.many_classes import write_index
 from benchmarks.measure import largest_worker, say
 from benchmarks.turns import Gate, Side, take_turns
+from fuzzydist.pipeline import dispatch
 from fuzzydist.pipeline.cluster import Cluster
 from fuzzydist.pipeline.local_ray import HUGE_PAGES
 from fuzzydist.store.models import Model
 from fuzzydist.store.table import Table
-from fuzzydist.vision.decode import decode
+from fuzzydist.vision.decode import decode, squeezed
 from fuzzydist.vision.dinov2 import Dinov2
 from fuzzydist.vision.network import load_network
 from fuzzydist.vision.recipe import new_recipe
@@ -51,7 +52,7 @@ def bare_network(gate: Gate, share: slice, images: int) -> None:
     """Only the network: no reading, decoding or writing."""
     recipe = new_recipe()
     session = Dinov2(recipe, load_network(recipe)).session
-    feed = {"pixels": np.asarray(decode(PHOTOS[0].read_bytes(), recipe.size).pixels.resize((recipe.size,) * 2))}
+    feed = {"pixels": squeezed(decode(PHOTOS[0].read_bytes(), recipe.size), recipe.size)}
     session.run(None, feed)
     gate()
     for _ in range(images)[share]:
@@ -59,7 +60,21 @@ def bare_network(gate: Gate, share: slice, images: int) -> None:
     gate()
 
 
+def plain_loop(gate: Gate, share: slice, images: int) -> None:
+    """Read, decode and describe, and keep nothing."""
+    recipe = new_recipe()
+    extract = Dinov2(recipe, load_network(recipe))
+    extract(decode(PHOTOS[0].read_bytes(), recipe.size))
+    gate()
+    for number in range(images)[share]:
+        extract(decode(PHOTOS[number % len(PHOTOS)].read_bytes(), recipe.size))
+    gate()
+
+
 def whole_index(gate: Gate, _: slice, source: Path, workers: int) -> None:
+    # Its clock also runs during the other side's turns. This keeps tasks and commits as far apart as they would be.
+    dispatch.TASK_SECONDS *= 2
+    dispatch.COMMIT_SECONDS *= 2
     with Cluster(workers=workers) as cluster, tempfile.TemporaryDirectory(prefix="efficiency-") as folder:
         cluster.workers()
         fuzzydist.index(linked(Path(folder, "few"), PHOTOS, 64), f"{folder}/warm")
@@ -71,8 +86,8 @@ def whole_index(gate: Gate, _: slice, source: Path, workers: int) -> None:
 def compare(what: str, unit: str, pairs: list[tuple[float, float]]) -> None:
     ratios = [first / second for first, second in pairs]
     first, second = map(statistics.median, zip(*pairs, strict=True))
-    spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
-    say(what, f"{statistics.median(ratios):.3f}× ({spread}); {first:,.1f} against {second:,.1f} {unit}")
+    spread = f" ({min(ratios):.2f} to {max(ratios):.2f})" * (len(pairs) > 1)
+    say(what, f"{statistics.median(ratios):.3f}×{spread}; {first:,.1f} against {second:,.1f} {unit}")
 
 
 def rates(*sides: tuple[int, Side]) -> tuple[float, ...]:
@@ -86,18 +101,16 @@ def index_of(folder: Path, originals: list[Path], images: int, workers: int) -> 
 
 
 def indexing(folder: Path) -> None:
-    images = 1200 * CORES
-    pairs = [
-        rates(index_of(folder, PHOTOS, images, CORES), (images, Side(CORES, bare_network, images)))
-        for _ in range(ROUNDS)
-    ]
-    compare(f"index, against the bare network in {CORES} processes", "images/s", pairs)
+    images = 1500 * CORES
+    for work, what in ((bare_network, "the bare network"), (plain_loop, "decoding and the network")):
+        ours, other = rates(index_of(folder, PHOTOS, images, CORES), (images, Side(CORES, work, images)))
+        compare(f"index, against {what} in {CORES} processes", "images/s", [(ours, other)])
 
 
 def workers(folder: Path) -> None:
-    pairs = [rates(index_of(folder, PHOTOS, 1600, 2), index_of(folder, PHOTOS, 850, 1)) for _ in range(ROUNDS)]
+    pairs = [rates(index_of(folder, PHOTOS, 2800, 2), index_of(folder, PHOTOS, 1500, 1))]
     compare("two workers, against one", "images/s", pairs)
-    pairs = [rates((400, Side(2, bare_network, 400)), (200, Side(1, bare_network, 200))) for _ in range(ROUNDS)]
+    pairs = [rates((1000, Side(2, bare_network, 1000)), (500, Side(1, bare_network, 500)))]
     compare("  the bare network in two processes, against one", "images/s", pairs)
 
 
@@ -122,10 +135,7 @@ def photos(folder: Path) -> None:
                 mosaic.paste(Image.open(next(tiles)).resize((width, height)), (width * left, height * top))
             mosaic.save(path, quality=90)
         megabytes = statistics.mean(path.stat().st_size for path in files) / 1e6
-        pairs = [
-            rates(index_of(folder, files, 150 * CORES, CORES), index_of(folder, PHOTOS, 300 * CORES, CORES))
-            for _ in range(ROUNDS)
-        ]
+        pairs = [rates(index_of(folder, files, 300 * CORES, CORES), index_of(folder, PHOTOS, 600 * CORES, CORES))]
         compare(f"index of 12-megapixel JPEGs of {megabytes:.1f} MB, against 256 px ones", "images/s", pairs)
 
 
@@ -184,8 +194,8 @@ def _classify(folder: Path) -> None:
 
 
 def memory(folder: Path) -> None:
-    """The smallest size is tried too, as its tasks hold the most rows."""
-    for images, size in ((10_000, 56), (50_000, 168)):
+    """The long run takes the smallest size, at which tasks hold the most rows."""
+    for images, size in ((4000, 168), (50_000, 56)):
         source = linked(fresh(folder), PHOTOS, images)
         with largest_worker("_task") as samples:
             fuzzydist.index(source, fresh(folder), size=size)

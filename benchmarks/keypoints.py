@@ -23,7 +23,7 @@ from benchmarks.datasets import Split, load
 from fuzzydist.fuzzy.features import BoolArray, Features, FloatArray
 from fuzzydist.fuzzy.options import Options
 from fuzzydist.fuzzy.rules import RuleBank, fit_rules
-from fuzzydist.vision.decode import decode
+from fuzzydist.vision.decode import decode, squeezed
 from fuzzydist.vision.layout import unit
 from fuzzydist.vision.network import load_network
 from fuzzydist.vision.recipe import Descriptor, new_recipe
@@ -162,8 +162,8 @@ def bits() -> None:
     network = Dinov2(recipe, load_network(recipe))
 
     def unrounded(split: Split) -> Split:
-        pictures = (decode(path.read_bytes(), recipe.size) for path in split.paths)
-        local = unit(np.concatenate([network.pooling @ network.tokens(picture)[1:] for picture in pictures]))
+        squares = (squeezed(decode(path.read_bytes(), recipe.size), recipe.size) for path in split.paths)
+        local = unit(np.concatenate([network.pooling @ network.tokens(square)[1:] for square in squares]))
         return replace(split, features=replace(split.features, local=local))
 
     stored = splits("voc", "dinov2")

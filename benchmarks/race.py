@@ -61,6 +61,7 @@ def main(rounds: int = 3) -> None:
     rivals = [
         Runner("Ray Data, DINOv2 at 224 px", f"{dinov2} --size 224"),
         Runner("Ray Data, DINOv2 at 168 px", f"{dinov2} --size 168"),
+        Runner("Ray Data, ResNet-18", "--engine ray --network resnet18 --size 224 --batch 8"),
         Runner("Daft, ResNet-18", "--engine daft --network resnet18 --size 224 --batch 8"),
     ]
     for _ in range(rounds):

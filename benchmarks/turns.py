@@ -1,7 +1,6 @@
 """Timing several jobs on a machine whose speed drifts: they take turns of half a second, and are suspended between.
 
-So each meets the same drift. A job's own clock runs on while it is suspended, which makes it cut shorter tasks
-and commit more often than it would alone. That counts against fuzzydist.
+So each meets the same drift. A job's own clock runs on while it is suspended.
 """
 
 import multiprocessing

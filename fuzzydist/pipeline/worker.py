@@ -1,8 +1,6 @@
 """What a task does: turn listed images into rows, and write them as a shard."""
 
-import faulthandler
 import itertools
-import os
 import time
 from collections import Counter
 from collections.abc import Generator
@@ -14,18 +12,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fuzzydist.errors import ErrorKind, ImageError
 from fuzzydist.fuzzy.scorer import Scorer
-from fuzzydist.store.fetch import content_within, contents
-from fuzzydist.store.listing import Record
-from fuzzydist.store.location import is_s3
+from fuzzydist.pipeline.extraction import extracted
 from fuzzydist.store.models import Model
 from fuzzydist.store.revise import cut, keep_only
 from fuzzydist.store.rows import DESCRIPTOR_COLUMNS, features_of, result_rows
-from fuzzydist.store.schema import INDEX, KEYS, columns_of, digest, table_of
+from fuzzydist.store.schema import INDEX, KEYS, columns_of, table_of
 from fuzzydist.store.shards import FULL_BYTES, Shard, read_rows, write_shard
-from fuzzydist.vision.decode import decode
-from fuzzydist.vision.descriptors import Extractor, make_extractor
+from fuzzydist.vision.descriptors import make_extractor
 from fuzzydist.vision.recipe import Recipe
 
 # A task hands back what it has not begun by then. This bounds the work that a kill can lose.
@@ -84,7 +78,7 @@ def make(job: Job, images: pa.Table, replaces: Shard | None) -> Made:
     elif job.recipe.descriptor == "vectors":
         parts = _given(images)
     else:
-        parts = _extracted(job, _extractor(job.recipe, job.network), images)
+        parts = extracted(images, _extractor(job.recipe, job.network), job.image_timeout)
     started = time.monotonic()
     made: list[pa.Table] = []
     size = 0
@@ -102,63 +96,6 @@ def make(job: Job, images: pa.Table, replaces: Shard | None) -> Made:
     failures = Counter(rows["error_kind"].drop_null().to_pylist())
     labels = Counter(rows["label"].filter(pc.is_null(rows["error"])).to_pylist() if job.model else ())
     return Made(write_shard(job.table, rows), leftover, seconds, failures, labels)
-
-
-def _extracted(job: Job, extract: Extractor, images: pa.Table) -> Generator[pa.Table, None, None]:
-    """Yield index rows, at least every second so that the deadline is noticed."""
-    listed = images.to_pylist()
-    # A slow read is not the image's fault. S3 has time limits of its own. A stalled disk ends a group's worker,
-    # but an image is only blamed once it is alone, and then its read is timed apart.
-    remote = any(is_s3(image["uri"]) for image in listed)
-    alone = len(listed) == 1 and not remote
-    read = [content_within(listed[0], job.image_timeout)] if alone else contents(listed)
-    records: list[Record] = []
-    with open(os.devnull, "w") as silent:
-
-        def watch() -> float:
-            # This timer is a C thread: it ends the process even if a decoder never lets go of the interpreter.
-            faulthandler.dump_traceback_later(job.image_timeout + 1, exit=True, file=silent)
-            return time.monotonic()
-
-        try:
-            since = time.monotonic() if remote else watch()
-            for image, content in zip(listed, read, strict=True):
-                if remote:
-                    watch()
-                records.append(image | _described(content, extract, job.recipe))
-                if remote:
-                    faulthandler.cancel_dump_traceback_later()
-                if time.monotonic() - since > 1 or len(records) == _ROWS_AT_ONCE or image is listed[-1]:
-                    faulthandler.cancel_dump_traceback_later()
-                    yield table_of(
-                        INDEX,
-                        len(records),
-                        {name: [row.get(name) for row in records] for name in INDEX.names},
-                    )
-                    records = []
-                    since = time.monotonic() if remote else watch()
-        finally:
-            faulthandler.cancel_dump_traceback_later()
-
-
-def _described(content: bytes | ImageError, extract: Extractor, recipe: Recipe) -> Record:
-    if isinstance(content, ImageError):
-        return {"error": content.cause, "error_kind": content.kind.value}
-    try:
-        picture = decode(content, recipe.size)
-        found = extract(picture)
-    except ImageError as error:
-        return _described(error, extract, recipe)
-    except Exception as error:  # the image has been decoded, so the fault may be this worker's, and pass
-        return _described(ImageError(ErrorKind.UNAVAILABLE, f"{type(error).__name__}: {error}"), extract, recipe)
-    return {
-        "digest": digest(content),
-        "width": picture.width,
-        "height": picture.height,
-        "vector": found.vector,
-        "local": found.local.tobytes(),
-        "positions": found.positions.astype("<f2").tobytes(),
-    }
 
 
 def _given(rows: pa.Table) -> Generator[pa.Table, None, None]:

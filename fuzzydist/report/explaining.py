@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.fuzzy.features import Features, FloatArray
-from fuzzydist.report.attention import heat_map, patch_tokens, strongest_point
+from fuzzydist.report.attention import heat_map, patch_reader, strongest_point
 from fuzzydist.report.patches import strong_rules, training_images
 from fuzzydist.report.reasons import LEADING, Data, reasons, terms
 from fuzzydist.store.arguments import Names, names
@@ -94,8 +94,8 @@ def explain(
     else:
         data = read_image(uri)
         picture = decoded(uri, data, recipe.size)
-        extract = make_extractor(recipe, load_network(recipe))
-        features, tokens = as_features(extract(picture), recipe), patch_tokens(extract, picture)
+        features = as_features(make_extractor(recipe, load_network(recipe))(picture), recipe)
+        tokens = patches(picture) if (patches := patch_reader(recipe)) else None
 
     scorer = opened.scorer()
     found = reasons(opened, scorer, features, 0 if asked else top, tuple(asked))

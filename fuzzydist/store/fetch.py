@@ -12,6 +12,7 @@ from fuzzydist.store.tars import read_member, split_member
 from fuzzydist.vision.limits import MAX_BYTES
 
 _THREADS = 8
+_READS_AHEAD = 16
 _BYTES_AHEAD = 64 << 20
 _TAR_RANGE = 8 << 20
 
@@ -29,7 +30,7 @@ def contents(images: list[Record]) -> Iterator[Content]:
     try:
         for run in _runs(images):
             size = sum(image["size"] or 0 for image in run)
-            while running and (len(running) > _THREADS or size + sum(each for _, each in running) > _BYTES_AHEAD):
+            while running and (len(running) > _READS_AHEAD or size + sum(each for _, each in running) > _BYTES_AHEAD):
                 yield from running.popleft()[0].result()
             running.append((pool.submit(_read, run), size))
         while running:

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pillow_heif
+from numpy.typing import NDArray
 from PIL import AvifImagePlugin, ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from fuzzydist.errors import ErrorKind, ImageError
 from fuzzydist.vision.limits import MAX_PIXELS
+
+Pixels = NDArray[np.uint8]  # (size, size, 3)
 
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF")
 _JPEG_END = b"\xff\xd9"
@@ -45,6 +48,11 @@ def decode(data: bytes, size: int) -> Picture:
         raise ImageError(ErrorKind.TOO_LARGE, "not enough memory to decode it") from None
     except Exception as error:  # each format's reader fails in its own way
         raise ImageError(ErrorKind.DAMAGED, f"truncated or damaged: {error}".strip()) from None
+
+
+def squeezed(picture: Picture, size: int) -> Pixels:
+    """Return the whole picture as a square: a crop would lose objects at the edges."""
+    return np.asarray(picture.pixels.resize((size, size), Image.Resampling.BICUBIC, reducing_gap=3.0))
 
 
 def _decode(data: bytes, size: int) -> Picture:

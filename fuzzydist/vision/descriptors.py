@@ -1,12 +1,12 @@
 """An image's descriptors as an index stores them, and the way back to numbers."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fuzzydist.vision.decode import Picture
+from fuzzydist.vision.decode import Picture, Pixels, squeezed
 from fuzzydist.vision.recipe import Recipe
 
 
@@ -19,8 +19,15 @@ class Descriptors:
     positions: NDArray[np.float16]  # (count, 4): left, top, right, bottom, as shares of the upright image
 
 
-class Extractor(Protocol):
-    def __call__(self, picture: Picture) -> Descriptors: ...
+class Extractor(ABC):
+    size: int
+
+    @abstractmethod
+    def describe(self, squares: list[Pixels]) -> list[Descriptors]:
+        """Describe pictures that are squeezed to `size`, each on its own."""
+
+    def __call__(self, picture: Picture) -> Descriptors:
+        return self.describe([squeezed(picture, self.size)])[0]
 
 
 def make_extractor(recipe: Recipe, network: bytes | None) -> Extractor:

@@ -5,15 +5,14 @@ import math
 import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
-from PIL import Image
 
-from fuzzydist.vision.decode import Picture
-from fuzzydist.vision.descriptors import Descriptors
+from fuzzydist.vision.decode import Pixels
+from fuzzydist.vision.descriptors import Descriptors, Extractor
 from fuzzydist.vision.layout import REGIONS, pooling, unit
 from fuzzydist.vision.recipe import Recipe
 
 
-class Dinov2:
+class Dinov2(Extractor):
     """Runs the graph of `build_graph` on one thread."""
 
     def __init__(self, recipe: Recipe, network: bytes) -> None:
@@ -26,15 +25,15 @@ class Dinov2:
         corners = np.array([(x, y, x + 1, y + 1) for y in range(REGIONS) for x in range(REGIONS)])
         self.positions = (corners / REGIONS).astype(np.float16)
 
-    def tokens(self, picture: Picture) -> NDArray[np.float32]:
+    def tokens(self, square: Pixels) -> NDArray[np.float32]:
         """Return (1 + cells, 384): the class token, then the regions or patches row by row."""
-        # The whole image is squeezed into the square: a crop would lose objects at the edges.
-        pixels = picture.pixels.resize((self.size, self.size), Image.Resampling.BICUBIC, reducing_gap=3.0)
-        tokens: NDArray[np.float32] = self.session.run(None, {"pixels": np.asarray(pixels)})[0][0]
+        tokens: NDArray[np.float32] = self.session.run(None, {"pixels": square})[0][0]
         return tokens
 
-    def __call__(self, picture: Picture) -> Descriptors:
-        tokens = self.tokens(picture)
+    def describe(self, squares: list[Pixels]) -> list[Descriptors]:
+        return [self._stored(tokens) for tokens in list(map(self.tokens, squares))]
+
+    def _stored(self, tokens: NDArray[np.float32]) -> Descriptors:
         vector = unit(np.stack([tokens[0], tokens[1:].mean(axis=0)])).ravel() * np.float32(0.5**0.5)
         regions = self.pooling @ tokens[1:]
         # Only a region's direction is used, so its scale need not be stored.

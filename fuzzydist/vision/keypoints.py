@@ -3,10 +3,9 @@
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
-from fuzzydist.vision.decode import Picture
-from fuzzydist.vision.descriptors import Descriptors
+from fuzzydist.vision.decode import Pixels
+from fuzzydist.vision.descriptors import Descriptors, Extractor
 from fuzzydist.vision.gist import Gist
 from fuzzydist.vision.layout import LOCAL_BYTES
 from fuzzydist.vision.recipe import Recipe
@@ -23,7 +22,7 @@ Bytes = NDArray[np.uint8]
 Found = tuple[Bytes, NDArray[np.float16]]  # descriptors and their boxes
 
 
-class Keypoints:
+class Keypoints(Extractor):
     """Describes the image, squeezed into the recipe's square, on one thread."""
 
     def __init__(self, recipe: Recipe) -> None:
@@ -32,8 +31,10 @@ class Keypoints:
         self.gist = Gist(recipe.size)
         self.find = _DenseSift(recipe.size) if recipe.descriptor == "sift" else _Orb(recipe.size)
 
-    def __call__(self, picture: Picture) -> Descriptors:
-        rgb = np.asarray(picture.pixels.resize((self.size, self.size), Image.Resampling.BICUBIC, reducing_gap=3.0))
+    def describe(self, squares: list[Pixels]) -> list[Descriptors]:
+        return list(map(self._one, squares))
+
+    def _one(self, rgb: Pixels) -> Descriptors:
         grey = np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), np.uint8)
         return Descriptors(self.gist(rgb), *self.find(grey))
 

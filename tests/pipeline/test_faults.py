@@ -105,13 +105,16 @@ def sabotage(monkeypatch, before_decoding, deadline=None):
     def make(*arguments):
         from unittest import mock
 
-        from fuzzydist.pipeline import worker
+        from fuzzydist.pipeline import extraction, worker
 
-        def decode(data, size, real=worker.decode):
+        def decode(data, size, real=extraction.decode):
             before_decoding(data)
             return real(data, size)
 
-        with mock.patch.multiple(worker, decode=decode, DEADLINE_SECONDS=deadline or worker.DEADLINE_SECONDS):
+        with (
+            mock.patch.object(extraction, "decode", decode),
+            mock.patch.object(worker, "DEADLINE_SECONDS", deadline or worker.DEADLINE_SECONDS),
+        ):
             return worker.make(*arguments)
 
     monkeypatch.setattr(dispatch, "make", make)

@@ -9,7 +9,7 @@ from PIL import Image
 
 from fuzzydist import FuzzydistError, UsageError
 from fuzzydist.vision import graph
-from fuzzydist.vision.decode import Picture, decode
+from fuzzydist.vision.decode import Picture, decode, squeezed
 from fuzzydist.vision.descriptors import make_extractor
 from fuzzydist.vision.dinov2 import Dinov2
 from fuzzydist.vision.graph import build_graph
@@ -23,7 +23,7 @@ from tests.vision.make_reference import PATCHES, SIZE, pattern
 
 RECIPE = new_recipe()
 FIRST = replace(RECIPE, edition=1)
-PATTERN = Picture(Image.fromarray(pattern()), SIZE, SIZE)
+PATTERN = pattern()
 REFERENCE = np.array(json.loads(Path(__file__).with_name("reference.json").read_text())["tokens"], np.float32)
 ROWS = [0, *(1 + patch for patch in PATCHES)]
 
@@ -45,7 +45,7 @@ def test_the_graphs_give_the_values_of_transformers(recipe, rows):
 @pytest.mark.parametrize(("recipe", "least"), [(FIRST, 0.999), (RECIPE, 0.95)])
 def test_regions_are_the_means_of_their_patches(recipe, least):
     scene = Picture(sketch("coast+mountain", 0), SIZE, SIZE)
-    patches = Dinov2(FIRST, load_network(FIRST)).tokens(scene)[1:]
+    patches = Dinov2(FIRST, load_network(FIRST)).tokens(squeezed(scene, SIZE))[1:]
     grid = patches.reshape(4, 3, 4, 3, -1).mean(axis=(1, 3)).reshape(16, -1)
     found = make_extractor(recipe, load_network(recipe))(scene)
     cosines = local_values(recipe, found.local.tobytes()) @ unit(grid).T
