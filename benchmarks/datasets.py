@@ -2,7 +2,7 @@
 
 import csv
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -42,8 +42,7 @@ def load(
     collection: str, split: str, descriptor: Descriptor = "dinov2", size: int | None = None, edition: int | None = None
 ) -> Split:
     """Return a split with the very values that an index of this recipe would store."""
-    recipe = new_recipe(descriptor, size)
-    recipe = replace(recipe, edition=edition or recipe.edition)
+    recipe = new_recipe(descriptor, size, edition)
     labels = labelled_paths(collection, split)
     cached = CACHE / f"{collection}-{split}-{descriptor}-{recipe.size}-{recipe.edition}.npz"
     if not cached.exists():

@@ -7,6 +7,15 @@ Method = Literal["merged", "rules", "fqrc"]
 TNorm = Literal["min", "product"]
 Membership = Literal["gaussian", "triangular", "bell"]
 
+RANGES: dict[str, tuple[float, float]] = {
+    "miss_rate": (0.0001, 0.5),
+    "seed": (0, 2**31),
+    "bins": (1, 1000),
+    "alpha_cut": (0, 1),
+    "equal_within": (0, 1),
+    "much_higher": (0, 1),
+}
+
 
 @dataclass(frozen=True)
 class Options:

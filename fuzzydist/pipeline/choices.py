@@ -4,7 +4,7 @@ from dataclasses import asdict, fields, replace
 from typing import Any, TypedDict, get_args
 
 from fuzzydist.errors import UsageError
-from fuzzydist.fuzzy.options import Membership, Method, Options, RankingOptions, TNorm
+from fuzzydist.fuzzy.options import RANGES, Membership, Method, Options, RankingOptions, TNorm
 from fuzzydist.store.arguments import Names, Places
 from fuzzydist.store.location import Place
 from fuzzydist.store.models import Model
@@ -53,14 +53,7 @@ def settle(choices: Choices, previous: Model | None, recipe: Recipe) -> tuple[Op
     for name, allowed in (("method", Method), ("t_norm", TNorm), ("membership", Membership)):
         if values[name] not in (None, *get_args(allowed)):
             raise UsageError(f"{_flag(name)} takes {' or '.join(get_args(allowed))}, found {values[name]!r}.")
-    ranges = {
-        "miss_rate": (0.0001, 0.5),
-        "seed": (0, 2**31),
-        "bins": (1, 1000),
-        "alpha_cut": (0, 1),
-        "equal_within": (0, 1),
-        "much_higher": (ranking.equal_within, 1),
-    }
+    ranges = RANGES | {"much_higher": (ranking.equal_within, 1)}
     for name, (least, most) in ranges.items():
         if not least <= values[name] <= most:
             raise UsageError(f"{_flag(name)} must be from {least} to {most}, found {values[name]}.")

@@ -139,7 +139,8 @@ class Cluster:
             if isinstance(error, errors.RuntimeEnvSetupError):
                 raise FuzzydistError("Ray could not set up the workers' environment. See its logs.") from error
             raise WorkerLostError(
-                f"Workers keep dying ({type(error).__name__}). Check their memory, or lower --workers."
+                f"Workers keep dying ({type(error).__name__}). Check their memory, or lower --workers. "
+                "A disk that stalls for longer than --image-timeout ends them too."
             ) from error
         self._tasks_done += 1
         return value

@@ -64,7 +64,7 @@ def _decoded(image: Record, content: Content, size: int, timeout: float) -> _Dec
 def _described(bunch: list[_Decoded], extract: Extractor, timeout: float) -> list[Record]:
     squares = [square for _, square in bunch if square is not None]
     try:
-        with _fatal_after(timeout * len(bunch)):
+        with _fatal_after(timeout):
             found = iter(extract.describe(squares))
     except Exception as error:
         if len(bunch) > 1:

@@ -19,6 +19,7 @@ def index(
     *,
     descriptor: Descriptor | None = None,
     size: int | None = None,
+    edition: int | None = None,
     label_columns: Names | None = None,
     prune: bool = False,
     retry_failed: bool = False,
@@ -29,11 +30,12 @@ def index(
 ) -> TableSummary:
     """Extract the descriptors of the new and changed images of `source` into the table `index`.
 
-    An existing index supplies its own descriptor and size.
+    An existing index supplies its own descriptor, size and edition.
     """
     intake = Intake(prune, retry_failed, max_failed, image_timeout)
     with Cluster(address, workers) as cluster:
-        summary = Indexing(cluster, locate(source), locate(index), descriptor, size, label_columns).run(intake)
+        indexing = Indexing(cluster, locate(source), locate(index), descriptor, size, label_columns, edition=edition)
+        summary = indexing.run(intake)
     intake.check(summary)
     return summary
 
@@ -50,6 +52,7 @@ class Indexing:
         size: int | None,
         label_columns: Names | None,
         required: Recipe | None = None,
+        edition: int | None = None,
     ) -> None:
         """`required` is the recipe of the model that will read the index."""
         self.cluster = cluster
@@ -60,13 +63,12 @@ class Indexing:
         stored = self.table.recipe if self.table else None
         if stored and required:
             require_recipe(location, stored, required, "Delete it, or name another folder for the output")
-        recipe = stored or required or new_recipe(descriptor, size)
+        recipe = stored or required or new_recipe(descriptor, size, edition)
         if recipe.descriptor == "vectors" and size is not None:
             raise UsageError("Vectors have no size in pixels. Leave out --size.")
-        if descriptor not in (None, recipe.descriptor) or size not in (None, recipe.size):
-            asked = " ".join(
-                f"--{name} {value}" for name, value in (("descriptor", descriptor), ("size", size)) if value
-            )
+        given = {"descriptor": descriptor, "size": size, "edition": edition}
+        if any(value not in (None, getattr(recipe, name)) for name, value in given.items()):
+            asked = " ".join(f"--{name} {value}" for name, value in given.items() if value is not None)
             owner = f"{location} was built with" if stored else "The model needs"
             raise FuzzydistError(
                 f"{owner} {recipe}, and cannot take {asked}. Leave that out, or start in a new folder."
@@ -92,9 +94,8 @@ def source_for(cluster: Cluster, source: str, table: str, recipe: Recipe, label_
 
 def require_recipe(index: str, found: Recipe, needed: Recipe, remedy: str | None = None) -> None:
     if found != needed:
-        flags = f"--descriptor {needed.descriptor}" + f" --size {needed.size}" * (needed.descriptor != "vectors")
-        how = "`run --model`, which takes the model's recipe" if needed.superseded else flags
+        flags = " ".join(needed.flags())
         raise FuzzydistError(
             f"{index} was built with {found}, but the model needs {needed}. "
-            f"{remedy or f'Make a new index with {how}, or classify the images directly'}."
+            f"{remedy or f'Make a new index with {flags}, or classify the images directly'}."
         )

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from fuzzydist.fuzzy.options import Membership, Method, TNorm
+from fuzzydist.fuzzy.options import RANGES, Membership, Method, TNorm
 from fuzzydist.vision.recipe import Descriptor
 
 LOCATIONS = ("train", "input", "out", "model", "labels", "attributes")
@@ -15,6 +15,10 @@ _LIMITS = ("max_failed", "max_unknown")
 
 def _key(description: str, **bounds: Any) -> Any:
     return Field(None, description=description, **bounds)
+
+
+def _range(name: str) -> dict[str, float]:
+    return dict(zip(("ge", "le"), RANGES[name], strict=True))
 
 
 class JobKeys(BaseModel):
@@ -40,19 +44,21 @@ class JobKeys(BaseModel):
     drop: list[str] = _key("Leave these classes out of the model.")
     refresh: bool = _key("Retrain every class, and what they share.")
     method: Method = _key("Default: merged.")
-    miss_rate: float = _key("How often a class may be ruled out for its own images. Default: 0.02.", ge=0.0001, le=0.5)
-    seed: int = _key("Default: 0.", ge=0, le=2**31)
+    miss_rate: float = _key(
+        "How often a class may be ruled out for its own images. Default: 0.02.", **_range("miss_rate")
+    )
+    seed: int = _key("Default: 0.", **_range("seed"))
     paper: bool = _key("Train the method rules or fqrc exactly as printed.")
     attributes: str = _key("Learn relative attributes from this file's ordering of the classes.")
     t_norm: TNorm = _key("Of the rules. Default: product; min with paper.")
     membership: Membership = _key("Of the rules. Default: gaussian.")
-    bins: int = _key("Of the histograms. Default: 50.", ge=1, le=1000)
+    bins: int = _key("Of the histograms. Default: 50.", **_range("bins"))
     core_at_mean: bool = _key("A trapezoid's core includes the bins at the mean.")
     wide_support: bool = _key("Its support reaches one bin past the data.")
     sum_memberships: bool = _key("Add memberships instead of multiplying them.")
-    alpha_cut: float = _key("Rule out a class below this confidence. Default: 0.", ge=0, le=1)
-    equal_within: float = _key("Write ≡ up to this gap. Default: 0.", ge=0, le=1)
-    much_higher: float = _key("Write ≫ above this gap. Default: 0.5.", ge=0, le=1)
+    alpha_cut: float = _key("Rule out a class below this confidence. Default: 0.", **_range("alpha_cut"))
+    equal_within: float = _key("Write ≡ up to this gap. Default: 0.", **_range("equal_within"))
+    much_higher: float = _key("Write ≫ above this gap. Default: 0.5.", **_range("much_higher"))
     address: str = _key("The head node's HOST:PORT, for `run`. `submit` takes its own --address.")
     workers: int = _key("Use at most this many cores.", ge=1)
     resources: dict[str, Annotated[float, Field(gt=0)]] = _key("Ray resources that each task needs, beside one core.")

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from fuzzydist.errors import FuzzydistError, UsageError
@@ -112,7 +112,7 @@ class _Work:
         if "train" in settings:
             previous = Model.for_writing(f"{folder}/model")
             kept = previous.recipe if previous and not settings.get("refresh") else None
-            examples = indexing("train", "train-index", kept)
+            examples = indexing("train", "train-index", kept or self._recipe_so_far())
             _check_training(examples, previous, self.choices)
         if "input" in settings:
             required = examples.recipe if examples else existing.recipe if existing else None
@@ -122,6 +122,13 @@ class _Work:
             if required:
                 Table.for_writing(f"{folder}/results", "results")
         return _Parts(examples, images, existing)
+
+    def _recipe_so_far(self) -> Recipe | None:
+        """A job that has only indexed until now keeps its recipe for the examples, unless it asks for another."""
+        if "input" not in self.settings or Table.for_writing(f"{self.folder}/train-index", "index"):
+            return None
+        table, asked = Table.for_writing(f"{self.folder}/index", "index"), _picked(self.settings, "descriptor", "size")
+        return table.recipe if table and asked.items() <= asdict(table.recipe).items() else None
 
     def run(self, parts: _Parts) -> RunSummary:
         journal, images, model = self.journal, parts.images, parts.model

@@ -30,7 +30,7 @@ class Syllabus:
             if table.recipe != self.recipe:
                 raise FuzzydistError(
                     f"{table.location} was built with {table.recipe}, but {indexes[0]} with {self.recipe}. "
-                    "Index both sources alike."
+                    f"Index its source anew with {' '.join(self.recipe.flags())}."
                 )
         self.refresh = bool(choices.get("refresh"))
         if previous and previous.recipe != self.recipe and not self.refresh:

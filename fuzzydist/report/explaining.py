@@ -86,7 +86,7 @@ def explain(
     target = None if out is None else png_target(out, uri)
     if target and (len(asked) or min(top, len(classes))) > MOST_DRAWN:
         raise UsageError(f"A picture holds at most {MOST_DRAWN} classes. Ask for fewer, or leave out --out.")
-    data, tokens = None, None
+    data, picture = None, None
     if recipe.descriptor == "vectors":
         features = _stored_vector(opened, uri, index)
     elif index is not None:
@@ -95,10 +95,11 @@ def explain(
         data = read_image(uri)
         picture = decoded(uri, data, recipe.size)
         features = as_features(make_extractor(recipe, load_network(recipe))(picture), recipe)
-        tokens = patches(picture) if (patches := patch_reader(recipe)) else None
 
     scorer = opened.scorer()
     found = reasons(opened, scorer, features, 0 if asked else top, tuple(asked))
+    patches = patch_reader(recipe) if any(own["regions"] for own in found["classes"]) else None
+    tokens = patches(picture) if patches and picture else None
     heats: dict[str, FloatArray | None] = {}
     for own in found["classes"]:
         number = classes.index(own["name"])

@@ -74,8 +74,7 @@ def commands(origin: Origin, lessons: Lessons, file: str) -> list[str]:
         return [f"fuzzydist train TRAIN-INDEX INDEX MODEL --labels {file}", "fuzzydist classify MODEL INDEX RESULTS"]
     index, lines = origin.index.location if origin.index else f"{origin.results}-index", []
     if origin.index is None:  # the corrected images need descriptors
-        size = [] if model.recipe.descriptor == "vectors" else ["--size", str(model.recipe.size)]
-        lines.append(["index", origin.input or "SOURCE", index, "--descriptor", model.recipe.descriptor, *size])
+        lines.append(["index", origin.input or "SOURCE", index, *model.recipe.flags()])
     files = [*([] if lessons.carried else model.label_files), file]
     flags = [word for each in files for word in ("--labels", each)] + ["--no-source-labels"] * (
         not lessons.source_labels

@@ -29,7 +29,8 @@ def contents(images: list[Record]) -> Iterator[Content]:
     running: deque[tuple[Future[list[Content]], int]] = deque()
     try:
         for run in _runs(images):
-            size = sum(image["size"] or 0 for image in run)
+            # A manifest that gives `version` gives no sizes.
+            size = sum(image["size"] or _BYTES_AHEAD // _THREADS for image in run)
             while running and (len(running) > _READS_AHEAD or size + sum(each for _, each in running) > _BYTES_AHEAD):
                 yield from running.popleft()[0].result()
             running.append((pool.submit(_read, run), size))

@@ -5,6 +5,7 @@ A listing is bound by its one Python process. botocore needs about 100 µs an ob
 
 import html
 import re
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -16,8 +17,9 @@ def read_objects(response_dict: dict[str, Any], customized_response_dict: dict[s
     first, *parts = response_dict["body"].decode(errors="replace").split("<Contents>")
     objects = [part.partition("</Contents>") for part in parts]
     if objects and all(end for _, end, _ in objects):
-        customized_response_dict["Contents"] = [_object(dict(_FIELDS.findall(text))) for text, _, _ in objects]
-        response_dict["body"] = "".join([first, *(rest for _, _, rest in objects)]).encode()
+        with suppress(KeyError, ValueError):  # an unusual form is left to botocore
+            customized_response_dict["Contents"] = [_object(dict(_FIELDS.findall(text))) for text, _, _ in objects]
+            response_dict["body"] = "".join([first, *(rest for _, _, rest in objects)]).encode()
 
 
 def _object(fields: dict[str, str]) -> dict[str, Any]:

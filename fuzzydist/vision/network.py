@@ -8,16 +8,19 @@ from pathlib import Path
 
 from fuzzydist.vision.recipe import Recipe
 
+_BUILDERS = ("graph.py", "layout.py")
 
-@lru_cache(maxsize=1)
+
+@lru_cache(maxsize=2)
 def load_network(recipe: Recipe) -> bytes | None:
     """Return the network that the recipe needs, if any."""
     if recipe.descriptor != "dinov2":
         return None
     from huggingface_hub.constants import HF_ASSETS_CACHE
 
-    # A recipe always means the same network. The name ends in the content's digest, which shows up any damage.
-    folder, start = Path(HF_ASSETS_CACHE, "fuzzydist"), _digest(recipe.to_json().encode())
+    # A name is the digest of what it is built from, then that of its content, which shows up any damage.
+    code = b"".join(Path(__file__).with_name(name).read_bytes() for name in _BUILDERS)
+    folder, start = Path(HF_ASSETS_CACHE, "fuzzydist"), _digest(recipe.to_json().encode() + code)
     with suppress(OSError):
         for path in folder.glob(f"{start}-*.onnx"):
             if path.stem == f"{start}-{_digest(network := path.read_bytes())}":

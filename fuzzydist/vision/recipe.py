@@ -1,7 +1,7 @@
 """Recipes: everything that decides an image's descriptors, fixed for good."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Literal, get_args
 
 from fuzzydist.errors import FuzzydistError, UsageError
@@ -37,37 +37,45 @@ class Recipe:
         """Whether a new index gets a later edition."""
         return self.edition < EDITIONS[self.descriptor]
 
+    def flags(self) -> list[str]:
+        """Return what makes `index` use this recipe."""
+        size = ["--size", str(self.size)] * (self.descriptor != "vectors")
+        return ["--descriptor", self.descriptor, *size, *["--edition", str(self.edition)] * self.superseded]
+
     def to_json(self) -> str:
         return json.dumps(asdict(self), sort_keys=True)
 
 
-def new_recipe(descriptor: Descriptor | None = None, size: int | None = None) -> Recipe:
-    """Return today's recipe for a new index."""
+def new_recipe(descriptor: Descriptor | None = None, size: int | None = None, edition: int | None = None) -> Recipe:
+    """Return the recipe for a new index."""
     descriptor = descriptor or "dinov2"
     if descriptor not in get_args(Descriptor):
         raise UsageError(f"There is no descriptor {descriptor!r}. Use {', '.join(get_args(Descriptor))}.")
+    latest = EDITIONS[descriptor]
+    edition = latest if edition is None else edition
+    if edition not in range(1, latest + 1):
+        raise UsageError(f"{descriptor} has no edition {edition}; its latest is {latest}. Leave out --edition.")
     if descriptor == "vectors":
-        return Recipe(descriptor, size or 0)
+        return Recipe(descriptor, size or 0, edition)
     size = DEFAULT_SIZES[descriptor] if size is None else size
     least, most = SIZE_RANGES[descriptor]
     if not least <= size <= most:
         raise UsageError(f"{descriptor} cannot work at {size} px. Give a --size from {least} to {most}.")
     if descriptor != "dinov2":
-        return Recipe(descriptor, size)
+        return Recipe(descriptor, size, edition)
     if size % PATCH:
         raise UsageError(
             f"dinov2 needs a size that is a multiple of {PATCH}, found {size}. "
             f"Use --size {round(size / PATCH) * PATCH}."
         )
-    return Recipe(descriptor, size, EDITIONS[descriptor], f"{HUB_REPOSITORY}@{HUB_REVISION}")
+    return Recipe(descriptor, size, edition, f"{HUB_REPOSITORY}@{HUB_REVISION}")
 
 
 def stored_recipe(text: str, where: str) -> Recipe:
     """Read the recipe stored at `where`, refusing one that this release cannot compute."""
     try:
         recipe = Recipe(**json.loads(text))
-        latest = new_recipe(recipe.descriptor, recipe.size)
-        if recipe in (replace(latest, edition=edition + 1) for edition in range(latest.edition)):
+        if recipe == new_recipe(recipe.descriptor, recipe.size, recipe.edition):
             return recipe
     except (TypeError, ValueError, UsageError):
         pass

@@ -224,6 +224,7 @@ def test_an_installed_package_runs_the_demo_reports_and_submits(deployed, prefix
     assert "Download labels" in (out / "report.html").read_text()
     finish(deployed.submit(f"input: {collection(f'{prefix}/images', 1)}\nout: {prefix}/out\n{CHEAP}", **settings))
     assert len(rows(f"{prefix}/out/index")) == 3
+    assert list((installed / "fuzzydist").resolve().parents[1].glob("lib/*/site-packages/fuzzydist/py.typed"))
 
 
 def test_a_stopped_job_resumes_on_a_node_that_joins_later(deployed, prefix):

@@ -10,6 +10,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import fuzzydist
@@ -22,9 +23,26 @@ from fuzzydist.store.revise import cut
 from fuzzydist.store.shards import write_shard
 from fuzzydist.store.sources import IndexRows
 from fuzzydist.store.table import Table
-from tests.support.collections import CHEAP, CHEAP_FLAGS, assert_same_rows, collection, counts, picture, put, rows
+from fuzzydist.vision.decode import decode
+from fuzzydist.vision.keypoints import Keypoints
+from tests.support.collections import (
+    CHEAP,
+    CHEAP_FLAGS,
+    COLOURS,
+    assert_same_rows,
+    collection,
+    counts,
+    picture,
+    put,
+    rows,
+)
 from tests.support.commands import finish, start
 from tests.support.servers import wait_until
+
+
+def series(seeds):
+    """Only the first runs outside `make stress`."""
+    return [0, *(pytest.param(seed, marks=pytest.mark.stress) for seed in range(1, seeds))]
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +70,7 @@ def files_in(folder):
 
 
 @pytest.mark.parametrize("step", ["index", "train", "classify", "compact"])
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.stress) for seed in range(1, 20))])
+@pytest.mark.parametrize("seed", series(20))
 def test_a_killed_driver_costs_only_uncommitted_work(calm, on_ray, tmp_path, step, seed):
     out = tmp_path / "out"
     arguments = {
@@ -120,8 +138,9 @@ def sabotage(monkeypatch, before_decoding, deadline=None):
     monkeypatch.setattr(dispatch, "make", make)
 
 
-def test_a_killed_worker_costs_no_image(calm, tmp_path, monkeypatch):
-    victim, marker = picture("green", 105), tmp_path / "killed"
+@pytest.mark.parametrize("seed", series(12))
+def test_a_killed_worker_costs_no_image(calm, tmp_path, monkeypatch, seed):
+    victim, marker = picture(("green", "red", "blue")[seed % 3], 100 + (seed + 5) % 12), tmp_path / "killed"
 
     def die_once(data):
         if data == victim and not marker.exists():
@@ -170,17 +189,27 @@ def test_a_disk_that_stalls_is_tried_again_on_the_next_run(ray, tmp_path):
     assert counts(fuzzydist.index(manifest, tmp_path / "index")) == (1, 0, 3)
 
 
-def test_a_fault_after_decoding_is_tried_again_on_the_next_run(ray, tmp_path, monkeypatch):
-    source, victim = collection(tmp_path / "photos", 2), picture("green", 1)
+def test_a_fault_after_decoding_costs_one_image_until_the_next_run(ray, tmp_path, monkeypatch):
+    source, victim = collection(tmp_path / "photos", 2), np.asarray(decode(picture("green", 1), 32).pixels)
 
-    def run_out_of_memory(data):
-        if data == victim:
-            raise MemoryError
+    def make(*arguments):
+        from unittest import mock
 
-    sabotage(monkeypatch, run_out_of_memory)
+        def one(self, square, real=Keypoints._one):
+            if np.array_equal(square, victim):
+                raise MemoryError
+            return real(self, square)
+
+        with mock.patch.object(Keypoints, "_one", one):
+            return worker.make(*arguments)
+
+    monkeypatch.setattr(dispatch, "make", make)
+    monkeypatch.setattr(dispatch.Dispatcher, "_batch_size", lambda self: 6)
     assert fuzzydist.index(source, tmp_path / "index", **CHEAP).failures == {"unavailable": 1}
     monkeypatch.undo()
     assert counts(fuzzydist.index(source, tmp_path / "index")) == (1, 0, 5)
+    fuzzydist.index(source, tmp_path / "fresh", **CHEAP)
+    assert rows(tmp_path / "index") == rows(tmp_path / "fresh")
 
 
 def test_a_slow_task_hands_back_what_it_has_not_reached(ray, tmp_path, monkeypatch):
@@ -206,12 +235,13 @@ def test_index_rows_that_come_back_out_of_order_keep_their_own_scores(calm, tmp_
     assert_same_rows(rows(table.location), {uri: expected[uri] for uri in images["uri"].to_pylist()})
 
 
-def test_a_killed_actor_is_replaced(calm, tmp_path, monkeypatch):
+@pytest.mark.parametrize("seed", series(4))
+def test_a_killed_actor_is_replaced(calm, tmp_path, monkeypatch, seed):
     marker = tmp_path / "killed"
 
     class Mortal(Trainer):
         def fit_class(self, assignment, shared):
-            if assignment.name == "green" and not marker.exists():
+            if assignment.name == list(COLOURS)[seed] and not marker.exists():
                 marker.touch()
                 os.kill(os.getpid(), signal.SIGKILL)
             return super().fit_class(assignment, shared)
@@ -237,7 +267,7 @@ def test_two_nodes_give_the_same_results_even_when_one_dies(calm, tmp_path):
         assert_same_rows(rows(tmp_path / run / "results"), rows(calm / "results"))
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.stress) for seed in range(1, 3))])
+@pytest.mark.parametrize("seed", series(3))
 def test_two_runs_at_once_neither_lose_nor_repeat_a_row(calm, on_ray, place, seed):
     drivers = []
     for _ in range(2):

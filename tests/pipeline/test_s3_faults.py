@@ -84,7 +84,8 @@ def test_requests_per_image(ray, bucket, proxy):
     assert not image_requests(proxy)
 
 
-def test_a_listing_tells_restored_objects_from_those_being_restored(bucket, proxy, monkeypatch):
+@pytest.mark.parametrize("date", [rb"\g<0>", b"<LastModified>Fri, 25 Dec 2026 10:00:00 GMT"])
+def test_a_listing_tells_restored_objects_from_those_being_restored(bucket, proxy, monkeypatch, date):
     statuses = {
         "frozen": "",
         "thawed": "<RestoreStatus><RestoreExpiryDate>2030-01-01T00:00:00.000Z</RestoreExpiryDate></RestoreStatus>",
@@ -96,6 +97,7 @@ def test_a_listing_tells_restored_objects_from_those_being_restored(bucket, prox
     def rewrite(request, body):
         for name, status in statuses.items():
             body = body.replace(f"{name}.png</Key>".encode(), f"{name}.png</Key>{status}".encode())
+        body = re.sub(rb"<LastModified>[^<]*", date, body)
         return body[:-20] if len(proxy.requests) == 1 else body.replace(b"STANDARD", b"DEEP_ARCHIVE")
 
     proxy.rewrite = rewrite
