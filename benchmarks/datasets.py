@@ -38,11 +38,9 @@ def labelled_paths(collection: str, split: str) -> dict[Path, set[str]]:
     return labels
 
 
-def load(
-    collection: str, split: str, descriptor: Descriptor = "dinov2", size: int | None = None, edition: int | None = None
-) -> Split:
+def load(collection: str, split: str, descriptor: Descriptor = "dinov2", size: int | None = None) -> Split:
     """Return a split with the very values that an index of this recipe would store."""
-    recipe = new_recipe(descriptor, size, edition)
+    recipe = new_recipe(descriptor, size)
     labels = labelled_paths(collection, split)
     cached = CACHE / f"{collection}-{split}-{descriptor}-{recipe.size}-{recipe.edition}.npz"
     if not cached.exists():

@@ -16,7 +16,7 @@ from benchmarks.datasets import DATA, Split, load
 from benchmarks.training import train
 from fuzzydist.fuzzy.scorer import Scorer
 from fuzzydist.pipeline.cluster import Cluster
-from fuzzydist.report.attention import heat_map, patch_reader, strongest_point
+from fuzzydist.report.attention import heat_map, patch_tokens, strongest_point
 from fuzzydist.report.reasons import class_reasons
 from fuzzydist.store.lookup import as_features
 from fuzzydist.store.models import Model
@@ -38,7 +38,7 @@ def voc() -> tuple[Scorer, Split, Extractor]:
 
 
 def pointing() -> None:
-    (scorer, test, _), patches = voc(), patch_reader(RECIPE)
+    scorer, test, extract = voc()
     boxes = defaultdict(list)
     with (DATA / "voc" / "boxes.csv").open() as file:
         for row in csv.DictReader(file):
@@ -47,7 +47,7 @@ def pointing() -> None:
     hits = []
     for row, (path, truth) in enumerate(zip(test.paths, test.truth, strict=True)):
         picture = decode(path.read_bytes(), RECIPE.size)
-        tokens = patches(picture)
+        tokens = patch_tokens(extract, picture)
         for number in np.flatnonzero(truth):
             # Where no rule fires, `explain` marks no point, and that is a miss.
             fired = class_reasons(scorer, test.features.take(np.array([row])), number, RECIPE.descriptor)["regions"]

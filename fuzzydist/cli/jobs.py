@@ -89,7 +89,6 @@ def index(
     index: Annotated[str, argument("The table to create or bring up to date.", "INDEX")],
     descriptor: flag.Descriptor = None,
     size: flag.Size = None,
-    edition: flag.Edition = None,
     label_columns: flag.LabelColumns = None,
     prune: flag.Prune = False,
     retry_failed: flag.RetryFailed = False,

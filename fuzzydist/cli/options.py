@@ -33,7 +33,6 @@ Overrides = Annotated[
 ]
 
 Descriptor = Annotated[recipe.Descriptor | None, _images("For a new index. Default: dinov2.")]
-Edition = Annotated[int | None, _images("For a new index that must suit an older model. Default: the latest.")]
 Size = Annotated[int | None, _images("For a new index. Default: 168; 256 for sift and orb.", metavar="PIXELS")]
 LabelColumns = Annotated[list[str] | None, _images("The 0/1 label columns of a table of vectors.", metavar="A,B")]
 Prune = Annotated[bool | None, _images("Remove the rows of images that are gone from the source.", "--prune")]

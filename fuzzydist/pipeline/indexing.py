@@ -19,7 +19,6 @@ def index(
     *,
     descriptor: Descriptor | None = None,
     size: int | None = None,
-    edition: int | None = None,
     label_columns: Names | None = None,
     prune: bool = False,
     retry_failed: bool = False,
@@ -30,12 +29,11 @@ def index(
 ) -> TableSummary:
     """Extract the descriptors of the new and changed images of `source` into the table `index`.
 
-    An existing index supplies its own descriptor, size and edition.
+    An existing index supplies its own descriptor and size.
     """
     intake = Intake(prune, retry_failed, max_failed, image_timeout)
     with Cluster(address, workers) as cluster:
-        indexing = Indexing(cluster, locate(source), locate(index), descriptor, size, label_columns, edition=edition)
-        summary = indexing.run(intake)
+        summary = Indexing(cluster, locate(source), locate(index), descriptor, size, label_columns).run(intake)
     intake.check(summary)
     return summary
 
@@ -52,7 +50,6 @@ class Indexing:
         size: int | None,
         label_columns: Names | None,
         required: Recipe | None = None,
-        edition: int | None = None,
     ) -> None:
         """`required` is the recipe of the model that will read the index."""
         self.cluster = cluster
@@ -63,12 +60,13 @@ class Indexing:
         stored = self.table.recipe if self.table else None
         if stored and required:
             require_recipe(location, stored, required, "Delete it, or name another folder for the output")
-        recipe = stored or required or new_recipe(descriptor, size, edition)
+        recipe = stored or required or new_recipe(descriptor, size)
         if recipe.descriptor == "vectors" and size is not None:
             raise UsageError("Vectors have no size in pixels. Leave out --size.")
-        given = {"descriptor": descriptor, "size": size, "edition": edition}
-        if any(value not in (None, getattr(recipe, name)) for name, value in given.items()):
-            asked = " ".join(f"--{name} {value}" for name, value in given.items() if value is not None)
+        if descriptor not in (None, recipe.descriptor) or size not in (None, recipe.size):
+            asked = " ".join(
+                f"--{name} {value}" for name, value in (("descriptor", descriptor), ("size", size)) if value
+            )
             owner = f"{location} was built with" if stored else "The model needs"
             raise FuzzydistError(
                 f"{owner} {recipe}, and cannot take {asked}. Leave that out, or start in a new folder."

@@ -1,28 +1,20 @@
 """Where in an image a class's rules find their evidence, more finely than its stored regions can say."""
 
 import math
-from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
 from fuzzydist.fuzzy.features import FloatArray
 from fuzzydist.fuzzy.scorer import Scorer
 from fuzzydist.vision.decode import Picture, squeezed
+from fuzzydist.vision.descriptors import Extractor
 from fuzzydist.vision.layout import unit
-from fuzzydist.vision.network import load_network
-from fuzzydist.vision.recipe import Recipe
 
 
-def patch_reader(recipe: Recipe) -> Callable[[Picture], FloatArray] | None:
-    """Return what gives a picture's (patches, dimensions). Keypoints have nothing finer than themselves."""
-    patchwise = replace(recipe, edition=1)  # its last layer keeps the patches apart
-    if (network := load_network(patchwise)) is None:
-        return None
-    from fuzzydist.vision.dinov2 import Dinov2
-
-    tokens = Dinov2(patchwise, network).tokens
-    return lambda picture: unit(tokens(squeezed(picture, recipe.size))[1:])
+def patch_tokens(extract: Extractor, picture: Picture) -> FloatArray | None:
+    """Return the (patches, dimensions) that the regions are pooled from. Keypoints have nothing finer."""
+    tokens = getattr(extract, "tokens", None)
+    return unit(tokens(squeezed(picture, extract.size))[1:]) if tokens else None
 
 
 def heat_map(scorer: Scorer, number: int, tokens: FloatArray | None) -> FloatArray | None:

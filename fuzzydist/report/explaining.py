@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.fuzzy.features import Features, FloatArray
-from fuzzydist.report.attention import heat_map, patch_reader, strongest_point
+from fuzzydist.report.attention import heat_map, patch_tokens, strongest_point
 from fuzzydist.report.patches import strong_rules, training_images
 from fuzzydist.report.reasons import LEADING, Data, reasons, terms
 from fuzzydist.store.arguments import Names, names
@@ -86,7 +86,7 @@ def explain(
     target = None if out is None else png_target(out, uri)
     if target and (len(asked) or min(top, len(classes))) > MOST_DRAWN:
         raise UsageError(f"A picture holds at most {MOST_DRAWN} classes. Ask for fewer, or leave out --out.")
-    data, picture = None, None
+    data, tokens = None, None
     if recipe.descriptor == "vectors":
         features = _stored_vector(opened, uri, index)
     elif index is not None:
@@ -94,12 +94,11 @@ def explain(
     else:
         data = read_image(uri)
         picture = decoded(uri, data, recipe.size)
-        features = as_features(make_extractor(recipe, load_network(recipe))(picture), recipe)
+        extract = make_extractor(recipe, load_network(recipe))
+        features, tokens = as_features(extract(picture), recipe), patch_tokens(extract, picture)
 
     scorer = opened.scorer()
     found = reasons(opened, scorer, features, 0 if asked else top, tuple(asked))
-    patches = patch_reader(recipe) if any(own["regions"] for own in found["classes"]) else None
-    tokens = patches(picture) if patches and picture else None
     heats: dict[str, FloatArray | None] = {}
     for own in found["classes"]:
         number = classes.index(own["name"])

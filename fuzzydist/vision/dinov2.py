@@ -1,15 +1,15 @@
 """The default descriptor: DINOv2's class and mean tokens, and its patch tokens pooled to 4×4 regions."""
 
-import math
-
 import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
 from fuzzydist.vision.decode import Pixels
 from fuzzydist.vision.descriptors import Descriptors, Extractor
-from fuzzydist.vision.layout import REGIONS, pooling, unit
-from fuzzydist.vision.recipe import Recipe
+from fuzzydist.vision.layout import unit
+from fuzzydist.vision.recipe import PATCH, Recipe
+
+REGIONS = 4
 
 
 class Dinov2(Extractor):
@@ -19,14 +19,17 @@ class Dinov2(Extractor):
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
-        self.session = onnxruntime.InferenceSession(network, options, providers=["CPUExecutionProvider"])
+        # That fused operator is slower than the two that it replaces.
+        self.session = onnxruntime.InferenceSession(
+            network, options, providers=["CPUExecutionProvider"], disabled_optimizers=["SkipLayerNormFusion"]
+        )
         self.size = recipe.size
-        self.pooling = pooling(math.isqrt(self.session.get_outputs()[0].shape[1] - 1))
+        self.pooling = _pooling(recipe.size // PATCH)
         corners = np.array([(x, y, x + 1, y + 1) for y in range(REGIONS) for x in range(REGIONS)])
         self.positions = (corners / REGIONS).astype(np.float16)
 
     def tokens(self, square: Pixels) -> NDArray[np.float32]:
-        """Return (1 + cells, 384): the class token, then the regions or patches row by row."""
+        """Return (1 + patches, 384): the class token, then the patches row by row."""
         tokens: NDArray[np.float32] = self.session.run(None, {"pixels": square})[0][0]
         return tokens
 
@@ -39,3 +42,9 @@ class Dinov2(Extractor):
         # Only a region's direction is used, so its scale need not be stored.
         steps = np.rint(regions * (127 / np.abs(regions).max(axis=1, keepdims=True))).astype(np.int8)
         return Descriptors(vector, steps, self.positions)
+
+
+def _pooling(grid: int) -> NDArray[np.float32]:
+    """Return (regions, patches): the share of each region's area that each patch covers."""
+    along = np.repeat(np.eye(grid), REGIONS, axis=0).reshape(REGIONS, grid, grid).mean(axis=1)
+    return np.kron(along, along).astype(np.float32)

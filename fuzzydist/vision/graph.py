@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file
 
-from fuzzydist.vision.layout import pooling
-from fuzzydist.vision.recipe import PATCH, Recipe
+from fuzzydist.vision.recipe import PATCH
 from fuzzydist.vision.weights import weights_path
 
 WIDTH = 384
@@ -22,31 +21,25 @@ WEIGHT_LIMIT = 63
 Array = NDArray[Any]
 
 
-def build_graph(recipe: Recipe, *, quantised: bool = True) -> bytes:
-    """Return a graph from `pixels` (size, size, 3; uint8) to `tokens` (1, 1 + regions, WIDTH).
-
-    The last layer works on the regions' mean tokens, which still attend to every patch. That leaves the class
-    token as it is, and saves three quarters of the layer. Edition 1 gives a token per patch instead.
+def build_graph(size: int, *, quantised: bool = True) -> bytes:
+    """Return a graph from `pixels` (size, size, 3; uint8) to `tokens` (1, 1 + patches, WIDTH).
 
     The 8-bit operator takes one activation scale per call, so a batch would make an image depend on its
     neighbours. The graph therefore takes a single image.
     """
     weights = load_file(weights_path())
     graph = _Graph(quantised)
-    size, grid = recipe.size, recipe.size // PATCH
-    tokens = _embed(graph, weights, grid)
-    pool = None if recipe.edition == 1 else _beside_class_token(pooling(grid))
-    count = 1 + grid * grid if pool is None else len(pool)
+    tokens = _embed(graph, weights, size // PATCH)
     for layer in range(LAYERS):
         prefix = f"encoder.layer.{layer}."
         own = {name.removeprefix(prefix): array for name, array in weights.items() if name.startswith(prefix)}
-        tokens = _block(graph, own, tokens, pool if layer == LAYERS - 1 else None)
+        tokens = _block(graph, own, tokens)
     graph.nodes.append(helper.make_node("Identity", [graph.norm(tokens, weights, "layernorm")], ["tokens"]))
     body = helper.make_graph(
         graph.nodes,
         "dinov2",
         [helper.make_tensor_value_info("pixels", TensorProto.UINT8, [size, size, 3])],
-        [helper.make_tensor_value_info("tokens", TensorProto.FLOAT, [1, count, WIDTH])],
+        [helper.make_tensor_value_info("tokens", TensorProto.FLOAT, [1, 1 + (size // PATCH) ** 2, WIDTH])],
         graph.constants,
     )
     operators = [helper.make_opsetid("", 20), helper.make_opsetid("com.microsoft", 1)]
@@ -112,29 +105,18 @@ def _embed(graph: _Graph, weights: dict[str, Array], grid: int) -> str:
     return graph.apply("Concat", weights["embeddings.cls_token"] + positions[0], x, axis=1)
 
 
-def _beside_class_token(shares: Array) -> Array:
-    padded = np.pad(shares, ((1, 0), (1, 0)))
-    padded[0, 0] = 1
-    return padded
-
-
-def _block(graph: _Graph, weights: dict[str, Array], tokens: str, pool: Array | None) -> str:
-    """`pool` is (tokens out, tokens in). Keys and values come from the tokens before it."""
-
+def _block(graph: _Graph, weights: dict[str, Array], tokens: str) -> str:
     def residual(x: str, branch: str, name: str, layer_scale: str) -> str:
         scale = weights[f"{layer_scale}.lambda1"]
         weight, bias = weights[f"{name}.weight"] * scale[:, None], weights[f"{name}.bias"] * scale
         return graph.apply("Add", x, graph.linear(branch, weight, bias))
 
     parts = [f"attention.attention.{part}" for part in ("query", "key", "value")]
-    matrices, biases = ([weights[f"{part}.{kind}"] for part in parts] for kind in ("weight", "bias"))
-    x = graph.norm(tokens, weights, "norm1")
-    if pool is None:
-        attended = graph.attention(x, np.concatenate(matrices), np.concatenate(biases))
-    else:
-        projected = map(graph.linear, (graph.apply("MatMul", pool, x), x, x), matrices, biases)
-        attended = graph.apply("MultiHeadAttention", *projected, num_heads=HEADS, domain="com.microsoft")
-        tokens = graph.apply("MatMul", pool, tokens)
+    attended = graph.attention(
+        graph.norm(tokens, weights, "norm1"),
+        np.concatenate([weights[f"{part}.weight"] for part in parts]),
+        np.concatenate([weights[f"{part}.bias"] for part in parts]),
+    )
     tokens = residual(tokens, attended, "attention.output.dense", "layer_scale1")
     x = graph.linear(graph.norm(tokens, weights, "norm2"), weights["mlp.fc1.weight"], weights["mlp.fc1.bias"])
     return residual(tokens, graph.apply("Gelu", x), "mlp.fc2", "layer_scale2")

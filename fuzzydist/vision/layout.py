@@ -6,7 +6,6 @@ from numpy.typing import NDArray
 from fuzzydist.vision.recipe import Recipe
 
 LOCAL_BYTES = {"dinov2": 384, "sift": 128, "orb": 32, "vectors": 1}
-REGIONS = 4  # along each side, for dinov2
 
 
 def local_values(recipe: Recipe, data: bytes | memoryview) -> NDArray[np.float32]:
@@ -22,12 +21,6 @@ def local_values(recipe: Recipe, data: bytes | memoryview) -> NDArray[np.float32
 def position_values(data: bytes | memoryview) -> NDArray[np.float32]:
     """Return (count, 4): left, top, right and bottom of each descriptor, as shares of the image."""
     return np.frombuffer(data, "<f2").reshape(-1, 4).astype(np.float32)
-
-
-def pooling(grid: int) -> NDArray[np.float32]:
-    """Return (regions, cells): the share of each region's area that each cell of a square grid covers."""
-    along = np.repeat(np.eye(grid), REGIONS, axis=0).reshape(REGIONS, grid, grid).mean(axis=1)
-    return np.kron(along, along).astype(np.float32)
 
 
 def unit(rows: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -8,10 +8,8 @@ from pathlib import Path
 
 from fuzzydist.vision.recipe import Recipe
 
-_BUILDERS = ("graph.py", "layout.py")
 
-
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=1)
 def load_network(recipe: Recipe) -> bytes | None:
     """Return the network that the recipe needs, if any."""
     if recipe.descriptor != "dinov2":
@@ -19,7 +17,7 @@ def load_network(recipe: Recipe) -> bytes | None:
     from huggingface_hub.constants import HF_ASSETS_CACHE
 
     # A name is the digest of what it is built from, then that of its content, which shows up any damage.
-    code = b"".join(Path(__file__).with_name(name).read_bytes() for name in _BUILDERS)
+    code = Path(__file__).with_name("graph.py").read_bytes()
     folder, start = Path(HF_ASSETS_CACHE, "fuzzydist"), _digest(recipe.to_json().encode() + code)
     with suppress(OSError):
         for path in folder.glob(f"{start}-*.onnx"):
@@ -28,7 +26,7 @@ def load_network(recipe: Recipe) -> bytes | None:
 
     from fuzzydist.vision.graph import build_graph
 
-    network = build_graph(recipe)
+    network = build_graph(recipe.size)
     with suppress(OSError):  # without room or the right to write, each run builds its own
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder) as own:

@@ -12,7 +12,6 @@ HUB_REPOSITORY = "facebook/dinov2-small"
 HUB_REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
 PATCH = 14
 
-EDITIONS = {"dinov2": 2, "sift": 1, "orb": 1, "vectors": 1}  # the latest of each
 DEFAULT_SIZES = {"dinov2": 168, "sift": 256, "orb": 256}
 SIZE_RANGES = {"dinov2": (56, 518), "sift": (32, 1024), "orb": (32, 1024)}
 
@@ -30,52 +29,42 @@ class Recipe:
     def __str__(self) -> str:
         if self.descriptor == "vectors":
             return f"vectors of length {self.size}"
-        return f"{self.descriptor} at {self.size} px" + f" (edition {self.edition})" * self.superseded
-
-    @property
-    def superseded(self) -> bool:
-        """Whether a new index gets a later edition."""
-        return self.edition < EDITIONS[self.descriptor]
+        return f"{self.descriptor} at {self.size} px"
 
     def flags(self) -> list[str]:
         """Return what makes `index` use this recipe."""
-        size = ["--size", str(self.size)] * (self.descriptor != "vectors")
-        return ["--descriptor", self.descriptor, *size, *["--edition", str(self.edition)] * self.superseded]
+        return ["--descriptor", self.descriptor, *["--size", str(self.size)] * (self.descriptor != "vectors")]
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), sort_keys=True)
 
 
-def new_recipe(descriptor: Descriptor | None = None, size: int | None = None, edition: int | None = None) -> Recipe:
-    """Return the recipe for a new index."""
+def new_recipe(descriptor: Descriptor | None = None, size: int | None = None) -> Recipe:
+    """Return today's recipe for a new index."""
     descriptor = descriptor or "dinov2"
     if descriptor not in get_args(Descriptor):
         raise UsageError(f"There is no descriptor {descriptor!r}. Use {', '.join(get_args(Descriptor))}.")
-    latest = EDITIONS[descriptor]
-    edition = latest if edition is None else edition
-    if edition not in range(1, latest + 1):
-        raise UsageError(f"{descriptor} has no edition {edition}; its latest is {latest}. Leave out --edition.")
     if descriptor == "vectors":
-        return Recipe(descriptor, size or 0, edition)
+        return Recipe(descriptor, size or 0)
     size = DEFAULT_SIZES[descriptor] if size is None else size
     least, most = SIZE_RANGES[descriptor]
     if not least <= size <= most:
         raise UsageError(f"{descriptor} cannot work at {size} px. Give a --size from {least} to {most}.")
     if descriptor != "dinov2":
-        return Recipe(descriptor, size, edition)
+        return Recipe(descriptor, size)
     if size % PATCH:
         raise UsageError(
             f"dinov2 needs a size that is a multiple of {PATCH}, found {size}. "
             f"Use --size {round(size / PATCH) * PATCH}."
         )
-    return Recipe(descriptor, size, edition, f"{HUB_REPOSITORY}@{HUB_REVISION}")
+    return Recipe(descriptor, size, weights=f"{HUB_REPOSITORY}@{HUB_REVISION}")
 
 
 def stored_recipe(text: str, where: str) -> Recipe:
     """Read the recipe stored at `where`, refusing one that this release cannot compute."""
     try:
         recipe = Recipe(**json.loads(text))
-        if recipe == new_recipe(recipe.descriptor, recipe.size, recipe.edition):
+        if recipe == new_recipe(recipe.descriptor, recipe.size):
             return recipe
     except (TypeError, ValueError, UsageError):
         pass

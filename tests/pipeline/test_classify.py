@@ -142,3 +142,12 @@ def test_compaction_changes_no_row_and_run_does_it_when_due(job, tmp_path, monke
     assert rows(tmp_path / "index") == before == rows(tmp_path / "index", summary.version - 1)
     fuzzydist.run(input=source, out=tmp_path / "out", **CHEAP)
     assert fuzzydist.status(Path(tmp_path, "out/index")).shards == 1
+
+
+def test_a_job_that_only_indexed_keeps_its_recipe_when_it_starts_to_train(ray, tmp_path):
+    photos, out = collection(tmp_path / "photos", 4), tmp_path / "out"
+    fuzzydist.run(input=photos, out=out, **CHEAP)
+    with pytest.raises(FuzzydistError, match="was built with orb at 32 px, but the model needs orb at 64 px"):
+        fuzzydist.run(train=photos, input=photos, out=out, descriptor="orb", size=64)
+    summary = fuzzydist.run(train=photos, input=photos, out=out)
+    assert (summary.index.skipped, summary.classify.processed) == (12, 12)

@@ -1,6 +1,5 @@
 import io
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ from PIL import Image
 
 from fuzzydist import FuzzydistError, UsageError
 from fuzzydist.vision import graph
-from fuzzydist.vision.decode import Picture, decode, squeezed
+from fuzzydist.vision.decode import Picture, decode
 from fuzzydist.vision.descriptors import make_extractor
 from fuzzydist.vision.dinov2 import Dinov2
 from fuzzydist.vision.graph import build_graph
@@ -22,7 +21,6 @@ from tests.support.collections import DATA, needs_data
 from tests.vision.make_reference import PATCHES, SIZE, pattern
 
 RECIPE = new_recipe()
-FIRST = replace(RECIPE, edition=1)
 PATTERN = pattern()
 REFERENCE = np.array(json.loads(Path(__file__).with_name("reference.json").read_text())["tokens"], np.float32)
 ROWS = [0, *(1 + patch for patch in PATCHES)]
@@ -33,24 +31,20 @@ def extract():
     return make_extractor(RECIPE, load_network(RECIPE))
 
 
-@pytest.mark.parametrize(("recipe", "rows"), [(FIRST, ROWS), (RECIPE, [0])])
-def test_the_graphs_give_the_values_of_transformers(recipe, rows):
-    expected = REFERENCE[: len(rows)].copy()
-    exact = Dinov2(recipe, build_graph(recipe, quantised=False)).tokens(PATTERN)[rows]
-    np.testing.assert_allclose(exact, expected, atol=3e-3)
-    quantised = Dinov2(recipe, build_graph(recipe)).tokens(PATTERN)[rows]
-    assert (unit(quantised) * unit(expected)).sum(axis=1).min() > 0.96
+def test_float_graph_gives_the_values_of_transformers():
+    tokens = Dinov2(RECIPE, build_graph(SIZE, quantised=False)).tokens(PATTERN)
+    np.testing.assert_allclose(tokens[ROWS], REFERENCE, atol=3e-3)
 
 
-@pytest.mark.parametrize(("recipe", "least"), [(FIRST, 0.999), (RECIPE, 0.95)])
-def test_regions_are_the_means_of_their_patches(recipe, least):
-    scene = Picture(sketch("coast+mountain", 0), SIZE, SIZE)
-    patches = Dinov2(FIRST, load_network(FIRST)).tokens(squeezed(scene, SIZE))[1:]
-    grid = patches.reshape(4, 3, 4, 3, -1).mean(axis=(1, 3)).reshape(16, -1)
-    found = make_extractor(recipe, load_network(recipe))(scene)
-    cosines = local_values(recipe, found.local.tobytes()) @ unit(grid).T
-    assert cosines.diagonal().min() > least
-    assert (cosines.argmax(axis=1) == np.arange(16)).mean() > 0.75  # two stretches of sea are much alike
+def test_int8_graph_stays_close_to_transformers(extract):
+    cosines = (unit(extract.tokens(PATTERN)[ROWS]) * unit(REFERENCE.copy())).sum(axis=1)
+    assert cosines.min() > 0.96
+
+
+def test_regions_are_the_means_of_their_patches(extract):
+    grid = extract.tokens(PATTERN)[1:].reshape(4, 3, 4, 3, -1).mean(axis=(1, 3)).reshape(16, -1)
+    found = extract(Picture(Image.fromarray(PATTERN), SIZE, SIZE))
+    assert (local_values(RECIPE, found.local.tobytes()) * unit(grid)).sum(axis=1).min() > 0.999
     assert position_values(found.positions.tobytes())[6].tolist() == [0.5, 0.25, 0.75, 0.5]
     assert found.vector.nbytes + found.local.nbytes + found.positions.nbytes < 10_000
 
@@ -103,23 +97,23 @@ def test_weights_come_from_the_folder_that_the_user_names(tmp_path, monkeypatch)
 
 
 def test_the_network_is_built_once_and_again_when_its_copy_is_damaged(tmp_path, monkeypatch):
-    load, built = load_network.__wrapped__, []
+    load, built, small = load_network.__wrapped__, [], new_recipe(size=56)
     monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path))
-    monkeypatch.setattr(graph, "build_graph", lambda recipe: built.append(recipe) or recipe.to_json().encode())
-    first = load(FIRST)
-    assert load(RECIPE) == load(RECIPE) != first == load(FIRST)
-    assert built == [FIRST, RECIPE]
+    monkeypatch.setattr(graph, "build_graph", lambda size: built.append(size) or b"graph of %d" % size)
+    first = load(small)
+    assert load(RECIPE) == load(RECIPE) != first == load(small)
+    assert built == [56, 168]
     for path in tmp_path.glob("fuzzydist/*"):
         path.write_bytes(path.read_bytes()[:-1])
-    assert load(FIRST) == load(FIRST) == first
-    assert built == [FIRST, RECIPE, FIRST]
+    assert load(small) == load(small) == first
+    assert built == [56, 168, 56]
     monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", __file__)  # nothing can be written there
-    assert load(FIRST) == first
+    assert load(small) == first
 
 
 def test_recipes_are_checked():
     with pytest.raises(UsageError, match="Use --size 98"):
         new_recipe(size=100)
-    assert [stored_recipe(recipe.to_json(), "here") for recipe in (FIRST, RECIPE)] == [FIRST, RECIPE]
+    assert stored_recipe(RECIPE.to_json(), "here") == RECIPE
     with pytest.raises(FuzzydistError, match="here has a recipe that this release does not know"):
-        stored_recipe(replace(RECIPE, edition=3).to_json(), "here")
+        stored_recipe(RECIPE.to_json().replace('"edition": 1', '"edition": 99'), "here")
