@@ -1,5 +1,6 @@
 """The base of everything that a command returns: it prints well, and converts to JSON and Arrow."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -13,8 +14,12 @@ class Summary:
         return asdict(self)
 
     def to_arrow(self) -> pa.Table:
-        """Return the figures as one row."""
-        return pa.Table.from_pylist([self.to_dict()])
+        """Return the figures as one row, with lists and dictionaries as JSON."""
+        cells = {
+            name: json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else value
+            for name, value in self.to_dict().items()
+        }
+        return pa.Table.from_pylist([cells])
 
     def __str__(self) -> str:
         return "\n".join(f"{name}: {value}" for name, value in self.to_dict().items())

@@ -28,7 +28,6 @@ def folder(ray, tmp_path_factory):
             (folder / source / scene).mkdir(parents=True)
             for seed in seeds:
                 sketch(scene, seed).save(folder / source / scene / f"{seed}.jpg")
-    sketch("coast+mountain", 0).save(folder / "photo.jpg")
     for name in ("corrections.csv", "corrections-d36864e2f8f7.csv"):
         put(folder / name, "path,label\nphotos/coast/9.jpg,coast\n")
     return folder

@@ -2,10 +2,13 @@
 
 import json
 import logging
+import os
 import re
 import signal
 import sys
-from contextlib import redirect_stdout
+import threading
+import time
+from contextlib import redirect_stdout, suppress
 from typing import Any, NoReturn
 
 import typer
@@ -15,6 +18,7 @@ from fuzzydist.errors import FuzzydistError, UsageError
 
 # A file's name may hold these, and a terminal would obey them.
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_STOPPING_SECONDS = 10
 
 
 class _Terminated(KeyboardInterrupt):
@@ -47,6 +51,24 @@ def execute(verb: str, arguments: dict[str, Any]) -> None:
     except OSError as error:  # storage explains its own failures, so this is about temporary files
         _fail(f"{error}. Check the temporary folder, or point TMPDIR at another.", 1)
     _show(summary, as_json)
+
+
+def limit_stopping() -> None:
+    """End the process soon after Ctrl-C or SIGTERM, even while it waits for storage. A kill is safe at any moment."""
+    # Python's own handlers do not run during a call into deltalake, but the signal's number reaches this pipe.
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    signal.set_wakeup_fd(writer)
+
+    def watch() -> None:
+        while (number := os.read(reader, 1)[0]) not in (signal.SIGINT, signal.SIGTERM):
+            pass
+        time.sleep(_STOPPING_SECONDS)
+        with suppress(OSError):
+            _say("Stopped without waiting any longer. What was committed is kept; run the same command to go on.")
+        os._exit(128 + number)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _show(summary: Any, as_json: bool) -> None:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from fuzzydist.cli import jobs, pages, pictures, readers
+from fuzzydist.cli.execute import limit_stopping
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(jobs.app)
@@ -33,4 +34,5 @@ def fuzzydist(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a scheduler's locale may lack the ranking's symbols
         sys.stdout.reconfigure(errors="backslashreplace")
+    limit_stopping()
     app(prog_name="fuzzydist")

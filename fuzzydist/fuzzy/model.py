@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from fuzzydist.fuzzy.explanation import Explanation
 from fuzzydist.fuzzy.features import Arrays, BoolArray, Features, FloatArray
 from fuzzydist.fuzzy.learning import ClassFit, fit_as_printed, fit_default
 from fuzzydist.fuzzy.options import Options
@@ -15,7 +14,6 @@ from fuzzydist.fuzzy.space import MAX_LANDMARKS, Space, check_vectors
 __all__ = [
     "ENOUGH_EXAMPLES",
     "ClassFit",
-    "Explanation",
     "Ordering",
     "Scorer",
     "Scores",

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 _CONNECT_SECONDS = 5
 _START_SECONDS = 20 * 60  # the longest that an autoscaler may take over a first node
-# Bounds on the tasks that wait on a named cluster: one that waits for half an hour can no longer be committed.
+# Bounds on the tasks that wait on a cluster: one that waits for half an hour can no longer be committed.
 _WAITING_PER_WORKER = 14
 _WAITING_AT_MOST = 256
 
@@ -106,7 +106,7 @@ class Cluster:
         """
         workers = self.workers()
         waiting = 2 * workers
-        if self._address != "local":
+        if self._home is None:  # this Ray is not our own, so it may grow
             waiting += min(self._tasks_done, _WAITING_PER_WORKER * workers, _WAITING_AT_MOST)
         return min(waiting, self._cap or waiting)
 

@@ -17,7 +17,7 @@ from fuzzydist.pipeline.cluster import Cluster, WorkerLostError
 from fuzzydist.pipeline.metrics import Metrics
 from fuzzydist.pipeline.progress import Update
 from fuzzydist.pipeline.summaries import Tally
-from fuzzydist.pipeline.worker import Job, Made, make
+from fuzzydist.pipeline.worker import Job, Made, make, probe
 from fuzzydist.store.commits import Change, Writer
 from fuzzydist.store.plan import Plan, Revision
 from fuzzydist.store.revise import cut, revise
@@ -32,6 +32,7 @@ COMMIT_SECONDS = 3
 _PIECES = 16
 _DEATHS_ALONE = 2
 _DEATHS_IN_A_ROW = 24
+_PROBES_IN_A_ROW = 8
 _LISTED_BEFORE_FIRST_COMMIT = 20_000
 
 
@@ -54,6 +55,7 @@ class _Done:
     change: Change
     tally: Tally
     then: list[_Batch | _Split]  # work on the shards that this change adds
+    redone: pa.Table | None = None  # the images that had rows, and were to get new ones
 
 
 class Dispatcher:
@@ -67,7 +69,7 @@ class Dispatcher:
         self.running: dict[Any, tuple[_Batch | _Split, float]] = {}
         self.done: list[_Done] = []
         self.committed_at: float | None = None
-        self.handed_out = self.finished = self.deaths = 0
+        self.handed_out = self.finished = self.deaths = self.probes = 0
         self.size = 4096 if job.from_index or job.recipe.descriptor == "vectors" else 128
         self.measured = False
         classes = len(job.model.classes) if job.model else 1
@@ -151,7 +153,7 @@ class Dispatcher:
                 result = self.cluster.result(task)
             except WorkerLostError:
                 self.deaths += 1
-                if self.deaths > _DEATHS_IN_A_ROW + 2 * self.cluster.slots() or work.deaths > 2 * _DEATHS_ALONE:
+                if work.deaths > 2 * _DEATHS_ALONE or not self._workers_are_sound():
                     raise
                 log.warning("A worker died or hung. Its images are tried again, in smaller groups.")
                 self.queue.extend(self._after_death(work))
@@ -161,13 +163,23 @@ class Dispatcher:
             else:
                 self.done.append(self._batch_done(work, result, started))
 
+    def _workers_are_sound(self) -> bool:
+        """After many deaths in a row, tell a run of bad images from workers that cannot work at all."""
+        if self.deaths <= _DEATHS_IN_A_ROW + 2 * self.cluster.slots():
+            return True
+        if self.probes == _PROBES_IN_A_ROW or self.job.from_index or self.job.recipe.descriptor == "vectors":
+            return False
+        self.deaths, self.probes = 0, self.probes + 1
+        list(self.cluster.map(probe, [self.shared_job]))  # raises if it dies too
+        return True
+
     def _batch_done(self, batch: _Batch, made: Made, started: float) -> _Done:
         count = made.shard.rows
         self.finished += count
         if made.shard.good:
-            self.deaths = 0
+            self.deaths = self.probes = 0
             self.size, self.measured = math.ceil(TASK_SECONDS * count / max(made.seconds, 1e-3)), True
-        tally = Tally(processed=made.shard.good, failures=made.failures, labels=made.labels)
+        tally = Tally(processed=made.shard.good, failures=made.failures, labels=made.labels, missing=made.missing)
         rest = cut(batch.images, count, len(batch.images))
         if batch.replaces is None:
             if len(rest):
@@ -175,9 +187,9 @@ class Dispatcher:
                 self.handed_out -= len(rest)
             return _Done(Change([made.shard], (), batch.images["uri"][:count], started=started), tally, [])
         if made.leftover is None:
-            return _Done(Change([made.shard], [batch.replaces], started=started), tally, [])
+            return _Done(Change([made.shard], [batch.replaces], started=started), tally, [], batch.images)
         change = Change([made.shard, made.leftover], [batch.replaces], started=started)
-        return _Done(change, tally, [_divided(_redo(made.leftover, rest), min(self.size, self.largest))])
+        return _Done(change, tally, [_divided(_redo(made.leftover, rest), min(self.size, self.largest))], batch.images)
 
     def _after_death(self, work: _Batch | _Split) -> list[_Batch | _Split]:
         if isinstance(work, _Split) or self.job.from_index:  # no image was decoded, so none is to blame
@@ -203,10 +215,14 @@ class Dispatcher:
         landed = self.writer.commit([done.change for done in finished])
         self.committed_at = time.monotonic()
         for done, good in zip(finished, landed, strict=True):
-            self.tally.add(done.tally if good else Tally(overtaken=1))
             if good:
+                self.tally.add(done.tally)
                 self.metrics.count(done.tally)
                 self.queue.extend(done.then)
+            else:
+                self.tally.overtaken += 1
+                if done.redone and not self.job.from_index:
+                    self.tally.overtaken_uris += done.redone["uri"].to_pylist()
 
 
 def _pieces(images: pa.Table, size: int) -> list[pa.Table]:
@@ -228,4 +244,4 @@ def _split_done(split: _Split, kept: list[Shard], set_apart: list[Shard], starte
     added = [*kept, *set_apart]
     change = Change(added, [revision.shard], None, bool(len(revision.edit) or len(revision.drop)), started)
     tally = Tally(updated=len(revision.edit), removed=len(revision.drop), bytes_rewritten=sum(s.size for s in added))
-    return _Done(change, tally, [_Batch(*pair) for pair in zip(split.pieces, set_apart, strict=True)])
+    return _Done(change, tally, [_Batch(*pair) for pair in zip(split.pieces, set_apart, strict=True)], revision.redo)

@@ -14,7 +14,7 @@ from fuzzydist.store.listing import Record
 from fuzzydist.store.location import is_s3
 from fuzzydist.store.schema import INDEX, digest, table_of
 from fuzzydist.vision.decode import Pixels, decode, squeezed
-from fuzzydist.vision.descriptors import Descriptors, Extractor
+from fuzzydist.vision.descriptors import Extractor
 
 T = TypeVar("T")
 
@@ -70,12 +70,7 @@ def _described(bunch: list[_Decoded], extract: Extractor, timeout: float) -> lis
         if len(bunch) > 1:
             return [row for each in bunch for row in _described([each], extract, timeout)]
         return [_failed(bunch[0][0] | dict.fromkeys(("digest", "width", "height")), error)]
-    return [row if square is None else row | _columns(next(found)) for row, square in bunch]
-
-
-def _columns(found: Descriptors) -> Record:
-    positions = found.positions.astype("<f2").tobytes()
-    return {"vector": found.vector, "local": found.local.tobytes(), "positions": positions}
+    return [row if square is None else row | next(found).columns() for row, square in bunch]
 
 
 def _failed(image: Record, error: Exception) -> Record:

@@ -5,9 +5,9 @@ import os
 import secrets
 import site
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -57,7 +57,18 @@ def _without_cluster_services(ray: Any) -> Iterator[None]:
         stack.enter_context(
             patch.object(ray._private.utils, "get_dashboard_dependency_error", ImportError, create=True)
         )
+        # Even so, the node waits a second for it. Doing without is safe only on a release that has been tried.
+        if ray.__version__.startswith("2.61."):
+            services = ray._private.services
+            start = partial(_without_agent, services.start_ray_process)
+            stack.enter_context(patch.object(services, "start_ray_process", start))
         yield
+
+
+def _without_agent(start: Callable[..., Any], command: list[str], kind: str, **settings: Any) -> Any:
+    """The last of two flags counts. A port of -1 is Ray's own word for none."""
+    ports = [f"--{name}=-1" for name in ("metrics_agent_port", "metrics_export_port", "dashboard_agent_listen_port")]
+    return start([*command, "--dashboard_agent_command=", *ports] if kind == "raylet" else command, kind, **settings)
 
 
 @contextmanager

@@ -19,6 +19,8 @@ class Tally:
     updated: int = 0
     removed: int = 0
     overtaken: int = 0  # changes that another writer got in the way of
+    overtaken_uris: list[str] = field(default_factory=list)  # the images that those would have read again
+    missing: list[str] = field(default_factory=list)  # examples of files that were listed, but not found
     bytes_rewritten: int = 0
     failures: Counter[str] = field(default_factory=Counter)
     labels: Counter[str | None] = field(default_factory=Counter)

@@ -80,16 +80,20 @@ def sync(
         with scratch() as space:
             plan = Plan(source, table, policy, space)
             tally.failures += Counter(plan.failing_again)
-            tally.overtaken = 0
+            tally.overtaken, tally.overtaken_uris = 0, []
             if plan.has_work:
                 table = _carry_out(cluster, plan, location, table, recipe, model, intake, tally)
         assert table
         if not tally.overtaken:
+            if tally.missing:
+                log.warning(
+                    "Some paths of %s match no image, such as %s.", source.location, ", ".join(tally.missing[:3])
+                )
             good = sum(shard.good for shard in table.shards())
             seconds = time.monotonic() - started
             return TableSummary.of(tally, table, source, plan.seen, good, policy.model, seconds)
         log.info("Another writer changed %s. Checking what is left to do.", location)
-        policy = replace(policy, retry_failed=False, retry_passing=False)
+        policy = replace(policy, retry_failed=False, retry_passing=False, retry_uris=tally.overtaken_uris)
     raise BusyError(f"Other runs keep changing the same rows of {location}. Run again when they end.")
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fuzzydist.errors import ErrorKind
 from fuzzydist.fuzzy.scorer import Scorer
 from fuzzydist.pipeline.extraction import extracted
 from fuzzydist.store.models import Model
@@ -58,6 +59,7 @@ class Made:
     seconds: float
     failures: Counter[str] = field(default_factory=Counter)  # by `error_kind`
     labels: Counter[str | None] = field(default_factory=Counter)  # of the scored images; None is unknown
+    missing: list[str] = field(default_factory=list)  # a few of the images that were listed as present, and are not
 
 
 # A worker process outlives its tasks, so it loads the model once per run and the network once per recipe.
@@ -95,7 +97,14 @@ def make(job: Job, images: pa.Table, replaces: Shard | None) -> Made:
         leftover = keep_only(replaces, cut(images, len(rows), len(images)))
     failures = Counter(rows["error_kind"].drop_null().to_pylist())
     labels = Counter(rows["label"].filter(pc.is_null(rows["error"])).to_pylist() if job.model else ())
-    return Made(write_shard(job.table, rows), leftover, seconds, failures, labels)
+    gone = pc.and_(pc.equal(rows["error_kind"], ErrorKind.MISSING.value), pc.is_null(images["error"][: len(rows)]))
+    missing = rows["uri"].filter(gone)[:3].to_pylist()
+    return Made(write_shard(job.table, rows), leftover, seconds, failures, labels, missing)
+
+
+def probe(job: Job) -> None:
+    """Describe a blank picture. A worker that survives this is not dying of itself."""
+    _extractor(job.recipe, job.network).describe([np.zeros((job.recipe.size, job.recipe.size, 3), np.uint8)])
 
 
 def _given(rows: pa.Table) -> Generator[pa.Table, None, None]:

@@ -5,7 +5,6 @@ import io
 from collections.abc import Iterable
 from functools import cached_property
 
-import numpy as np
 import pyarrow as pa
 from PIL import Image
 
@@ -77,9 +76,8 @@ class Album:
 
     def _describe(self, uri: str, content: bytes) -> None:
         if self.recipe and self._extractor:
-            found = self._extractor(decode(content, self.recipe.size))
-            local, positions = found.local.tobytes(), np.asarray(found.positions, "<f2").tobytes()
-            self.rows[uri] = table_of(INDEX, 1, {"vector": [found.vector], "local": [local], "positions": [positions]})
+            found = self._extractor(decode(content, self.recipe.size)).columns()
+            self.rows[uri] = table_of(INDEX, 1, {name: [value] for name, value in found.items()})
 
 
 def _thumbnail(content: bytes) -> str:

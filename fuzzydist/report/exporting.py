@@ -4,6 +4,7 @@ import base64
 import csv
 import itertools
 import json
+import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ from fuzzydist.summary import Summary, counts
 
 # A spreadsheet runs a cell that starts with one of these, also after spaces.
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")  # noqa: RUF001
+# One that splits at semicolons heeds no quotes in these rows, and so starts a cell after each of these characters.
+_INNER_FORMULA = re.compile(r"[;\t\r\n](?= *(?:=|[-+@].*[(|]))")
 _ROWS_AT_ONCE = 1024
 _json = json.JSONEncoder(ensure_ascii=False).encode
 
@@ -84,9 +87,11 @@ def _write_csv(path: Path, schema: pa.Schema, parts: Iterable[pa.Table]) -> None
 
 
 def _cell(value: Any) -> Any:
-    if isinstance(value, str):
-        return f"'{value}" if value.startswith(("\t", "\r")) or value.lstrip().startswith(_FORMULA_STARTS) else value
-    return _json(value) if isinstance(value, list | dict) else value
+    text = _json(value) if isinstance(value, list | dict) else value
+    if not isinstance(text, str):
+        return text
+    guard = "'" * (text.startswith(("\t", "\r")) or text.lstrip().startswith(_FORMULA_STARTS))
+    return guard + (_INNER_FORMULA.sub(r"\g<0>'", text) if _INNER_FORMULA.search(text) else text)
 
 
 def _plain_rows(parts: Iterable[pa.Table]) -> Iterator[tuple[Any, ...]]:

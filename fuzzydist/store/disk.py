@@ -30,8 +30,15 @@ class Disk:
     def children(self, uri: str) -> Iterator[tuple[str, File | None]]:
         with _explained(uri), suppress(FileNotFoundError, NotADirectoryError), os.scandir(uri) as entries:
             for entry in entries:
-                with suppress(FileNotFoundError):
-                    yield entry.name, _file(entry.stat())
+                try:
+                    file = _file(entry.stat())
+                except FileNotFoundError:
+                    continue
+                except OSError:  # a link that loops, or leads where it is forbidden
+                    if not entry.is_symlink():
+                        raise
+                    file = None
+                yield entry.name, file
 
     def walk(self, uri: str, suffixes: tuple[str, ...]) -> Iterator[Found]:
         with _explained(uri):
@@ -144,7 +151,7 @@ def _is_folder(entry: os.DirEntry[str], folder: str, found: Found) -> bool:
         return stat.S_ISDIR(entry.stat().st_mode)
     except OSError as error:
         if error.errno != errno.ELOOP:  # perhaps a drive that is not mounted: its images are not gone
-            found.unreadable_folders.append(f"{folder}/{entry.name}")
+            found.broken_links.append(os.fsencode(f"{folder}/{entry.name}").decode(errors="backslashreplace"))
         return False
 
 

@@ -28,7 +28,7 @@ class Folder(Source):
         self.root = (parent(location) if single_tar else location).rstrip("/") + "/"
 
     def batches(self) -> Iterator[pa.Table]:
-        self.passed_over, self.complete = 0, True
+        self.passed_over, self.complete, self.gaps = 0, True, []
         if self.single_tar:
             yield from self._members([Tar(self.location, self.single_tar.version, self.single_tar.size)])
             return
@@ -37,13 +37,16 @@ class Folder(Source):
         for found in storage(self.location).walk(self.location, (*IMAGE_SUFFIXES, ".tar")):
             self.passed_over += found.passed_over
             unreadable += found.unreadable_folders
+            for link in found.broken_links:
+                self.note_gap(f"{link}/")
             if not found.uris:
                 continue
             batch = self._files(found)
             is_tar = pc.ends_with(batch["uri"], ".tar", ignore_case=True)
             if pc.any(is_tar).as_py():
                 readable = pc.and_(is_tar, pc.is_null(batch["error"]))
-                self.complete &= readable.equals(is_tar)
+                for uri in batch["uri"].filter(pc.and_not(is_tar, readable)).to_pylist():
+                    self.note_gap(f"{uri}#")
                 tars += [Tar(row["uri"], row["version"], row["size"]) for row in batch.filter(readable).to_pylist()]
                 batch = batch.filter(pc.invert(readable))
             yield batch
@@ -53,7 +56,11 @@ class Folder(Source):
         yield from self._members(tars)
         if unreadable:
             self.complete = False
-            log.warning("%d folders or links cannot be listed, such as %r.", len(unreadable), unreadable[0])
+            log.warning("%d folders cannot be listed, such as %r.", len(unreadable), unreadable[0])
+        if self.gaps:
+            log.warning(
+                "Some links or tars cannot be read, such as %r. Their images keep their rows.", self.gaps[0][:-1]
+            )
 
     def _files(self, found: Found) -> pa.Table:
         rows = len(found.uris)
@@ -83,7 +90,8 @@ class Folder(Source):
     def _members(self, tars: list[Tar]) -> Iterator[pa.Table]:
         for tar, contents in self.tars.contents(tars):
             self.passed_over += contents.passed_over
-            self.complete &= contents.complete
+            if not contents.complete:
+                self.note_gap(f"{tar.uri}#")
             members = columns_of(contents.members)
             # A sidecar's label comes first, then the tar's folder, then the member's own.
             folder = tar.uri[len(self.root) :].rpartition("/")[0]

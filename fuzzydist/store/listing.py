@@ -9,26 +9,9 @@ import pyarrow as pa
 from fuzzydist.store.schema import LISTING, table_of
 from fuzzydist.store.scratch import scratch
 
-IMAGE_SUFFIXES = tuple(
-    f".{suffix}"
-    for suffix in [
-        "jpg",
-        "jpeg",
-        "png",
-        "webp",
-        "tif",
-        "tiff",
-        "bmp",
-        "gif",
-        "avif",
-        "heic",
-        "heif",
-        "hif",
-        "jpe",
-        "jfif",
-    ]
-)
+IMAGE_SUFFIXES = tuple(".jpg .jpeg .png .webp .tif .tiff .bmp .gif .avif .heic .heif .hif .jpe .jfif".split())  # noqa: SIM905
 BATCH_ROWS = 2048
+_MOST_GAPS = 1000
 
 Record = dict[str, Any]  # a row of `LISTING`
 
@@ -42,6 +25,13 @@ class Source(ABC):
         self.location = location
         self.passed_over = 0
         self.complete = True  # False if a part could not be listed: then nothing is known to be gone
+        self.gaps: list[str] = []  # how the keys behind a broken link or tar begin: those are not known to be gone
+
+    def note_gap(self, start: str) -> None:
+        if len(self.gaps) < _MOST_GAPS:
+            self.gaps.append(start)
+        else:
+            self.complete = False
 
     @abstractmethod
     def batches(self) -> Iterator[pa.Table]:

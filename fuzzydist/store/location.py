@@ -37,6 +37,7 @@ class Found:
     problems: dict[int, tuple[ErrorKind, str]] = field(default_factory=dict)  # by position in `uris`
     passed_over: int = 0
     unreadable_folders: list[str] = field(default_factory=list)
+    broken_links: list[str] = field(default_factory=list)
 
 
 class Storage(Protocol):

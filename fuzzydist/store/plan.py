@@ -2,7 +2,7 @@
 
 import itertools
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from threading import Event
@@ -43,15 +43,19 @@ _ACTIONS = """
         CASE
             WHEN k.uri IS NULL THEN 'add'
             -- A tar's own error row goes once the tar is mended.
-            WHEN l.uri IS NULL THEN CASE WHEN list_contains($pruned_sources::VARCHAR[], k.source)
-                OR (list_contains($whole_sources::VARCHAR[], k.source) AND k.uri ILIKE '%.tar') THEN 'drop' END
+            WHEN l.uri IS NULL AND (list_contains($pruned_sources::VARCHAR[], k.source)
+                OR (list_contains($whole_sources::VARCHAR[], k.source) AND k.uri ILIKE '%.tar'))
+                THEN CASE WHEN len([gap FOR gap IN $gaps::VARCHAR[] IF starts_with(k.uri, gap)]) = 0 THEN 'drop' END
+            WHEN l.uri IS NULL THEN NULL
             WHEN $from_index AND l.error_kind IS DISTINCT FROM k.error_kind THEN 'redo'
             -- A file that is out of reach tonight keeps its good row.
             WHEN NOT $from_index AND list_contains($passing, l.error_kind) AND k.error_kind IS NULL THEN NULL
             WHEN l.version IS DISTINCT FROM k.version THEN 'redo'
             WHEN k.error_kind IS NULL AND k.model IS DISTINCT FROM $model THEN 'redo'
             WHEN NOT $from_index AND l.error_kind IS DISTINCT FROM k.error_kind AND (
-                list_contains($retried::VARCHAR[], k.error_kind) OR ($retry_all AND k.error_kind IS NOT NULL)
+                list_contains($retried::VARCHAR[], k.error_kind) OR (k.error_kind IS NOT NULL AND (
+                    $retry_all OR k.uri IN (SELECT unnest($retried_uris::VARCHAR[]))
+                ))
             ) THEN 'redo'
             WHEN l.source != k.source OR l.id IS DISTINCT FROM k.id OR k.model IS DISTINCT FROM $model
                 OR l.source_labels IS DISTINCT FROM k.source_labels THEN 'edit'
@@ -72,6 +76,7 @@ class Policy:
     retry_failed: bool = False
     retry_passing: bool = True
     model: str | None = None  # for results: the id that every row should have
+    retry_uris: Sequence[str] = ()  # these are tried again if they have failed, in whatever way
 
 
 @dataclass(frozen=True)
@@ -173,12 +178,14 @@ class Plan:
         space.derive(
             "actions",
             _ACTIONS,
+            gaps=self.source.gaps,
             whole_sources=whole,
             from_index=isinstance(self.source, IndexRows),
             pruned_sources=whole if policy.prune else [],
             passing=[kind.value for kind in PASSING_KINDS],
             retried=[*(kind.value for kind in PASSING_KINDS), "archived"] if policy.retry_passing else [],
             retry_all=policy.retry_failed,
+            retried_uris=list(policy.retry_uris),
             model=policy.model,
         )
         counts = dict(space.ask("SELECT action, count(*) FROM actions GROUP BY ALL"))

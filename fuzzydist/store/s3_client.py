@@ -23,6 +23,7 @@ ATTEMPTS = 6
 FIRST_PAUSE_SECONDS = 0.25
 STALL_SECONDS = 15
 CONNECTIONS = 32
+_RENEWAL_SECONDS = 2
 
 _EXPIRED = {"ExpiredToken", "TokenRefreshRequired", "InvalidToken", "InvalidTokenId", "InvalidAccessKeyId"}
 _TRANSIENT = {"RequestTimeout", "SlowDown", "ConditionalRequestConflict", "IncompleteBody"}
@@ -58,9 +59,11 @@ def request(uri: str, call: Callable[[Any], T]) -> T:
             code = error.response.get("Error", {}).get("Code", "")
             status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
             # A reply to HEAD has no body, so its code is only the status.
-            if (code in _EXPIRED or code == "400") and not renewed:
+            if (code in _EXPIRED or code in ("400", "403")) and not renewed:
                 renewed = True
-                renew_credentials()
+                # That may be a plain refusal, one of many, and connecting is slow.
+                if code != "403" or time.monotonic() - _current()[2] > _RENEWAL_SECONDS:
+                    renew_credentials()
                 continue
             failure = _refusal(uri, code, status)
             if not (code in _TRANSIENT or status == 429 or (status >= 500 and status != 501)):
@@ -126,14 +129,14 @@ def _region(bucket: str) -> str | None:
     return region
 
 
-def _current() -> tuple[Any, Any]:
+def _current() -> tuple[Any, Any, float]:
     with _lock:
         return _connect(tuple((name, os.environ[name]) for name in os.environ if name.startswith("AWS_")))
 
 
 @lru_cache(maxsize=1)
-def _connect(settings: tuple[tuple[str, str], ...]) -> tuple[Any, Any]:
-    """Return a session and its client. `settings` is only the cache's key."""
+def _connect(settings: tuple[tuple[str, str], ...]) -> tuple[Any, Any, float]:
+    """Return a session, its client and the time. `settings` is only the cache's key."""
     session = boto3.Session()
     config = Config(
         retries={"total_max_attempts": 1},
@@ -146,7 +149,7 @@ def _connect(settings: tuple[tuple[str, str], ...]) -> tuple[Any, Any]:
     )
     client = session.client("s3", config=config)
     client.meta.events.register("before-parse.s3.ListObjectsV2", read_objects)
-    return session, client
+    return session, client, time.monotonic()
 
 
 def _refusal(uri: str, code: str, status: int) -> StorageError:

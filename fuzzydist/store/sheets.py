@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import json
 import logging
 import math
 import unicodedata
@@ -115,7 +116,8 @@ def _parquet(uri: str, raw: IO[bytes]) -> Sheet:
 
 
 def _csv(uri: str, raw: Any, is_header: HeaderTest) -> Sheet | None:
-    lines = io.TextIOWrapper(io.BufferedReader(raw, 4 << 20), encoding="utf-8-sig", newline="")
+    data = io.BufferedReader(raw, 4 << 20)
+    lines = io.TextIOWrapper(data, json.detect_encoding(data.peek()), newline="")  # UTF-8, or what a mark says
     top = list(itertools.islice(lines, _LINES_ABOVE_HEADER))
     candidates = [(number, found) for number, line in enumerate(top, 1) if (found := _as_header(line, is_header))]
     if not candidates:

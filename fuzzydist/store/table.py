@@ -133,10 +133,9 @@ class Table:
         threads = 8 if is_s3(self.location) and not heavy else 1
         return ahead(lambda shard: (shard, read_shard(shard, columns)), self.shards(), threads)
 
-    def to_arrow(self, columns: Sequence[str] | None = None) -> pa.Table:
+    def to_arrow(self) -> pa.Table:
         """Return all rows, in memory."""
-        empty = self.schema.empty_table().select(columns or self.schema.names)
-        return pa.concat_tables([empty, *(rows for _, rows in self.scan(columns))])
+        return pa.concat_tables([self.schema.empty_table(), *(rows for _, rows in self.scan())])
 
     def refresh(self) -> None:
         self.attempt(lambda: self.delta.update_incremental())

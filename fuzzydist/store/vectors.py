@@ -19,16 +19,7 @@ from fuzzydist.store.sheets import Sheet, fold, open_sheet, text
 
 log = logging.getLogger(__name__)
 
-_FLAGS = {
-    "1": True,
-    "1.0": True,
-    "1,0": True,
-    "true": True,
-    "0": False,
-    "0.0": False,
-    "0,0": False,
-    "false": False,
-}
+_FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true"), True) | dict.fromkeys(("0", "0.0", "0,0", "false"), False)
 _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
 # Also `1 200` and `5%`, which get an error row, but not `001.jpg` or a date.
 _MEANT_AS_NUMBER = re.compile(rf"{_NUMBER.pattern}([\s'][\d.,]+)*\s?%?", re.IGNORECASE)

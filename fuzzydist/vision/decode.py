@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pillow_heif
 from numpy.typing import NDArray
-from PIL import AvifImagePlugin, ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import AvifImagePlugin, ExifTags, Image, ImageOps, JpegImagePlugin, UnidentifiedImageError
 
 from fuzzydist.errors import ErrorKind, ImageError
 from fuzzydist.vision.limits import MAX_PIXELS
@@ -60,6 +60,8 @@ def _decode(data: bytes, size: int) -> Picture:
     image: Image.Image = Image.open(stream, formats=FORMATS)
     width, height = image.size
     if image.format in ("JPEG", "MPO"):
+        if image.format == "MPO":  # opening it has rewound the stream to before the thumbnail, which has a marker too
+            JpegImagePlugin.JpegImageFile(stream)
         # An interrupted download can leave zeros in place of the rest, and libjpeg decodes those as pixels.
         if data.rfind(_JPEG_END, stream.tell()) < 0:
             raise ValueError("the JPEG data has no end marker")

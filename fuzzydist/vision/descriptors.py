@@ -18,6 +18,10 @@ class Descriptors:
     local: NDArray[np.int8] | NDArray[np.uint8]  # (count, bytes per descriptor); count may be 0
     positions: NDArray[np.float16]  # (count, 4): left, top, right, bottom, as shares of the upright image
 
+    def columns(self) -> dict[str, object]:
+        positions = self.positions.astype("<f2").tobytes()
+        return {"vector": self.vector, "local": self.local.tobytes(), "positions": positions}
+
 
 class Extractor(ABC):
     size: int

@@ -10,7 +10,6 @@ from scipy import fft
 GRID = 4
 SCALES = 4
 ORIENTATIONS = 8
-LENGTH = GRID * GRID * (SCALES * ORIENTATIONS + 3)
 LARGEST_SIDE = 256
 SMALL_WINDOW = 16  # up to this width, a matrix product transforms faster than a call of the FFT
 FINEST_FREQUENCY = 0.3  # cycles per pixel; each further scale halves it
@@ -18,7 +17,7 @@ COLOUR_WEIGHT = 0.08  # colour tells less of a scene than texture does
 
 
 class Gist:
-    """Describes RGB images of about `size` pixels a side by `LENGTH` numbers."""
+    """Describes RGB images of about `size` pixels a side by 560 numbers."""
 
     def __init__(self, size: int) -> None:
         self.side = min(LARGEST_SIDE, 1 << (size.bit_length() - 1))

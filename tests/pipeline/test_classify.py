@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import polars
+import pyarrow.parquet as pq
 import pytest
 
 import fuzzydist
@@ -75,6 +76,40 @@ def test_polars_reads_the_rows_of_export(job, tmp_path, table):
         )
         == 2
     )
+
+
+def test_no_cell_of_an_export_is_a_formula_where_semicolons_part_the_cells(ray, tmp_path):
+    names = ["a;=1+1;.png", "b;-cmd|x.png", "c\n@SUM(1).png", "d; + # ? %.png"]
+    for name in names:
+        put(tmp_path / "photos/x;=2" / name, picture("red", 0))
+    fuzzydist.index(tmp_path / "photos", tmp_path / "index", **CHEAP)
+    text = Path(fuzzydist.export(tmp_path / "index", tmp_path / "rows.csv").file).read_text()
+    starts = [cell[:4] for line in text.splitlines() for cell in line.split(";")]
+    assert [start for start in starts if start.lstrip().startswith(tuple("=+-@"))] == [" + #"]  # it calls nothing
+    assert names[3] in text
+
+
+def test_what_each_verb_returns_prints_and_gives_a_table(ray, job, tmp_path):
+    out, image = Path(job["out"]), f"{job['input']}/red/100.png"
+    returned = [
+        fuzzydist.run(**job),
+        fuzzydist.run(**job, dry_run=True),
+        fuzzydist.index(job["input"], out / "index"),
+        fuzzydist.train(out / "train-index", out / "model"),
+        fuzzydist.classify(out / "model", out / "index", out / "results"),
+        fuzzydist.compact(out / "train-index"),
+        fuzzydist.evaluate(out / "results"),
+        fuzzydist.export(out / "results", tmp_path / "tags.csv"),
+        fuzzydist.report(out / "results", tmp_path / "page.html"),
+        fuzzydist.explain(out / "model", image),
+        fuzzydist.search(out / "index", like=image, workers=1),
+        *(fuzzydist.status(out / part) for part in ("", "train-index", "model", "results")),
+    ]
+    for summary in returned:
+        assert repr(summary) == str(summary) and type(summary).__name__ + "(" not in str(summary)
+        pq.write_table(summary.to_arrow(), tmp_path / "summary.parquet")
+        assert len(pq.read_table(tmp_path / "summary.parquet"))
+    assert ray.is_initialized()
 
 
 def test_a_new_model_rescores_without_reading_an_image(job, tmp_path):

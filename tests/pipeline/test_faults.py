@@ -177,6 +177,22 @@ def test_images_that_crash_or_hang_are_isolated(calm, tmp_path, monkeypatch):
     assert counts(fuzzydist.index(source, tmp_path / "index")) == (0, 0, 37)
 
 
+@pytest.mark.parametrize("sound", [True, False])
+def test_a_run_of_bad_images_is_told_from_workers_that_cannot_work(ray, tmp_path, monkeypatch, sound):
+    source = collection(tmp_path / "photos", 1, ["red"])
+    fuzzydist.index(source, tmp_path / "index", **CHEAP)
+    collection(source, 2, ["blue"])
+    sabotage(monkeypatch, lambda _: os._exit(1))
+    monkeypatch.setattr(dispatch, "_DEATHS_IN_A_ROW", -100)  # every death is one too many
+    if sound:
+        assert fuzzydist.index(source, tmp_path / "index").failures == {"crashed": 2}
+        return
+    monkeypatch.setattr(dispatch, "probe", lambda job: os._exit(1))
+    with pytest.raises(FuzzydistError, match="Workers keep dying"):
+        fuzzydist.index(source, tmp_path / "index")
+    assert len(rows(tmp_path / "index")) == 1
+
+
 def test_a_disk_that_stalls_is_tried_again_on_the_next_run(ray, tmp_path):
     for seed in range(3):
         put(tmp_path / f"{seed}.png", picture("red", seed))
@@ -296,6 +312,25 @@ def test_a_job_goes_on_when_compaction_takes_its_shard(ray, tmp_path, monkeypatc
     assert counts(fuzzydist.index(source, index)) == (2, 0, 8)
     fuzzydist.index(source, tmp_path / "fresh", **CHEAP)
     assert rows(index) == rows(tmp_path / "fresh")
+
+
+def test_compaction_cancels_no_retry(ray, tmp_path, monkeypatch):
+    index, commit = tmp_path / "index", Writer.commit
+    put(tmp_path / "late.png", "junk")
+    for seed in range(2):
+        put(tmp_path / f"{seed}.png", picture("red", seed))
+        manifest = put(tmp_path / "list.csv", f"path,version\n{seed}.png,1\nlate.png,1\n")
+        fuzzydist.index(manifest, index, **CHEAP)
+    put(tmp_path / "late.png", picture("red", 2))
+
+    def after_a_compaction(self, changes):
+        monkeypatch.undo()
+        assert fuzzydist.compact(index).shards_after == 1
+        return commit(self, changes)
+
+    monkeypatch.setattr(Writer, "commit", after_a_compaction)
+    assert counts(fuzzydist.index(manifest, index, retry_failed=True)) == (1, 0, 1)
+    assert not any(row["error"] for row in rows(index).values())
 
 
 def test_a_full_disk_stops_the_job_and_spoils_nothing(calm, tmp_path):

@@ -6,6 +6,7 @@ import pytest
 
 import fuzzydist
 from fuzzydist import FuzzydistError
+from fuzzydist.store import disk
 from fuzzydist.store.location import storage
 from fuzzydist.store.table import Table
 from tests.support.collections import CHEAP, assert_same_rows, collection, counts, picture, put, remove, rows
@@ -54,15 +55,39 @@ def test_prune_never_acts_on_an_empty_listing(place):
     assert len(rows(index)) == 1
 
 
-def test_prune_never_acts_on_a_listing_with_a_gap(tmp_path, caplog):
+def test_prune_spares_what_lies_behind_a_broken_link(tmp_path, caplog):
     source, index = collection(tmp_path / "photos", 1), tmp_path / "index"
     collection(tmp_path / "drive", 2, ["grey"])
     (tmp_path / "photos/mounted").symlink_to(tmp_path / "drive")
     fuzzydist.index(source, index, **CHEAP)
     (tmp_path / "drive").rename(tmp_path / "unmounted")
+    put(f"{source}/junk.tar", "")
+    remove(f"{source}/red/0.png")
+    before = rows(index).keys()
+    assert fuzzydist.index(source, index, prune=True).removed == 1
+    assert before - rows(index).keys() == {f"{source}/red/0.png"}
+    assert f"such as '{source}/mounted'. Their images keep their rows" in caplog.text
+
+
+def test_prune_never_acts_on_a_listing_that_failed_in_part(tmp_path, caplog, monkeypatch):
+    source, index, opened = collection(tmp_path / "photos", 1), tmp_path / "index", disk._opened
+    fuzzydist.index(source, index, **CHEAP)
+    remove(f"{source}/red/0.png")
+    monkeypatch.setattr(disk, "_opened", lambda folder: opened(folder.replace("blue", "unreadable")))
     assert fuzzydist.index(source, index, prune=True).removed == 0
-    assert len(rows(index)) == 5
     assert "Nothing is pruned" in caplog.text
+
+
+def test_a_link_that_loops_is_listed_whichever_comes_first(tmp_path):
+    (tmp_path / "self").symlink_to("self")
+    assert list(storage(str(tmp_path)).children(str(tmp_path))) == [("self", None)]
+
+
+def test_wrong_paths_are_named_also_where_a_manifest_gives_versions(tmp_path, caplog):
+    collection(tmp_path, 1, ["red"])
+    manifest = put(tmp_path / "list.csv", "path,version\nred/0.png,1\ntypo.png,1\n")
+    assert fuzzydist.index(manifest, tmp_path / "index", **CHEAP).failures == {"missing": 1}
+    assert f"match no image, such as {tmp_path}/typo.png" in caplog.text
 
 
 def test_a_link_to_each_nights_manifest_is_one_source(tmp_path):

@@ -9,11 +9,12 @@ import boto3
 import pytest
 
 import fuzzydist
+from fuzzydist.store import s3_client
 from fuzzydist.store.location import storage
 from tests.support.collections import CHEAP, CHEAP_FLAGS, assert_same_rows, collection, picture, put, rows
-from tests.support.commands import command
+from tests.support.commands import command, finish, start
 from tests.support.proxy import proxy_to
-from tests.support.servers import MINIO
+from tests.support.servers import KEY, MINIO, SECRET, wait_until
 
 
 @pytest.fixture
@@ -105,6 +106,34 @@ def test_a_listing_tells_restored_objects_from_those_being_restored(bucket, prox
     [found] = storage(bucket).walk(bucket, (".png",))
     assert (found.sizes, list(found.problems)) == ([6, 6, 7], [0, 2])
     assert len(proxy.requests) == 2  # the first reply broke off
+
+
+def test_a_signal_ends_a_command_that_waits_for_a_stalled_server(bucket, proxy, tmp_path):
+    proxy.fault = lambda request: "stall" if request.method == "HEAD" else None
+    manifest = put(tmp_path / "list.csv", f"path\n{bucket}/a.png\n")
+    driver = start("index", manifest, tmp_path / "index", env={"AWS_ENDPOINT_URL": proxy.url})
+    wait_until(lambda: proxy.requests)
+    driver.terminate()
+    assert "Stopped without waiting any longer" in finish(driver, 143).stderr
+    assert len(proxy.requests) < s3_client.ATTEMPTS
+
+
+def test_a_refused_head_rereads_the_credentials(bucket, proxy, tmp_path, monkeypatch):
+    uri, file = put(f"{bucket}/a.png", "a"), tmp_path / "credentials"
+    put(file, "[default]\naws_access_key_id = old\naws_secret_access_key = old\n")
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(file))
+    monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
+    monkeypatch.setattr(s3_client, "_RENEWAL_SECONDS", 0)
+
+    def fault(request):
+        put(file, f"[default]\naws_access_key_id = {KEY}\naws_secret_access_key = {SECRET}\n")
+        return "deny" if request.key == "old" else None
+
+    proxy.fault = fault
+    assert storage(uri).stat(uri).size == 1
+    assert [request.key for request in proxy.requests] == ["old", KEY]
 
 
 @pytest.mark.skipif(not MINIO, reason="needs MinIO's temporary credentials")

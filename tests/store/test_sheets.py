@@ -21,6 +21,7 @@ FORMS = {
     "tabs": "label\tpath\n007\ta/1.jpg\nNA\ta/1.jpg\n1.10\tb/x; y,é#.jpg\n\tb/2.jpg",
     "title and gaps": "Photos, spring,\n,,\n" + CLEAN.replace("\n", ",\n\n,,\n"),
     "typed": 'path, label\n.\\a\\1.jpg, 007\n./a/1.jpg , NA \n "b/x; y,é#.jpg", 1.10\nb/2.jpg\n',
+    "unicode text": CLEAN.replace(",", "\t").replace("y\té", "y,é").encode("utf-16"),
     "joined": CLEAN + "\ufeff" + CLEAN,
 }
 
@@ -56,7 +57,6 @@ def test_a_parquet_manifest_may_hold_lists_and_numbers(tmp_path):
         ("path,label,Label\na.jpg,x,y\n", "2 columns named label"),
         ("path,label\nhttps://example.org/a.jpg,x\n", "only paths and s3://"),
         ("path,label\ncafé.jpg,x\n".encode("cp1252"), "is not UTF-8"),
-        ("path,label\na.jpg,x\n".encode("utf-16"), "is not UTF-8"),
     ],
 )
 def test_an_ambiguous_file_is_refused_with_its_cause(tmp_path, content, message):

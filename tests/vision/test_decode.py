@@ -43,8 +43,12 @@ def test_a_truncated_file_is_never_half_decoded(format, share):
     assert kind(data[: int(len(data) * share)]) in ("damaged", "not_image")
 
 
-def test_a_download_that_left_zeros_is_damaged():
-    data = saved(sketch("forest", 0), "JPEG")
+@pytest.mark.parametrize("format", ["JPEG", "MPO"])
+def test_a_download_that_left_zeros_is_damaged(format):
+    thumbnail, second = saved(Image.new("L", (8, 8)), "JPEG"), [sketch("city", 0)]
+    more = {"save_all": True, "append_images": second} if format == "MPO" else {}
+    data = saved(sketch("forest", 0), format, exif=Image.Exif().tobytes() + thumbnail, **more)
+    assert Image.open(io.BytesIO(data)).format == format
     assert kind(data[:4000].ljust(10 * len(data), b"\0")) == "damaged"
     assert decode(data + b"a phone's trailer\0\0", 64).width == 256
 
