@@ -1,6 +1,7 @@
 """fuzzydist against the scripts that a user would write: train on OSR's training split, and label its test split.
 
-Each is a whole process, from its start to its last result. They take turns on the same cores. Arguments: [ROUNDS].
+Each is a whole process, from its start to its last result. They take turns on the same cores.
+An argument, such as `Daft`, keeps only the rivals with that in their name.
 """
 
 import csv
@@ -17,6 +18,7 @@ from benchmarks.datasets import DATA, ROOT
 from fuzzydist.store.table import Table
 from fuzzydist.summary import grid
 
+ROUNDS = 3
 TRAIN, TEST = DATA / "osr/train", DATA / "osr/test"
 RIVAL = [ROOT / "benchmarks/.rivals/bin/python", ROOT / "benchmarks/rivals/script.py"]
 SETTINGS = {name: value for name, value in os.environ.items() if name != "RAY_ADDRESS"} | {
@@ -55,7 +57,7 @@ class Runner:
             return {row["path"]: row["label"] for row in csv.DictReader(file)}
 
 
-def main(rounds: int = 3) -> None:
+def main(only: str = "") -> None:
     ours = [Runner("fuzzydist", "", True), Runner("fuzzydist --size 112", "--size 112", True)]
     dinov2 = "--engine ray --network dinov2 --batch 16"
     rivals = [
@@ -64,7 +66,8 @@ def main(rounds: int = 3) -> None:
         Runner("Ray Data, ResNet-18", "--engine ray --network resnet18 --size 224 --batch 8"),
         Runner("Daft, ResNet-18", "--engine daft --network resnet18 --size 224 --batch 8"),
     ]
-    for _ in range(rounds):
+    rivals = [rival for rival in rivals if only in rival.name]
+    for _ in range(ROUNDS):
         for runner in (*ours, *rivals):
             runner.run()
     images = sum(1 for split in (TRAIN, TEST) for _ in split.glob("*/*"))
@@ -85,4 +88,4 @@ def main(rounds: int = 3) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*sys.argv[1:])

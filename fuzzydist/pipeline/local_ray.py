@@ -5,6 +5,7 @@ import os
 import secrets
 import site
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
@@ -57,18 +58,27 @@ def _without_cluster_services(ray: Any) -> Iterator[None]:
         stack.enter_context(
             patch.object(ray._private.utils, "get_dashboard_dependency_error", ImportError, create=True)
         )
-        # Even so, the node waits a second for it. Doing without is safe only on a release that has been tried.
-        if ray.__version__.startswith("2.61."):
+        # The node waits two seconds for its agents. It does without them on the release where that is known to
+        # work, unless the user's settings call for a runtime environment.
+        hooked = {"RAY_RUNTIME_ENV_HOOK", "RAY_JOB_CONFIG_JSON_ENV_VAR"} & os.environ.keys()
+        if ray.__version__.startswith("2.61.") and not (
+            hooked or ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV
+        ):
             services = ray._private.services
-            start = partial(_without_agent, services.start_ray_process)
+            start = partial(_without_agents, services.start_ray_process)
             stack.enter_context(patch.object(services, "start_ray_process", start))
         yield
 
 
-def _without_agent(start: Callable[..., Any], command: list[str], kind: str, **settings: Any) -> Any:
-    """The last of two flags counts. A port of -1 is Ray's own word for none."""
-    ports = [f"--{name}=-1" for name in ("metrics_agent_port", "metrics_export_port", "dashboard_agent_listen_port")]
-    return start([*command, "--dashboard_agent_command=", *ports] if kind == "raylet" else command, kind, **settings)
+def _without_agents(start: Callable[..., Any], command: list[str], kind: str, **settings: Any) -> Any:
+    """The node demands a process for each, whose input ends with the node. A port of -1 is none; later flags win."""
+    if kind != "raylet":
+        return start(command, kind, **settings)
+    agents = [f"--{name}_agent_command=cat" for name in ("dashboard", "runtime_env")]
+    ports = ("metrics_agent", "metrics_export", "dashboard_agent_listen", "runtime_env_agent")
+    node = start([*command, *agents, *(f"--{name}_port=-1" for name in ports)], kind, **settings)
+    time.sleep(0.1)  # if it has not registered when Ray first looks, Ray looks again only after a second
+    return node
 
 
 @contextmanager
