@@ -45,7 +45,7 @@ _ACTIONS = """
             -- A tar's own error row goes once the tar is mended.
             WHEN l.uri IS NULL AND (list_contains($pruned_sources::VARCHAR[], k.source)
                 OR (list_contains($whole_sources::VARCHAR[], k.source) AND k.uri ILIKE '%.tar'))
-                THEN CASE WHEN len([gap FOR gap IN $gaps::VARCHAR[] IF starts_with(k.uri, gap)]) = 0 THEN 'drop' END
+                THEN if(len(list_filter($gaps::VARCHAR[], lambda gap: starts_with(k.uri, gap))) = 0, 'drop', NULL)
             WHEN l.uri IS NULL THEN NULL
             WHEN $from_index AND l.error_kind IS DISTINCT FROM k.error_kind THEN 'redo'
             -- A file that is out of reach tonight keeps its good row.

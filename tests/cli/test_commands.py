@@ -31,6 +31,7 @@ def guard(event, arguments):
         raise ConnectionRefusedError(host)
 
 sys.addaudithook(guard)
+guard("socket.getaddrinfo", ("localhost",))  # shows that this process is watched
 """
 
 

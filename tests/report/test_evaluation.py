@@ -84,5 +84,5 @@ def test_no_csv_cell_is_a_formula(tmp_path):
     fuzzydist.export(results, tmp_path / "rows.csv")
     with (tmp_path / "rows.csv").open(encoding="utf-8-sig", newline="") as file:
         found = list(csv.DictReader(file))
-    assert [row["label"] for row in found] == [*(f"'{text}" for text in texts[:-1]), texts[-1]]
+    assert [row["label"] for row in found] == ["'=1+1", "'+1", "'-1", "'@SUM(A1)", "'\t'=1", "' =1", texts[-1]]
     assert [json.loads(row["labels"]) for row in found] == [[text] for text in texts]
