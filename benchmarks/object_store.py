@@ -62,11 +62,14 @@ def indexing(proxy: Proxy, out: Path) -> None:
     for path in (DATA / "osr/train").glob("*/*"):
         put(f"s3://photos/osr/{path.parent.name}/{path.name}", path.read_bytes())
     proxy.delay = DELAY
-    on_disk = command("index", DATA / "osr/train", out / "index")
-    proxy.requests.clear()
-    on_s3 = command("index", "s3://photos/osr", "s3://photos/index")
-    times = f"{on_s3.seconds:.1f} s against {on_disk.seconds:.1f} s"
-    say("index from and to S3, against disk; whole processes", f"{on_disk.seconds / on_s3.seconds:.1%} ({times})")
+    pairs = []
+    for name in ("first", "second", "index"):
+        on_disk = command("index", DATA / "osr/train", out / name)
+        proxy.requests.clear()
+        on_s3 = command("index", "s3://photos/osr", f"s3://photos/{name}")
+        pairs.append((on_disk.seconds, on_s3.seconds))
+    shares = ", ".join(f"{disk / s3:.1%} ({s3:.1f} s against {disk:.1f} s)" for disk, s3 in pairs)
+    say("index from and to S3, against disk; whole processes", shares)
     say(f"  {on_s3.summary['processed']} new images", requests())
     command("index", "s3://photos/osr", "s3://photos/index")
     say("  a rerun", requests())
@@ -80,8 +83,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="s3-") as name, s3_server(Path(name, "s3"), port), proxy_to(port) as proxy:
         boto3.client("s3").create_bucket(Bucket="photos")
         os.environ["AWS_ENDPOINT_URL"] = proxy.url
+        indexing(proxy, Path(name))  # first, as MinIO goes on scanning the listing's many objects
         listing(proxy, Path(name, "s3/photos"))
-        indexing(proxy, Path(name))
 
 
 if __name__ == "__main__":

@@ -21,10 +21,6 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _STOPPING_SECONDS = 10
 
 
-class _Terminated(KeyboardInterrupt):
-    """SIGTERM, which stops a job as Ctrl-C does."""
-
-
 class _Lines(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         _say(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
@@ -37,13 +33,21 @@ def execute(verb: str, arguments: dict[str, Any]) -> None:
     logger = logging.getLogger("fuzzydist")
     logger.handlers, logger.propagate = [_Lines()], False
     logger.setLevel(logging.INFO)
-    signal.signal(signal.SIGTERM, _terminate)
+    stopped_by = signal.SIGINT
+
+    def terminate(*_: object) -> NoReturn:
+        """Stop as Ctrl-C does. Ray would replace an exception of our own with a plain one."""
+        nonlocal stopped_by
+        stopped_by = signal.SIGTERM
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGTERM, terminate)
     try:
         with redirect_stdout(sys.stderr):  # Ray prints its own warnings there
             summary = getattr(fuzzydist, verb)(**arguments)
-    except KeyboardInterrupt as interrupt:
+    except KeyboardInterrupt:
         _say("Stopped. What was finished is kept; run the same command to go on.")
-        raise typer.Exit(128 + (signal.SIGTERM if isinstance(interrupt, _Terminated) else signal.SIGINT)) from None
+        raise typer.Exit(128 + stopped_by) from None
     except FuzzydistError as error:
         if error.summary is not None:
             _show(error.summary, as_json)
@@ -86,7 +90,3 @@ def _say(message: str) -> None:
 
 def _printable(text: str) -> str:
     return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
-
-
-def _terminate(*_: object) -> NoReturn:
-    raise _Terminated

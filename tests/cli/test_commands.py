@@ -119,3 +119,20 @@ def test_json_is_printed_also_when_a_check_fails(on_ray, tmp_path):
 def test_the_entry_point_is_the_module():
     script = subprocess.run([Path(sys.executable).with_name("fuzzydist"), "--version"], capture_output=True, text=True)
     assert script.stdout == command("--version").stdout != ""
+
+
+def test_sigterm_keeps_its_status_where_ray_raises_an_interrupt_of_its_own():
+    program = """
+import signal, fuzzydist
+from fuzzydist.cli.main import main
+
+def status(**_):
+    try:
+        signal.raise_signal(signal.SIGTERM)
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt from None
+
+fuzzydist.status = status
+main()
+"""
+    assert subprocess.run([sys.executable, "-c", program, "status", "."], capture_output=True).returncode == 143
