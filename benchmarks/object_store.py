@@ -22,6 +22,7 @@ from tests.support.servers import aws_settings, free_port, s3_server
 DELAY = 0.05
 FOLDERS, PER_FOLDER = 24, 2000
 ROUNDS = 5
+COPIES = 3  # of OSR's training split: a start on S3 takes a few seconds more, whatever the size
 
 
 def listing(proxy: Proxy, stored: Path) -> None:
@@ -60,16 +61,17 @@ def indexing(proxy: Proxy, out: Path) -> None:
 
     proxy.delay = 0
     for path in (DATA / "osr/train").glob("*/*"):
-        put(f"s3://photos/osr/{path.parent.name}/{path.name}", path.read_bytes())
+        put(f"s3://photos/osr/0/{path.parent.name}/{path.name}", path.read_bytes())
+    for copy in range(COPIES):
+        shutil.copytree(DATA / "osr/train", out / f"osr/{copy}")
+        if copy:
+            shutil.copytree(out / "s3/photos/osr/0", out / f"s3/photos/osr/{copy}")
     proxy.delay = DELAY
-    pairs = []
-    for name in ("first", "second", "index"):
-        on_disk = command("index", DATA / "osr/train", out / name)
-        proxy.requests.clear()
-        on_s3 = command("index", "s3://photos/osr", f"s3://photos/{name}")
-        pairs.append((on_disk.seconds, on_s3.seconds))
-    shares = ", ".join(f"{disk / s3:.1%} ({s3:.1f} s against {disk:.1f} s)" for disk, s3 in pairs)
-    say("index from and to S3, against disk; whole processes", shares)
+    on_disk = command("index", out / "osr", out / "index")
+    proxy.requests.clear()
+    on_s3 = command("index", "s3://photos/osr", "s3://photos/index")
+    times = f"{on_s3.seconds:.1f} s against {on_disk.seconds:.1f} s"
+    say("index from and to S3, against disk; whole processes", f"{on_disk.seconds / on_s3.seconds:.1%} ({times})")
     say(f"  {on_s3.summary['processed']} new images", requests())
     command("index", "s3://photos/osr", "s3://photos/index")
     say("  a rerun", requests())
