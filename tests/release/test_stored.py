@@ -1,0 +1,248 @@
+"""The tables and models that a release stored open whole, take more, and score as they did."""
+
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+
+import fuzzydist
+from tests.release.recordings import RELEASES, TABLES, add, as_released, digested, etags, exported, jobs, read
+
+every_job = pytest.mark.parametrize("job", jobs(), ids=str)
+with_corrections = pytest.mark.parametrize("job", jobs("corrections"), ids=str)
+
+# The least cosine between a stored descriptor and a fresh one: of the global vector, and of each local one.
+# The 8-bit network rounds differently on other processors. One changed bit in one pixel, which also changes its
+# rounding, leaves cosines above 0.99, while the global vectors of two of these pictures have less than 0.9.
+LEAST_COSINES = {"dinov2": (0.98, 0.95), "sift": (0.9999, 0.999), "orb": (0.9999, 0.9)}
+
+
+def assert_rows(found, released):
+    assert found.keys() == released.keys()
+    for uri, row in released.items():
+        assert as_released(found[uri], row) == row
+
+
+def assert_scored(found, released):
+    """Scores may differ by 1e-5; everything else is equal."""
+    assert found.keys() == released.keys()
+    for uri, row in released.items():
+        close = {name: pytest.approx(row[name], abs=1e-5) for name in ("scores", "confidences") if row[name]}
+        assert as_released(found[uri], row) == row | close
+
+
+def assert_status(job, copy, part, released):
+    """The copy's status is the recorded one, but for its location."""
+    text = json.dumps(fuzzydist.status(f"{copy}{part}").to_dict())
+    assert as_released(json.loads(text.replace(str(copy.resolve()), job.out)), released) == released
+
+
+def rounded(value):
+    return json.loads(json.dumps(value), parse_float=lambda text: round(float(text), 9))
+
+
+def classes_of(s3, job):
+    return json.loads(read(s3, f"{job.out}/model/model.json"))["classes"]
+
+
+def test_every_release_has_all_its_jobs():
+    assert RELEASES
+    for release in RELEASES:
+        assert {job.name for job in jobs() if job.release == release} >= {"default", "sift", "vectors", "corrections"}
+
+
+@every_job
+def test_status_and_run_records_are_as_recorded(job, tmp_path):
+    copy, released = job.copy(tmp_path), job.expected["status"]
+    assert released["runs"]
+    assert_status(job, copy, "", released)
+    for name, part in released["parts"].items():
+        assert_status(job, copy, f"/{name}", part)
+
+
+@every_job
+def test_every_version_of_the_model_opens(job, tmp_path):
+    copy = job.copy(tmp_path)
+    for version, released in job.expected["versions"].items():
+        assert_status(job, copy, f"/model@{version}", released)
+
+
+@every_job
+@pytest.mark.parametrize("table", TABLES)
+def test_export_gives_every_recorded_row(job, table, tmp_path):
+    assert_rows(digested(exported(job.copy(tmp_path) / table)), job.expected["rows"][table])
+
+
+@every_job
+def test_evaluation_is_as_recorded(job, tmp_path):
+    found, released = fuzzydist.evaluate(job.copy(tmp_path) / "results").to_dict(), job.expected["evaluation"]
+    assert rounded(as_released(found, released)) == rounded(released)
+
+
+@every_job
+def test_reading_changes_no_file(job, tmp_path):
+    copy = job.copy(tmp_path)
+
+    def files():
+        return {path: path.read_bytes() for path in copy.rglob("*") if path.is_file()}
+
+    before = files()
+    fuzzydist.status(copy)
+    for table in TABLES:
+        exported(copy / table)
+    assert files() == before
+
+
+@every_job
+def test_a_rerun_does_nothing(job, ray, s3):
+    job.upload(s3)
+    before = etags(s3)
+    summary = fuzzydist.run(**job.keywords)
+    assert (summary.train.model, summary.train.trained) == (job.model_id, [])
+    for table, step in zip(TABLES, (summary.train_index, summary.index, summary.classify), strict=True):
+        released = job.expected["status"]["parts"][table]
+        assert (step.processed, step.failed, step.updated, step.removed) == (0, 0, 0, 0)
+        assert (step.skipped, step.version) == (released["rows"], released["version"])
+    [(written, _)] = etags(s3).items() ^ before.items()
+    assert "/results/_fuzzydist/runs/" in written
+    *earlier, latest = fuzzydist.status(job.out).runs
+    assert [run.id for run in earlier] == [run["id"] for run in job.expected["status"]["runs"]]
+    assert latest.outcome == "done"
+
+
+@every_job
+def test_new_pictures_are_added_and_old_rows_stay(job, ray, s3):
+    job.upload(s3)
+    new = add(s3, job.keywords["input"], "red", [200, 201])
+    summary = fuzzydist.run(**job.keywords)
+    assert (summary.index.processed, summary.classify.processed, summary.train.model) == (2, 2, job.model_id)
+    for table in ("index", "results"):
+        found = digested(exported(f"{job.out}/{table}"))
+        assert [found.pop(uri)["error"] for uri in new] == [None, None]
+        assert_rows(found, job.expected["rows"][table])
+        # Other readers of Delta Lake see the old and the new rows as one table.
+        outside = pl.read_delta(f"{job.out}/{table}", columns=["uri"], storage_options={"allow_http": "true"})
+        assert sorted(outside["uri"]) == sorted([*found, *new])
+
+
+@every_job
+def test_a_class_is_added_and_the_files_of_the_others_stay(job, ray, s3):
+    job.upload(s3)
+    before = classes_of(s3, job)
+    files = {key: etag for key, etag in etags(s3).items() if "/model/" in key and not key.endswith("/model.json")}
+    add(s3, job.keywords["train"], "grey", range(5))
+    summary = fuzzydist.run(**job.keywords)
+    assert (summary.train.trained, summary.train.kept) == (["grey"], sorted(before))
+    assert {name: classes_of(s3, job)[name]["file"] for name in before} == {
+        name: before[name]["file"] for name in before
+    }
+    assert files.items() <= etags(s3).items()
+    versions = [version["id"] for version in fuzzydist.status(f"{job.out}/model").versions]
+    assert versions == [*job.expected["versions"], summary.train.model]
+    results = exported(f"{job.out}/results")
+    assert results.keys() == job.expected["rows"]["results"].keys()
+    assert all(row["scores"].keys() == {*before, "grey"} for row in results.values() if not row["error"])
+
+
+@every_job
+def test_rescoring_the_index_gives_the_recorded_results(job, ray, s3, tmp_path):
+    job.upload(s3)
+    fuzzydist.classify(f"{job.out}/model", f"{job.out}/index", tmp_path / "results")
+    assert_scored(exported(tmp_path / "results"), job.expected["rows"]["results"])
+
+
+@with_corrections
+def test_an_earlier_version_scores_as_it_did(job, ray, s3, tmp_path):
+    job.upload(s3)
+    assert job.expected["earlier_results"]
+    for version, released in job.expected["earlier_results"].items():
+        fuzzydist.classify(f"{job.out}/model@{version}", f"{job.out}/index", tmp_path / version)
+        assert_scored(exported(tmp_path / version), released)
+
+
+def cosines(first, second):
+    first, second = (np.asarray(each, float) for each in (first, second))
+    return (first * second).sum(axis=-1) / np.linalg.norm(first, axis=-1) / np.linalg.norm(second, axis=-1)
+
+
+def local_values(descriptor, data):
+    if descriptor == "dinov2":
+        return np.frombuffer(data, np.int8).reshape(-1, 384)
+    values = np.frombuffer(data, np.uint8)
+    return values.reshape(-1, 128) if descriptor == "sift" else np.unpackbits(values).reshape(-1, 256) - 0.5
+
+
+@every_job
+def test_fresh_descriptors_agree_with_the_stored_ones(job, ray, s3, tmp_path):
+    job.upload(s3)
+    recipe = job.expected["status"]["parts"]["index"]["recipe"]
+    descriptor = recipe["descriptor"]
+    size = None if descriptor == "vectors" else recipe["size"]
+    fuzzydist.index(job.keywords["input"], tmp_path / "index", descriptor=descriptor, size=size)
+    assert fuzzydist.status(tmp_path / "index").recipe == recipe
+    fresh, stored = exported(tmp_path / "index"), exported(f"{job.out}/index")
+    assert fresh.keys() == stored.keys()
+    for uri, row in stored.items():
+        # An error's wording may change, but not its kind.
+        inexact = ["error"]
+        if descriptor != "vectors" and not row["error"]:
+            inexact += ["vector", "local"]
+            least_global, least_local = LEAST_COSINES[descriptor]
+            assert cosines(fresh[uri]["vector"], row["vector"]) > least_global, uri
+            assert np.linalg.norm(fresh[uri]["vector"]) == pytest.approx(np.linalg.norm(row["vector"]), abs=1e-3)
+            assert len(fresh[uri]["local"]) == len(row["local"]), uri
+            local = cosines(*(local_values(descriptor, each["local"]) for each in (fresh[uri], row)))
+            assert local.min(initial=1) > least_local, uri
+        exact = {name: value for name, value in row.items() if name not in inexact}
+        assert as_released(fresh[uri], exact) == exact
+
+
+@with_corrections
+def test_corrections_hold_when_every_class_retrains(job, ray, s3):
+    job.upload(s3)
+    before = classes_of(s3, job)
+    assert any(entry["corrections"] for entry in before.values())
+    for colour in before:
+        add(s3, job.keywords["train"], colour, [200])
+    assert fuzzydist.run(**job.keywords).train.trained == sorted(before)
+    results, after = exported(f"{job.out}/results"), classes_of(s3, job)
+    assert {uri: results[uri]["label"] for uri in job.expected["corrections"]} == job.expected["corrections"]
+    assert all(set(before[name]["corrections"]) <= set(after[name]["corrections"]) for name in before)
+
+
+@with_corrections
+def test_a_training_that_would_lose_corrections_is_refused(job, ray, s3):
+    job.upload(s3)
+    with pytest.raises(fuzzydist.FuzzydistError, match=r"labels\.csv"):
+        fuzzydist.run(**job.keywords | {"labels": None})
+    model = fuzzydist.status(f"{job.out}/model")
+    assert (model.id, model.label_files) == (job.model_id, [job.keywords["labels"]])
+
+
+@every_job
+def test_explain_splits_the_recorded_scores(job, s3):
+    job.upload(s3)
+    image = job.expected["image"]
+    index = f"{job.out}/index" if job.name == "vectors" else None
+    why, row = fuzzydist.explain(f"{job.out}/model", image, index=index), job.expected["rows"]["results"][image]
+    assert (why.model, why.label) == (job.model_id, row["label"])
+    # A picture is described afresh, which may give slightly other values on another processor.
+    assert why.scores == pytest.approx(row["scores"], abs={"vectors": 1e-5, "default": 0.1}.get(job.name, 0.01))
+    assert {entry["name"] for entry in why.classes} == row["scores"].keys()
+    for entry in why.classes:
+        parts = [part["contribution"] for part in (*entry["attributes"], *entry["rules"])]
+        assert entry["constant"] + sum(parts) == pytest.approx(why.scores[entry["name"]], abs=1e-5)
+
+
+@with_corrections
+def test_explain_finds_the_training_patches_and_draws(job, s3, tmp_path, caplog):
+    job.upload(s3)
+    why = fuzzydist.explain(f"{job.out}/model", job.expected["image"], tmp_path / "why.png")
+    patches = {patch["digest"] for entry in why.classes for rule in entry["strong_rules"] for patch in rule["patches"]}
+    stored = {row["digest"] for table in ("train-index", "index") for row in job.expected["rows"][table].values()}
+    assert patches and patches <= stored
+    assert (tmp_path / "why.png").read_bytes().startswith(b"\x89PNG")
+    assert not [
+        record for record in caplog.records if record.name.startswith("fuzzydist") and record.levelname == "WARNING"
+    ]
