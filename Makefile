@@ -10,7 +10,7 @@ setup: .venv/ready
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	$(BIN)/python -m compileall -q fuzzydist
-	$(BIN)/python -m fuzzydist.vision.weights
+	$(BIN)/python -m fuzzydist.descriptors.dinov2_weights
 	touch $@
 
 demo: setup

@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV
 from benchmarks.datasets import load
 from benchmarks.training import best_scored, draw, micro_f1, top1, train
 from fuzzydist.fuzzy.features import BoolArray, FloatArray
-from fuzzydist.fuzzy.options import Options
+from fuzzydist.options import Options
 
 METHODS = ("merged", "rules", "fqrc")
 

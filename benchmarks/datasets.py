@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from fuzzydist.descriptors.decode import decode
+from fuzzydist.descriptors.extractor import make_extractor
+from fuzzydist.descriptors.layout import local_values
+from fuzzydist.descriptors.network import load_network
+from fuzzydist.descriptors.recipe import Descriptor, new_recipe
 from fuzzydist.fuzzy.features import BoolArray, Features
-from fuzzydist.vision.decode import decode
-from fuzzydist.vision.descriptors import make_extractor
-from fuzzydist.vision.layout import local_values
-from fuzzydist.vision.network import load_network
-from fuzzydist.vision.recipe import Descriptor, new_recipe
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = Path(os.environ.get("FUZZYDIST_DATA", ROOT.parent / "shared" / "data"))

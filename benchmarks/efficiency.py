@@ -21,15 +21,15 @@ from benchmarks.datasets import DATA, load
 from benchmarks.many_classes import write_index
 from benchmarks.measure import largest_worker, say
 from benchmarks.turns import Gate, Side, take_turns
-from fuzzydist.pipeline import dispatch
-from fuzzydist.pipeline.cluster import Cluster
-from fuzzydist.pipeline.local_ray import HUGE_PAGES
-from fuzzydist.store.models import Model
-from fuzzydist.store.table import Table
-from fuzzydist.vision.decode import decode, squeezed
-from fuzzydist.vision.dinov2 import Dinov2
-from fuzzydist.vision.network import load_network
-from fuzzydist.vision.recipe import new_recipe
+from fuzzydist.descriptors.decode import decode, squeezed
+from fuzzydist.descriptors.dinov2 import Dinov2
+from fuzzydist.descriptors.network import load_network
+from fuzzydist.descriptors.recipe import new_recipe
+from fuzzydist.execution import dispatch
+from fuzzydist.execution.cluster import Cluster
+from fuzzydist.execution.local_ray import HUGE_PAGES
+from fuzzydist.models.model import Model
+from fuzzydist.tables.table import Table
 
 PHOTOS = sorted((DATA / "osr/train").glob("*/*"))
 ROUNDS = 3

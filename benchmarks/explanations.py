@@ -14,16 +14,16 @@ from PIL import ImageDraw
 import fuzzydist
 from benchmarks.datasets import DATA, Split, load
 from benchmarks.training import train
+from fuzzydist.commands.arguments import as_features
+from fuzzydist.descriptors.decode import Picture, decode
+from fuzzydist.descriptors.extractor import Extractor, make_extractor
+from fuzzydist.descriptors.network import load_network
+from fuzzydist.descriptors.recipe import new_recipe
+from fuzzydist.execution.cluster import Cluster
 from fuzzydist.fuzzy.scorer import Scorer
-from fuzzydist.pipeline.cluster import Cluster
-from fuzzydist.report.attention import heat_map, patch_tokens, strongest_point
+from fuzzydist.models.model import Model
+from fuzzydist.report.heat_maps import heat_map, patch_tokens, strongest_point
 from fuzzydist.report.reasons import class_reasons
-from fuzzydist.store.lookup import as_features
-from fuzzydist.store.models import Model
-from fuzzydist.vision.decode import Picture, decode
-from fuzzydist.vision.descriptors import Extractor, make_extractor
-from fuzzydist.vision.network import load_network
-from fuzzydist.vision.recipe import new_recipe
 
 RECIPE = new_recipe("dinov2", 224)
 GREY = (124, 116, 104)  # the mean colour that the network was trained with

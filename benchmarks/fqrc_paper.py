@@ -9,11 +9,11 @@ import numpy as np
 from benchmarks.datasets import DATA, load
 from benchmarks.training import draw, top1, train
 from fuzzydist.fuzzy.features import BoolArray, Features, FloatArray
+from fuzzydist.fuzzy.fqrc.relative import relative_values
+from fuzzydist.fuzzy.fqrc.trapezoids import Histograms, Trapezoids, aggregate
 from fuzzydist.fuzzy.metrics import alpha_evaluation
 from fuzzydist.fuzzy.model import Ordering, fit_shared
-from fuzzydist.fuzzy.options import Options
-from fuzzydist.fuzzy.relative import relative_values
-from fuzzydist.fuzzy.trapezoids import Histograms, Trapezoids, aggregate
+from fuzzydist.options import Options
 
 PRINTED = Options("fqrc", paper=True)
 

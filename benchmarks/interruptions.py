@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.datasets import DATA
 from benchmarks.measure import say
-from fuzzydist.store.table import Table
+from fuzzydist.tables.table import Table
 from tests.support.commands import finish, start
 from tests.support.servers import wait_until
 

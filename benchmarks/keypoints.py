@@ -20,13 +20,13 @@ from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
 from benchmarks.datasets import Split, load
+from fuzzydist.descriptors.decode import decode, squeezed
+from fuzzydist.descriptors.layout import unit
+from fuzzydist.descriptors.network import load_network
+from fuzzydist.descriptors.recipe import Descriptor, new_recipe
 from fuzzydist.fuzzy.features import BoolArray, Features, FloatArray
-from fuzzydist.fuzzy.options import Options
-from fuzzydist.fuzzy.rules import RuleBank, fit_rules
-from fuzzydist.vision.decode import decode, squeezed
-from fuzzydist.vision.layout import unit
-from fuzzydist.vision.network import load_network
-from fuzzydist.vision.recipe import Descriptor, new_recipe
+from fuzzydist.fuzzy.rules.bank import RuleBank, fit_rules
+from fuzzydist.options import Options
 
 PAPER_CLASSES = ("bus", "cat", "train")
 WORDS = (200, 250, 300, 350, 400)
@@ -156,7 +156,7 @@ def variants() -> None:
 
 def bits() -> None:
     """What storing the dinov2 regions in 8 bits costs."""
-    from fuzzydist.vision.dinov2 import Dinov2
+    from fuzzydist.descriptors.dinov2 import Dinov2
 
     recipe = new_recipe("dinov2")
     network = Dinov2(recipe, load_network(recipe))

@@ -13,8 +13,8 @@ import polars
 import fuzzydist
 from benchmarks.datasets import DATA
 from benchmarks.measure import command, say
-from fuzzydist.pipeline.cluster import Cluster
-from fuzzydist.store.table import Table
+from fuzzydist.execution.cluster import Cluster
+from fuzzydist.tables.table import Table
 from tests.support.collections import put, rows
 from tests.support.servers import aws_settings, free_port, s3_server
 

@@ -12,13 +12,13 @@ import pyarrow as pa
 import fuzzydist
 from benchmarks.datasets import Split, load
 from benchmarks.measure import largest_worker, say
+from fuzzydist.descriptors.recipe import new_recipe
+from fuzzydist.execution.cluster import Cluster
 from fuzzydist.fuzzy.features import FloatArray
-from fuzzydist.pipeline.cluster import Cluster
-from fuzzydist.store.commits import Change, Writer
-from fuzzydist.store.schema import INDEX, digest, table_of
-from fuzzydist.store.shards import write_shard
-from fuzzydist.store.table import Table
-from fuzzydist.vision.recipe import new_recipe
+from fuzzydist.tables.commits import Change, Writer
+from fuzzydist.tables.schema import INDEX, digest, table_of
+from fuzzydist.tables.shards import write_shard
+from fuzzydist.tables.table import Table
 
 
 def write_index(location: Path, split: Split, labels: list[str], parents: np.ndarray, shares: FloatArray) -> Path:

@@ -14,7 +14,7 @@ import psutil
 
 from benchmarks.datasets import DATA
 from benchmarks.measure import command, say
-from fuzzydist.store.location import storage
+from fuzzydist.storage.location import storage
 from tests.support.collections import put, rows
 from tests.support.proxy import Proxy, proxy_to
 from tests.support.servers import aws_settings, free_port, s3_server

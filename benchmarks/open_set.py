@@ -7,14 +7,14 @@ from PIL import Image
 
 from benchmarks.datasets import Split, load
 from benchmarks.training import draw, train
+from fuzzydist.descriptors.decode import decode
+from fuzzydist.descriptors.extractor import make_extractor
+from fuzzydist.descriptors.layout import local_values
+from fuzzydist.descriptors.network import load_network
+from fuzzydist.descriptors.recipe import new_recipe
 from fuzzydist.fuzzy.features import BoolArray, Features
 from fuzzydist.fuzzy.model import Scorer
-from fuzzydist.fuzzy.options import Options
-from fuzzydist.vision.decode import decode
-from fuzzydist.vision.descriptors import make_extractor
-from fuzzydist.vision.layout import local_values
-from fuzzydist.vision.network import load_network
-from fuzzydist.vision.recipe import new_recipe
+from fuzzydist.options import Options
 
 FOREIGN = ("cat", "sofa", "diningtable", "tvmonitor")
 

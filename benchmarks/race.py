@@ -15,8 +15,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchmarks.datasets import DATA, ROOT
-from fuzzydist.store.table import Table
 from fuzzydist.summary import grid
+from fuzzydist.tables.table import Table
 
 ROUNDS = 3
 TRAIN, TEST = DATA / "osr/train", DATA / "osr/test"

@@ -17,23 +17,23 @@ import fuzzydist
 from benchmarks.datasets import CACHE, Split, load
 from benchmarks.measure import command, say
 from benchmarks.training import micro_f1, top1
+from fuzzydist.commands.report import IMAGES
+from fuzzydist.descriptors.recipe import new_recipe
+from fuzzydist.execution.cluster import Cluster
 from fuzzydist.fuzzy.features import BoolArray
 from fuzzydist.fuzzy.groups import GROUPED
 from fuzzydist.fuzzy.suspects import find_suspects
-from fuzzydist.pipeline.cluster import Cluster
-from fuzzydist.report.album import Album
-from fuzzydist.report.contents import Contents, choose_contents
-from fuzzydist.report.origin import Origin
-from fuzzydist.report.reporting import IMAGES
-from fuzzydist.report.survey import Survey
-from fuzzydist.store.commits import Change, Writer
-from fuzzydist.store.labels import LabelFiles
-from fuzzydist.store.location import storage
-from fuzzydist.store.models import Model
-from fuzzydist.store.schema import INDEX, digest, table_of
-from fuzzydist.store.shards import write_shard
-from fuzzydist.store.table import ORIGIN, Table
-from fuzzydist.vision.recipe import new_recipe
+from fuzzydist.models.model import Model
+from fuzzydist.report.page.contents import Contents, choose_contents
+from fuzzydist.report.page.images import Album
+from fuzzydist.report.page.origin import Origin
+from fuzzydist.report.page.survey import Survey
+from fuzzydist.sources.labels.files import LabelFiles
+from fuzzydist.storage.location import storage
+from fuzzydist.tables.commits import Change, Writer
+from fuzzydist.tables.schema import INDEX, digest, table_of
+from fuzzydist.tables.shards import write_shard
+from fuzzydist.tables.table import ORIGIN, Table
 
 RECIPE = new_recipe()
 NAMED_FROM = 2 / 3  # the share of a group that must show the class, for the user to name it

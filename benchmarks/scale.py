@@ -17,13 +17,13 @@ import polars
 
 import fuzzydist
 from benchmarks.measure import Cost, command, say
-from fuzzydist.pipeline.cluster import Cluster
-from fuzzydist.store.commits import Change, Writer
-from fuzzydist.store.folder import Folder
-from fuzzydist.store.schema import INDEX, table_of
-from fuzzydist.store.shards import write_shard
-from fuzzydist.store.table import Table
-from fuzzydist.vision.recipe import new_recipe
+from fuzzydist.descriptors.recipe import new_recipe
+from fuzzydist.execution.cluster import Cluster
+from fuzzydist.sources.folder import Folder
+from fuzzydist.tables.commits import Change, Writer
+from fuzzydist.tables.schema import INDEX, table_of
+from fuzzydist.tables.shards import write_shard
+from fuzzydist.tables.table import Table
 from tests.support.collections import CHEAP, CHEAP_FLAGS, COLOURS, collection, picture, put
 
 PER_FOLDER = 1000

@@ -4,7 +4,7 @@ import numpy as np
 
 from fuzzydist.fuzzy.features import Arrays, BoolArray, Features, IntArray
 from fuzzydist.fuzzy.model import Ordering, Scorer, Scores, choose_examples, fit_class, fit_shared
-from fuzzydist.fuzzy.options import Options, RankingOptions
+from fuzzydist.options import Options, RankingOptions
 
 DEFAULTS = Options()
 

@@ -6,7 +6,7 @@ COPY pyproject.toml constraints.txt README.md ./
 COPY fuzzydist ./fuzzydist
 RUN python -m venv /opt/fuzzydist \
     && /opt/fuzzydist/bin/pip install --no-cache-dir --constraint constraints.txt .
-RUN install -D -m 644 "$(/opt/fuzzydist/bin/python -P -m fuzzydist.vision.weights)" \
+RUN install -D -m 644 "$(/opt/fuzzydist/bin/python -P -m fuzzydist.descriptors.dinov2_weights)" \
     /opt/fuzzydist/weights/model.safetensors
 
 FROM python:3.11-slim-bookworm

@@ -6,21 +6,21 @@ from typing import TYPE_CHECKING, Any
 from fuzzydist.errors import BusyError, FuzzydistError, UsageError
 
 if TYPE_CHECKING:
-    from fuzzydist.fuzzy.fqrc_estimator import FQRCClassifier
-    from fuzzydist.fuzzy.rules_estimator import BoostedRulesClassifier
-    from fuzzydist.pipeline.classifying import classify
-    from fuzzydist.pipeline.compacting import compact
-    from fuzzydist.pipeline.demo import demo
-    from fuzzydist.pipeline.indexing import index
-    from fuzzydist.pipeline.running import run
-    from fuzzydist.pipeline.searching import search
-    from fuzzydist.pipeline.submitting import submit
-    from fuzzydist.pipeline.training import train
-    from fuzzydist.report.evaluation import evaluate
-    from fuzzydist.report.explaining import explain
-    from fuzzydist.report.exporting import export
-    from fuzzydist.report.overview import status
-    from fuzzydist.report.reporting import report
+    from fuzzydist.commands.classify import classify
+    from fuzzydist.commands.compact import compact
+    from fuzzydist.commands.demo import demo
+    from fuzzydist.commands.evaluate import evaluate
+    from fuzzydist.commands.explain import explain
+    from fuzzydist.commands.export import export
+    from fuzzydist.commands.index import index
+    from fuzzydist.commands.report import report
+    from fuzzydist.commands.run import run
+    from fuzzydist.commands.search import search
+    from fuzzydist.commands.status import status
+    from fuzzydist.commands.submit import submit
+    from fuzzydist.fuzzy.estimators.fqrc import FQRCClassifier
+    from fuzzydist.fuzzy.estimators.rules import BoostedRulesClassifier
+    from fuzzydist.training.driver import train
 
 __all__ = [
     "BoostedRulesClassifier",
@@ -45,21 +45,21 @@ __all__ = [
 
 # Each is imported when it is first used, so that a quick command loads no heavy library.
 _MODULES = {
-    "BoostedRulesClassifier": "fuzzy.rules_estimator",
-    "FQRCClassifier": "fuzzy.fqrc_estimator",
-    "classify": "pipeline.classifying",
-    "compact": "pipeline.compacting",
-    "demo": "pipeline.demo",
-    "evaluate": "report.evaluation",
-    "explain": "report.explaining",
-    "export": "report.exporting",
-    "index": "pipeline.indexing",
-    "report": "report.reporting",
-    "run": "pipeline.running",
-    "search": "pipeline.searching",
-    "status": "report.overview",
-    "submit": "pipeline.submitting",
-    "train": "pipeline.training",
+    "BoostedRulesClassifier": "fuzzy.estimators.rules",
+    "FQRCClassifier": "fuzzy.estimators.fqrc",
+    "classify": "commands.classify",
+    "compact": "commands.compact",
+    "demo": "commands.demo",
+    "evaluate": "commands.evaluate",
+    "explain": "commands.explain",
+    "export": "commands.export",
+    "index": "commands.index",
+    "report": "commands.report",
+    "run": "commands.run",
+    "search": "commands.search",
+    "status": "commands.status",
+    "submit": "commands.submit",
+    "train": "training.driver",
 }
 
 if not TYPE_CHECKING:

@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from fuzzydist.pipeline.cluster import Cluster
+from fuzzydist.execution.cluster import Cluster
 from tests.support.servers import aws_settings, free_port, s3_server, wait_until
 
 

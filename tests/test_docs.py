@@ -13,7 +13,7 @@ import pytest
 from typer.testing import CliRunner
 
 from fuzzydist.cli.main import app
-from fuzzydist.vision.sketches import sketch
+from fuzzydist.report.figures.sketches import sketch
 from tests.support.collections import put, rows
 from tests.support.deployment import ROOT
 from tests.support.pages import PAGES, commands, examples

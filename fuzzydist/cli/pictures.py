@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from fuzzydist.cli import options as flag
+from fuzzydist.cli import flags as flag
 from fuzzydist.cli.execute import execute
-from fuzzydist.cli.options import argument
+from fuzzydist.cli.flags import argument
 
 app = typer.Typer()
 

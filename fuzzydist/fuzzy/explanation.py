@@ -6,7 +6,7 @@ import numpy as np
 
 from fuzzydist.fuzzy.features import FloatArray, IntArray
 from fuzzydist.fuzzy.merge import sigmoid
-from fuzzydist.fuzzy.rules import Votes
+from fuzzydist.fuzzy.rules.bank import Votes
 
 
 @dataclass(frozen=True)

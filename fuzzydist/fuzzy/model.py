@@ -3,13 +3,13 @@
 import numpy as np
 
 from fuzzydist.fuzzy.features import Arrays, BoolArray, Features, FloatArray
-from fuzzydist.fuzzy.learning import ClassFit, fit_as_printed, fit_default
-from fuzzydist.fuzzy.options import Options
+from fuzzydist.fuzzy.fqrc.learning import ClassFit, fit_as_printed, fit_default
+from fuzzydist.fuzzy.fqrc.relative import Ordering, fit_rankers
 from fuzzydist.fuzzy.precedence import record_examples
-from fuzzydist.fuzzy.relative import Ordering, fit_rankers
 from fuzzydist.fuzzy.sampling import choose_examples
 from fuzzydist.fuzzy.scorer import Scorer, Scores
 from fuzzydist.fuzzy.space import MAX_LANDMARKS, Space, check_vectors
+from fuzzydist.options import Options
 
 __all__ = [
     "ENOUGH_EXAMPLES",

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fuzzydist.fuzzy.features import FloatArray, IntArray
-from fuzzydist.fuzzy.options import RankingOptions
+from fuzzydist.options import RankingOptions
 
 SYMBOLS = ("", " ≡ ", " > ", " ≫ ", "× ", ", × ", ", ")  # what may stand before a class's name
 

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from fuzzydist.fuzzy import merge
-from fuzzydist.fuzzy.attributes import NAMES, AttributeBank
-from fuzzydist.fuzzy.corrections import Corrections
 from fuzzydist.fuzzy.explanation import Attribute, Explanation, shares_of_logit, shares_of_product
 from fuzzydist.fuzzy.features import Arrays, BoolArray, Features, FloatArray, IntArray
-from fuzzydist.fuzzy.options import Options, RankingOptions
+from fuzzydist.fuzzy.fqrc.attributes import NAMES, AttributeBank
+from fuzzydist.fuzzy.fqrc.corrections import Corrections
+from fuzzydist.fuzzy.fqrc.relative import relative_names, relative_values
+from fuzzydist.fuzzy.fqrc.trapezoids import Trapezoids, aggregate, confidences
 from fuzzydist.fuzzy.precedence import Precedence
 from fuzzydist.fuzzy.ranking import alpha_cut, rank
-from fuzzydist.fuzzy.relative import relative_names, relative_values
-from fuzzydist.fuzzy.rules import RuleBank
+from fuzzydist.fuzzy.rules.bank import RuleBank
 from fuzzydist.fuzzy.space import Space, check_vectors
-from fuzzydist.fuzzy.trapezoids import Trapezoids, aggregate, confidences
+from fuzzydist.options import Options, RankingOptions
 
 CELLS = 1 << 21  # numbers in the largest array of one chunk of images
 

@@ -1,1 +1,1 @@
-"""Evaluation, exports, pictures and pages."""
+"""What people are shown: accuracy, the reasons for a score, figures and the review page."""

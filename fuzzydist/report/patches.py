@@ -5,15 +5,15 @@ from collections.abc import Collection
 
 from PIL import Image
 
+from fuzzydist.commands.arguments import with_digests
+from fuzzydist.descriptors.decode import decode
 from fuzzydist.errors import ErrorKind, FuzzydistError, StorageError
 from fuzzydist.fuzzy.features import Arrays
+from fuzzydist.models.model import Model
 from fuzzydist.report.reasons import Data
-from fuzzydist.store.fetch import read_image
-from fuzzydist.store.lookup import with_digests
-from fuzzydist.store.models import Model
-from fuzzydist.store.schema import digest
-from fuzzydist.store.table import Table
-from fuzzydist.vision.decode import decode
+from fuzzydist.sources.reading import read_image
+from fuzzydist.tables.schema import digest
+from fuzzydist.tables.table import Table
 
 log = logging.getLogger(__name__)
 

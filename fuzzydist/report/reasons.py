@@ -9,7 +9,7 @@ from fuzzydist.fuzzy.explanation import Attribute, Explanation
 from fuzzydist.fuzzy.features import BoolArray, Features, FloatArray
 from fuzzydist.fuzzy.ranking import ranking_text
 from fuzzydist.fuzzy.scorer import Scorer, Scores
-from fuzzydist.store.models import Model
+from fuzzydist.models.model import Model
 
 Data = dict[str, Any]
 

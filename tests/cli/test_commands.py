@@ -38,7 +38,7 @@ guard("socket.getaddrinfo", ("localhost",))  # shows that this process is watche
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     """The demo with the real network, on its own Ray, in a new home folder."""
-    from fuzzydist.vision.weights import weights_path
+    from fuzzydist.descriptors.dinov2_weights import weights_path
 
     folder = tmp_path_factory.mktemp("demo")
     put(folder / "site/sitecustomize.py", GUARD)

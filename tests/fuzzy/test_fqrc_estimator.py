@@ -4,7 +4,7 @@ from sklearn.datasets import load_iris, load_wine
 from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import check_estimator
 
-from fuzzydist.fuzzy.fqrc_estimator import FQRCClassifier
+from fuzzydist.fuzzy.estimators.fqrc import FQRCClassifier
 
 
 def test_follows_scikit_learns_conventions():

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fuzzydist.fuzzy.memberships import SILENT, Logic, Premises, log_membership, t_conorm
+from fuzzydist.fuzzy.rules.memberships import SILENT, Logic, Premises, log_membership, t_conorm
 
 SHAPES = {
     "gaussian": lambda x, m, r: np.exp(-(((x - m) / (2 * r / (2 * np.sqrt(-np.log(0.5))))) ** 2)),  # eqs. 2, 11

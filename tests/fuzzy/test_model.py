@@ -16,9 +16,9 @@ from fuzzydist.fuzzy.model import (
     refresh_is_due,
     too_small,
 )
-from fuzzydist.fuzzy.options import Options
 from fuzzydist.fuzzy.precedence import Precedence, record_examples
 from fuzzydist.fuzzy.sampling import MAX_NEGATIVES, MAX_POSITIVES
+from fuzzydist.options import Options
 
 CENTRES = np.random.default_rng(0).normal(size=(200, 48))
 ORDERING = Ordering(("wet", "höhe"), np.array([[1, 2, 3], [2, np.nan, 1]]))

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from fuzzydist.fuzzy.features import Features
-from fuzzydist.fuzzy.memberships import Logic, Premises
-from fuzzydist.fuzzy.options import Options
-from fuzzydist.fuzzy.paper_rules import boost_descriptors, fuzzy_sets, nearest_per_image, reweigh
-from fuzzydist.fuzzy.rules import RuleBank
+from fuzzydist.fuzzy.rules.bank import RuleBank
+from fuzzydist.fuzzy.rules.memberships import Logic, Premises
+from fuzzydist.fuzzy.rules.printed import boost_descriptors, fuzzy_sets, nearest_per_image, reweigh
+from fuzzydist.options import Options
 
 PRINTED = Logic("min", "gaussian")
 

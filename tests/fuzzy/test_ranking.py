@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from fuzzydist.fuzzy.metrics import alpha_evaluation, vote_cosine, vote_error
-from fuzzydist.fuzzy.options import RankingOptions
 from fuzzydist.fuzzy.ranking import alpha_cut, rank, ranking_text
+from fuzzydist.options import RankingOptions
 
 
 def text(names, values, **options):

@@ -11,12 +11,12 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_score
 
+from fuzzydist.fuzzy.estimators.rules import BoostedRulesClassifier
 from fuzzydist.fuzzy.features import Features
-from fuzzydist.fuzzy.options import Options
-from fuzzydist.fuzzy.rules import RuleBank, fit_rules
-from fuzzydist.fuzzy.rules_boosting import boost
-from fuzzydist.fuzzy.rules_estimator import BoostedRulesClassifier
-from fuzzydist.fuzzy.rules_tuning import thinned
+from fuzzydist.fuzzy.rules.bank import RuleBank, fit_rules
+from fuzzydist.fuzzy.rules.boosting import boost
+from fuzzydist.fuzzy.rules.tuning import thinned
+from fuzzydist.options import Options
 
 DIMENSIONS = 24
 

@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from fuzzydist.fuzzy.supports import lower_edge
-from fuzzydist.fuzzy.trapezoids import Histograms, Trapezoids, aggregate, confidences
+from fuzzydist.fuzzy.fqrc.supports import lower_edge
+from fuzzydist.fuzzy.fqrc.trapezoids import Histograms, Trapezoids, aggregate, confidences
 
 QUICK = settings(derandomize=True, max_examples=60, deadline=None, database=None)
 # Five bins of width 2 hold 1, 2, 4, 0 and 1 values, so the mean of the filled ones is 2.

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from fuzzydist.pipeline.cluster import Cluster
+from fuzzydist.execution.cluster import Cluster
 from tests.support.collections import CHEAP_FLAGS, collection, put, rows
 from tests.support.commands import command
 from tests.support.deployment import ray_settings, running

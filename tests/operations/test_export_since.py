@@ -10,11 +10,11 @@ import pytest
 
 import fuzzydist
 from fuzzydist import FuzzydistError, UsageError
-from fuzzydist.store.commits import Change, Writer
-from fuzzydist.store.revise import merge
-from fuzzydist.store.schema import RESULTS
-from fuzzydist.store.shards import write_shard
-from fuzzydist.store.table import Table
+from fuzzydist.tables.commits import Change, Writer
+from fuzzydist.tables.revise import merge
+from fuzzydist.tables.schema import RESULTS
+from fuzzydist.tables.shards import write_shard
+from fuzzydist.tables.table import Table
 from tests.support.collections import remove
 
 

@@ -10,10 +10,10 @@ import yaml
 import fuzzydist
 from fuzzydist import UsageError
 from fuzzydist.cli import jobs
-from fuzzydist.pipeline.choices import Choices, settle
-from fuzzydist.pipeline.job_keys import JobKeys, json_schema
-from fuzzydist.pipeline.settings import gather
-from fuzzydist.vision.recipe import new_recipe
+from fuzzydist.commands.jobs.schema import JobKeys, json_schema
+from fuzzydist.commands.jobs.settings import gather
+from fuzzydist.descriptors.recipe import new_recipe
+from fuzzydist.training.choices import Choices, settle
 from tests.support.collections import collection, put
 from tests.support.commands import command
 from tests.support.deployment import DEPLOY, ROOT
@@ -149,7 +149,7 @@ def test_submit_neither_sends_nor_repeats_credentials_in_an_address(tmp_path, te
 
 def test_the_published_schema_is_current_and_takes_the_shipped_jobs():
     published = json.loads((ROOT / "jobs" / "job.schema.json").read_text())
-    assert published == json_schema(), "run: python -m fuzzydist.pipeline.job_keys > jobs/job.schema.json"
+    assert published == json_schema(), "run: python -m fuzzydist.commands.jobs.schema > jobs/job.schema.json"
     validator = jsonschema.Draft7Validator(published)
     for job in [*(ROOT / "jobs").glob("*.yaml"), DEPLOY / "kubernetes" / "job.yaml"]:
         validator.validate(yaml.safe_load(job.read_text()))

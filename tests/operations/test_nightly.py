@@ -12,9 +12,9 @@ import pytest
 
 import fuzzydist
 from fuzzydist import FuzzydistError
-from fuzzydist.pipeline.drift import drift
-from fuzzydist.pipeline.metrics import Metrics
-from fuzzydist.store.runs import RunRecord, read_records
+from fuzzydist.commands.jobs.drift import drift
+from fuzzydist.execution.metrics import Metrics
+from fuzzydist.tables.runs import RunRecord, read_records
 from tests.support.collections import CHEAP, collection, picture, put, remove, rows
 from tests.support.deployment import ROOT
 

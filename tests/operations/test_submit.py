@@ -23,8 +23,8 @@ import requests
 import yaml
 
 import fuzzydist
-from fuzzydist.store.runs import read_records
-from fuzzydist.vision.weights import weights_path
+from fuzzydist.descriptors.dinov2_weights import weights_path
+from fuzzydist.tables.runs import read_records
 from tests.support.collections import collection, put, rows
 from tests.support.commands import finish
 from tests.support.deployment import (
@@ -290,7 +290,7 @@ def test_a_bad_token_gets_one_line(deployed, token):
 
 @pytest.mark.parametrize("peer", ["nothing", "silent", "minio"])
 def test_an_address_with_no_dashboard_gets_one_line(deployed, peer, monkeypatch, tmp_path):
-    monkeypatch.setattr("fuzzydist.pipeline.dashboard._CONNECT_SECONDS", 1)
+    monkeypatch.setattr("fuzzydist.execution.dashboard._CONNECT_SECONDS", 1)
     monkeypatch.setattr("ray.dashboard.modules.dashboard_sdk.get_auth_headers_if_auth_enabled", lambda _: {})
     job = put(tmp_path / "job.yaml", "input: s3://a/b\nout: s3://a/c")
     with socket.create_server(("127.0.0.1", 0)) as silent:

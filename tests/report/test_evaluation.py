@@ -8,10 +8,10 @@ import pytest
 
 import fuzzydist
 from fuzzydist import FuzzydistError
-from fuzzydist.store.commits import Change, Writer
-from fuzzydist.store.schema import RESULTS
-from fuzzydist.store.shards import write_shard
-from fuzzydist.store.table import Table
+from fuzzydist.tables.commits import Change, Writer
+from fuzzydist.tables.schema import RESULTS
+from fuzzydist.tables.shards import write_shard
+from fuzzydist.tables.table import Table
 from tests.support.collections import put, rows
 
 

@@ -16,16 +16,16 @@ from PIL import Image
 import fuzzydist
 from benchmarks.training import train
 from fuzzydist import FuzzydistError, UsageError
+from fuzzydist.commands.arguments import as_features
+from fuzzydist.descriptors.decode import decode
+from fuzzydist.descriptors.extractor import make_extractor
+from fuzzydist.descriptors.recipe import new_recipe
 from fuzzydist.fuzzy.features import Features
 from fuzzydist.fuzzy.model import Ordering
-from fuzzydist.fuzzy.options import Options, RankingOptions
-from fuzzydist.store.location import storage
-from fuzzydist.store.lookup import as_features
-from fuzzydist.store.models import Model, TrainedClass, write_arrays
-from fuzzydist.vision.decode import decode
-from fuzzydist.vision.descriptors import make_extractor
-from fuzzydist.vision.recipe import new_recipe
-from fuzzydist.vision.sketches import sketch
+from fuzzydist.models.model import Model, TrainedClass, write_arrays
+from fuzzydist.options import Options, RankingOptions
+from fuzzydist.report.figures.sketches import sketch
+from fuzzydist.storage.location import storage
 from tests.support.collections import put, rows
 from tests.support.commands import command
 

@@ -14,9 +14,10 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import fuzzydist
-from fuzzydist.report import album, samples
-from fuzzydist.store.labels import LabelFiles
-from fuzzydist.store.table import ORIGIN
+from fuzzydist.report.page import images as album
+from fuzzydist.report.page import samples
+from fuzzydist.sources.labels.files import LabelFiles
+from fuzzydist.tables.table import ORIGIN
 from tests.support.collections import CHEAP, collection, picture, put, rows
 from tests.support.commands import command
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fuzzydist.store.location import storage
-from fuzzydist.store.table import Table
+from fuzzydist.storage.location import storage
+from fuzzydist.tables.table import Table
 
 DATA = Path(os.environ.get("FUZZYDIST_DATA", Path(__file__).resolve().parents[3] / "shared" / "data"))
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the public collections are not there")

@@ -9,8 +9,8 @@ import ray
 from ray.cluster_utils import Cluster
 
 import fuzzydist
-from fuzzydist.pipeline import dispatch
-from fuzzydist.pipeline.worker import make
+from fuzzydist.execution import dispatch
+from fuzzydist.execution.worker import make
 from tests.support.collections import CHEAP
 from tests.support.servers import wait_until
 

@@ -1,0 +1,72 @@
+"""`compact`: fewer, fuller shards, and none that nothing refers to."""
+
+import time
+
+from fuzzydist.errors import UsageError
+from fuzzydist.execution.cluster import Cluster
+from fuzzydist.execution.progress import progress
+from fuzzydist.execution.summaries import CompactSummary
+from fuzzydist.storage.location import Place, locate
+from fuzzydist.tables.commits import Change, Writer
+from fuzzydist.tables.revise import merge
+from fuzzydist.tables.shards import Shard
+from fuzzydist.tables.sweep import GRACE_HOURS, GRACE_RANGE, merges, small_shards, sweep
+from fuzzydist.tables.table import Table
+
+DUE_SHARDS = 16  # `run` compacts a table with this many small ones
+_ROUNDS = 4  # merged shards compress better, and may be small again
+_COMMIT_SECONDS = 3
+
+
+def compact(
+    location: Place,
+    *,
+    grace_hours: float = GRACE_HOURS,
+    address: str | None = None,
+    workers: int | None = None,
+) -> CompactSummary:
+    """Merge a table's small shards, and delete those that have been out of use for `grace_hours`.
+
+    It is safe beside a running job, and beside a reader that takes less than the grace period.
+    """
+    if not GRACE_RANGE[0] <= grace_hours <= GRACE_RANGE[1]:
+        raise UsageError(f"--grace-hours must be from {GRACE_RANGE[0]} to {GRACE_RANGE[1]}, found {grace_hours:g}.")
+    with Cluster(address, workers) as cluster:
+        return compact_on(cluster, locate(location), 2, grace_hours)
+
+
+def compact_on(cluster: Cluster, location: str, least: int, grace_hours: float = GRACE_HOURS) -> CompactSummary:
+    """Merge only if there are at least `least` small shards."""
+    table = Table.open(location)
+    before = len(table.shards())
+    rewritten = 0
+    for _ in range(_ROUNDS):
+        small = small_shards(table)
+        if len(small) < least or not (groups := merges(small)):
+            break
+        rewritten += _merge(cluster, table, groups)
+    deleted, freed = sweep(table, grace_hours)
+    return CompactSummary(location, table.version, before, len(table.shards()), rewritten, deleted, freed)
+
+
+def _merge(cluster: Cluster, table: Table, groups: list[list[Shard]]) -> int:
+    writer = Writer(table)
+    started: dict[str, float] = {}
+    changes: list[Change] = []
+    rewritten = 0
+    committed_at = time.monotonic()
+
+    def stamped(group: list[Shard]) -> list[Shard]:
+        started[group[0].name] = time.time()
+        return group
+
+    with progress("compact", "shards") as show:
+        for done, (group, merged) in enumerate(cluster.map(merge, map(stamped, groups)), 1):
+            changes.append(Change([merged], group, alters_rows=False, started=started[group[0].name]))
+            rewritten += merged.size
+            if done == len(groups) or time.monotonic() - committed_at > _COMMIT_SECONDS:
+                writer.commit(changes)  # a group that a job has touched meanwhile stays as it is
+                changes, committed_at = [], time.monotonic()
+            show(done, len(groups))
+    table.attempt(lambda: table.delta.create_checkpoint())
+    return rewritten

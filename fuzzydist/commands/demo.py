@@ -1,0 +1,47 @@
+"""`demo`: the main job on scenes that are drawn on the spot."""
+
+import io
+from dataclasses import dataclass
+
+from fuzzydist.commands.run import run
+from fuzzydist.execution.summaries import RunSummary
+from fuzzydist.report.figures.sketches import SCENES, sketch
+from fuzzydist.storage.location import Place, locate, require_vacant, storage
+from fuzzydist.summary import grid
+
+_EXAMPLES = 30
+_INCOMING = [*SCENES, "coast+mountain", "city+forest", "chequers"]
+
+
+@dataclass(frozen=True, repr=False)
+class DemoSummary(RunSummary):
+    def __str__(self) -> str:
+        rows = [
+            [
+                row["uri"].rpartition("/")[2],
+                row["label"] or ("failed" if row["error"] else "unknown"),
+                row["ranking"] or row["error"],
+            ]
+            for row in self.to_arrow().sort_by("uri").to_pylist()
+        ]
+        return f"{super().__str__()}\n\n{grid(['image', 'label', 'ranking'], rows)}"
+
+
+def demo(out: Place = "fuzzydist-demo", *, address: str | None = None, workers: int | None = None) -> DemoSummary:
+    """Draw examples of four kinds of scene and a few more pictures into `out`, and run the main job on them."""
+    folder = locate(out)
+    require_vacant(folder, "the demo's folder", ("drawn-", "train-index", "model", "index", "results", "report", "why"))
+    examples, incoming = f"{folder}/drawn-examples", f"{folder}/drawn-incoming"
+    for scene in SCENES:
+        for number in range(_EXAMPLES):
+            _draw(f"{examples}/{scene}/{number:02}.jpg", scene, number)
+    for scene in _INCOMING:
+        _draw(f"{incoming}/{scene.replace('+', '-and-')}.jpg", scene, _EXAMPLES)
+    return DemoSummary(**vars(run(train=examples, input=incoming, out=folder, address=address, workers=workers)))
+
+
+def _draw(uri: str, scene: str, seed: int) -> None:
+    if not storage(uri).stat(uri):
+        data = io.BytesIO()
+        sketch(scene, seed).save(data, "JPEG", quality=90)
+        storage(uri).write(uri, data.getvalue())

@@ -1,0 +1,194 @@
+"""`run --dry-run`: what a job would do. It starts no Ray, decodes no image and writes only temporary files."""
+
+import itertools
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fuzzydist.commands.index import Indexing
+from fuzzydist.errors import FuzzydistError
+from fuzzydist.execution.sync import Intake
+from fuzzydist.models.model import Model
+from fuzzydist.sources.folder import Folder
+from fuzzydist.sources.labels.files import LabelFiles
+from fuzzydist.sources.reading import contents
+from fuzzydist.sources.registry import IndexRows
+from fuzzydist.sources.source import Record
+from fuzzydist.sources.tar import TarIndex
+from fuzzydist.storage.arguments import locations
+from fuzzydist.storage.scratch import scratch
+from fuzzydist.summary import Summary
+from fuzzydist.tables.commits import Change, Writer
+from fuzzydist.tables.plan import Plan, Policy
+from fuzzydist.tables.schema import INDEX, digest, table_of
+from fuzzydist.tables.shards import write_shard
+from fuzzydist.tables.table import Table
+from fuzzydist.training.choices import Choices
+from fuzzydist.training.plan import Syllabus
+
+_COLUMNS = ["uri", "digest", "source_labels"]
+
+
+@dataclass(frozen=True, repr=False)
+class IndexForecast(Summary):
+    location: str
+    seen: int
+    new: int
+    changed: int  # with the failures that would be tried again
+    updated: int
+    removed: int
+
+    def __str__(self) -> str:
+        return (
+            f"{self.location}: {self.seen:,} seen, {self.new:,} new, {self.changed:,} changed or retried, "
+            f"{self.updated:,} to update, {self.removed:,} to remove"
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class TrainForecast(Summary):
+    location: str
+    would_train: list[str]
+    may_train: list[str]  # these train only if they get a newly labelled image wrong, which takes scoring to know
+    would_keep: list[str]
+    would_drop: list[str]
+
+    def __str__(self) -> str:
+        parts = {"may train": self.may_train, "would drop": self.would_drop}
+        text = f"{self.location}: would train {', '.join(self.would_train) or 'nothing'}"
+        return text + "".join(f"; {what} {', '.join(names)}" for what, names in parts.items() if names)
+
+
+@dataclass(frozen=True, repr=False)
+class ClassifyForecast(Summary):
+    location: str
+    new: int
+    rescored: int
+
+    def __str__(self) -> str:
+        return f"{self.location}: {self.new:,} new rows, {self.rescored:,} would be rescored"
+
+
+@dataclass(frozen=True, repr=False)
+class Forecast(Summary):
+    train_index: IndexForecast | None = None
+    train: TrainForecast | None = None
+    index: IndexForecast | None = None
+    classify: ClassifyForecast | None = None
+
+    def __str__(self) -> str:
+        return "\n".join([*(str(step) for step in vars(self).values() if step), "Dry run: nothing was written."])
+
+
+def forecast(
+    examples: Indexing | None,
+    images: Indexing | None,
+    model: Model | None,
+    folder: str,
+    intake: Intake,
+    choices: Choices,
+) -> Forecast:
+    stated = LabelFiles(locations(choices.get("labels"))).uris()
+    previous = Model.find(f"{folder}/model") if examples else None
+    inputs = _Projection(images, intake, stated, read=bool(previous)) if images else None
+    answer = Forecast(index=inputs.forecast if inputs else None)
+    model_id = model.id if model else None
+    if examples:
+        own = _Projection(examples, intake, None, read=bool(previous))
+        training, model_id = _training([own, inputs] if inputs and stated else [own], f"{folder}/model", choices)
+        answer = replace(answer, train_index=own.forecast, train=training)
+    if images and inputs and model_id:
+        answer = replace(answer, classify=_scoring(images.table, inputs.forecast, f"{folder}/results", model_id))
+    return answer
+
+
+class _Projection:
+    """An index as the run would leave it, as far as training looks at it: the `wanted` rows (None: all)."""
+
+    def __init__(self, indexing: Indexing, intake: Intake, wanted: list[str] | None, *, read: bool) -> None:
+        """Without `read`, no model has to recognise its examples, so their content is not needed."""
+        self.indexing, self._read = indexing, read
+        self._wanted = None if wanted is None else pa.array(wanted, pa.string())
+        source = indexing.source
+        if isinstance(source, Folder):
+            source = Folder(source.location, TarIndex(source.tars.folder, remember=False), source.single_tar)
+        self.rows: dict[str, Record] = {}
+        self.dropped: list[str] = []
+        if indexing.table and wanted != []:
+            self.rows = {row["uri"]: row for _, keys in indexing.table.scan(_COLUMNS) for row in self._chosen(keys)}
+        with scratch() as space:
+            plan = Plan(source, indexing.table, Policy(intake.prune, intake.retry_failed), space)
+            for listed in plan.additions():
+                self._take(listed)
+            for revision in plan.revisions():
+                self._take(revision.redo)
+                for row in self._chosen(revision.edit):
+                    self.rows[row["uri"]]["source_labels"] = row["source_labels"]
+                self.dropped += [self.rows.pop(row["uri"])["uri"] for row in self._chosen(revision.drop)]
+        new = plan.to_process - plan.redone
+        self.forecast = IndexForecast(indexing.location, plan.seen, new, plan.redone, plan.edited, plan.dropped)
+
+    def write(self, location: str) -> None:
+        table = Table.create(location, "index", self.indexing.recipe)
+        if self.rows:
+            columns = {name: [row[name] for row in self.rows.values()] for name in _COLUMNS}
+            Writer(table).commit([Change([write_shard(location, table_of(INDEX, len(self.rows), columns))])])
+
+    def _chosen(self, rows: pa.Table) -> list[Record]:
+        chosen = rows if self._wanted is None else rows.filter(pc.is_in(rows["uri"], self._wanted))
+        return list(chosen.to_pylist())
+
+    def _take(self, listed: pa.Table) -> None:
+        images = self._chosen(listed)
+        for image, name in zip(images, self._digests(images), strict=True):
+            self.rows[image["uri"]] = {"uri": image["uri"], "digest": name, "source_labels": image["source_labels"]}
+
+    def _digests(self, images: list[Record]) -> Iterator[str | None]:
+        if self.indexing.recipe.descriptor == "vectors":
+            return (None if image["error"] else image["version"] for image in images)
+        if not self._read or not images:
+            return (None if image["error"] else digest(image["uri"].encode()) for image in images)
+        return (digest(content) if isinstance(content, bytes) else None for content in contents(images))
+
+
+def _training(projections: list[_Projection], location: str, choices: Choices) -> tuple[TrainForecast, str]:
+    """Also return the id that the model would have, or a stand-in for one that takes training to know."""
+    with tempfile.TemporaryDirectory(prefix="fuzzydist-") as folder:
+        real = {f"{folder}/{number}": each.indexing.location for number, each in enumerate(projections)}
+        for stand_in, projection in zip(real, projections, strict=True):
+            projection.write(stand_in)
+        # A model refuses to lose sight of the indexes in which its label files found their images.
+        existing = [each.indexing.location for each in projections if each.indexing.table]
+        try:
+            syllabus = Syllabus([*real, *existing], location, choices)
+        except FuzzydistError as error:
+            for stand_in, index in real.items():
+                error.args = (str(error).replace(stand_in, index),)
+            raise
+    previous = syllabus.previous
+    gone = filter(None, map(syllabus.files.about, itertools.chain(*(each.dropped for each in projections))))
+    changed = {*syllabus.to_train(), *(label for statement in gone for label in statement.labels)}
+    trained = [name for name in syllabus.classes if name in changed]
+    others = [name for name in syllabus.classes if name not in changed]
+    doubtful = bool(syllabus.fresh_statements())
+    dropped = [name for name in (previous.classes if previous else ()) if name not in syllabus.classes]
+    training = TrainForecast(location, trained, others if doubtful else [], [] if doubtful else others, dropped)
+    if previous is None or trained or dropped:
+        return training, "new"
+    return training, replace(previous, ranking=syllabus.ranking).id
+
+
+def _scoring(index: Table | None, indexing: IndexForecast, location: str, model_id: str) -> ClassifyForecast:
+    results = Table.find(location, "results")
+    if index is None or not index.shards():
+        return ClassifyForecast(location, indexing.new, 0)
+    if results is None or not results.shards():
+        return ClassifyForecast(location, indexing.seen, 0)
+    with scratch() as space:
+        plan = Plan(IndexRows(index), results, Policy(model=model_id), space)
+    # A changed image is counted once, also where a new model rescores every row.
+    rescored = min(plan.redone + indexing.changed, plan.seen - plan.added - indexing.removed)
+    return ClassifyForecast(location, plan.added + indexing.new, max(rescored, 0))

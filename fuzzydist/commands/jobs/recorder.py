@@ -1,0 +1,84 @@
+"""Keeping the record of one run, however it ends."""
+
+import logging
+import time
+import uuid
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any, Self
+
+from fuzzydist.errors import FuzzydistError, UsageError
+from fuzzydist.execution.metrics import Committed
+from fuzzydist.execution.summaries import RunSummary
+from fuzzydist.storage.location import parent, storage
+from fuzzydist.tables.runs import RunRecord, write_record
+from fuzzydist.tables.table import Table
+
+log = logging.getLogger(__name__)
+
+
+class Journal:
+    """The record lies beside `table`, the last that the job writes. A job that is refused creates no folder for it."""
+
+    def __init__(self, table: str) -> None:
+        self.table = table
+        self.summary = RunSummary()
+        self.model: str | None = None
+        now = datetime.now(UTC)
+        self._record = RunRecord(f"{now:%Y%m%dT%H%M%S.%f}Z-{uuid.uuid4().hex[:8]}", now.isoformat(timespec="seconds"))
+        self._clock = time.monotonic()
+        self._checked = False
+        self._committed = Committed()
+
+    def __enter__(self) -> Self:
+        self._committed.watch()
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self._committed.unwatch()
+        ended = datetime.now(UTC).isoformat(timespec="seconds")
+        if error is None:
+            self._write(ended=ended, outcome="done")
+        elif isinstance(error, KeyboardInterrupt):
+            self._write(ended=ended, outcome="stopped")
+        elif self._checked or not isinstance(error, UsageError):
+            # Only our own messages are known to hold no secret.
+            cause = str(error) if isinstance(error, FuzzydistError) else type(error).__name__
+            self._write(ended=ended, outcome="failed", error=cause)
+
+    def note(self, **steps: Any) -> None:
+        """Record the steps that have finished, so that even a run that is killed outright leaves a trace."""
+        self.summary, self._checked = replace(self.summary, **steps), True
+        self._committed.reset()
+        self._write()
+
+    def _write(self, **ending: Any) -> None:
+        seconds = time.monotonic() - self._clock
+        figures = self._figures()
+        steps = {name: step for name, step in self.summary.to_dict().items() if step}
+        rate = round(figures["processed"] / max(seconds, 1e-3), 1)
+        record = replace(self._record, seconds=round(seconds, 2), model=self.model, rate=rate, steps=steps)
+        folder = parent(self.table)
+        try:
+            if next(storage(folder).children(folder), None) if self._checked else Table.find(self.table):
+                write_record(self.table, replace(record, **figures, **ending))
+        except FuzzydistError as error:
+            if ending.get("outcome") == "done":  # otherwise the run's own failure is what matters
+                log.warning("The run's record could not be saved. %s", error)
+
+    def _figures(self) -> dict[str, Any]:
+        """Return the counts of the job's last table, or else what the unfinished step has committed."""
+        name = self.table.rpartition("/")[2]
+        if last := {"results": self.summary.classify, "index": self.summary.index}.get(name, self.summary.train_index):
+            kept = ("version", "seen", "processed", "failed", "skipped", "failures", "unknown", "classes", "drift")
+            return {key: getattr(last, key) for key in kept}
+        tally = self._committed.tally
+        failed = tally.failures.total()
+        return {
+            "seen": tally.processed + failed,
+            "processed": tally.processed,
+            "failed": failed,
+            "failures": dict(tally.failures),
+            "unknown": tally.labels[None],
+            "classes": {label: count for label, count in tally.labels.items() if label is not None},
+        }

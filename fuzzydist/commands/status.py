@@ -1,0 +1,190 @@
+"""`status`: what an index, a model or a result table holds."""
+
+import itertools
+from collections import Counter
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fuzzydist.descriptors.recipe import Recipe
+from fuzzydist.errors import FuzzydistError
+from fuzzydist.models.model import Model
+from fuzzydist.storage.location import Place, locate
+from fuzzydist.summary import Summary, class_grid, counts, grid
+from fuzzydist.tables.runs import RunRecord, read_records
+from fuzzydist.tables.shards import read_shard
+from fuzzydist.tables.table import FORMAT, Table
+
+_RUN_FOLDERS = ("train-index", "model", "index", "results")
+_RUNS_SHOWN = 10
+
+
+@dataclass(frozen=True, repr=False)
+class TableStatus(Summary):
+    location: str
+    kind: str  # index or results
+    format: int
+    version: int
+    recipe: dict[str, Any] | None  # an index's
+    rows: int
+    failed: int
+    failures: dict[str, int]  # by `error_kind`
+    failure_examples: dict[str, str]
+    shards: int
+    bytes: int
+    sources: dict[str, int]
+    classes: dict[str, int]  # in an index by source label, in results by `label`
+    unknown: int
+    models: dict[str, int]  # the rows that each model id has scored
+    runs: list[RunRecord]  # the latest, oldest first
+
+    def __str__(self) -> str:
+        recipe = f" of {Recipe(**self.recipe)}" if self.recipe else ""
+        lines = [
+            f"{self.location}: {self.kind}{recipe}, version {self.version}",
+            f"  {self.rows:,} rows ({self.failed:,} failed) in {self.shards:,} shards, {self.bytes / 1e6:,.1f} MB",
+            *(f"  {count:,} from {source}" for source, count in list(self.sources.items())[:10]),
+            *(f"  {count:,} scored by model {model}" for model, count in self.models.items()),
+        ]
+        if self.classes or self.unknown:
+            shown = counts(dict(list(self.classes.items())[:20])) + ", ..." * (len(self.classes) > 20)
+            lines.append(f"  labels: {shown}; {self.unknown:,} unknown" if self.models else f"  source labels: {shown}")
+        lines += [f"  {count:,} {kind}, such as {self.failure_examples[kind]}" for kind, count in self.failures.items()]
+        return "\n".join([*lines, *_run_lines(self.runs)])
+
+
+@dataclass(frozen=True, repr=False)
+class ModelStatus(Summary):
+    location: str
+    kind: str
+    id: str
+    recipe: dict[str, Any]
+    options: dict[str, Any]
+    classes: dict[str, dict[str, Any]]
+    label_files: list[str]
+    versions: list[dict[str, str]]
+
+    def to_arrow(self) -> pa.Table:
+        """Return one row per class."""
+        return pa.Table.from_pylist([{"class": name} | figures for name, figures in self.classes.items()])
+
+    def __str__(self) -> str:
+        method = self.options["method"] + " as printed" * self.options["paper"]
+        return "\n".join(
+            [
+                f"{self.location}: model {self.id}, {method}, on {Recipe(**self.recipe)}",
+                class_grid(self.classes),
+                *(f"  labels from {file}" for file in self.label_files),
+                *(f"  version {version['id']}, trained {version['trained']}" for version in self.versions[-10:]),
+            ]
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class FolderStatus(Summary):
+    """The output folder of `run`."""
+
+    location: str
+    kind: str
+    parts: dict[str, TableStatus | ModelStatus]
+    runs: list[RunRecord]  # also those that ended before their table was made
+
+    def __str__(self) -> str:
+        parts = (replace(part, runs=[]) if isinstance(part, TableStatus) else part for part in self.parts.values())
+        return "\n".join([*map(str, parts), *_run_lines(self.runs)])
+
+
+def status(location: Place) -> TableStatus | ModelStatus | FolderStatus:
+    """Describe an index, a model, a result table, or the folder in which `run` keeps them."""
+    uri = locate(location)
+    if found := _find(uri):
+        return found
+    if parts := {name: part for name in _RUN_FOLDERS if (part := _find(f"{uri}/{name}"))}:
+        return FolderStatus(uri, "run", parts, _latest_runs(*(f"{uri}/{name}" for name in _RUN_FOLDERS)))
+    if "@" in uri.rpartition("/")[2]:
+        return _model_status(Model.open(uri))
+    raise FuzzydistError(f"{uri} is not an index, a model or a result table. Check the path.")
+
+
+def _latest_runs(*tables: str) -> list[RunRecord]:
+    runs = (run for table in tables for run in itertools.islice(read_records(table), _RUNS_SHOWN))
+    return sorted(runs, key=lambda run: run.id)[-_RUNS_SHOWN:]
+
+
+def _run_lines(runs: list[RunRecord]) -> list[str]:
+    if not runs:
+        return []
+    header = ["run started", "outcome", "seconds", "processed", "failed", "unknown", "images/s", "model"]
+    rows = [
+        [
+            run.started,
+            run.outcome,
+            f"{run.seconds:,.0f}",
+            *(f"{count:,}" for count in (run.processed, run.failed, run.unknown)),
+            f"{run.rate:,.1f}",
+            run.model or "-",
+        ]
+        for run in runs
+    ]
+    title, *table = grid(header, rows, "  ").splitlines()
+    lines = [title]
+    for run, line in zip(runs, table, strict=True):
+        notes = [counts(run.failures), *run.drift[:3], run.error]
+        lines += [line, *(f"    {note}" for note in notes if note)]
+    return lines
+
+
+def _find(uri: str) -> TableStatus | ModelStatus | None:
+    if table := Table.find(uri):
+        return _table_status(table)
+    return _model_status(model) if (model := Model.find(uri)) else None
+
+
+def _model_status(model: Model) -> ModelStatus:
+    model.verify()
+    return ModelStatus(
+        model.location,
+        "model",
+        model.id,
+        asdict(model.recipe),
+        asdict(model.options) | asdict(model.ranking),
+        model.figures(),
+        model.label_files,
+        model.versions,
+    )
+
+
+def _table_status(table: Table) -> TableStatus:
+    is_index = table.kind == "index"
+    columns = ["source", "error_kind", *(["source_labels"] if is_index else ["label", "model"])]
+    tallies: dict[str, Counter[str]] = {name: Counter() for name in ("label", "model", *columns)}
+    examples: dict[str, str] = {}
+    for shard, rows in table.scan(columns):
+        for name in columns:
+            values = pc.list_flatten(rows[name]) if name == "source_labels" else rows[name].drop_null()
+            tallies[name].update({pair["values"]: pair["counts"] for pair in pc.value_counts(values).to_pylist()})
+        if tallies["error_kind"].keys() - examples.keys():
+            for row in read_shard(shard, ["uri", "error", "error_kind"]).drop_null().to_pylist():
+                examples.setdefault(row["error_kind"], f"{row['uri']}: {row['error']}")
+    shards = table.shards()
+    good = sum(shard.good for shard in shards)
+    return TableStatus(
+        location=table.location,
+        kind=table.kind,
+        format=FORMAT,
+        version=table.version,
+        recipe=asdict(table.recipe) if is_index else None,
+        rows=sum(shard.rows for shard in shards),
+        failed=tallies["error_kind"].total(),
+        failures=dict(tallies["error_kind"].most_common()),
+        failure_examples=examples,
+        shards=len(shards),
+        bytes=sum(shard.size for shard in shards),
+        sources=dict(tallies["source"].most_common()),
+        classes=dict(tallies["source_labels" if is_index else "label"].most_common()),
+        unknown=0 if is_index else good - tallies["label"].total(),
+        models=dict(tallies["model"].most_common()),
+        runs=_latest_runs(table.location),
+    )

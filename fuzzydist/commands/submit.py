@@ -1,0 +1,114 @@
+"""`submit`: a job file's settings and this very code, sent to a cluster through the Ray Jobs API."""
+
+import json
+import os
+import re
+import shlex
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import distributions, requires
+from pathlib import Path
+from typing import Any
+
+from fuzzydist.commands.jobs.schema import LOCATIONS
+from fuzzydist.commands.jobs.settings import gather
+from fuzzydist.execution import preflight
+from fuzzydist.storage.location import Place, is_s3
+from fuzzydist.summary import Summary
+
+_STOP_SECONDS = 30  # for a stopped job to commit and write its record; Ray would allow 3
+
+
+@dataclass(frozen=True, repr=False)
+class SubmitSummary(Summary):
+    id: str  # for `ray job status`, `logs` and `stop`
+    address: str
+    status: str  # SUBMITTED, or Ray's SUCCEEDED, FAILED or STOPPED
+
+    def __str__(self) -> str:
+        return self.id if self.status == "SUBMITTED" else f"{self.id}: {self.status.lower()}"
+
+
+def submit(
+    job: Place,
+    *,
+    address: str | None = None,
+    overrides: Sequence[str] | None = None,
+    wait: bool = True,
+    install_deps: bool = False,
+) -> SubmitSummary:
+    """Run a job file on the cluster whose dashboard is at `address`, logging its output until it ends.
+
+    Variables and relative paths are resolved here. Credentials are never sent: the nodes use their own.
+    """
+    settings = gather(job, overrides, {})
+    settings.pop("address", None)  # on the cluster, Ray supplies it
+    needed = _requirements()
+    checks = {"packages": list(needed), "resources": settings.get("resources", {})} | _folders(settings)
+    environment: dict[str, Any] = {
+        "py_modules": [str(Path(__file__).parents[1])],  # a folder: Ray caches a wheel by name, and runs stale code
+        "excludes": ["__pycache__"],
+        "env_vars": {preflight.VARIABLE: json.dumps(checks), "RAY_JOB_STOP_WAIT_TIME_S": str(_STOP_SECONDS)},
+    }
+    if install_deps:
+        environment["pip"] = list(needed.values())
+    # With -P, nothing in the node's working directory can stand in for the code that was sent.
+    command = shlex.join(["python", "-P", "-m", "fuzzydist", "run", *_flags(settings)])
+    name = re.sub(r"[^A-Za-z0-9]+", "-", Path(job).stem)[:40]
+    job_id = f"fuzzydist-{name}-{datetime.now(UTC):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:6]}"
+
+    from fuzzydist.execution.dashboard import Dashboard  # Ray is slow to import, and a wrong file is refused first
+
+    dashboard = Dashboard(address or os.environ.get("RAY_API_SERVER_ADDRESS") or os.environ.get("RAY_ADDRESS"))
+    dashboard.submit(job_id, f"python -P -m {preflight.__name__} && {command}", environment)
+    if not wait:
+        return SubmitSummary(job_id, dashboard.url, "SUBMITTED")
+    status, failure = dashboard.follow(job_id)
+    summary = SubmitSummary(job_id, dashboard.url, status)
+    if failure:
+        failure.summary = summary
+        raise failure
+    return summary
+
+
+def _flags(settings: dict[str, Any]) -> list[str]:
+    flags = []
+    for key, value in settings.items():
+        flag = key.replace("_", "-")
+        if isinstance(value, bool):
+            flags.append(f"--{flag}" if value else f"--no-{flag}")
+        elif isinstance(value, dict):
+            flags += [f"--{flag}={name}={amount}" for name, amount in value.items()]
+        else:
+            flags += [f"--{flag}={each}" for each in _listed(value)]
+    return flags
+
+
+def _folders(settings: dict[str, Any]) -> dict[str, Any]:
+    """Return the locations on disk that the cluster must see. This machine itself need not."""
+    paths, out = [], None
+    for key in LOCATIONS:
+        for location in _listed(settings.get(key, [])):
+            if is_s3(location):
+                continue
+            if key == "out":
+                out, location = location, preflight.nearest_folder(location)
+            paths.append(re.sub(r"@[0-9a-f]{12}$", "", location) if key == "model" else location)
+    return {"paths": paths, "out": out}
+
+
+def _requirements() -> dict[str, str]:
+    """Return each dependency by name, pinned where it is installed here. Ray must stay the cluster's own."""
+    versions = {preflight.normal(found.name): found.version for found in distributions() if found.name}
+    needed = {}
+    for requirement in requires("fuzzydist") or ():
+        name = preflight.normal(re.split(r"[^\w.-]", requirement)[0])
+        if name != "ray" and "extra ==" not in requirement:
+            needed[name] = f"{name}=={versions[name]}" if name in versions else requirement
+    return needed
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]

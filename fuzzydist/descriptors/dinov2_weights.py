@@ -1,0 +1,41 @@
+"""Finding the network's weights: in a folder the user names, or on the hub, once."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from fuzzydist.descriptors.recipe import HUB_REPOSITORY, HUB_REVISION
+from fuzzydist.errors import FuzzydistError
+
+FILE_NAME = "model.safetensors"
+SHA256 = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
+
+
+def weights_path() -> Path:
+    """Return the file of the weights that the dinov2 recipes name, downloading it if need be."""
+    folder = os.environ.get("FUZZYDIST_WEIGHTS")
+    path = Path(folder).expanduser() / FILE_NAME if folder else _download()
+    remedy = f"Put {FILE_NAME} of {HUB_REPOSITORY} there"
+    if not path.is_file():
+        raise FuzzydistError(f"FUZZYDIST_WEIGHTS names {folder}, which has no weights. {remedy}, or unset it.")
+    with path.open("rb") as file:
+        if hashlib.file_digest(file, "sha256").hexdigest() != SHA256:
+            raise FuzzydistError(f"{path} is damaged, or holds another network's weights. {remedy}.")
+    return path
+
+
+def _download() -> Path:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        # With a commit as the revision, a cached file is returned without asking the hub.
+        return Path(hf_hub_download(HUB_REPOSITORY, FILE_NAME, revision=HUB_REVISION))
+    except Exception as error:
+        raise FuzzydistError(
+            f"Cannot download {HUB_REPOSITORY} from the model hub ({type(error).__name__}). "
+            f"Connect once, or set FUZZYDIST_WEIGHTS to a folder that holds its {FILE_NAME}."
+        ) from error
+
+
+if __name__ == "__main__":
+    print(weights_path())

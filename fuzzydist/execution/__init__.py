@@ -1,0 +1,1 @@
+"""Running work on Ray. No other package imports it."""

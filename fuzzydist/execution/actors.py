@@ -1,0 +1,60 @@
+"""A pool of actors, no larger than the worker count, that gives work only to those that have a core."""
+
+import logging
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, Self
+
+from fuzzydist.execution.cluster import Cluster, WorkerLostError
+
+log = logging.getLogger(__name__)
+
+_ATTEMPTS = 4
+
+
+class ActorPool:
+    """An actor that waits for a core holds up nothing, so jobs that share a cluster cannot deadlock."""
+
+    def __init__(self, cluster: Cluster, most: int, cls: type, *arguments: Any) -> None:
+        """`cls` has a method `ready`. No more than `most` actors are of use."""
+        self.cluster, self.most, self.cls = cluster, most, cls
+        self.arguments = [cluster.ray.put(argument) for argument in arguments]
+        self.idle: list[Any] = []
+        self.busy: dict[Any, tuple[Any, int | None]] = {}  # by task: the actor, and the call's number
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for actor in [*self.idle, *(actor for actor, _ in self.busy.values())]:
+            with suppress(Exception):  # the cluster may be what has failed
+                self.cluster.ray.kill(actor)
+
+    def call(self, method: str, calls: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, Any]]:
+        """Yield each call's number and result, as they finish. A dead actor's call goes to another."""
+        waiting = deque(range(len(calls)))
+        deaths: Counter[int | None] = Counter()
+        while waiting or any(number is not None for _, number in self.busy.values()):
+            while waiting and len(self.idle) + len(self.busy) < min(self.most, self.cluster.workers()):
+                actor = self.cluster.actor(self.cls, *self.arguments)
+                self.busy[actor.call.remote("ready")] = actor, None
+            while waiting and self.idle:
+                actor, next_call = self.idle.pop(), waiting.popleft()
+                self.busy[actor.call.remote(method, *calls[next_call])] = actor, next_call
+            for task in self.cluster.finished(self.busy, 1):
+                actor, number = self.busy[task]
+                try:
+                    result = self.cluster.result(task)
+                except WorkerLostError:
+                    deaths[number] += 1
+                    if deaths[number] >= _ATTEMPTS * (self.cluster.workers() if number is None else 1):
+                        raise
+                    log.warning("An actor died. Another takes over its work.")
+                    del self.busy[task]
+                    waiting.extendleft([] if number is None else [number])
+                    continue
+                del self.busy[task]
+                self.idle.append(actor)
+                if number is not None:
+                    yield number, result

@@ -1,0 +1,263 @@
+"""The Ray that a command works on. It is started, or joined, only once there is work to do."""
+
+import logging
+import math
+import os
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from typing import Any, Self, TypeVar
+
+from fuzzydist.errors import FuzzydistError, UsageError
+from fuzzydist.execution.autoscaler import nodes_are_starting
+from fuzzydist.execution.local_ray import local_ray
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+log = logging.getLogger(__name__)
+
+_CONNECT_SECONDS = 5
+_START_SECONDS = 20 * 60  # the longest that an autoscaler may take over a first node
+# Bounds on the tasks that wait on a cluster: one that waits for half an hour can no longer be committed.
+_WAITING_PER_WORKER = 14
+_WAITING_AT_MOST = 256
+
+
+class WorkerLostError(FuzzydistError):
+    """A task's process or node died."""
+
+
+class Cluster:
+    """A context in which tasks run. It shuts down only a Ray that it started or joined itself."""
+
+    def __init__(
+        self,
+        address: str | None = None,
+        workers: int | None = None,
+        resources: Mapping[str, float] | None = None,
+        worker_wait: float = 30,
+    ) -> None:
+        """Each task needs one core and the `resources`. Where no node has them, wait `worker_wait` seconds."""
+        if workers is not None and workers < 1:
+            raise UsageError(f"--workers must be at least 1, found {workers}.")
+        if not worker_wait >= 0:
+            raise UsageError(f"--worker-wait takes seconds from 0 up, found {worker_wait}.")
+        for name, amount in (resources or {}).items():
+            if name in ("CPU", "object_store_memory") or not 0.0001 <= amount < math.inf or (amount > 1 and amount % 1):
+                raise UsageError(
+                    f"A task cannot ask for {name}={amount:g}. Name GPU, memory or a resource of your own, "
+                    "with a whole amount or a share from 0.0001 to 1."
+                )
+        self._resources = tuple(sorted((resources or {}).items()))
+        self._worker_wait = worker_wait
+        self._tasks_done = 0
+        self._address = address or os.environ.get("RAY_ADDRESS") or "local"
+        self._cap = workers
+        self._ray: Any = None
+        self._home: str | None = None
+        self._running: list[Any] = []
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    @property
+    def ray(self) -> Any:
+        """The `ray` module, connected."""
+        if self._ray is None:
+            # Under `uv run`, Ray would upload the working directory and move its workers into the copy.
+            os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
+            import ray
+
+            if not ray.is_initialized():
+                with _signal_handler_kept():
+                    self._start(ray) if self._address == "local" else self._join(ray)
+            self._ray = ray
+        return self._ray
+
+    def workers(self) -> int:
+        """How many tasks can run at once now. Nodes may join and leave; with none to work on, wait for one."""
+        cores = sum(self.nodes().values()) or self._await_node()
+        return min(cores, self._cap or cores)
+
+    def nodes(self) -> dict[str, int]:
+        """Return how many tasks fit on each node that has room for any, by node id."""
+        needs = [("CPU", 1), *self._resources]
+        room = {
+            node["NodeID"]: min(int(node["Resources"].get(name, 0) / amount + 1e-9) for name, amount in needs)
+            for node in self.ray.nodes()
+            if node["Alive"]
+        }
+        return {node: tasks for node, tasks in room.items() if tasks}
+
+    def slots(self) -> int:
+        """How many tasks to keep in flight: those that wait keep workers busy, and make an autoscaler grow.
+
+        The queue of a job that goes on gets longer, as far as its backlog fills it. Unlike `request_resources`,
+        such demand adds up over the jobs of a cluster, and ends with a driver that is killed.
+        """
+        workers = self.workers()
+        waiting = 2 * workers
+        if self._home is None:  # this Ray is not our own, so it may grow
+            waiting += min(self._tasks_done, _WAITING_PER_WORKER * workers, _WAITING_AT_MOST)
+        return min(waiting, self._cap or waiting)
+
+    def submit(self, function: Callable[..., Any], *arguments: Any, retries: int = 0) -> Any:
+        ray = self.ray
+        if self._cap:
+            while len(self._running) >= self._cap:
+                self._running = ray.wait(self._running, fetch_local=False)[1]
+        task = _remote(ray, retries, self._resources).remote(self._home, function, *arguments)
+        if self._cap:
+            self._running.append(task)
+        return task
+
+    def finished(self, tasks: Iterable[Any], seconds: float) -> list[Any]:
+        """Return the tasks that have ended, after waiting for the first at most this long."""
+        waiting = list(tasks)
+        if not waiting or not self.ray.wait(waiting, timeout=seconds)[0]:
+            return []
+        return list(self.ray.wait(waiting, num_returns=len(waiting), timeout=0)[0])
+
+    def result(self, task: Any) -> Any:
+        errors = self.ray.exceptions
+        try:
+            value = self.ray.get(task)
+        except errors.RayTaskError as error:
+            if isinstance(error.cause, FuzzydistError):
+                raise error.cause from None
+            raise
+        except errors.RayError as error:
+            if isinstance(error, errors.RuntimeEnvSetupError):
+                raise FuzzydistError("Ray could not set up the workers' environment. See its logs.") from error
+            raise WorkerLostError(
+                f"Workers keep dying ({type(error).__name__}). Check their memory, or lower --workers. "
+                "A disk that stalls for longer than --image-timeout ends them too."
+            ) from error
+        self._tasks_done += 1
+        return value
+
+    def cancel(self, tasks: Iterable[Any]) -> None:
+        """Free a shared cluster of tasks whose results nobody will take."""
+        for task in tasks:
+            with suppress(Exception):  # the cluster may be what has failed
+                self.ray.cancel(task)
+
+    def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[tuple[T, R]]:
+        """Yield each item with its result, as they finish. A task whose worker dies is run again."""
+        running: dict[Any, T] = {}
+
+        def drain(down_to: int) -> Iterator[tuple[T, R]]:
+            while len(running) > down_to:
+                self.workers()  # fails once the last node has gone for good
+                for task in self.finished(running, 1):
+                    yield running.pop(task), self.result(task)
+
+        try:
+            for item in items:
+                yield from drain(self.slots() - 1)
+                running[self.submit(function, item, retries=5)] = item
+            yield from drain(0)
+        finally:
+            self.cancel(running)
+
+    def actor(self, cls: type, *arguments: Any) -> Any:
+        """Start an actor on one core. Call its methods as `actor.call.remote(name, *arguments)`."""
+        return _remote_actor(self.ray, self._resources).remote(self._home, cls, *arguments)
+
+    def _await_node(self) -> int:
+        needs = " and ".join(["a CPU", *(f"{name}={amount:g}" for name, amount in self._resources)])
+        started = hoped = time.monotonic()
+        if self._home is None:  # this Ray is not our own, so it may grow
+            log.info("Waiting for a node with %s.", needs)
+            demand = _remote(self.ray, 0, self._resources).remote(self._home, int)  # what an autoscaler answers
+            try:
+                while time.monotonic() - hoped < self._worker_wait:
+                    time.sleep(0.5)
+                    if cores := sum(self.nodes().values()):
+                        return cores
+                    if time.monotonic() - started < _START_SECONDS and nodes_are_starting(self.ray):
+                        hoped = time.monotonic()
+            finally:
+                self.cancel([demand])
+        remedy = "Add such a node, or let the autoscaler start one" + ", or change `resources`" * bool(self._resources)
+        raise FuzzydistError(f"No node has {needs}, and none came in {time.monotonic() - started:.0f} s. {remedy}.")
+
+    def _start(self, ray: Any) -> None:
+        log.info("Starting Ray on this machine.")
+        self._home = os.path.expanduser("~")
+        self._cleanup.enter_context(local_ray(ray, self._cap))
+        self._cap = None
+
+    def _join(self, ray: Any) -> None:
+        remedy = "Give the head node's HOST:PORT (6379 by default), or use `fuzzydist submit` with its dashboard's URL"
+        if "://" in self._address:
+            raise UsageError(f"The cluster's address cannot be a URL here. {remedy}.")
+        try:
+            if self._address != "auto":  # Ray itself would try for minutes
+                host, _, port = self._address.rpartition(":")
+                socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+            self._cleanup.callback(ray.shutdown)
+            ray.init(self._address, log_to_driver=False, logging_level=logging.ERROR)
+        except ray.exceptions.AuthenticationError as error:
+            raise FuzzydistError(f"The cluster at {self._address} needs its token. Set RAY_AUTH_TOKEN.") from error
+        except (OSError, ValueError) as error:
+            raise FuzzydistError(f"No Ray cluster answers at {self._address}. {remedy}.") from error
+
+
+@contextmanager
+def _signal_handler_kept() -> Iterator[None]:
+    """`ray.init` takes over SIGTERM."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
+
+
+@cache
+def _remote(ray: Any, retries: int, resources: tuple[tuple[str, float], ...]) -> Any:
+    return ray.remote(max_retries=retries, **_needs(resources))(_task)
+
+
+@cache
+def _remote_actor(ray: Any, resources: tuple[tuple[str, float], ...]) -> Any:
+    return ray.remote(**_needs(resources))(_Actor)
+
+
+def _needs(resources: tuple[tuple[str, float], ...]) -> dict[str, Any]:
+    own = dict(resources)
+    return {"num_cpus": 1, "num_gpus": own.pop("GPU", None), "memory": own.pop("memory", None), "resources": own}
+
+
+def _task(home: str | None, function: Callable[..., R], *arguments: Any) -> R:
+    _prepare_worker(home)
+    return function(*arguments)
+
+
+class _Actor:
+    def __init__(self, home: str | None, cls: type, *arguments: Any) -> None:
+        _prepare_worker(home)
+        self.inner = cls(*arguments)
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        return getattr(self.inner, method)(*arguments)
+
+
+@cache
+def _prepare_worker(home: str | None) -> None:
+    import numpy  # noqa: F401 (its BLAS must be loaded to be limited)
+    from threadpoolctl import threadpool_limits
+
+    threadpool_limits(1)
+    if home:  # where ~/.aws is
+        os.environ["HOME"] = home

@@ -1,0 +1,247 @@
+"""The driver's loop: hand a plan's work to tasks, a bounded number at a time, and commit what they write."""
+
+import logging
+import math
+import tempfile
+import time
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+
+from fuzzydist.errors import ErrorKind, FuzzydistError
+from fuzzydist.execution.backlog import Backlog
+from fuzzydist.execution.cluster import Cluster, WorkerLostError
+from fuzzydist.execution.metrics import Metrics
+from fuzzydist.execution.progress import Update
+from fuzzydist.execution.summaries import Tally
+from fuzzydist.execution.worker import Job, Made, make, probe
+from fuzzydist.tables.commits import Change, Writer
+from fuzzydist.tables.plan import Plan, Revision
+from fuzzydist.tables.revise import cut, revise
+from fuzzydist.tables.schema import LISTING, columns_of, table_of
+from fuzzydist.tables.shards import FULL_ROWS, Shard
+
+log = logging.getLogger(__name__)
+
+TASK_SECONDS = 8
+COMMIT_SECONDS = 3
+# A task that died is cut into this many, until the image to blame is alone. It then gets a second chance.
+_PIECES = 16
+_DEATHS_ALONE = 2
+_DEATHS_IN_A_ROW = 24
+_PROBES_IN_A_ROW = 8
+_LISTED_BEFORE_FIRST_COMMIT = 20_000
+
+
+@dataclass(frozen=True)
+class _Batch:
+    images: pa.Table
+    replaces: Shard | None = None  # holds just the old rows of these images
+    deaths: int = 0
+
+
+@dataclass(frozen=True)
+class _Split:
+    revision: Revision
+    pieces: list[pa.Table]
+    deaths: int = 0
+
+
+@dataclass(frozen=True)
+class _Done:
+    change: Change
+    tally: Tally
+    then: list[_Batch | _Split]  # work on the shards that this change adds
+    redone: pa.Table | None = None  # the images that had rows, and were to get new ones
+
+
+class Dispatcher:
+    def __init__(self, cluster: Cluster, plan: Plan, writer: Writer, job: Job, tally: Tally) -> None:
+        self.cluster, self.plan, self.writer, self.job, self.tally = cluster, plan, writer, job, tally
+        self.shared_job = cluster.ray.put(job)
+        self.metrics = Metrics("classify" if job.model else "index")
+        self.additions, self.revisions = plan.additions(), plan.revisions()
+        self.listing = self.revising = True
+        self.queue: deque[_Batch | _Split] = deque()
+        self.running: dict[Any, tuple[_Batch | _Split, float]] = {}
+        self.done: list[_Done] = []
+        self.committed_at: float | None = None
+        self.handed_out = self.finished = self.deaths = self.probes = 0
+        self.size = 4096 if job.from_index or job.recipe.descriptor == "vectors" else 128
+        self.measured = False
+        classes = len(job.model.classes) if job.model else 1
+        self.largest = max(64, min(FULL_ROWS if job.from_index else 4096, 1_000_000 // classes))
+
+    def run(self, show: Update) -> None:
+        with tempfile.TemporaryFile(prefix="fuzzydist-") as file:
+            self.backlog = Backlog(file)
+            try:
+                while self.listing or self.revising or self.backlog or self.queue or self.running or self.done:
+                    listed = self._list()
+                    self._fill()
+                    self._collect(0 if listed else 0.5)
+                    waited = time.monotonic() - (self.committed_at or -math.inf)
+                    idle = len(self.running) < self.cluster.slots() and any(done.then for done in self.done)
+                    if waited >= COMMIT_SECONDS or idle or not (self.running or listed):
+                        self._commit()
+                    show(self.finished, None if self.listing and self.plan.streams else self.plan.to_process)
+            except BaseException as error:
+                # Interrupted, or failed for a reason that leaves the finished shards good: keep them.
+                if self.done or isinstance(error, KeyboardInterrupt):
+                    with suppress(Exception):
+                        self._collect(0)
+                    with suppress(FuzzydistError):
+                        self._commit()
+                self.cluster.cancel(self.running)
+                raise
+
+    def _list(self) -> bool:
+        """Take in one more batch of the listing, and say whether there may be another at once."""
+        if not self.listing:
+            return False
+        # Listing takes a core. Until there is something to show, the workers need it more.
+        if self.committed_at is None and len(self.backlog) >= _LISTED_BEFORE_FIRST_COMMIT:
+            return False
+        if (images := next(self.additions, None)) is None:
+            self.listing = False
+        else:
+            self.backlog.add(images)
+        return True
+
+    def _fill(self) -> None:
+        slots = self.cluster.slots()
+        while len(self.running) < slots and (work := self._next()):
+            if isinstance(work, _Split):
+                task = self.cluster.submit(revise, work.revision, work.pieces, self.job.model_id)
+            else:
+                task = self.cluster.submit(make, self.shared_job, work.images, work.replaces)
+            self.running[task] = work, time.time()
+
+    def _next(self) -> _Batch | _Split | None:
+        if self.queue:
+            return self.queue.popleft()
+        if self.revising:
+            if revision := next(self.revisions, None):
+                size = self._batch_size()
+                self.handed_out += len(revision.redo)
+                return _divided(revision, size)
+            self.revising = False
+        if not self.backlog:
+            return None
+        size = self._batch_size() if self.measured else min(self._batch_size(), max(self.size // 8, 1))
+        if self.listing and self.running and len(self.backlog) < size:
+            return None
+        images = self.backlog.take(size)
+        self.handed_out += len(images)
+        return _Batch(images)
+
+    def _batch_size(self) -> int:
+        """Tasks get shorter toward the end, so that the workers finish together."""
+        size = min(self.size, self.largest)
+        if self.listing and self.plan.streams:
+            return size
+        share = math.ceil((self.plan.to_process - self.handed_out) / (2 * self.cluster.workers()))
+        return min(size, max(share, size // 16, 1))
+
+    def _collect(self, seconds: float) -> None:
+        for task in self.cluster.finished(self.running, seconds):
+            work, started = self.running.pop(task)
+            try:
+                result = self.cluster.result(task)
+            except WorkerLostError:
+                self.deaths += 1
+                if work.deaths > 2 * _DEATHS_ALONE or not self._workers_are_sound():
+                    raise
+                log.warning("A worker died or hung. Its images are tried again, in smaller groups.")
+                self.queue.extend(self._after_death(work))
+                continue
+            if isinstance(work, _Split):
+                self.done.append(_split_done(work, result[0], result[1], started))
+            else:
+                self.done.append(self._batch_done(work, result, started))
+
+    def _workers_are_sound(self) -> bool:
+        """After many deaths in a row, tell a run of bad images from workers that cannot work at all."""
+        if self.deaths <= _DEATHS_IN_A_ROW + 2 * self.cluster.slots():
+            return True
+        if self.probes == _PROBES_IN_A_ROW or self.job.from_index or self.job.recipe.descriptor == "vectors":
+            return False
+        self.deaths, self.probes = 0, self.probes + 1
+        list(self.cluster.map(probe, [self.shared_job]))  # raises if it dies too
+        return True
+
+    def _batch_done(self, batch: _Batch, made: Made, started: float) -> _Done:
+        count = made.shard.rows
+        self.finished += count
+        if made.shard.good:
+            self.deaths = self.probes = 0
+            self.size, self.measured = math.ceil(TASK_SECONDS * count / max(made.seconds, 1e-3)), True
+        tally = Tally(processed=made.shard.good, failures=made.failures, labels=made.labels, missing=made.missing)
+        rest = cut(batch.images, count, len(batch.images))
+        if batch.replaces is None:
+            if len(rest):
+                self.backlog.put_back(rest)
+                self.handed_out -= len(rest)
+            return _Done(Change([made.shard], (), batch.images["uri"][:count], started=started), tally, [])
+        if made.leftover is None:
+            return _Done(Change([made.shard], [batch.replaces], started=started), tally, [], batch.images)
+        change = Change([made.shard, made.leftover], [batch.replaces], started=started)
+        return _Done(change, tally, [_divided(_redo(made.leftover, rest), min(self.size, self.largest))], batch.images)
+
+    def _after_death(self, work: _Batch | _Split) -> list[_Batch | _Split]:
+        if isinstance(work, _Split) or self.job.from_index:  # no image was decoded, so none is to blame
+            return [replace(work, deaths=work.deaths + 1)]
+        images = work.images
+        if len(images) > 1:
+            size = math.ceil(len(images) / _PIECES)
+            if work.replaces:
+                return [_divided(_redo(work.replaces, images), size)]
+            return [_Batch(piece) for piece in _pieces(images, size)]
+        if work.deaths + 1 >= _DEATHS_ALONE:
+            cause = f"it crashed its worker, or took more than {self.job.image_timeout:g} s"
+            images = table_of(LISTING, 1, columns_of(images) | {"error": [cause], "error_kind": [ErrorKind.CRASHED]})
+        return [_Batch(images, work.replaces, work.deaths + 1)]
+
+    def _commit(self) -> None:
+        # Taken off the list first: whatever interrupts a commit, nothing is sent twice.
+        finished, self.done = self.done, []
+        if not finished:
+            return
+        if self.job.model:
+            self.job.model.require_current()
+        landed = self.writer.commit([done.change for done in finished])
+        self.committed_at = time.monotonic()
+        for done, good in zip(finished, landed, strict=True):
+            if good:
+                self.tally.add(done.tally)
+                self.metrics.count(done.tally)
+                self.queue.extend(done.then)
+            else:
+                self.tally.overtaken += 1
+                if done.redone and not self.job.from_index:
+                    self.tally.overtaken_uris += done.redone["uri"].to_pylist()
+
+
+def _pieces(images: pa.Table, size: int) -> list[pa.Table]:
+    return [cut(images, start, start + size) for start in range(0, len(images), size)]
+
+
+def _redo(shard: Shard, images: pa.Table) -> Revision:
+    return Revision(shard, images, LISTING.empty_table(), LISTING.empty_table())
+
+
+def _divided(revision: Revision, size: int) -> _Batch | _Split:
+    if len(revision.redo) == revision.shard.rows <= size:
+        return _Batch(revision.redo, revision.shard)
+    return _Split(revision, _pieces(revision.redo, size))
+
+
+def _split_done(split: _Split, kept: list[Shard], set_apart: list[Shard], started: float) -> _Done:
+    revision = split.revision
+    added = [*kept, *set_apart]
+    change = Change(added, [revision.shard], None, bool(len(revision.edit) or len(revision.drop)), started)
+    tally = Tally(updated=len(revision.edit), removed=len(revision.drop), bytes_rewritten=sum(s.size for s in added))
+    return _Done(change, tally, [_Batch(*pair) for pair in zip(split.pieces, set_apart, strict=True)], revision.redo)

@@ -1,0 +1,42 @@
+"""Counting committed images: for Ray's metrics (`ray_fuzzydist_*` in Prometheus), and for the run's record."""
+
+from contextvars import ContextVar
+
+from fuzzydist.execution.summaries import Tally
+
+_watcher: ContextVar["Committed | None"] = ContextVar("watcher", default=None)
+
+
+class Committed:
+    """What this thread has committed. A step that is cut short returns no summary to tell it."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.tally = Tally()
+
+    def watch(self) -> None:
+        _watcher.set(self)
+
+    def unwatch(self) -> None:
+        _watcher.set(None)
+
+
+class Metrics:
+    def __init__(self, step: str) -> None:
+        from ray.util.metrics import Counter
+
+        self.step = step
+        self.processed = Counter("fuzzydist_images_processed", "Images whose row was committed.", ("step",))
+        self.failed = Counter("fuzzydist_images_failed", "Images that got an error row.", ("step", "kind"))
+        self.unknown = Counter("fuzzydist_images_unknown", "Images with every class ruled out.", ("step",))
+
+    def count(self, tally: Tally) -> None:
+        if watcher := _watcher.get():
+            watcher.tally.add(tally)
+        for counter, amount in ((self.processed, tally.processed), (self.unknown, tally.labels[None])):
+            if amount:  # Ray refuses an increment of 0
+                counter.inc(amount, {"step": self.step})
+        for kind, amount in tally.failures.items():
+            self.failed.inc(amount, {"step": self.step, "kind": kind})

@@ -1,0 +1,68 @@
+"""What a submitted job runs first, on the cluster: are the dependencies there, and do the nodes see its folders?
+
+It imports only Ray and the standard library, since the rest may be what is missing.
+"""
+
+import json
+import os
+import sys
+import tempfile
+from contextlib import ExitStack, redirect_stdout
+from importlib.metadata import distributions
+from pathlib import Path
+
+from fuzzydist.errors import FuzzydistError, UsageError
+from fuzzydist.execution.cluster import Cluster
+
+VARIABLE = "FUZZYDIST_PREFLIGHT"  # holds the arguments of `check` as JSON
+_REMEDY = "Put it on S3, or in a folder that every node mounts at the same path"
+
+
+def check(packages: list[str], paths: list[str], out: str | None, resources: dict[str, float]) -> None:
+    """`paths` must exist on every node. `out` need not exist yet, but must lie on a disk that they share."""
+    installed = {normal(found.name or "") for found in distributions()}
+    if missing := [name for name in packages if normal(name) not in installed]:
+        raise FuzzydistError(
+            f"The cluster lacks {', '.join(missing)}. Install that on its nodes, or add --install-deps."
+        )
+    if unseen := _unseen(paths):
+        raise UsageError(f"The cluster cannot see {unseen[0]}. {_REMEDY}.")
+    if not (paths or out):
+        return
+    with Cluster(resources=resources) as cluster, ExitStack() as cleanup:
+        meant = {path: path for path in paths}
+        if out:
+            try:
+                witness = tempfile.NamedTemporaryFile(dir=nearest_folder(out), prefix=".fuzzydist-")  # noqa: SIM115
+            except OSError as error:
+                raise UsageError(f"The cluster cannot write to {out}: {error.strerror}. {_REMEDY}.") from error
+            meant[cleanup.enter_context(witness).name] = out
+        ray = cluster.ray
+        look = ray.remote(num_cpus=0)(_unseen)
+        on = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
+        # A node that leaves meanwhile hands its question to another.
+        tasks = [look.options(scheduling_strategy=on(node, soft=True)).remote(list(meant)) for node in cluster.nodes()]
+        for task in tasks:
+            if unseen := cluster.result(task):
+                raise UsageError(f"Not every node of the cluster can see {meant[unseen[0]]}. {_REMEDY}.")
+
+
+def nearest_folder(path: str) -> str:
+    return str(next(folder for folder in (Path(path), *Path(path).parents) if folder.is_dir()))
+
+
+def _unseen(paths: list[str]) -> list[str]:
+    return [path for path in paths if not os.path.exists(path)]
+
+
+def normal(name: str) -> str:
+    return name.lower().replace("_", "-")
+
+
+if __name__ == "__main__":
+    try:
+        with redirect_stdout(sys.stderr):
+            check(**json.loads(os.environ[VARIABLE]))
+    except FuzzydistError as failure:
+        print(f"error: {failure}", file=sys.stderr)
+        sys.exit(2 if isinstance(failure, UsageError) else 1)

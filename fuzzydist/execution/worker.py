@@ -1,0 +1,136 @@
+"""What a task does: turn listed images into rows, and write them as a shard."""
+
+import itertools
+import time
+from collections import Counter
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fuzzydist.descriptors.extractor import make_extractor
+from fuzzydist.descriptors.recipe import Recipe
+from fuzzydist.errors import ErrorKind
+from fuzzydist.execution.extraction import extracted
+from fuzzydist.fuzzy.scorer import Scorer
+from fuzzydist.models.model import Model
+from fuzzydist.tables.results import DESCRIPTOR_COLUMNS, features_of, result_rows
+from fuzzydist.tables.revise import cut, keep_only
+from fuzzydist.tables.schema import INDEX, KEYS, columns_of, table_of
+from fuzzydist.tables.shards import FULL_BYTES, Shard, read_rows, write_shard
+
+# A task hands back what it has not begun by then. This bounds the work that a kill can lose.
+DEADLINE_SECONDS = 15
+_ROWS_AT_ONCE = 256
+
+
+@dataclass
+class Job:
+    """What all tasks of a run have in common."""
+
+    key: str  # tells it from other runs' jobs
+    table: str
+    recipe: Recipe
+    network: bytes | None
+    model: Model | None  # None: the rows are an index's
+    from_index: bool
+    image_timeout: float
+
+    @cached_property
+    def model_id(self) -> str:
+        return self.model.id if self.model else ""
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        assert self.model
+        return self.model.scorer()
+
+
+@dataclass(frozen=True)
+class Made:
+    """A task's outcome. It covers the first `shard.rows` of its images."""
+
+    shard: Shard
+    leftover: Shard | None  # the old rows of the images that it did not reach
+    seconds: float
+    failures: Counter[str] = field(default_factory=Counter)  # by `error_kind`
+    labels: Counter[str | None] = field(default_factory=Counter)  # of the scored images; None is unknown
+    missing: list[str] = field(default_factory=list)  # a few of the images that were listed as present, and are not
+
+
+# A worker process outlives its tasks, so it loads the model once per run and the network once per recipe.
+_current: dict[str, Job] = {}
+_extractor = lru_cache(maxsize=1)(make_extractor)
+
+
+def make(job: Job, images: pa.Table, replaces: Shard | None) -> Made:
+    """Write the rows of `images`. `replaces` is a shard that holds just their old rows."""
+    if job.key not in _current:
+        _current.clear()
+        _current[job.key] = job
+    job = _current[job.key]
+    if job.model:
+        _ = job.scorer
+    if job.from_index:
+        parts = _stored(job, images)
+    elif job.recipe.descriptor == "vectors":
+        parts = _given(images)
+    else:
+        parts = extracted(images, _extractor(job.recipe, job.network), job.image_timeout)
+    started = time.monotonic()
+    made: list[pa.Table] = []
+    size = 0
+    with closing(parts):
+        for part in parts:
+            made.append(_scored(job, job.model, part) if job.model else part)
+            size += made[-1].nbytes
+            if time.monotonic() - started > DEADLINE_SECONDS or size > 2 * FULL_BYTES:
+                break
+    rows = pa.concat_tables(made)
+    seconds = time.monotonic() - started
+    leftover = None
+    if replaces and len(rows) < len(images):
+        leftover = keep_only(replaces, cut(images, len(rows), len(images)))
+    failures = Counter(rows["error_kind"].drop_null().to_pylist())
+    labels = Counter(rows["label"].filter(pc.is_null(rows["error"])).to_pylist() if job.model else ())
+    gone = pc.and_(pc.equal(rows["error_kind"], ErrorKind.MISSING.value), pc.is_null(images["error"][: len(rows)]))
+    missing = rows["uri"].filter(gone)[:3].to_pylist()
+    return Made(write_shard(job.table, rows), leftover, seconds, failures, labels, missing)
+
+
+def probe(job: Job) -> None:
+    """Describe a blank picture. A worker that survives this is not dying of itself."""
+    _extractor(job.recipe, job.network).describe([np.zeros((job.recipe.size, job.recipe.size, 3), np.uint8)])
+
+
+def _given(rows: pa.Table) -> Generator[pa.Table, None, None]:
+    """Yield the index rows of the user's own vectors, whose version is their digest."""
+    digests = pc.if_else(pc.is_null(rows["error"]), rows["version"], None)
+    yield table_of(INDEX, len(rows), columns_of(rows) | {"digest": digests})
+
+
+def _stored(job: Job, images: pa.Table) -> Generator[pa.Table, None, None]:
+    """Yield the listed rows of an index, with the descriptors that the model needs."""
+    columns = DESCRIPTOR_COLUMNS if job.scorer.needs_local else ["vector"]
+    origins, offsets = images["origin"].combine_chunks(), images["offset"].to_numpy()
+    # Rows are read in ascending runs. What several tasks have handed back comes in any order.
+    breaks = np.flatnonzero(np.asarray(pc.not_equal(origins[1:], origins[:-1])) | (np.diff(offsets) <= 0)) + 1
+    for start, stop in itertools.pairwise([0, *breaks.tolist(), len(images)]):
+        for part in read_rows(origins[start].as_py(), images["size"][start].as_py(), offsets[start:stop], columns):
+            keys = images.slice(start, len(part)).select(KEYS.names)
+            start += len(part)
+            yield pa.table(columns_of(keys) | columns_of(part))
+
+
+def _scored(job: Job, model: Model, rows: pa.Table) -> pa.Table:
+    parts = []
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        part = rows.slice(start, _ROWS_AT_ONCE)
+        good = part if part["error"].null_count == len(part) else part.filter(pc.is_null(part["error"]))
+        scores = job.scorer(features_of(good, job.recipe)) if len(good) else None
+        parts.append(result_rows(part, scores, list(model.classes), model.ranking, job.model_id))
+    return pa.concat_tables(parts)

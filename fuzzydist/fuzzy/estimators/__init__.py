@@ -1,0 +1,1 @@
+"""The two classifiers as scikit-learn estimators."""

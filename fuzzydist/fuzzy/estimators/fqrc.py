@@ -1,0 +1,126 @@
+"""FQRC as a scikit-learn estimator, for any table of numbers."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from fuzzydist.fuzzy.features import Features, FloatArray
+from fuzzydist.fuzzy.model import Scorer, Scores, choose_examples, fit_class, fit_shared
+from fuzzydist.fuzzy.ranking import ranking_text
+from fuzzydist.options import Options, RankingOptions
+
+
+class FQRCClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """The fuzzy qualitative rank classifier of Lim et al. (2014), as `fuzzydist train --method fqrc` fits it.
+
+    The parameters are those of `Options` and `RankingOptions`. `y` is one label per row, or a (rows,
+    classes) array of 0 and 1. scikit-learn expects a class for every row, so `predict` and `predict_proba`
+    fall back on the scores where all are ruled out. `predict_confidences` and `predict_ranking` do not.
+    As printed those scores are all 0, so such a row gets equal shares and the first class.
+    """
+
+    def __init__(
+        self,
+        *,
+        miss_rate: float = 0.02,
+        paper: bool = False,
+        bins: int = 50,
+        core_at_mean: bool = False,
+        wide_support: bool = False,
+        sum_memberships: bool = False,
+        alpha_cut: float = 0.0,
+        equal_within: float = 0.0,
+        much_higher: float = 0.5,
+        random_state: int | np.random.RandomState | None = 0,
+    ) -> None:
+        self.miss_rate = miss_rate
+        self.paper = paper
+        self.bins = bins
+        self.core_at_mean = core_at_mean
+        self.wide_support = wide_support
+        self.sum_memberships = sum_memberships
+        self.alpha_cut = alpha_cut
+        self.equal_within = equal_within
+        self.much_higher = much_higher
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        vectors, labels = validate_data(self, X, y, dtype=np.float64, multi_output=True)
+        check_classification_targets(labels)
+        self.multilabel_ = type_of_target(labels) == "multilabel-indicator"
+        if self.multilabel_:
+            truth = np.asarray(labels.toarray() if hasattr(labels, "toarray") else labels) > 0
+            self.classes_ = np.arange(truth.shape[1])
+        else:
+            self.classes_, numbers = np.unique(column_or_1d(labels, warn=True), return_inverse=True)
+            truth = numbers[:, None] == np.arange(len(self.classes_))
+        if len(self.classes_) < 2:
+            raise ValueError("expected at least two classes, found one class")
+        if not truth.any(axis=0).all():
+            raise ValueError(f"expected an example of every class, found none in column {truth.any(axis=0).argmin()}")
+        for name in ("alpha_cut", "equal_within", "much_higher"):
+            if not 0 <= getattr(self, name) <= 1:
+                raise ValueError(f"expected {name} in 0..1, found {getattr(self, name)}")
+        options = Options(
+            "fqrc",
+            self.paper,
+            self.miss_rate,
+            int(check_random_state(self.random_state).randint(2**31)),
+            bins=self.bins,
+            core_at_mean=self.core_at_mean,
+            wide_support=self.wide_support,
+            sum_memberships=self.sum_memberships,
+        )
+        shared, classes, plain = fit_shared(vectors, truth, options), [], np.zeros(len(truth), bool)
+        order = np.random.default_rng(options.seed).permutation(len(truth))
+        for target in range(truth.shape[1]):
+            seed = options.seed + target
+            rows = choose_examples(truth, target, plain, order)
+            examples = Features.of_vectors(vectors[rows])
+            classes.append(fit_class(examples, truth[rows], target, plain[rows], shared, options, seed).arrays)
+        ranking = RankingOptions(self.alpha_cut, self.equal_within, self.much_higher)
+        self.scorer_ = Scorer(shared, classes, options, ranking)
+        return self
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """Return each row's first class; after a multi-label fit, its (rows, classes) tags as 0 and 1."""
+        if not self._is_multilabel():
+            return np.asarray(self.classes_[self.predict_proba(X).argmax(axis=1)])
+        return self._score(X).tagged.astype(int)
+
+    def predict_proba(self, X: ArrayLike) -> FloatArray:
+        """Return (rows, classes) that sum to 1; after a multi-label fit, each class's own score."""
+        found = self._score(X)
+        if self.multilabel_:
+            return found.scores.astype(np.float64)
+        known = found.confidences.any(axis=1, keepdims=True)
+        shares = np.where(known, found.confidences, found.scores.astype(np.float64) + 1e-300)
+        return np.asarray(shares / shares.sum(axis=1, keepdims=True))
+
+    def predict_confidences(self, X: ArrayLike) -> FloatArray:
+        """Return the paper's r, (rows, classes): 0 where a class is ruled out, all 0 for an unknown row."""
+        return self._score(X).confidences
+
+    def predict_ranking(self, X: ArrayLike) -> list[str]:
+        """Return each row's ranking, such as `coast > opencountry ≫ mountain, × forest`."""
+        found, names = self._score(X), [str(name) for name in self.classes_]
+        rows = zip(found.confidences, found.order, strict=True)
+        return [ranking_text(names, shares, order, self.scorer_.ranking) for shares, order in rows]
+
+    def _is_multilabel(self) -> bool:
+        check_is_fitted(self)
+        return bool(self.multilabel_)
+
+    def _score(self, X: ArrayLike) -> Scores:
+        check_is_fitted(self)
+        return self.scorer_(Features.of_vectors(validate_data(self, X, dtype=np.float64, reset=False)))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags

@@ -1,0 +1,1 @@
+"""The fuzzy qualitative rank classifier, FQRC (Lim et al., 2014)."""

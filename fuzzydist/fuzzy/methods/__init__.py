@@ -1,0 +1,1 @@
+"""The ways to fit, score and explain a class."""

@@ -1,0 +1,1 @@
+"""Boosted fuzzy rules (Korytkowski et al., 2016)."""

@@ -1,0 +1,1 @@
+"""The stored model, its id and its versions."""

@@ -1,0 +1,194 @@
+"""A model's folder: `model.json`, and immutable files that are named by their content."""
+
+import json
+import re
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Any, Self
+
+import numpy as np
+from safetensors.numpy import load, save
+
+from fuzzydist.descriptors.recipe import Recipe, stored_recipe
+from fuzzydist.errors import BusyError, ErrorKind, FuzzydistError, StorageError
+from fuzzydist.fuzzy.features import Arrays
+from fuzzydist.fuzzy.scorer import Scorer
+from fuzzydist.options import Options, RankingOptions
+from fuzzydist.storage.disk import PARTIAL
+from fuzzydist.storage.location import Place, locate, require_vacant, storage
+from fuzzydist.tables.schema import digest
+from fuzzydist.tables.shards import ahead
+
+FORMAT = 1
+_FILE = re.compile(r"(classes|shared|labels)/([0-9a-f]{32})\.(safetensors|json)")
+_PINNED = re.compile(r"(.+)@([0-9a-f]{12})")
+_RESTORE = "Restore it from a backup, or train into a new folder"
+
+Ranks = dict[str, dict[str, float]]  # by attribute, then by class
+
+
+@dataclass(frozen=True)
+class TrainedClass:
+    file: str
+    fingerprint: str  # of its examples and corrections: the class retrains when this changes
+    corrections: list[str]  # digests of the examples that it once got wrong
+    examples: int
+    precision: float  # held out
+    recall: float
+    confused_with: str | None
+    too_small: bool  # to catch foreign images
+
+
+@dataclass(frozen=True)
+class Model:
+    location: str
+    recipe: Recipe
+    options: Options
+    ranking: RankingOptions
+    attributes: Ranks | None
+    shared: str
+    classes: dict[str, TrainedClass]  # sorted by name
+    # Where it came from. None of this is part of its id.
+    indexes: list[str]
+    label_files: list[str]
+    statements: str | None  # the file that records what the label files said
+    versions: list[dict[str, str]] = field(default_factory=list)  # `id` and `trained`, oldest first
+    pinned: bool = field(default=False, compare=False)  # opened as MODEL@ID
+    tag: str | None = field(default=None, compare=False)  # of the `model.json` it was read from
+
+    @property
+    def id(self) -> str:
+        files = {name: trained.file for name, trained in self.classes.items()}
+        parts = [asdict(self.recipe), asdict(self.options), asdict(self.ranking), self.shared, files]
+        return digest(json.dumps(parts, sort_keys=True).encode())[:12]
+
+    @classmethod
+    def find(cls, location: str) -> Self | None:
+        """Return the current model of a folder, or None where there is none."""
+        uri = f"{location}/model.json"
+        return cls._read(location, uri) if storage(uri).stat(uri) else None
+
+    @classmethod
+    def open(cls, place: Place) -> Self:
+        """Open `MODEL`, or an earlier version as `MODEL@ID`."""
+        location = locate(place)
+        if model := cls.find(location):
+            return model
+        pinned = _PINNED.fullmatch(location)
+        current = cls.find(locate(pinned[1] if pinned else location.rpartition("@")[0] or location))
+        if current is None:
+            raise FuzzydistError(f"{location} is not a model. Check the path, or make one with `fuzzydist train`.")
+        if not pinned or pinned[2] not in (version["id"] for version in current.versions):
+            raise FuzzydistError(f"There is no version {location}. `fuzzydist status {current.location}` lists them.")
+        return replace(cls._read(current.location, f"{current.location}/versions/{pinned[2]}.json"), pinned=True)
+
+    @classmethod
+    def for_writing(cls, location: str) -> Self | None:
+        """Return the current model of a folder, or None where one may be created."""
+        if (model := cls.find(location)) is None:
+            if (pinned := _PINNED.fullmatch(location)) and cls.find(pinned[1]):
+                raise FuzzydistError(f"{location} is one version, which never changes. Train {pinned[1]}.")
+            require_vacant(location, "a model", _could_be_ours(location))
+        return model
+
+    def save(self, previous: "Model | None") -> "Model":
+        """Make this the folder's current model, unless another run has replaced `previous` meanwhile."""
+        versions = [*previous.versions] if previous else []
+        if not previous or previous.id != self.id:
+            versions.append({"id": self.id, "trained": datetime.now(UTC).isoformat(timespec="seconds")})
+        model = replace(self, versions=versions)
+        if model == previous:
+            return model
+        fields = {name: value for name, value in asdict(model).items() if name not in ("location", "pinned", "tag")}
+        data = json.dumps({"format": FORMAT, "id": model.id} | fields, indent=1, ensure_ascii=False).encode()
+        store = storage(self.location)
+        store.write(f"{self.location}/versions/{model.id}.json", data)
+        if not store.replace(f"{self.location}/model.json", data, previous.tag if previous else None):
+            raise BusyError(
+                f"Another run has trained {self.location} meanwhile, so this one stops and leaves that model. "
+                "Run again if the two had different examples."
+            )
+        return model
+
+    def require_current(self) -> None:
+        if not self.pinned and (now := Model.open(self.location)).id != self.id:
+            raise BusyError(
+                f"Model {self.id} of {self.location} has been superseded by {now.id}, so this run stops. "
+                "Run again to score with the new one."
+            )
+
+    def verify(self) -> None:
+        """Read every file once, so that a damaged model is refused before any work."""
+        for _ in ahead(lambda name: len(read_file(self.location, name)), self._files(), 8):
+            pass
+
+    def scorer(self) -> Scorer:
+        """Its classes are in the order of `classes`."""
+        shared, *classes = ahead(lambda name: read_arrays(self.location, name), self._files(), 8)
+        return Scorer(shared, classes, self.options, self.ranking)
+
+    def figures(self) -> dict[str, dict[str, Any]]:
+        """Return what a user is told of each class."""
+        shown = ("examples", "precision", "recall", "confused_with")
+        return {name: {figure: getattr(own, figure) for figure in shown} for name, own in self.classes.items()}
+
+    def _files(self) -> list[str]:
+        return [self.shared, *(trained.file for trained in self.classes.values())]
+
+    @classmethod
+    def _read(cls, location: str, uri: str) -> Self:
+        data, tag = storage(uri).read_tagged(uri)
+        try:
+            fields: dict[str, Any] = json.loads(data)
+            if (found := fields.pop("format")) != FORMAT:
+                raise FuzzydistError(
+                    f"{uri} has format version {found}, and this release reads version {FORMAT}. Upgrade fuzzydist."
+                )
+            stored_id = fields.pop("id")
+            fields |= {
+                "recipe": stored_recipe(json.dumps(fields["recipe"]), uri),
+                "options": Options(**fields["options"]),
+                "ranking": RankingOptions(**fields["ranking"]),
+                "classes": {name: TrainedClass(**entry) for name, entry in sorted(fields["classes"].items())},
+            }
+            model = cls(location, **fields, tag=tag)
+            if model.id != stored_id:
+                raise ValueError("its id does not match its content")
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise FuzzydistError(f"{uri} is damaged, or is not a fuzzydist model. {_RESTORE}.") from error
+        return model
+
+
+def write_file(location: str, folder: str, data: bytes, suffix: str) -> str:
+    """Store content under its own name, and return that name."""
+    name = f"{folder}/{digest(data)}.{suffix}"
+    storage(location).write(f"{location}/{name}", data)
+    return name
+
+
+def read_file(location: str, name: str) -> bytes:
+    uri = f"{location}/{name}"
+    try:
+        if (parts := _FILE.fullmatch(name)) and digest(data := storage(uri).read(uri)) == parts[2]:
+            return data
+    except StorageError as error:
+        if error.kind != ErrorKind.MISSING:
+            raise
+    raise FuzzydistError(f"The model file {uri} is damaged or missing. Restore it, or run `train` with --refresh.")
+
+
+def write_arrays(location: str, folder: str, arrays: Arrays) -> str:
+    data = save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
+    return write_file(location, folder, data, "safetensors")
+
+
+def read_arrays(location: str, name: str) -> Arrays:
+    return load(read_file(location, name))
+
+
+def _could_be_ours(location: str) -> tuple[str, ...]:
+    """Return the names that an interrupted first training leaves. It always writes a shared file first."""
+    names = [name for name, _ in storage(location).children(f"{location}/shared")]
+    if any(_FILE.fullmatch(f"shared/{name}") for name in names):
+        return ("shared", "classes", "labels", "versions", "pending", "model.json", PARTIAL)
+    return ("shared",) if all(name.startswith(PARTIAL) for name in names) else ()

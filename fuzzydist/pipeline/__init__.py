@@ -1,1 +1,0 @@
-"""The jobs, and the only code that imports Ray."""

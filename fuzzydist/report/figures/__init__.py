@@ -1,0 +1,1 @@
+"""Pictures, drawn as PNG files."""

@@ -1,0 +1,1 @@
+"""The files in which users give labels, votes and class orders."""

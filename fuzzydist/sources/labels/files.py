@@ -1,0 +1,138 @@
+"""Label files: `path,label`, one row per pair. They override an image's source labels."""
+
+import logging
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from fuzzydist.errors import FuzzydistError
+from fuzzydist.sources.sheets import Sheet, fold, has_columns, open_sheet, text
+from fuzzydist.storage.location import is_s3, parent, resolve
+
+log = logging.getLogger(__name__)
+
+# In a CSV cell, an apostrophe guards text that a spreadsheet would run as a formula, or whose outer spaces
+# count. Text that itself starts with such a guard gets one more. The report's page writes cells this way.
+_GUARDED = re.compile(r"'('*[-=+@＝＋－＠\s].*|.*\s)", re.DOTALL)  # noqa: RUF001
+# After the "#", the key of a tar's member or of a row of vectors is a name, and no path to tidy up.
+_PART_OF_FILE = re.compile(r"(/.*?\.(?:tar|csv|tsv|txt|parquet|npy))(#.*)", re.DOTALL | re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Statement:
+    """What one label file says of one image. No labels means "none of these"."""
+
+    path: str  # as the file has it, made absolute
+    labels: frozenset[str]
+    file: str
+    rank: int  # of its file: a later one wins
+
+
+class LabelFiles:
+    def __init__(self, files: Sequence[str], content: dict[str, set[str]] | None = None) -> None:
+        """`content` has the labels by path, of a single file that has been read already."""
+        self.files = list(files)
+        self.statements = [
+            Statement(path, frozenset(labels), file, rank)
+            for rank, file in enumerate(files)
+            for path, labels in (_read(file) if content is None else content).items()
+        ]
+        self._by_spelling: dict[str, list[Statement]] = {}
+        for statement in self.statements:
+            for spelling in _spellings(statement.path):
+                self._by_spelling.setdefault(spelling, []).append(statement)
+        self._matched: set[Statement] = set()
+        self.spent: set[str] = set()  # files that may match nothing
+        _resolved_folders.cache_clear()
+
+    def uris(self) -> list[str]:
+        """Return every key under which a stated image may be stored."""
+        return list(self._by_spelling)
+
+    def about(self, uri: str) -> Statement | None:
+        """Return the last word on a table's row."""
+        found = self._by_spelling.get(uri)
+        if not found:
+            return None
+        self._matched.update(found)
+        last = [statement for statement in found if statement.rank == found[-1].rank]
+        labels = frozenset().union(*(statement.labels for statement in last))
+        return Statement(last[0].path, labels, last[0].file, last[0].rank)
+
+    def report_unmatched(self, where: str) -> int:
+        """After `about` has seen every row: warn of the paths that matched none, and refuse a useless file."""
+        count = 0
+        for rank, file in enumerate(self.files):
+            own = [statement for statement in self.statements if statement.rank == rank]
+            lost = [statement.path for statement in own if statement not in self._matched]
+            count += len(lost)
+            if not lost:
+                continue
+            message = (
+                f"{len(lost)} of the {len(own)} paths in {file} match no image in {where}, such as "
+                f"{', '.join(lost[:3])}. Relative paths start at the label file's folder."
+            )
+            if len(lost) == len(own) and file not in self.spent:
+                raise FuzzydistError(message)
+            log.warning("%s", message)
+        return count
+
+
+def require_distinct(labels: Iterable[str]) -> None:
+    """Refuse labels that are surely meant as one class."""
+    seen: dict[str, str] = {}
+    for label in sorted(set(labels)):
+        if (other := seen.setdefault(fold(label), label)) != label:
+            raise FuzzydistError(
+                f"The labels {other!r} and {label!r} differ only in letter case or outer spaces. Spell them alike."
+            )
+
+
+def image_path(sheet: Sheet, line: int, cell: object) -> str:
+    """Return the location that a `path` cell names."""
+    written = _unguarded(sheet, cell) or text(cell)
+    if not written:
+        raise sheet.error(line, "the path is empty. Fill it in, or delete the row.")
+    if part := _PART_OF_FILE.fullmatch(written):
+        return resolve(parent(sheet.uri), part[1]) + part[2]
+    if "://" in written and written[:5].lower() != "s3://":
+        raise sheet.error(line, "only paths and s3:// addresses can be read. Download the images first.")
+    return resolve(parent(sheet.uri), written)
+
+
+def _read(file: str) -> dict[str, set[str]]:
+    labels: dict[str, set[str]] = {}
+    with open_sheet(file, has_columns("path", "label"), "the columns path and label") as sheet:
+        path, label = sheet.column("path"), sheet.column("label")
+        assert path is not None and label is not None
+        for line, cells in sheet.rows:
+            exact = _unguarded(sheet, cells[label])
+            own = [unicodedata.normalize("NFC", exact)] if exact else sheet.labels(cells[label])
+            labels.setdefault(image_path(sheet, line, cells[path]), set()).update(own)
+    return labels
+
+
+def _unguarded(sheet: Sheet, cell: object) -> str | None:
+    """Return the exact text of a guarded cell, or None for any other."""
+    guarded = _GUARDED.fullmatch(cell) if sheet.delimiter and isinstance(cell, str) else None
+    return guarded[1] if guarded else None
+
+
+def _spellings(uri: str) -> set[str]:
+    """A source's own links are resolved, but not those inside it; and macOS stores accents decomposed."""
+    folder, _, name = uri.rpartition("/")
+    folders = (folder,) if is_s3(uri) else _resolved_folders(folder)
+    paths = {f"{each}/{name}" for each in folders}
+    if uri.isascii():
+        return paths
+    return paths | {unicodedata.normalize(form, path) for path in paths for form in ("NFC", "NFD")}
+
+
+@lru_cache(maxsize=4096)
+def _resolved_folders(folder: str) -> tuple[str, ...]:
+    path = Path(folder or "/")
+    return tuple({folder, *(str(os.path.realpath(top) / path.relative_to(top)) for top in (path, *path.parents))})

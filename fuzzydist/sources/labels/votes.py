@@ -1,0 +1,26 @@
+"""A file of votes: a label file with a row per vote, or with a `votes` column that counts them."""
+
+from collections import defaultdict
+
+from fuzzydist.sources.labels.files import LabelFiles, image_path
+from fuzzydist.sources.sheets import has_columns, open_sheet, text
+
+
+class Votes:
+    def __init__(self, file: str) -> None:
+        self.file = file
+        self._cast: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+        with open_sheet(file, has_columns("path", "label"), "the columns path and label") as sheet:
+            path, label, votes = (sheet.column(name) for name in ("path", "label", "votes"))
+            assert path is not None and label is not None
+            for line, cells in sheet.rows:
+                count = 1.0 if votes is None else sheet.number(line, cells[votes], "a number of votes")
+                if count < 0:
+                    raise sheet.error(line, f"expected a number of votes, found {text(count)}. Correct it.")
+                for name in sheet.labels(cells[label]) if count else ():
+                    self._cast[image_path(sheet, line, cells[path])][name] += count
+        self.files = LabelFiles([file], {uri: set(cast) for uri, cast in self._cast.items()})
+
+    def about(self, uri: str) -> dict[str, float]:
+        statement = self.files.about(uri)
+        return self._cast[statement.path] if statement else {}

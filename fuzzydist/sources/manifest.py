@@ -1,0 +1,76 @@
+"""A manifest as a source: a table with `path`, and optionally `label`, `id`, `version` and `storage_class`."""
+
+import itertools
+import logging
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from fuzzydist.errors import ErrorKind, FuzzydistError, StorageError
+from fuzzydist.sources.labels.files import image_path
+from fuzzydist.sources.sheets import has_columns, open_sheet, text
+from fuzzydist.sources.source import Record, Source, merged
+from fuzzydist.storage.location import is_s3, storage
+from fuzzydist.tables.shards import ahead
+
+log = logging.getLogger(__name__)
+
+_ARCHIVED = {"error_kind": ErrorKind.ARCHIVED, "error": "the object is archived"}
+
+
+class Manifest(Source):
+    nothing = "names no images. Add a row for each below its header"
+
+    def batches(self) -> Iterator[pa.Table]:
+        return self.batched(self._checked())
+
+    def _checked(self) -> Iterator[Record]:
+        images = map(self._one_image, self.grouped(self._lines()))
+        missing: list[str] = []
+        count = total = 0
+        for remote, run in itertools.groupby(images, lambda image: not image["version"] and is_s3(image["uri"])):
+            for image in ahead(_with_version, run, 32) if remote else map(_with_version, run):
+                total += 1
+                if image["error_kind"] == ErrorKind.MISSING:
+                    count += 1
+                    missing += [image["uri"]][: 3 - len(missing)]
+                yield image
+        if missing:
+            message = (
+                f"{count} of the {total} paths in {self.location} match no image, such as {', '.join(missing)}. "
+                "Relative paths start at the manifest's folder."
+            )
+            if count == total:
+                raise FuzzydistError(message)
+            log.warning("%s", message)
+
+    def _lines(self) -> Iterator[Record]:
+        expected = "a path column (for a table of vectors, add --descriptor vectors)"
+        with open_sheet(self.location, has_columns("path"), expected) as sheet:
+            path, label = sheet.column("path"), sheet.column("label")
+            optional = {name: sheet.column(name) for name in ("id", "version", "storage_class")}
+            assert path is not None
+            for line, cells in sheet.rows:
+                record: Record = {name: text(cells[at]) or None for name, at in optional.items() if at is not None}
+                if record.pop("storage_class", None) in ("GLACIER", "DEEP_ARCHIVE"):
+                    record |= _ARCHIVED
+                record["uri"] = image_path(sheet, line, cells[path])
+                record["source_labels"] = [] if label is None else sheet.labels(cells[label])
+                yield record
+
+    def _one_image(self, group: list[Record]) -> Record:
+        if len(versions := {record["version"] for record in group}) > 1:
+            raise FuzzydistError(f"{self.location} gives {group[0]['uri']} {len(versions)} versions. Keep one.")
+        return merged(group)
+
+
+def _with_version(image: Record) -> Record:
+    if image["version"]:
+        return image
+    try:
+        file = storage(image["uri"]).stat(image["uri"])
+    except StorageError as error:
+        return image | {"error_kind": error.kind, "error": error.cause}
+    if file is None:
+        return image | {"error_kind": ErrorKind.MISSING, "error": "no such file"}
+    return image | {"version": file.version, "size": file.size} | (_ARCHIVED if file.archived else {})

@@ -1,0 +1,172 @@
+"""Reading the CSV and Parquet files that users make: manifests, label files, vectors and class orders."""
+
+import csv
+import io
+import itertools
+import json
+import logging
+import math
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fuzzydist.errors import FuzzydistError
+from fuzzydist.storage.location import storage
+
+log = logging.getLogger(__name__)
+
+SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
+_DELIMITERS = ",;\t|"
+_LINES_ABOVE_HEADER = 30
+
+HeaderTest = Callable[[list[str]], bool]
+Row = tuple[int, Sequence[Any]]  # its line (in Parquet: its number), and one cell per column
+
+
+@dataclass
+class Sheet:
+    uri: str
+    header: list[str]  # as typed
+    rows: Iterator[Row]
+    delimiter: str | None = None  # None for Parquet, whose cells have types; a CSV file's are text
+    _spellings: dict[str, set[str]] = field(default_factory=dict)
+
+    def column(self, name: str) -> int | None:
+        """Return the number of a column, whatever its letter case."""
+        found = [number for number, typed in enumerate(self.header) if fold(typed) == fold(name)]
+        if len(found) > 1:
+            raise FuzzydistError(f"{self.uri} has {len(found)} columns named {name}. Keep one.")
+        return found[0] if found else None
+
+    def error(self, line: int, cause: str) -> FuzzydistError:
+        return FuzzydistError(f"{self.uri}, {'line' if self.delimiter else 'row'} {line}: {cause}")
+
+    def number(self, line: int, cell: Any, expected: str) -> float:
+        """Return a finite number. A comma inside one cell is a decimal mark."""
+        with suppress(ValueError):
+            if math.isfinite(value := float(text(cell).replace(",", "."))):
+                return value
+        raise self.error(line, f"expected {expected}, found {text(cell)!r}. Correct it.")
+
+    def labels(self, cell: Any) -> list[str]:
+        """Return the labels in a cell, as typed but for the spaces around them."""
+        labels = []
+        for value in cell if isinstance(cell, list) else [cell]:
+            if label := unicodedata.normalize("NFC", text(value)):
+                labels.append(label)
+                spellings = self._spellings.setdefault(label, set())
+                if str(value) not in spellings:
+                    spellings.add(str(value))
+                    if len(spellings) == 2:
+                        log.warning(
+                            "%s has the labels %r and %r. They are taken as one.",
+                            self.uri,
+                            *sorted(spellings),
+                        )
+        return labels
+
+
+def fold(name: str) -> str:
+    """Return what is left of a name without letter case and outer spaces."""
+    return unicodedata.normalize("NFC", name).strip().casefold()
+
+
+def text(cell: Any) -> str:
+    return "" if cell is None else str(cell).strip()
+
+
+def has_columns(*names: str) -> HeaderTest:
+    return lambda cells: set(names) <= set(map(fold, cells))
+
+
+@contextmanager
+def open_sheet(uri: str, is_header: HeaderTest, expected: str) -> Iterator[Sheet]:
+    """Open a table whose header passes a test; `expected` describes that header to the user."""
+    with storage(uri).open(uri) as raw:
+        try:
+            sheet = _parquet(uri, raw) if uri.lower().endswith(".parquet") else _csv(uri, raw, is_header)
+            if sheet is None or not is_header(sheet.header):
+                raise FuzzydistError(f"{uri} has no header with {expected}. Add one, or name another file.")
+            yield sheet
+        except UnicodeDecodeError as error:
+            raise FuzzydistError(f'{uri} is not UTF-8 text. Save it as "CSV UTF-8", or as Parquet.') from error
+
+
+def _parquet(uri: str, raw: IO[bytes]) -> Sheet:
+    @contextmanager
+    def explained() -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowException, OSError) as error:
+            raise FuzzydistError(f"{uri} is damaged, or not a Parquet file. Write it again.") from error
+
+    def cells() -> Iterator[Sequence[Any]]:
+        with explained():
+            for batch in file.iter_batches(1024, use_threads=False):
+                yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+
+    with explained():
+        file = pq.ParquetFile(raw, pre_buffer=False, buffer_size=1 << 20)
+    return Sheet(uri, file.schema_arrow.names, enumerate(cells(), 1))
+
+
+def _csv(uri: str, raw: Any, is_header: HeaderTest) -> Sheet | None:
+    data = io.BufferedReader(raw, 4 << 20)
+    lines = io.TextIOWrapper(data, json.detect_encoding(data.peek()), newline="")  # UTF-8, or what a mark says
+    top = list(itertools.islice(lines, _LINES_ABOVE_HEADER))
+    candidates = [(number, found) for number, line in enumerate(top, 1) if (found := _as_header(line, is_header))]
+    if not candidates:
+        return None
+    # Where any words can be a header, so can a title with a comma in it. The header is clearly wider.
+    number, (header, delimiter) = candidates[0]
+    for later, (cells, its_delimiter) in candidates[1:3]:
+        if sum(map(bool, cells)) > sum(map(bool, header)) + 1:
+            number, header, delimiter = later, cells, its_delimiter
+    sheet = Sheet(uri, header, iter(()), delimiter)
+    sheet.rows = _csv_rows(sheet, itertools.chain(top[number:], lines), delimiter, number)
+    return sheet
+
+
+def _as_header(line: str, is_header: HeaderTest) -> tuple[list[str], str] | None:
+    for delimiter in sorted(_DELIMITERS, key=line.count, reverse=True):
+        with suppress(csv.Error):
+            cells = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+            if is_header(cells):
+                return cells, delimiter
+    return None
+
+
+def _csv_rows(sheet: Sheet, lines: Iterator[str], delimiter: str, above: int) -> Iterator[Row]:
+    width = len(sheet.header)
+    line = above + 1
+    in_row = False
+
+    def watched() -> Iterator[str]:
+        nonlocal in_row
+        for each in lines:
+            in_row = True
+            yield each
+        if in_row:  # the reader would take the rest of the file for one cell
+            raise sheet.error(line, "a quote opens here and is never closed. Close or remove it.")
+
+    reader = csv.reader(watched(), delimiter=delimiter, skipinitialspace=True)
+    try:
+        for cells in reader:
+            in_row = False
+            joined = "".join(cells)
+            if "\0" in joined:
+                raise sheet.error(line, "the file is damaged here (a NUL byte). Write it again.")
+            if len(cells) > width and "".join(cells[width:]).strip():
+                cause = f"expected {width} cells, found {len(cells)}"
+                raise sheet.error(line, f"{cause}. Put quotes around a cell with {delimiter!r} in it.")
+            # Files that were joined repeat their header.
+            if joined.strip() and [cells[0].lstrip("\ufeff"), *cells[1:]] != sheet.header:
+                yield line, cells + [""] * (width - len(cells))
+            line = above + reader.line_num + 1
+    except csv.Error as error:
+        raise sheet.error(line, f"{error}. Check the quotes.") from error

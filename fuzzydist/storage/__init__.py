@@ -1,0 +1,1 @@
+"""Locations, and the disk or S3 behind them."""

@@ -1,0 +1,194 @@
+"""Storage on a local or mounted file system."""
+
+import errno
+import fcntl
+import hashlib
+import os
+import shutil
+import stat
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from fuzzydist.errors import ErrorKind, StorageError
+from fuzzydist.storage.location import File, Found, is_hidden
+
+PARTIAL = ".fuzzydist-"  # starts the names of the lock, and of files that are being written
+_WALK_BATCH = 4096
+
+
+class Disk:
+    def stat(self, uri: str) -> File | None:
+        with _explained(uri):
+            try:
+                return _file(os.stat(uri))
+            except (FileNotFoundError, NotADirectoryError):
+                return None
+
+    def children(self, uri: str) -> Iterator[tuple[str, File | None]]:
+        with _explained(uri), suppress(FileNotFoundError, NotADirectoryError), os.scandir(uri) as entries:
+            for entry in entries:
+                try:
+                    file = _file(entry.stat())
+                except FileNotFoundError:
+                    continue
+                except OSError:  # a link that loops, or leads where it is forbidden
+                    if not entry.is_symlink():
+                        raise
+                    file = None
+                yield entry.name, file
+
+    def walk(self, uri: str, suffixes: tuple[str, ...]) -> Iterator[Found]:
+        with _explained(uri):
+            above = frozenset(_identity(os.stat(folder)) for folder in Path(uri).parents)
+        folders = [(uri.rstrip("/"), above)]
+        found = Found()
+        while folders:
+            folder, above = folders.pop()
+            try:
+                with _opened(folder or "/") as handle, os.scandir(handle) as entries:
+                    identity = _identity(os.fstat(handle))
+                    if identity in above:  # a link that leads back up
+                        found.passed_over += 1
+                        continue
+                    above |= {identity}
+                    for entry in entries:
+                        name = entry.name
+                        if name.lower().endswith(suffixes) and name[0] != "." and _add(found, folder, entry):
+                            if len(found.uris) == _WALK_BATCH:
+                                yield found
+                                found = Found()
+                        elif not is_hidden(name) and _is_folder(entry, folder, found):
+                            folders.append((f"{folder}/{name}", above))
+                        else:
+                            found.passed_over += 1
+            except OSError as error:
+                if folder == uri:
+                    raise _storage_error(error, uri) from error
+                found.unreadable_folders.append(folder)
+        yield found
+
+    def read(self, uri: str, *, limit: int | None = None) -> bytes:
+        with _explained(uri), open(uri, "rb", buffering=0) as file:
+            if limit is not None and os.fstat(file.fileno()).st_size > limit:
+                raise StorageError(ErrorKind.TOO_LARGE, f"more than {limit:,} bytes", uri, "Make it smaller")
+            return file.readall()
+
+    def read_range(self, uri: str, start: int, length: int) -> bytes:
+        with _explained(uri), open(uri, "rb") as file:
+            file.seek(start)
+            return file.read(length)
+
+    def read_tagged(self, uri: str) -> tuple[bytes, str]:
+        data = self.read(uri)
+        return data, hashlib.sha256(data).hexdigest()
+
+    @contextmanager
+    def open(self, uri: str, size: int | None = None) -> Iterator[IO[bytes]]:
+        with _explained(uri):
+            file = open(uri, "rb", buffering=0)  # noqa: SIM115 (errors of the caller's own are not ours to explain)
+        with file:
+            yield file
+
+    def write(self, uri: str, data: bytes | Path) -> None:
+        partial = Path(uri).with_name(PARTIAL + uuid.uuid4().hex)
+        with _explained(uri):
+            partial.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                with partial.open("wb") as file:
+                    if isinstance(data, Path):
+                        with data.open("rb") as original:
+                            shutil.copyfileobj(original, file)
+                    else:
+                        file.write(data)
+                    file.flush()
+                    os.fsync(file.fileno())  # a commit must not outlive its data in a power cut
+                partial.replace(uri)
+            finally:
+                partial.unlink(missing_ok=True)
+
+    def replace(self, uri: str, data: bytes, tag: str | None) -> bool:
+        # The kernel releases the lock when its holder dies, so a killed run blocks nobody.
+        with _explained(uri), Path(uri).with_name(PARTIAL + "lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if tag != (self.read_tagged(uri)[1] if self.stat(uri) else None):
+                return False
+            self.write(uri, data)
+            return True
+
+    def delete(self, uri: str) -> None:
+        with _explained(uri):
+            Path(uri).unlink(missing_ok=True)
+
+
+def _add(found: Found, folder: str, entry: os.DirEntry[str]) -> bool:
+    """Add a file to the walk, or return False if it is a folder, pipe or device."""
+    uri = f"{folder}/{entry.name}"
+    version, size = None, 0
+    try:
+        status = entry.stat()
+        if not stat.S_ISREG(status.st_mode):
+            return False
+        version, size = f"{status.st_size}-{status.st_mtime_ns}", status.st_size
+    except OSError as error:
+        problem = _storage_error(error, uri)
+        found.problems[len(found.uris)] = problem.kind, problem.cause
+    if not uri.isascii() and (text := os.fsencode(uri).decode(errors="backslashreplace")) != uri:
+        found.problems[len(found.uris)] = ErrorKind.BAD_NAME, "its name is not UTF-8"
+        uri = text
+    found.uris.append(uri)
+    found.versions.append(version)
+    found.sizes.append(size)
+    return True
+
+
+def _is_folder(entry: os.DirEntry[str], folder: str, found: Found) -> bool:
+    if not entry.is_symlink():
+        return entry.is_dir()
+    try:
+        return stat.S_ISDIR(entry.stat().st_mode)
+    except OSError as error:
+        if error.errno != errno.ELOOP:  # perhaps a drive that is not mounted: its images are not gone
+            found.broken_links.append(os.fsencode(f"{folder}/{entry.name}").decode(errors="backslashreplace"))
+        return False
+
+
+def _file(status: os.stat_result) -> File | None:
+    if not stat.S_ISREG(status.st_mode):
+        return None
+    return File(f"{status.st_size}-{status.st_mtime_ns}", status.st_size, status.st_mtime)
+
+
+def _identity(status: os.stat_result) -> tuple[int, int]:
+    return status.st_dev, status.st_ino
+
+
+@contextmanager
+def _opened(folder: str) -> Iterator[int]:
+    """Listing through a handle spares the kernel a walk along the whole path for every file."""
+    handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        yield handle
+    finally:
+        os.close(handle)
+
+
+@contextmanager
+def _explained(uri: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise _storage_error(error, uri) from error
+
+
+def _storage_error(error: OSError, uri: str) -> StorageError:
+    cause = (error.strerror or str(error)).lower()
+    if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG):
+        return StorageError(ErrorKind.MISSING, cause, uri, "Check the path")
+    if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+        return StorageError(ErrorKind.DENIED, cause, uri, "Check its permissions")
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return StorageError(ErrorKind.UNAVAILABLE, cause, uri, "Free some space and run again")
+    return StorageError(ErrorKind.UNAVAILABLE, cause, uri, "Check the disk and run again")

@@ -1,0 +1,140 @@
+"""Locations: an absolute path or an `s3://` address, each with one spelling, and the storage behind it."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, NamedTuple, Protocol
+
+from fuzzydist.errors import ErrorKind, FuzzydistError, UsageError
+
+Place = str | os.PathLike[str]  # a location as a user writes it
+
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+]+)://")
+# What operating systems leave in a folder that is empty to its owner.
+_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
+# Where Linux, macOS, Windows and Synology keep thumbnails, deleted files and their own records.
+_SYSTEM_FOLDERS = {"lost+found", "__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir", "#recycle"}
+
+
+class File(NamedTuple):
+    version: str  # size and modification time, or ETag
+    size: int
+    modified: float
+    archived: bool = False
+
+
+@dataclass
+class Found:
+    """Part of a walk, in columns, because a walk may have millions of files."""
+
+    uris: list[str] = field(default_factory=list)
+    versions: list[str | None] = field(default_factory=list)
+    sizes: list[int] = field(default_factory=list)
+    problems: dict[int, tuple[ErrorKind, str]] = field(default_factory=dict)  # by position in `uris`
+    passed_over: int = 0
+    unreadable_folders: list[str] = field(default_factory=list)
+    broken_links: list[str] = field(default_factory=list)
+
+
+class Storage(Protocol):
+    """Every failure is a `StorageError`. Every write is whole or absent."""
+
+    def stat(self, uri: str) -> File | None:
+        """Return None where there is no file; a folder is none."""
+
+    def children(self, uri: str) -> Iterator[tuple[str, File | None]]:
+        """Yield what lies directly in a folder, by name, with None for a folder. A missing one is empty."""
+
+    def walk(self, uri: str, suffixes: tuple[str, ...]) -> Iterator[Found]:
+        """Yield the visible files below a folder whose lower-cased names end in one of `suffixes`."""
+
+    def read(self, uri: str, *, limit: int | None = None) -> bytes: ...
+
+    def read_range(self, uri: str, start: int, length: int) -> bytes: ...
+
+    def read_tagged(self, uri: str) -> tuple[bytes, str]:
+        """Return the content, and the tag that `replace` takes."""
+
+    def open(self, uri: str, size: int | None = None) -> AbstractContextManager[IO[bytes]]:
+        """Open for seeking and reading, without a buffer. Knowing the size saves a request."""
+
+    def write(self, uri: str, data: bytes | Path) -> None: ...
+
+    def replace(self, uri: str, data: bytes, tag: str | None) -> bool:
+        """Write only if the file still has this tag (None: does not exist). Say whether it was written."""
+
+    def delete(self, uri: str) -> None: ...
+
+
+def storage(uri: str) -> Storage:
+    if is_s3(uri):
+        from fuzzydist.storage.s3 import S3
+
+        return S3()
+    from fuzzydist.storage.disk import Disk
+
+    return Disk()
+
+
+def is_s3(uri: str) -> bool:
+    return uri.startswith("s3://")
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name in _SYSTEM_FOLDERS
+
+
+def locate(place: Place) -> str:
+    """Return the one spelling of a location."""
+    text = os.fspath(place)
+    if not text:
+        raise UsageError("A location is empty. Give a path or s3://bucket/prefix.")
+    if scheme := _SCHEME.match(text):
+        rest = text[scheme.end() :].rstrip("/")
+        if scheme[1].lower() == "s3" and rest:
+            return _s3_address(rest)
+        raise UsageError(f"A location cannot be a {scheme[0]} address like this. Give a path or s3://bucket/prefix.")
+    if text.startswith("s3:/"):  # what pathlib makes of an address
+        raise UsageError(f"{text} lacks a slash. Write s3://bucket/prefix, as a string.")
+    path = os.path.expanduser(text)
+    # A link to a file keeps its own name and folder: `latest.csv` is one source, whatever it points to tonight.
+    folder, name = os.path.split(path)
+    path = os.path.join(os.path.realpath(folder), name) if os.path.isfile(path) else os.path.realpath(path)
+    if path != path.encode(errors="replace").decode():
+        raise UsageError(f"The name of {path!r} is not UTF-8. Rename it.")
+    return path
+
+
+def resolve(folder: str, written: str) -> str:
+    """Return the location of a path written in a file that lies in `folder`."""
+    if written[:5].lower() == "s3://":
+        return _s3_address(written[5:])
+    if "\\" in written and (is_s3(folder) or not os.path.lexists(os.path.join(folder, written))):
+        written = written.replace("\\", "/")  # typed on Windows
+    if is_s3(folder) and not written.startswith("/"):
+        return "s3://" + posixpath.normpath(f"{folder[5:]}/{written}")
+    return os.path.normpath(os.path.join(folder, written))
+
+
+def _s3_address(rest: str) -> str:
+    if "@" in rest.partition("/")[0] or re.match(r"[^/:]*:[^@]*@", rest):
+        raise UsageError("An s3:// address holds credentials. Leave them out, and use the usual AWS settings.")
+    return f"s3://{rest}"
+
+
+def parent(uri: str) -> str:
+    return uri.rpartition("/")[0] or "/"
+
+
+def require_vacant(uri: str, what: str, ours: tuple[str, ...]) -> None:
+    """Refuse to start a table or model among files that are not the remains of an interrupted start."""
+    store = storage(uri)
+    if store.stat(uri):
+        raise FuzzydistError(f"{uri} is a file, not {what}. Name a new or empty folder.")
+    for name, _ in store.children(uri):
+        if name not in _LITTER and not name.startswith(ours):
+            raise FuzzydistError(f"{uri} is not {what}, and holds other files ({name}). Name a new or empty folder.")

@@ -1,0 +1,123 @@
+"""Listing S3: one folder, or a whole tree with its prefixes side by side."""
+
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fuzzydist.errors import ErrorKind
+from fuzzydist.storage.location import File, Found, is_hidden
+from fuzzydist.storage.s3_client import CONNECTIONS, request, split
+
+ARCHIVE_CLASSES = ("GLACIER", "DEEP_ARCHIVE")
+# A request per folder is slower than a flat listing when folders are small. So a walk descends only until it
+# has enough prefixes to share out, and takes very many of them in a few ranges.
+_ENOUGH_PREFIXES = 16
+_TOO_MANY_PREFIXES = 256
+_RANGES = 8
+
+
+@dataclass(frozen=True)
+class _Page:
+    prefix: str
+    shallow: bool
+    width: int = 1  # about how many prefixes are listed beside this one
+    span: tuple[str, str] | None = None  # the first and last folder wanted, of those directly under `prefix`
+    token: str | None = None
+
+
+def children(uri: str) -> Iterator[tuple[str, File | None]]:
+    prefix = _prefix(uri)
+    page: _Page | None = _Page(prefix, shallow=True)
+    while page:
+        reply = _fetch(uri, page)
+        for folder in reply.get("CommonPrefixes", ()):
+            yield folder["Prefix"][len(prefix) : -1], None
+        for item in reply.get("Contents", ()):
+            if name := item["Key"][len(prefix) :]:
+                yield name, File(item["ETag"].strip('"'), item["Size"], item["LastModified"].timestamp())
+        page = replace(page, token=reply["NextContinuationToken"]) if reply["IsTruncated"] else None
+
+
+def walk(uri: str, suffixes: tuple[str, ...]) -> Iterator[Found]:
+    waiting = deque([_Page(_prefix(uri), shallow=True)])
+    running: set[Future[tuple[Found, list[_Page]]]] = set()
+    pool = ThreadPoolExecutor(CONNECTIONS)
+    try:
+        while waiting or running:
+            while waiting and len(running) < CONNECTIONS:
+                running.add(pool.submit(_visit, uri, waiting.pop(), suffixes))
+            done, running = wait(running, return_when=FIRST_COMPLETED)
+            for future in done:
+                found, more = future.result()
+                waiting.extend(more)
+                yield found
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _visit(uri: str, page: _Page, suffixes: tuple[str, ...]) -> tuple[Found, list[_Page]]:
+    reply = _fetch(uri, page)
+    items = reply.get("Contents", [])
+    more = _below(page, [folder["Prefix"] for folder in reply.get("CommonPrefixes", ())])
+    unfinished = reply["IsTruncated"]
+    if page.span:
+        first, last = page.span
+        unfinished = unfinished and not (items and items[-1]["Key"][: len(last)] > last)
+        items = [
+            item
+            for item in items
+            if first <= item["Key"] and item["Key"][: len(last)] <= last and "/" in item["Key"][len(page.prefix) :]
+        ]
+    if unfinished:
+        more.append(replace(page, token=reply["NextContinuationToken"]))
+    return _files(uri, items, suffixes), more
+
+
+def _below(page: _Page, folders: list[str]) -> list[_Page]:
+    if len(folders) > _TOO_MANY_PREFIXES:
+        step = -(-len(folders) // _RANGES)
+        groups = (folders[start : start + step] for start in range(0, len(folders), step))
+        return [_Page(page.prefix, shallow=False, span=(group[0], group[-1])) for group in groups]
+    width = page.width * len(folders)
+    return [_Page(folder, width < _ENOUGH_PREFIXES, width) for folder in folders]
+
+
+def _files(uri: str, items: list[dict[str, Any]], suffixes: tuple[str, ...]) -> Found:
+    found = Found()
+    bucket, start = split(uri)[0], len(_prefix(uri))
+    for item in items:
+        key = item["Key"]
+        if key.endswith("/"):  # a console's marker for a folder
+            continue
+        if not key.lower().endswith(suffixes) or any(map(is_hidden, key[start:].split("/"))):
+            found.passed_over += 1
+            continue
+        if item.get("StorageClass") in ARCHIVE_CLASSES and "RestoreExpiryDate" not in item.get("RestoreStatus", ()):
+            found.problems[len(found.uris)] = ErrorKind.ARCHIVED, "the object is archived"
+        found.uris.append(f"s3://{bucket}/{key}")
+        found.versions.append(item["ETag"].strip('"'))
+        found.sizes.append(item["Size"])
+    return found
+
+
+def _fetch(uri: str, page: _Page) -> dict[str, Any]:
+    arguments = {
+        "Bucket": split(uri)[0],
+        "Prefix": page.prefix,
+        "OptionalObjectAttributes": ["RestoreStatus"],
+    }
+    if page.shallow:
+        arguments["Delimiter"] = "/"
+    if page.token:
+        arguments["ContinuationToken"] = page.token
+    elif page.span:
+        arguments["StartAfter"] = page.span[0][:-1]
+    reply: dict[str, Any] = request(uri, lambda client: client.list_objects_v2(**arguments))
+    return reply
+
+
+def _prefix(uri: str) -> str:
+    key = split(uri)[1]
+    return f"{key}/" if key else ""

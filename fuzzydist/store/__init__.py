@@ -1,1 +1,0 @@
-"""Locations, sources, label files, tables and model files."""

@@ -1,0 +1,1 @@
+"""Indexes and results: their columns, shards, commits and plans."""

@@ -1,0 +1,85 @@
+"""The images whose tags differ between an earlier version of a result table and the latest."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fuzzydist.errors import ErrorKind, FuzzydistError, StorageError, UsageError
+from fuzzydist.storage.scratch import scratch
+from fuzzydist.tables.schema import RESULTS, columns_of, table_of
+from fuzzydist.tables.shards import Shard, ahead, read_shard
+from fuzzydist.tables.table import Table
+
+CHANGES = pa.schema([("change", pa.string()), *RESULTS])
+
+_COMPARED = ["uri", "source", "id", "label", "labels", "error_kind"]
+_TAGS = pa.schema([*map(RESULTS.field, _COMPARED), ("shard", pa.int32()), ("place", pa.int64())])
+_NEW_OR_CHANGED = """
+    SELECT n.shard, n.place, CASE WHEN o.uri IS NULL THEN 'new' ELSE 'changed' END AS change
+    FROM later n LEFT JOIN earlier o ON n.uri = o.uri
+    WHERE o.uri IS NULL OR n.label IS DISTINCT FROM o.label OR (n.error_kind IS NULL) != (o.error_kind IS NULL)
+        OR list_sort(n.labels) IS DISTINCT FROM list_sort(o.labels)
+    ORDER BY n.shard, n.place
+"""
+_REMOVED = "SELECT 'removed' AS change, o.uri, o.source, o.id FROM earlier o ANTI JOIN later n ON n.uri = o.uri"
+
+
+def changed_rows(table: Table, since: int, counts: dict[str, int]) -> Iterator[pa.Table]:
+    """Yield `CHANGES` rows, and count each kind. Shards never change, so those of both versions are not read."""
+    earlier, later = _shards_at(table, since), table.shards()
+    common = {shard.name for shard in earlier} & {shard.name for shard in later}
+    earlier, later = ([shard for shard in shards if shard.name not in common] for shards in (earlier, later))
+    with scratch() as space:
+        try:
+            space.put("earlier", _TAGS, _tags(earlier))
+        except StorageError as error:
+            if error.kind == ErrorKind.MISSING:
+                raise _too_old(table, since) from error
+            raise
+        space.put("later", _TAGS, _tags(later))
+        space.derive("present", _NEW_OR_CHANGED)
+        space.derive("removed", _REMOVED)
+        counts.update(
+            space.ask("SELECT change, count(*) FROM (FROM present UNION ALL BY NAME FROM removed) GROUP BY 1")
+        )
+        read = lru_cache(1)(read_shard)
+        for part in space.read("present"):
+            for number in pc.unique(part["shard"]).to_pylist():
+                own = part.filter(pc.equal(part["shard"], number))
+                rows = read(later[number]).take(own["place"])
+                yield table_of(CHANGES, len(own), columns_of(rows) | {"change": own["change"]})
+        for part in space.read("removed"):
+            yield table_of(CHANGES, len(part), columns_of(part))
+
+
+def _shards_at(table: Table, version: int) -> list[Shard]:
+    if table.kind != "results":
+        raise UsageError(f"{table.location} is an index, which has no tags. Leave out --since, or name the results.")
+    if not 0 <= version <= table.version:
+        raise UsageError(
+            f"{table.location} has no version {version}; its latest is {table.version}. "
+            "Give the version that the last export printed, or --since 0 for every image."
+        )
+    if version == 0:  # always empty, even once the log has forgotten it
+        return []
+    try:
+        return Table(table.location, version).shards()
+    except FuzzydistError as error:
+        table.refresh()  # fails in its own words where the whole log is out of reach
+        raise _too_old(table, version) from error
+
+
+def _tags(shards: Sequence[Shard]) -> Iterator[pa.Table]:
+    for number, rows in enumerate(ahead(lambda shard: read_shard(shard, _COMPARED), shards, 4)):
+        place = {"shard": np.full(len(rows), number, np.int32), "place": np.arange(len(rows))}
+        yield table_of(_TAGS, len(rows), columns_of(rows) | place)
+
+
+def _too_old(table: Table, version: int) -> FuzzydistError:
+    return FuzzydistError(
+        f"Version {version} of {table.location} is too old to compare with: its files have been cleaned up. "
+        "Export with --since 0, and replace your copy with that."
+    )

@@ -1,0 +1,134 @@
+"""Committing shards, so that a table never has two rows for one image, whoever else writes to it.
+
+Delta checks neither keys nor that a removed shard is still live. So each commit is a compare-and-swap on the
+version, and after a lost race the changes are checked against what landed before they are sent again.
+"""
+
+import json
+import random
+import time
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+from deltalake import CommitProperties
+from deltalake.transaction import AddAction, RemoveAction
+from numpy.typing import NDArray
+
+from fuzzydist.errors import BusyError, FuzzydistError
+from fuzzydist.tables.shards import Shard, read_shard
+from fuzzydist.tables.table import Table, brief
+
+# Unreferenced shards are deleted after an hour at the earliest, so one this young is still there.
+FRESH_SECONDS = 30 * 60
+_FAILURES = 5
+_RACES = 200
+
+
+@dataclass(frozen=True)
+class Change:
+    """Shards that are swapped together or not at all."""
+
+    add: Sequence[Shard]
+    remove: Sequence[Shard] = ()
+    new_uris: pa.ChunkedArray | None = None  # the images that had no row when this was planned
+    alters_rows: bool = True
+    started: float = field(default_factory=time.time)  # on the driver's clock
+
+
+class Writer:
+    """Commits changes that were planned from the table's version at this moment."""
+
+    def __init__(self, table: Table, work: str | None = None) -> None:
+        """Two writers with the same `work` would repeat each other, so the one that notices stops."""
+        self.table = table
+        self.work = work
+        self.live = {shard.name for shard in table.shards()}
+        self._known_version = table.version
+        self._others_uris = np.empty(0, np.int64)  # sorted hashes of the rows that others have added
+
+    def commit(self, changes: Sequence[Change]) -> list[bool]:
+        """Say which changes landed. The others were overtaken, and need planning again."""
+        identity = uuid.uuid4().hex
+        failures = 0
+        for _ in range(_RACES):
+            self._catch_up(identity)
+            valid = [self._still_valid(change) for change in changes]
+            chosen = [change for change, good in zip(changes, valid, strict=True) if good]
+            if not chosen:
+                return valid
+            try:
+                self._send(chosen, identity)
+            except Exception as error:  # a lost race, a failure or only a lost reply: the log tells which
+                before = self.table.version
+                self.table.refresh()
+                if self._catch_up(identity):
+                    return valid
+                failures += self.table.version == before
+                if failures == _FAILURES:
+                    raise FuzzydistError(
+                        f"Cannot commit to {self.table.location}: {brief(error)}. "
+                        "Earlier commits are kept; run again when it can be written to."
+                    ) from error
+                time.sleep(random.uniform(0, 0.1) * 2**failures)
+                continue
+            self.live -= {shard.name for change in chosen for shard in change.remove}
+            self.live |= {shard.name for change in chosen for shard in change.add}
+            self._known_version += 1
+            self.table.refresh()
+            return valid
+        raise BusyError(f"Other runs keep committing to {self.table.location} first. Run again when they end.")
+
+    def _still_valid(self, change: Change) -> bool:
+        if time.time() - change.started > FRESH_SECONDS:
+            return False
+        if any(shard.name not in self.live for shard in change.remove):
+            return False
+        if change.new_uris is None or not len(self._others_uris):
+            return True
+        ours = _hashes(change.new_uris)
+        return not (self._others_uris.take(np.searchsorted(self._others_uris, ours), mode="clip") == ours).any()
+
+    def _send(self, changes: Sequence[Change], identity: str) -> None:
+        now = int(time.time() * 1000)
+        actions: list[AddAction | RemoveAction] = []
+        for change in changes:
+            actions += [RemoveAction(old.name, change.alters_rows, now, old.size, {}) for old in change.remove]
+            for shard in change.add:
+                statistics = {"numRecords": shard.rows, "nullCount": {"error": shard.good}}
+                actions.append(AddAction(shard.name, shard.size, {}, now, change.alters_rows, json.dumps(statistics)))
+        notes = {"fuzzydist.commit": identity, "fuzzydist.work": self.work or ""}
+        self.table.renew()
+        self.table.delta.create_write_transaction(
+            actions,
+            "append",
+            self.table.delta.schema(),
+            commit_properties=CommitProperties(notes, max_commit_retries=0),
+        )
+
+    def _catch_up(self, identity: str) -> bool:
+        """Take in the commits that are not accounted for. Say whether the one named `identity` is among them."""
+        count = self.table.version - self._known_version
+        if count <= 0:
+            return False
+        history = self.table.attempt(lambda: list(self.table.delta.history(count)))
+        others = [commit for commit in history if commit.get("fuzzydist.commit") != identity]
+        if self.work and any(commit.get("fuzzydist.work") == self.work for commit in others):
+            raise BusyError(
+                f"Another run is already writing {self.work} to {self.table.location}, so this one stops. "
+                "Nothing is lost; let that run finish."
+            )
+        shards = self.table.shards()
+        if self.work:
+            added = [_hashes(read_shard(shard, ["uri"])["uri"]) for shard in shards if shard.name not in self.live]
+            self._others_uris = np.sort(np.concatenate([self._others_uris, *added]), kind="stable")
+        self.live = {shard.name for shard in shards}
+        self._known_version = self.table.version
+        return len(others) < len(history)
+
+
+def _hashes(uris: pa.ChunkedArray) -> NDArray[np.int64]:
+    """A collision only makes a change be planned again."""
+    return np.fromiter(map(hash, uris.to_pylist()), np.int64, len(uris))

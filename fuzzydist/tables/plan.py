@@ -1,0 +1,209 @@
+"""Comparing a source's listing with a table's keys, in bounded memory, to find what is left to do."""
+
+import itertools
+import logging
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from threading import Event
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fuzzydist.errors import PASSING_KINDS, FuzzydistError
+from fuzzydist.sources.registry import IndexRows
+from fuzzydist.sources.source import Source
+from fuzzydist.storage.scratch import Scratch
+from fuzzydist.tables.schema import LISTING, columns_of, table_of
+from fuzzydist.tables.shards import Shard
+from fuzzydist.tables.table import Table
+
+log = logging.getLogger(__name__)
+
+_KEPT = pa.schema(
+    [
+        *(LISTING.field(name) for name in ("uri", "source", "id", "version", "source_labels", "error_kind")),
+        ("model", pa.string()),
+        ("shard", pa.int32()),
+    ]
+)
+# Most rows are as they were. Comparing 64-bit hashes of their whole state leaves few for the join on text.
+_STATE = "hash(concat_ws(chr(0), uri, source, coalesce(id, ''), version, error_kind, source_labels))"
+_UNSETTLED = f"""
+    SELECT * RENAME file_row_number AS position FROM listed
+    WHERE {_STATE} NOT IN (SELECT {_STATE} FROM kept WHERE error_kind IS NULL AND model IS NOT DISTINCT FROM $model)
+"""
+_UNCONFIRMED = f"""
+    SELECT * EXCLUDE file_row_number FROM kept
+    WHERE error_kind IS NOT NULL OR model IS DISTINCT FROM $model OR {_STATE} NOT IN (SELECT {_STATE} FROM listed)
+"""
+_ACTIONS = """
+    SELECT * FROM (
+        SELECT coalesce(l.uri, k.uri) AS uri, l.* EXCLUDE (uri, file_row_number), k.shard,
+        CASE
+            WHEN k.uri IS NULL THEN 'add'
+            -- A tar's own error row goes once the tar is mended.
+            WHEN l.uri IS NULL AND (list_contains($pruned_sources::VARCHAR[], k.source)
+                OR (list_contains($whole_sources::VARCHAR[], k.source) AND k.uri ILIKE '%.tar'))
+                THEN if(len(list_filter($gaps::VARCHAR[], lambda gap: starts_with(k.uri, gap))) = 0, 'drop', NULL)
+            WHEN l.uri IS NULL THEN NULL
+            WHEN $from_index AND l.error_kind IS DISTINCT FROM k.error_kind THEN 'redo'
+            -- A file that is out of reach tonight keeps its good row.
+            WHEN NOT $from_index AND list_contains($passing, l.error_kind) AND k.error_kind IS NULL THEN NULL
+            WHEN l.version IS DISTINCT FROM k.version THEN 'redo'
+            WHEN k.error_kind IS NULL AND k.model IS DISTINCT FROM $model THEN 'redo'
+            WHEN NOT $from_index AND l.error_kind IS DISTINCT FROM k.error_kind AND (
+                list_contains($retried::VARCHAR[], k.error_kind) OR (k.error_kind IS NOT NULL AND (
+                    $retry_all OR k.uri IN (SELECT unnest($retried_uris::VARCHAR[]))
+                ))
+            ) THEN 'redo'
+            WHEN l.source != k.source OR l.id IS DISTINCT FROM k.id OR k.model IS DISTINCT FROM $model
+                OR l.source_labels IS DISTINCT FROM k.source_labels THEN 'edit'
+            WHEN NOT $from_index AND list_contains($retried::VARCHAR[], k.error_kind)
+                AND list_contains($passing, k.error_kind) THEN 'fails again'
+        END AS action
+        FROM unsettled l FULL JOIN unconfirmed k ON l.uri = k.uri
+    ) WHERE action IS NOT NULL
+"""
+_ROWS = "SELECT * EXCLUDE file_row_number FROM actions"
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Which rows count as out of date, besides those whose image has changed."""
+
+    prune: bool = False
+    retry_failed: bool = False
+    retry_passing: bool = True
+    model: str | None = None  # for results: the id that every row should have
+    retry_uris: Sequence[str] = ()  # these are tried again if they have failed, in whatever way
+
+
+@dataclass(frozen=True)
+class Revision:
+    """What must happen to the rows of one shard."""
+
+    shard: Shard
+    redo: pa.Table  # `LISTING` rows of the images to process again
+    edit: pa.Table  # `LISTING` rows of the images whose labels, id or source have changed
+    drop: pa.Table  # `LISTING` rows, with only a `uri`
+
+
+class Plan:
+    """The work that brings a table up to date with a source.
+
+    With an empty table there is nothing to compare, so the listing streams through `additions`, and the counts
+    grow as it does.
+    """
+
+    def __init__(self, source: Source, table: Table | None, policy: Policy, space: Scratch) -> None:
+        self.source = source
+        self.seen = self.added = self.redone = self.edited = self.dropped = 0
+        self.failing_again: dict[str, int] = {}
+        self._space = space
+        self._shards = table.shards() if table else []
+        self._sources: set[str] = set()
+        listing = self._counted()
+        # A source that is empty, or whose every path is wrong, must fail before anything is written.
+        head = list(itertools.islice(listing, 1))
+        if head and not head[0]["error"].null_count:
+            head += itertools.islice(listing, 8)
+        if not head:
+            raise FuzzydistError(f"{source.location} {source.nothing}.")
+        self._listing = itertools.chain(head, listing)
+        if table and self._shards:
+            self._compare(table, policy)
+
+    @property
+    def streams(self) -> bool:
+        return not self._shards
+
+    @property
+    def to_process(self) -> int:
+        return self.seen if self.streams else self.added + self.redone
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.to_process or self.edited or self.dropped)
+
+    def additions(self) -> Iterator[pa.Table]:
+        """Yield the `LISTING` rows of the images that have no row."""
+        if self.streams:
+            yield from self._listing
+        elif self.added:
+            self._space.derive("additions", f"{_ROWS} WHERE action = 'add' ORDER BY position")
+            yield from map(_as_listing, self._space.read("additions"))
+
+    def revisions(self) -> Iterator[Revision]:
+        if not (self.redone or self.edited or self.dropped):
+            return
+        self._space.derive("revisions", f"{_ROWS} WHERE action IN ('redo', 'edit', 'drop') ORDER BY shard, position")
+        pieces = (
+            (number, part.filter(pc.equal(part["shard"], number)))
+            for part in self._space.read("revisions")
+            for number in pc.unique(part["shard"]).to_pylist()
+        )
+        for number, group in itertools.groupby(pieces, lambda piece: piece[0]):
+            rows = pa.concat_tables(part for _, part in group)
+            redo, edit, drop = (
+                _as_listing(rows.filter(pc.equal(rows["action"], action))) for action in ("redo", "edit", "drop")
+            )
+            yield Revision(self._shards[number], redo, edit, drop)
+
+    def _counted(self) -> Iterator[pa.Table]:
+        for batch in self.source.batches():
+            if len(batch):
+                self.seen += len(batch)
+                self._sources.update(pc.unique(batch["source"]).to_pylist())
+                yield batch
+
+    def _compare(self, table: Table, policy: Policy) -> None:
+        space = self._space
+        abandoned = Event()
+        with ThreadPoolExecutor(1) as pool:
+            keys = pool.submit(space.put, "kept", _KEPT, _kept(table, abandoned))
+            try:
+                space.put("listed", LISTING, self._listing)
+                keys.result()
+            finally:
+                abandoned.set()
+        if policy.prune and not self.source.complete:
+            log.warning("Nothing is pruned, because part of %s could not be listed.", self.source.location)
+        space.derive("unsettled", _UNSETTLED, model=policy.model)
+        if self.seen - space.ask("SELECT count(*) FROM unsettled")[0][0] == sum(shard.rows for shard in self._shards):
+            space.put("unconfirmed", _KEPT, ())  # every row of the table was matched
+        else:
+            space.derive("unconfirmed", _UNCONFIRMED, model=policy.model)
+        whole = sorted(self._sources) if self.source.complete else []
+        space.derive(
+            "actions",
+            _ACTIONS,
+            gaps=self.source.gaps,
+            whole_sources=whole,
+            from_index=isinstance(self.source, IndexRows),
+            pruned_sources=whole if policy.prune else [],
+            passing=[kind.value for kind in PASSING_KINDS],
+            retried=[*(kind.value for kind in PASSING_KINDS), "archived"] if policy.retry_passing else [],
+            retry_all=policy.retry_failed,
+            retried_uris=list(policy.retry_uris),
+            model=policy.model,
+        )
+        counts = dict(space.ask("SELECT action, count(*) FROM actions GROUP BY ALL"))
+        self.added, self.redone, self.edited, self.dropped = (
+            counts.get(action, 0) for action in ("add", "redo", "edit", "drop")
+        )
+        if "fails again" in counts:
+            query = "SELECT error_kind, count(*) FROM actions WHERE action = 'fails again' GROUP BY ALL"
+            self.failing_again = dict(space.ask(query))
+
+
+def _kept(table: Table, abandoned: Event) -> Iterator[pa.Table]:
+    columns = [name for name in _KEPT.names if name in table.schema.names]
+    for number, (_, keys) in enumerate(table.scan(columns)):
+        if abandoned.is_set():
+            return
+        yield table_of(_KEPT, len(keys), columns_of(keys) | {"shard": pa.repeat(number, len(keys))})
+
+
+def _as_listing(rows: pa.Table) -> pa.Table:
+    return rows.select(LISTING.names).cast(LISTING)

@@ -1,0 +1,50 @@
+"""Rewriting a shard: dropping and editing rows, and setting apart those that will be replaced."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fuzzydist.tables.plan import Revision
+from fuzzydist.tables.shards import Shard, read_shard, write_shard
+
+_EDITABLE = ("source", "id", "source_labels")
+
+
+def revise(revision: Revision, pieces: list[pa.Table], model: str | None) -> tuple[list[Shard], list[Shard]]:
+    """Return the shard of the rows that stay, if any do, and one shard with the old rows of each piece.
+
+    `pieces` divide `revision.redo`. Each can then be replaced as a whole, beside the others, while the table
+    always has its images' rows.
+    """
+    table = revision.shard.table
+    rows = read_shard(revision.shard)
+    set_apart = [write_shard(table, _rows_of(rows, piece)) for piece in pieces]
+    touched = pa.concat_tables([revision.redo, revision.edit, revision.drop])["uri"].combine_chunks()
+    kept = rows.filter(pc.invert(pc.is_in(rows["uri"], touched)))
+    if len(revision.edit):
+        edited = _rows_of(rows, revision.edit)
+        values = {name: revision.edit[name] for name in _EDITABLE}
+        if model:  # only a failed row is edited and not rescored
+            values["model"] = pa.repeat(model, len(edited))
+        for name, column in values.items():
+            edited = edited.set_column(edited.schema.get_field_index(name), name, column)
+        kept = pa.concat_tables([kept, edited])
+    return [write_shard(table, kept)] if len(kept) else [], set_apart
+
+
+def keep_only(shard: Shard, images: pa.Table) -> Shard:
+    """Write a shard with just these images' rows of another."""
+    return write_shard(shard.table, _rows_of(read_shard(shard), images))
+
+
+def merge(shards: list[Shard]) -> Shard:
+    return write_shard(shards[0].table, pa.concat_tables(map(read_shard, shards)))
+
+
+def cut(rows: pa.Table, start: int, stop: int) -> pa.Table:
+    """Slice by copying: a plain slice would carry its whole table to a worker."""
+    return rows.take(np.arange(start, min(stop, len(rows))))
+
+
+def _rows_of(rows: pa.Table, images: pa.Table) -> pa.Table:
+    return rows.take(pc.index_in(images["uri"], rows["uri"].combine_chunks()))

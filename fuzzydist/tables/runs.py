@@ -1,0 +1,66 @@
+"""Run records: one JSON file per run beside its table, so that overlapping runs never write to the same file."""
+
+import json
+import logging
+import re
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Literal
+
+from fuzzydist.errors import StorageError
+from fuzzydist.storage.location import storage
+from fuzzydist.tables.shards import ahead
+from fuzzydist.tables.table import OWN_FILES
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+_NAME = re.compile(r"\d{8}T\d{6}\.\d{6}Z-[0-9a-f]{8}\.json")
+
+Outcome = Literal["unfinished", "done", "failed", "stopped"]  # unfinished: still running, or killed outright
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    id: str  # its start and a random part, so that names sort by time
+    started: str
+    ended: str | None = None
+    outcome: Outcome = "unfinished"
+    error: str | None = None
+    seconds: float = 0
+    model: str | None = None
+    version: int | None = None  # of the table, after a run that finished with it
+    seen: int = 0
+    processed: int = 0
+    failed: int = 0
+    skipped: int = 0
+    failures: dict[str, int] = field(default_factory=dict)  # by `error_kind`
+    rate: float = 0  # images processed per second of the whole run
+    unknown: int = 0
+    classes: dict[str, int] = field(default_factory=dict)
+    drift: list[str] = field(default_factory=list)
+    steps: dict[str, Any] = field(default_factory=dict)  # the summary of each step that finished
+
+
+def write_record(table: str, record: RunRecord) -> None:
+    data = json.dumps({"format": FORMAT} | asdict(record), indent=1).encode()
+    storage(table).write(f"{table}/{OWN_FILES}/runs/{record.id}.json", data)
+
+
+def read_records(table: str) -> Iterator[RunRecord]:
+    """Yield a table's records, the latest first."""
+    folder = f"{table}/{OWN_FILES}/runs"
+    names = sorted((name for name, _ in storage(folder).children(folder) if _NAME.fullmatch(name)), reverse=True)
+    return filter(None, ahead(_read, (f"{folder}/{name}" for name in names), 4))
+
+
+def _read(uri: str) -> RunRecord | None:
+    """A record only informs, so a bad one stops nothing. Keys may be added within a format."""
+    try:
+        stored = json.loads(storage(uri).read(uri))
+        if stored["format"] == FORMAT:
+            return RunRecord(**{each.name: stored[each.name] for each in fields(RunRecord) if each.name in stored})
+        log.warning("The run record %s has format version %s. Upgrade fuzzydist to see it.", uri, stored["format"])
+    except (StorageError, ValueError, KeyError, TypeError):
+        log.warning("The run record %s cannot be read, and is left out. Delete it if it is damaged.", uri)
+    return None

@@ -1,0 +1,123 @@
+"""Shards: the immutable Parquet files of a table."""
+
+import re
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from fuzzydist.errors import ErrorKind, FuzzydistError, StorageError
+from fuzzydist.storage.location import is_s3, storage
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+NAME = re.compile(r"shard-[0-9a-f]{32}\.parquet")
+# Changing one row rewrites its shard, so shards stay small.
+FULL_BYTES = 32 << 20
+FULL_ROWS = 32_768
+_GROUP_BYTES = 8 << 20
+_REPEATED = ["source", "error", "error_kind", "model", "label", "ranking", "positions"]
+_REPEATED += [f"{name}.list.element" for name in ("source_labels", "labels", "possible")]
+_REPEATED += [f"{name}.key_value.key" for name in ("scores", "confidences")]
+
+
+@dataclass(frozen=True)
+class Shard:
+    table: str  # its table's location
+    name: str
+    size: int
+    rows: int
+    good: int  # rows without an error
+
+    @property
+    def uri(self) -> str:
+        return f"{self.table}/{self.name}"
+
+
+def write_shard(table: str, rows: pa.Table) -> Shard:
+    """Write rows beside a table. They are no part of it until they are committed."""
+    store = storage(table)
+    if not is_s3(table) and next(store.children(f"{table}/_delta_log"), None) is None:
+        # Writing would succeed, on a disk that the driver does not see.
+        raise FuzzydistError(f"A worker cannot see {table}. Use S3, or a folder that every node mounts.")
+    sink = pa.BufferOutputStream()
+    pq.write_table(
+        rows,
+        sink,
+        row_group_size=max(1, len(rows) * _GROUP_BYTES // max(rows.nbytes, 1)),
+        compression="zstd",
+        compression_level=1,
+        use_dictionary=_REPEATED,
+        write_statistics=["uri", "label", "error_kind"],
+        write_page_checksum=True,
+        store_schema=False,
+    )
+    data = sink.getvalue().to_pybytes()
+    shard = Shard(table, f"shard-{uuid.uuid4().hex}.parquet", len(data), len(rows), rows["error"].null_count)
+    store.write(shard.uri, data)
+    return shard
+
+
+def read_shard(shard: Shard, columns: Sequence[str] | None = None) -> pa.Table:
+    with _opened(shard.uri, shard.size) as file:
+        return _typed(file.read(columns, use_threads=False))
+
+
+def read_rows(uri: str, size: int, rows: NDArray[np.int64], columns: Sequence[str]) -> Iterator[pa.Table]:
+    """Yield the rows with these ascending numbers, reading only the row groups that hold them."""
+    with _opened(uri, size) as file:
+        start = 0
+        for group in range(file.num_row_groups):
+            count = file.metadata.row_group(group).num_rows
+            wanted = rows[np.searchsorted(rows, start) : np.searchsorted(rows, start + count)] - start
+            start += count
+            if len(wanted):
+                table = _typed(file.read_row_group(group, columns, use_threads=False))
+                yield table if len(wanted) == count else table.take(wanted)
+
+
+def ahead(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
+    """Map in order, with a bounded number of calls waiting for storage at once."""
+    pool = ThreadPoolExecutor(threads)
+    running: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            running.append(pool.submit(function, item))
+            if len(running) > threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _typed(table: pa.Table) -> pa.Table:
+    """Parquet names a map's entries after the column, which makes Arrow see another type."""
+    for number, field in enumerate(table.schema):
+        if pa.types.is_map(field.type):
+            plain = pa.map_(field.type.key_type, field.type.item_type)
+            table = table.set_column(number, field.name, table[number].cast(plain))
+    return table
+
+
+@contextmanager
+def _opened(uri: str, size: int) -> Iterator[pq.ParquetFile]:
+    damaged = "Restore it from a backup, or delete the table and run again"
+    try:
+        with storage(uri).open(uri, size) as file:
+            yield pq.ParquetFile(file, pre_buffer=is_s3(uri), page_checksum_verification=True)
+    except StorageError as error:
+        if error.kind == ErrorKind.MISSING:
+            raise StorageError(error.kind, "this shard of the table is missing", uri, damaged) from error
+        raise
+    except (pa.ArrowInvalid, OSError) as error:
+        raise StorageError(ErrorKind.DAMAGED, "this shard of the table is damaged", uri, damaged) from error

@@ -1,0 +1,60 @@
+"""Finding the shards worth merging, and deleting the files that nothing refers to."""
+
+import json
+import time
+
+from fuzzydist.storage.disk import PARTIAL
+from fuzzydist.storage.location import storage
+from fuzzydist.tables.commits import FRESH_SECONDS
+from fuzzydist.tables.shards import FULL_BYTES, FULL_ROWS, NAME, Shard, ahead
+from fuzzydist.tables.table import Table
+
+GRACE_HOURS = 7 * 24
+# Above: Delta forgets its log after 30 days. Below: a running job may still commit the shard.
+GRACE_RANGE = (2 * FRESH_SECONDS // 3600, 28 * 24)
+_MOST_PER_MERGE = 256
+
+
+def small_shards(table: Table) -> list[Shard]:
+    return [shard for shard in table.shards() if shard.size < FULL_BYTES / 2 and shard.rows < FULL_ROWS / 2]
+
+
+def merges(shards: list[Shard]) -> list[list[Shard]]:
+    """Pack neighbouring shards into groups that make at most one full shard each."""
+    groups: list[list[Shard]] = []
+    size = rows = 0
+    for shard in shards:
+        size, rows = size + shard.size, rows + shard.rows
+        if not groups or size > FULL_BYTES or rows > FULL_ROWS or len(groups[-1]) == _MOST_PER_MERGE:
+            groups.append([])
+            size, rows = shard.size, shard.rows
+        groups[-1].append(shard)
+    return [group for group in groups if len(group) > 1]
+
+
+def sweep(table: Table, grace_hours: float) -> tuple[int, int]:
+    """Delete our own files that no version has referred to within the grace period; return count and bytes.
+
+    Delta's `vacuum` is not used: it deletes shards that wait for their commit, and the user's own files.
+    """
+    store = storage(table.location)
+    cutoff = time.time() - grace_hours * 3600
+    old = {
+        name: file.size
+        for name, file in store.children(table.location)
+        if file and file.modified < cutoff and (NAME.fullmatch(name) or name.startswith(PARTIAL))
+    }
+    table.refresh()
+    unused = old.keys() - {shard.name for shard in table.shards()}
+    if unused:
+        # A reader may be in the middle of a shard that was written long ago and replaced just now.
+        log = f"{table.location}/_delta_log"
+        recent = [
+            f"{log}/{name}"
+            for name, file in store.children(log)
+            if file and file.modified >= cutoff and name.endswith(".json")
+        ]
+        for entry in ahead(store.read, recent, 8):
+            unused -= {json.loads(line).get("remove", {}).get("path") for line in entry.splitlines()}
+    deleted = sum(1 for _ in ahead(store.delete, (f"{table.location}/{name}" for name in unused), 8))
+    return deleted, sum(old[name] for name in unused)

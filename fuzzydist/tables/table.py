@@ -1,0 +1,185 @@
+"""Indexes and results as Delta tables: opening, creating and reading them."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Self, TypeVar
+
+import pyarrow as pa
+from deltalake import CommitProperties, DeltaTable
+
+from fuzzydist.descriptors.recipe import Recipe, stored_recipe
+from fuzzydist.errors import FuzzydistError, UsageError
+from fuzzydist.storage.location import is_s3, require_vacant, storage
+from fuzzydist.tables.schema import SCHEMAS, Kind
+from fuzzydist.tables.shards import Shard, ahead, read_shard
+
+T = TypeVar("T")
+
+FORMAT = 1
+OWN_FILES = "_fuzzydist"
+ORIGIN = f"{OWN_FILES}/origin.json"  # in results: the locations of the latest `model` and `input`
+_NOUNS = {"index": "an index", "results": "a result table", None: "an index or a result table"}
+_LOG_ENTRY = re.compile(r"\d{20}\.(json|checkpoint.*parquet)")
+
+
+class Table:
+    """One version of a table. It moves on only when it is refreshed."""
+
+    def __init__(self, location: str, version: int | None = None) -> None:
+        self.location = location
+        self._options = _storage_options(location)
+        self.delta = self.attempt(lambda: DeltaTable(location, version, self._options), reopen=False)
+        properties = self.delta.metadata().configuration
+        if properties.get("fuzzydist.kind") not in SCHEMAS:
+            raise FuzzydistError(f"{location} is a Delta table that fuzzydist did not make. Name another location.")
+        if (found := properties.get("fuzzydist.format")) != str(FORMAT):
+            raise FuzzydistError(
+                f"{location} has format version {found}, and this release reads version {FORMAT}. Upgrade fuzzydist."
+            )
+        self.kind: Kind = "index" if properties["fuzzydist.kind"] == "index" else "results"
+        self.schema = SCHEMAS[self.kind]
+        self._recipe = properties.get("fuzzydist.recipe", "")
+
+    @classmethod
+    def find(cls, location: str, kind: Kind | None = None) -> Self | None:
+        """Return the table at a location, or None where there is none."""
+        log = storage(location).children(f"{location}/_delta_log")
+        if not any(_LOG_ENTRY.fullmatch(name) for name, _ in log):
+            return None
+        table = cls(location)
+        if kind and table.kind != kind:
+            raise FuzzydistError(
+                f"{location} is {_NOUNS[table.kind]}, not {_NOUNS[kind]}. Check the order of the arguments."
+            )
+        return table
+
+    @classmethod
+    def open(cls, location: str, kind: Kind | None = None) -> Self:
+        table = cls.find(location, kind)
+        if table is None:
+            maker = {"index": "index", "results": "classify", None: "run"}[kind]
+            raise FuzzydistError(
+                f"{location} is not {_NOUNS[kind]}. Check the path, or make one with `fuzzydist {maker}`."
+            )
+        return table
+
+    @classmethod
+    def for_writing(cls, location: str, kind: Kind) -> Self | None:
+        """Return the table at a location, or None where one may be created."""
+        if unusable := re.search(r"[#?%\\]" if is_s3(location) else r"%[0-9a-fA-F]{2}|\\", location):
+            raise UsageError(f"A Delta table cannot have {unusable[0]} in its location, {location}. Name another.")
+        if table := cls.find(location, kind):
+            return table
+        try:
+            require_vacant(location, _NOUNS[kind], ("_delta_log", OWN_FILES))
+        except FuzzydistError:
+            if table := cls.find(location, kind):  # another run has just started it
+                return table
+            raise
+        return None
+
+    @classmethod
+    def create(cls, location: str, kind: Kind, recipe: Recipe | None) -> Self:
+        """Create a table, or open the one that another run has just created."""
+        properties = {
+            "fuzzydist.format": str(FORMAT),
+            "fuzzydist.kind": kind,
+            "delta.checkpointInterval": "20",
+        }
+        if recipe:
+            properties["fuzzydist.recipe"] = recipe.to_json()
+        try:
+            DeltaTable.create(
+                location,
+                SCHEMAS[kind],
+                configuration=properties,
+                storage_options=_storage_options(location),
+                commit_properties=CommitProperties(max_commit_retries=0),
+                raise_if_key_not_exists=False,
+            )
+        except Exception as error:
+            if cls.find(location, kind) is None:
+                raise FuzzydistError(
+                    f"Cannot create a table at {location}: {brief(error)}. Check that it can be written to."
+                ) from error
+        return cls.open(location, kind)
+
+    @property
+    def recipe(self) -> Recipe:
+        """An index's recipe."""
+        return stored_recipe(self._recipe, self.location)
+
+    @property
+    def version(self) -> int:
+        return self.delta.version()
+
+    def shards(self) -> list[Shard]:
+        """Return the live shards, oldest first."""
+        actions = pa.table(self.attempt(lambda: self.delta.get_add_actions(flatten=True)))
+        if not len(actions):
+            return []
+        wanted = ["path", "size_bytes", "num_records", "null_count.error"]
+        if any(name not in actions.column_names or actions[name].null_count for name in wanted):
+            raise FuzzydistError(
+                f"{self.location} has files that another program wrote. Restore an earlier version of the table."
+            )
+        actions = actions.sort_by([("modification_time", "ascending"), ("path", "ascending")])
+        columns = (actions[name].to_pylist() for name in wanted)
+        return [Shard(self.location, *values) for values in zip(*columns, strict=True)]
+
+    def scan(self, columns: Sequence[str] | None = None) -> Iterator[tuple[Shard, pa.Table]]:
+        """Yield each shard with its rows, in bounded memory."""
+        heavy = columns is None or {"vector", "local", "scores", "confidences"} & set(columns)
+        threads = 8 if is_s3(self.location) and not heavy else 1
+        return ahead(lambda shard: (shard, read_shard(shard, columns)), self.shards(), threads)
+
+    def to_arrow(self) -> pa.Table:
+        """Return all rows, in memory."""
+        return pa.concat_tables([self.schema.empty_table(), *(rows for _, rows in self.scan())])
+
+    def refresh(self) -> None:
+        self.attempt(lambda: self.delta.update_incremental())
+
+    def renew(self) -> None:
+        """Hand deltalake the credentials that boto3 has now: it cannot renew them itself."""
+        if (options := _storage_options(self.location)) != self._options:
+            self.delta = DeltaTable(self.location, self.version, options)
+            self._options = options
+
+    def attempt(self, read: Callable[[], T], *, reopen: bool = True) -> T:
+        """Read the log, again after a failure that may pass."""
+        attempt = 0
+        while True:
+            try:
+                if reopen:
+                    self.renew()
+                return read()
+            except FuzzydistError:
+                raise
+            except Exception as error:  # deltalake also raises OSError and bare Exception
+                attempt += 1
+                if not is_s3(self.location) or attempt == 4:
+                    raise FuzzydistError(
+                        f"The log of {self.location} is damaged or out of reach: {brief(error)}. "
+                        "Try again, or restore its _delta_log."
+                    ) from error
+                from fuzzydist.storage import s3_client
+
+                s3_client.renew_credentials()
+                s3_client.pause(attempt)
+                if not reopen:
+                    self._options = _storage_options(self.location)
+
+
+def brief(error: BaseException) -> str:
+    """Return deltalake's message on one line, without S3's reply, which may quote a credential."""
+    text = re.sub(r"\x1b\[[0-9;]*m|<\?xml.*|<Error.*", "", str(error), flags=re.DOTALL)
+    return " ".join(text.replace("↳", "").split())[:300].rstrip(".: ")
+
+
+def _storage_options(location: str) -> dict[str, str] | None:
+    if not is_s3(location):
+        return None
+    from fuzzydist.storage.s3_client import delta_options
+
+    return delta_options(location)

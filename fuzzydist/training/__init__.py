@@ -1,0 +1,1 @@
+"""Which classes to train, their examples, and the actors that train them."""

@@ -1,0 +1,67 @@
+"""The labelled examples of a training: which rows of which indexes, with which labels."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fuzzydist.sources.labels.files import LabelFiles, Statement
+from fuzzydist.tables.shards import Shard
+from fuzzydist.tables.table import Table
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """One picture, however many files hold it. With no labels, it is an example of "none of these"."""
+
+    digest: str
+    labels: frozenset[str]
+    shard: Shard
+    row: int
+    statement: Statement | None  # None when its labels are those of its source
+
+
+def find_examples(indexes: Sequence[Table], files: LabelFiles, *, source_labels: bool) -> list[Example]:
+    """Return the examples in the order of their digests, which no path or shard boundary can change."""
+    stated = pa.array(files.uris(), pa.string())
+    examples: dict[str, Example] = {}
+    label_sets: dict[frozenset[str], frozenset[str]] = {}
+    unreadable = 0
+    for number, index in enumerate(indexes):
+        labelled = source_labels and number == 0
+        if not (labelled or len(stated)):
+            continue
+        for shard, keys in index.scan(["uri", "digest", "source_labels"]):
+            wanted = pc.is_in(keys["uri"], stated)
+            if labelled:
+                wanted = pc.or_(wanted, pc.fill_null(pc.greater(pc.list_value_length(keys["source_labels"]), 0), False))
+            rows = pc.indices_nonzero(wanted)
+            for row, key in zip(rows.to_pylist(), keys.take(rows).to_pylist(), strict=True):
+                statement = files.about(key["uri"])
+                if key["digest"] is None:
+                    unreadable += 1
+                    continue
+                labels = statement.labels if statement else frozenset(key["source_labels"])
+                example = Example(key["digest"], label_sets.setdefault(labels, labels), shard, row, statement)
+                twin = examples.get(example.digest)
+                examples[example.digest] = _joined(twin, example) if twin else example
+    files.report_unmatched(" or ".join(index.location for index in indexes))
+    if unreadable:
+        log.warning(
+            "%d labelled images could not be read, and are left out. `status` on the index says why.",
+            unreadable,
+        )
+    return [examples[key] for key in sorted(examples)]
+
+
+def _joined(one: Example, other: Example) -> Example:
+    """Identical files share their labels, but a label file beats a folder, and a later file an earlier one."""
+    ranks = [example.statement.rank if example.statement else -1 for example in (one, other)]
+    if ranks[0] != ranks[1]:
+        return one if ranks[0] > ranks[1] else other
+    first = other if one.statement and other.statement and other.statement.path < one.statement.path else one
+    return replace(first, labels=one.labels | other.labels)

@@ -1,0 +1,63 @@
+"""What a model remembers of its label files, so that a correction is noticed once and never lost unawares."""
+
+import json
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from typing import TypedDict
+
+from fuzzydist.errors import FuzzydistError
+from fuzzydist.models.model import Model, read_file, write_file
+from fuzzydist.sources.labels.files import LabelFiles
+from fuzzydist.training.examples import Example
+
+log = logging.getLogger(__name__)
+
+
+class Stated(TypedDict):
+    path: str
+    labels: list[str]
+    file: str
+    index: str
+
+
+def statements_of(examples: Sequence[Example]) -> dict[str, Stated]:
+    """Return what the label files say, by the digest of the image."""
+    return {
+        example.digest: Stated(
+            path=example.statement.path,
+            labels=sorted(example.labels),
+            file=example.statement.file,
+            index=example.shard.table,
+        )
+        for example in examples
+        if example.statement
+    }
+
+
+def recall_statements(model: Model) -> dict[str, Stated]:
+    stated: dict[str, Stated] = json.loads(read_file(model.location, model.statements)) if model.statements else {}
+    return stated
+
+
+def save_statements(location: str, stated: dict[str, Stated]) -> str | None:
+    return write_file(location, "labels", json.dumps(stated).encode(), "json") if stated else None
+
+
+def require_kept(before: dict[str, Stated], now: dict[str, Stated], files: LabelFiles, indexes: list[str]) -> None:
+    """Stop if a label file, or the index of its images, was left out. Editing the file itself is deliberate."""
+    gone = [stated for digest, stated in before.items() if digest not in now]
+    named = set(files.uris())
+    for file, count in Counter(stated["file"] for stated in gone if stated["path"] not in named).items():
+        if file not in files.files:
+            raise FuzzydistError(
+                f"The model would lose {count} labels from {file}. "
+                "Name that file with --labels again, or add --refresh to forget them."
+            )
+        log.warning("%s no longer names %d images that the model was trained with.", file, count)
+    for index, count in Counter(stated["index"] for stated in gone if stated["path"] in named).items():
+        if index not in indexes:
+            raise FuzzydistError(
+                f"The model would lose {count} labelled images of {index}. "
+                "Name that index again, or add --refresh to forget them."
+            )

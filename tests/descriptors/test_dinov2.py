@@ -1,0 +1,119 @@
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from fuzzydist import FuzzydistError, UsageError
+from fuzzydist.descriptors import dinov2_graph as graph
+from fuzzydist.descriptors.decode import Picture, decode
+from fuzzydist.descriptors.dinov2 import Dinov2
+from fuzzydist.descriptors.dinov2_graph import build_graph
+from fuzzydist.descriptors.dinov2_weights import FILE_NAME, weights_path
+from fuzzydist.descriptors.extractor import make_extractor
+from fuzzydist.descriptors.layout import local_values, position_values, unit
+from fuzzydist.descriptors.network import load_network
+from fuzzydist.descriptors.recipe import new_recipe, stored_recipe
+from fuzzydist.report.figures.sketches import sketch
+from tests.descriptors.make_reference import PATCHES, SIZE, pattern
+from tests.support.collections import DATA, needs_data
+
+RECIPE = new_recipe()
+PATTERN = pattern()
+REFERENCE = np.array(json.loads(Path(__file__).with_name("reference.json").read_text())["tokens"], np.float32)
+ROWS = [0, *(1 + patch for patch in PATCHES)]
+
+
+@pytest.fixture(scope="module")
+def extract():
+    return make_extractor(RECIPE, load_network(RECIPE))
+
+
+def test_float_graph_gives_the_values_of_transformers():
+    tokens = Dinov2(RECIPE, build_graph(SIZE, quantised=False)).tokens(PATTERN)
+    np.testing.assert_allclose(tokens[ROWS], REFERENCE, atol=3e-3)
+
+
+def test_int8_graph_stays_close_to_transformers(extract):
+    cosines = (unit(extract.tokens(PATTERN)[ROWS]) * unit(REFERENCE.copy())).sum(axis=1)
+    assert cosines.min() > 0.96
+
+
+def test_regions_are_the_means_of_their_patches(extract):
+    grid = extract.tokens(PATTERN)[1:].reshape(4, 3, 4, 3, -1).mean(axis=(1, 3)).reshape(16, -1)
+    found = extract(Picture(Image.fromarray(PATTERN), SIZE, SIZE))
+    assert (local_values(RECIPE, found.local.tobytes()) * unit(grid)).sum(axis=1).min() > 0.999
+    assert position_values(found.positions.tobytes())[6].tolist() == [0.5, 0.25, 0.75, 0.5]
+    assert found.vector.nbytes + found.local.nbytes + found.positions.nbytes < 10_000
+
+
+def saved(image, format, **more):
+    data = io.BytesIO()
+    image.save(data, format, **more)
+    return data.getvalue()
+
+
+def test_the_same_picture_in_another_form_has_nearly_the_same_vector(extract):
+    def vector(data):
+        return extract(decode(data, SIZE)).vector
+
+    scene = sketch("coast+mountain", 0)
+    turned = Image.Exif()
+    turned[274] = 6
+    forms = {name: saved(scene, name, quality=95) for name in ("JPEG", "WEBP", "AVIF", "HEIF")}
+    forms |= {name: saved(scene, name) for name in ("BMP", "TIFF")}
+    forms["animation"] = saved(scene, "GIF", save_all=True, append_images=[sketch("city", 0)])
+    forms["alpha"] = saved(scene.convert("RGBA"), "PNG")
+    forms["cmyk"] = saved(scene.convert("CMYK"), "JPEG", quality=95)
+    forms["turned"] = saved(scene.rotate(90), "JPEG", quality=95, exif=turned)
+    forms["large"] = saved(scene.resize((2048, 2048), Image.Resampling.BICUBIC), "JPEG", quality=95)
+    original = vector(saved(scene, "PNG"))
+    assert {name: cosine for name, data in forms.items() if (cosine := vector(data) @ original) < 0.95} == {}
+    assert vector(saved(sketch("city", 0), "PNG")) @ original < 0.8
+
+
+@needs_data
+@pytest.mark.parametrize("photo", ["Landscape", "Portrait"])
+def test_every_exif_orientation_is_turned_upright(extract, photo):
+    pictures = [decode(path.read_bytes(), SIZE) for path in sorted((DATA / "formats/exif").glob(f"{photo}_*"))]
+    assert {(picture.width, picture.height) for picture in pictures} == {(pictures[1].width, pictures[1].height)}
+    vectors = np.stack([extract(picture).vector for picture in pictures])
+    assert (vectors @ vectors[1]).min() > 0.93  # each photo has its own number printed on it
+
+
+def test_weights_come_from_the_folder_that_the_user_names(tmp_path, monkeypatch):
+    real = weights_path()
+    monkeypatch.setenv("FUZZYDIST_WEIGHTS", str(tmp_path))
+    with pytest.raises(FuzzydistError, match="has no weights"):
+        weights_path()
+    (tmp_path / FILE_NAME).write_bytes(b"another network")
+    with pytest.raises(FuzzydistError, match="damaged, or holds another"):
+        weights_path()
+    (tmp_path / FILE_NAME).unlink()
+    (tmp_path / FILE_NAME).symlink_to(real)
+    assert weights_path() == tmp_path / FILE_NAME
+
+
+def test_the_network_is_built_once_and_again_when_its_copy_is_damaged(tmp_path, monkeypatch):
+    load, built, small = load_network.__wrapped__, [], new_recipe(size=56)
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path))
+    monkeypatch.setattr(graph, "build_graph", lambda size: built.append(size) or b"graph of %d" % size)
+    first = load(small)
+    assert load(RECIPE) == load(RECIPE) != first == load(small)
+    assert built == [56, 168]
+    for path in tmp_path.glob("fuzzydist/*"):
+        path.write_bytes(path.read_bytes()[:-1])
+    assert load(small) == load(small) == first
+    assert built == [56, 168, 56]
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", __file__)  # nothing can be written there
+    assert load(small) == first
+
+
+def test_recipes_are_checked():
+    with pytest.raises(UsageError, match="Use --size 98"):
+        new_recipe(size=100)
+    assert stored_recipe(RECIPE.to_json(), "here") == RECIPE
+    with pytest.raises(FuzzydistError, match="here has a recipe that this release does not know"):
+        stored_recipe(RECIPE.to_json().replace('"edition": 1', '"edition": 99'), "here")
