@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 RIVALS := benchmarks/.rivals
 
-.PHONY: setup demo test lint stress rivals bench
+.PHONY: setup demo quick test lint stress rivals bench
 
 setup: .venv/ready
 
@@ -15,6 +15,9 @@ setup: .venv/ready
 
 demo: setup
 	$(BIN)/fuzzydist demo
+
+quick: setup
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not ray and not stress"
 
 test: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadfile

@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV
 from benchmarks.datasets import load
 from benchmarks.training import best_scored, draw, micro_f1, top1, train
 from fuzzydist.fuzzy.features import BoolArray, FloatArray
-from fuzzydist.options import Options
+from fuzzydist.options import MethodOptions
 
 METHODS = ("merged", "rules", "fqrc")
 
@@ -26,7 +26,7 @@ def osr(descriptor: str = "dinov2") -> None:
     known, test = load("osr", "train", descriptor), load("osr", "test", descriptor)
     for method in METHODS:
         start = time.process_time()
-        scorer = train(known.features, known.truth, Options(method=method))
+        scorer = train(known.features, known.truth, MethodOptions(method=method))
         seconds = (time.process_time() - start) / len(known.classes)
         found = scorer(test.features)
         print(
@@ -41,7 +41,7 @@ def voc() -> None:
     for size in (168, 224):
         known, test = load("voc", "train", size=size), load("voc", "test", size=size)
         for method in METHODS:
-            found = train(known.features, known.truth, Options(method=method))(test.features)
+            found = train(known.features, known.truth, MethodOptions(method=method))(test.features)
             print(
                 f"VOC {size} px {method}: mAP {average_precision_score(test.truth, found.scores):.3f}, "
                 f"micro F1 {micro_f1(test.truth, found.tagged):.3f}"

@@ -8,10 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from fuzzydist.descriptors.decode import decode
-from fuzzydist.descriptors.extractor import make_extractor
-from fuzzydist.descriptors.layout import local_values
-from fuzzydist.descriptors.network import load_network
-from fuzzydist.descriptors.recipe import Descriptor, new_recipe
+from fuzzydist.descriptors.registry import new_recipe
 from fuzzydist.fuzzy.features import BoolArray, Features
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -38,13 +35,13 @@ def labelled_paths(collection: str, split: str) -> dict[Path, set[str]]:
     return labels
 
 
-def load(collection: str, split: str, descriptor: Descriptor = "dinov2", size: int | None = None) -> Split:
+def load(collection: str, split: str, descriptor: str = "dinov2", size: int | None = None) -> Split:
     """Return a split with the very values that an index of this recipe would store."""
     recipe = new_recipe(descriptor, size)
     labels = labelled_paths(collection, split)
     cached = CACHE / f"{collection}-{split}-{descriptor}-{recipe.size}-{recipe.edition}.npz"
     if not cached.exists():
-        extract = make_extractor(recipe, load_network(recipe))
+        extract = recipe.extractor(recipe.load_weights())
         found = [extract(decode(path.read_bytes(), recipe.size)) for path in labels]
         CACHE.mkdir(exist_ok=True)
         np.savez(
@@ -55,7 +52,7 @@ def load(collection: str, split: str, descriptor: Descriptor = "dinov2", size: i
             offsets=np.cumsum([0, *(len(each.local) for each in found)]),
         )
     with np.load(cached) as arrays:
-        local = local_values(recipe, arrays["local"].tobytes())
+        local = recipe.local_values(arrays["local"].tobytes())
         features = Features(arrays["vectors"], local, arrays["positions"].astype(np.float32), arrays["offsets"])
     classes = sorted(set().union(*labels.values()))
     truth = np.array([[name in own for name in classes] for own in labels.values()])

@@ -21,14 +21,14 @@ from benchmarks.datasets import DATA, load
 from benchmarks.many_classes import write_index
 from benchmarks.measure import largest_worker, say
 from benchmarks.turns import Gate, Side, take_turns
-from fuzzydist.descriptors.decode import decode, squeezed
+from fuzzydist.descriptors.decode import decode
 from fuzzydist.descriptors.dinov2 import Dinov2
-from fuzzydist.descriptors.network import load_network
-from fuzzydist.descriptors.recipe import new_recipe
+from fuzzydist.descriptors.registry import new_recipe
 from fuzzydist.execution import dispatch
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.execution.local_ray import HUGE_PAGES
 from fuzzydist.models.model import Model
+from fuzzydist.options import ClusterOptions
 from fuzzydist.tables.table import Table
 
 PHOTOS = sorted((DATA / "osr/train").glob("*/*"))
@@ -51,8 +51,8 @@ def linked(folder: Path, originals: list[Path], images: int) -> Path:
 def bare_network(gate: Gate, share: slice, images: int) -> None:
     """Only the network: no reading, decoding or writing."""
     recipe = new_recipe()
-    session = Dinov2(recipe, load_network(recipe)).session
-    feed = {"pixels": squeezed(decode(PHOTOS[0].read_bytes(), recipe.size), recipe.size)}
+    session = Dinov2(recipe, recipe.load_weights()).session
+    feed = {"pixels": decode(PHOTOS[0].read_bytes(), recipe.size).squeezed(recipe.size)}
     session.run(None, feed)
     gate()
     for _ in range(images)[share]:
@@ -63,7 +63,7 @@ def bare_network(gate: Gate, share: slice, images: int) -> None:
 def plain_loop(gate: Gate, share: slice, images: int) -> None:
     """Read, decode and describe, and keep nothing."""
     recipe = new_recipe()
-    extract = Dinov2(recipe, load_network(recipe))
+    extract = Dinov2(recipe, recipe.load_weights())
     extract(decode(PHOTOS[0].read_bytes(), recipe.size))
     gate()
     for number in range(images)[share]:
@@ -75,7 +75,10 @@ def whole_index(gate: Gate, _: slice, source: Path, workers: int) -> None:
     # Its clock also runs during the other side's turns. This keeps tasks and commits as far apart as they would be.
     dispatch.TASK_SECONDS *= 2
     dispatch.COMMIT_SECONDS *= 2
-    with Cluster(workers=workers) as cluster, tempfile.TemporaryDirectory(prefix="efficiency-") as folder:
+    with (
+        Cluster(ClusterOptions(workers=workers)) as cluster,
+        tempfile.TemporaryDirectory(prefix="efficiency-") as folder,
+    ):
         cluster.workers()
         fuzzydist.index(linked(Path(folder, "few"), PHOTOS, 64), f"{folder}/warm")
         gate()

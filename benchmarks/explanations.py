@@ -14,16 +14,15 @@ from PIL import ImageDraw
 import fuzzydist
 from benchmarks.datasets import DATA, Split, load
 from benchmarks.training import train
-from fuzzydist.commands.arguments import as_features
 from fuzzydist.descriptors.decode import Picture, decode
-from fuzzydist.descriptors.extractor import Extractor, make_extractor
-from fuzzydist.descriptors.network import load_network
-from fuzzydist.descriptors.recipe import new_recipe
+from fuzzydist.descriptors.recipe import Extractor
+from fuzzydist.descriptors.registry import new_recipe
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.fuzzy.scorer import Scorer
 from fuzzydist.models.model import Model
-from fuzzydist.report.heat_maps import heat_map, patch_tokens, strongest_point
+from fuzzydist.report.heat_maps import heat_map, strongest_point
 from fuzzydist.report.reasons import class_reasons
+from fuzzydist.tables.features import as_features
 
 RECIPE = new_recipe("dinov2", 224)
 GREY = (124, 116, 104)  # the mean colour that the network was trained with
@@ -33,7 +32,7 @@ TOP = 20
 @cache
 def voc() -> tuple[Scorer, Split, Extractor]:
     known = load("voc", "train", size=RECIPE.size)
-    extract = make_extractor(RECIPE, load_network(RECIPE))
+    extract = RECIPE.extractor(RECIPE.load_weights())
     return train(known.features, known.truth), load("voc", "test", size=RECIPE.size), extract
 
 
@@ -47,10 +46,10 @@ def pointing() -> None:
     hits = []
     for row, (path, truth) in enumerate(zip(test.paths, test.truth, strict=True)):
         picture = decode(path.read_bytes(), RECIPE.size)
-        tokens = patch_tokens(extract, picture)
+        tokens = extract(picture).patches
         for number in np.flatnonzero(truth):
             # Where no rule fires, `explain` marks no point, and that is a miss.
-            fired = class_reasons(scorer, test.features.take(np.array([row])), number, RECIPE.descriptor)["regions"]
+            fired = class_reasons(scorer, test.features.take(np.array([row])), number, RECIPE.regions_shown)["regions"]
             point = strongest_point(heat_map(scorer, number, tokens)) if fired else [-1, -1]
             points = np.array([[point], [[0.5, 0.5]]]) * [picture.width, picture.height]
             own = np.array(boxes[path, test.classes[number]])
@@ -73,7 +72,7 @@ def masking() -> None:
     drops, sizes = [], []
     for row, number in np.argwhere(test.truth):
         image = test.features.take(np.array([row]))
-        reasons = class_reasons(scorer, image, number, RECIPE.descriptor)
+        reasons = class_reasons(scorer, image, number, RECIPE.regions_shown)
         if not (shown := [region["box"] for region in reasons["regions"]]):
             continue
         picture = decode(test.paths[row].read_bytes(), RECIPE.size)

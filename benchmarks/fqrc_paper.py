@@ -9,13 +9,13 @@ import numpy as np
 from benchmarks.datasets import DATA, load
 from benchmarks.training import draw, top1, train
 from fuzzydist.fuzzy.features import BoolArray, Features, FloatArray
-from fuzzydist.fuzzy.fqrc.relative import relative_values
+from fuzzydist.fuzzy.fqrc.relative import Ordering, relative_values
 from fuzzydist.fuzzy.fqrc.trapezoids import Histograms, Trapezoids, aggregate
+from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.fuzzy.metrics import alpha_evaluation
-from fuzzydist.fuzzy.model import Ordering, fit_shared
-from fuzzydist.options import Options
+from fuzzydist.options import MethodOptions
 
-PRINTED = Options("fqrc", paper=True)
+PRINTED = MethodOptions("fqrc", paper=True)
 
 
 def read_mls(split: str) -> tuple[Features, BoolArray]:
@@ -30,7 +30,7 @@ def mls() -> None:
         "as printed": PRINTED,
         "support one bin wider": replace(PRINTED, wide_support=True),
         "all three later changes": replace(PRINTED, core_at_mean=True, wide_support=True, sum_memberships=True),
-        "default": Options(),
+        "default": MethodOptions(),
     }
     for title, options in forms.items():
         tagged, several = train(*known, options)(test).tagged, truth.sum(axis=1) > 1
@@ -65,7 +65,7 @@ def osr() -> None:
     for descriptor in ("sift", "dinov2"):  # the global vector of the first is GIST and colour
         known, test = load("osr", "train", descriptor), load("osr", "test", descriptor)
         ordering, ranked = read_ordering(known.classes), draw(known.truth, 30, 0)
-        shared = fit_shared(known.features.vectors[ranked], known.truth[ranked], PRINTED, ordering)
+        shared = method_of(PRINTED).fit_shared(known.features.vectors[ranked], known.truth[ranked], ordering)
         values = relative_values(shared, np.concatenate([known.features.vectors, test.features.vectors]))
         labels = np.concatenate([known.truth, test.truth]).argmax(axis=1)
         logs, labels = np.delete(leave_one_out(values, labels), ranked, axis=0), np.delete(labels, ranked)
@@ -79,7 +79,7 @@ def osr() -> None:
         for title, options, attributes in (
             ("as printed, raw features", PRINTED, None),
             ("as printed, relative attributes", PRINTED, ordering),
-            ("default, relative attributes", Options("fqrc"), ordering),
+            ("default, relative attributes", MethodOptions("fqrc"), ordering),
         ):
             found = train(known.features, known.truth, options, attributes)(test.features)
             print(

@@ -20,13 +20,13 @@ from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
 from benchmarks.datasets import Split, load
-from fuzzydist.descriptors.decode import decode, squeezed
-from fuzzydist.descriptors.layout import unit
-from fuzzydist.descriptors.network import load_network
-from fuzzydist.descriptors.recipe import Descriptor, new_recipe
+from fuzzydist.descriptors.decode import decode
+from fuzzydist.descriptors.recipe import unit
+from fuzzydist.descriptors.registry import new_recipe
 from fuzzydist.fuzzy.features import BoolArray, Features, FloatArray
+from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.fuzzy.rules.bank import RuleBank, fit_rules
-from fuzzydist.options import Options
+from fuzzydist.options import MethodOptions
 
 PAPER_CLASSES = ("bus", "cat", "train")
 WORDS = (200, 250, 300, 350, 400)
@@ -36,13 +36,13 @@ Scorer = Callable[[Features], FloatArray]
 Trainer = Callable[[Features, BoolArray, int], Scorer]
 
 
-def rules(options: Options, features: Features, truth: BoolArray, seed: int) -> Scorer:
+def rules(options: MethodOptions, features: Features, truth: BoolArray, seed: int) -> Scorer:
     """Train every class as the product does, held-out scores included."""
     fits = [
-        fit_rules(features, positive, np.zeros_like(positive), options, 100 * seed + number)
+        fit_rules(features, positive, np.zeros_like(positive), method_of(options).rule_form, 100 * seed + number)
         for number, positive in enumerate(truth.T)
     ]
-    bank = RuleBank([arrays for arrays, _ in fits], options)
+    bank = RuleBank([arrays for arrays, _ in fits], method_of(options).rule_form)
     if options.paper:
         return bank
     lines = [
@@ -85,7 +85,7 @@ def paper_classes(split: Split) -> Split:
     return Split(paths, list(PAPER_CLASSES), truth[kept], split.features.take(kept))
 
 
-def splits(collection: str, descriptor: Descriptor, size: int | None = None) -> tuple[Split, Split]:
+def splits(collection: str, descriptor: str, size: int | None = None) -> tuple[Split, Split]:
     return load(collection, "train", descriptor, size), load(collection, "test", descriptor, size)
 
 
@@ -116,8 +116,8 @@ def against_rival() -> None:
         ("OSR", splits("osr", "sift"), REPEATS),
     ):
         print(f"{title}: SIFT, {len(train.paths)} training and {len(test.paths)} test images")
-        ours = measure("rules", partial(rules, Options()), train, test, repeats)
-        measure("rules as printed", partial(rules, Options(paper=True)), train, test, repeats)
+        ours = measure("rules", partial(rules, MethodOptions()), train, test, repeats)
+        measure("rules as printed", partial(rules, MethodOptions(paper=True)), train, test, repeats)
         rivals = {
             words: measure(f"bag of {words} words", partial(bag_of_features, words), train, test, repeats)
             for words in WORDS
@@ -140,15 +140,15 @@ def variants() -> None:
         ("osr", "orb", 32),
     ):
         name = f"{collection}, {descriptor} at {size} px"
-        measure(name, partial(rules, Options()), *splits(collection, descriptor, size))
+        measure(name, partial(rules, MethodOptions()), *splits(collection, descriptor, size))
     print("Other operators: top-1 on OSR with dinov2, one seed")
     train, test = splits("osr", "dinov2")
     for options in (
-        Options(t_norm="min"),
-        Options(membership="triangular"),
-        Options(membership="bell"),
-        Options(paper=True),
-        Options(paper=True, t_norm="product"),
+        MethodOptions(t_norm="min"),
+        MethodOptions(membership="triangular"),
+        MethodOptions(membership="bell"),
+        MethodOptions(paper=True),
+        MethodOptions(paper=True, t_norm="product"),
     ):
         name = f"{options.t_norm or 'default'}, {options.membership}{', as printed' * options.paper}"
         measure(name, partial(rules, options), train, test, repeats=1)
@@ -159,10 +159,10 @@ def bits() -> None:
     from fuzzydist.descriptors.dinov2 import Dinov2
 
     recipe = new_recipe("dinov2")
-    network = Dinov2(recipe, load_network(recipe))
+    network = Dinov2(recipe, recipe.load_weights())
 
     def unrounded(split: Split) -> Split:
-        squares = (squeezed(decode(path.read_bytes(), recipe.size), recipe.size) for path in split.paths)
+        squares = (decode(path.read_bytes(), recipe.size).squeezed(recipe.size) for path in split.paths)
         local = unit(np.concatenate([network.pooling @ network.tokens(square)[1:] for square in squares]))
         return replace(split, features=replace(split.features, local=local))
 
@@ -170,8 +170,8 @@ def bits() -> None:
     exact = [unrounded(split) for split in stored]
     cosines = (stored[1].features.local * exact[1].features.local).sum(axis=1)
     print(f"VOC mAP of the rules; the least cosine between a stored and a float region is {cosines.min():.5f}")
-    measure("8-bit regions", partial(rules, Options()), *stored)
-    measure("float32 regions", partial(rules, Options()), *exact)
+    measure("8-bit regions", partial(rules, MethodOptions()), *stored)
+    measure("float32 regions", partial(rules, MethodOptions()), *exact)
 
 
 if __name__ == "__main__":

@@ -12,11 +12,13 @@ import pyarrow as pa
 import fuzzydist
 from benchmarks.datasets import Split, load
 from benchmarks.measure import largest_worker, say
-from fuzzydist.descriptors.recipe import new_recipe
+from fuzzydist.descriptors.registry import new_recipe
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.fuzzy.features import FloatArray
+from fuzzydist.sources.listing import table_of
+from fuzzydist.storage.base import digest
 from fuzzydist.tables.commits import Change, Writer
-from fuzzydist.tables.schema import INDEX, digest, table_of
+from fuzzydist.tables.schema import INDEX
 from fuzzydist.tables.shards import write_shard
 from fuzzydist.tables.table import Table
 

@@ -8,13 +8,10 @@ from PIL import Image
 from benchmarks.datasets import Split, load
 from benchmarks.training import draw, train
 from fuzzydist.descriptors.decode import decode
-from fuzzydist.descriptors.extractor import make_extractor
-from fuzzydist.descriptors.layout import local_values
-from fuzzydist.descriptors.network import load_network
-from fuzzydist.descriptors.recipe import new_recipe
+from fuzzydist.descriptors.registry import new_recipe
 from fuzzydist.fuzzy.features import BoolArray, Features
-from fuzzydist.fuzzy.model import Scorer
-from fuzzydist.options import Options
+from fuzzydist.fuzzy.scorer import Scorer
+from fuzzydist.options import MethodOptions
 
 FOREIGN = ("cat", "sofa", "diningtable", "tvmonitor")
 
@@ -37,7 +34,7 @@ def flipped(truth: BoolArray, share: float, seed: int) -> BoolArray:
 def coasts_below_mountains(split: Split, count: int = 40) -> Features:
     """Describe pictures made of a mountain, squeezed into the upper half, and the lower half of a coast."""
     recipe = new_recipe("dinov2", None)
-    extract = make_extractor(recipe, load_network(recipe))
+    extract = recipe.extractor(recipe.load_weights())
     mountains, coasts = (np.flatnonzero(split.truth[:, split.classes.index(c)]) for c in ("mountain", "coast"))
     parts = []
     for mountain, coast in zip(mountains[:count], coasts[:count], strict=True):
@@ -45,7 +42,7 @@ def coasts_below_mountains(split: Split, count: int = 40) -> Features:
         picture.paste(Image.open(split.paths[mountain]).resize((picture.width, picture.height // 2)))
         picture.save(file, "PNG")
         found = extract(decode(file.getvalue(), recipe.size))
-        local = local_values(recipe, found.local.tobytes())
+        local = recipe.local_values(found.local.tobytes())
         parts.append(Features(found.vector[None], local, found.positions, np.array([0, len(local)])))
     return Features.concatenate(parts)
 
@@ -73,7 +70,7 @@ def main() -> None:
         ]
         report(f"{per_class} per class, {share:.0%} flipped", scorers)
     for rate in (0.005, 0.05, 0.1):
-        report(f"miss rate {rate}", [train(known.features, known.truth, Options("fqrc", miss_rate=rate))])
+        report(f"miss rate {rate}", [train(known.features, known.truth, MethodOptions("fqrc", miss_rate=rate))])
 
 
 if __name__ == "__main__":

@@ -4,7 +4,8 @@ import numpy as np
 
 from benchmarks.datasets import Split, load
 from benchmarks.training import best_scored, micro_f1, top1, train, train_class
-from fuzzydist.fuzzy.model import Scorer
+from fuzzydist.fuzzy.methods.registry import method_of
+from fuzzydist.fuzzy.scorer import Scorer
 
 PAIRS = ((0, 1), (2, 3), (4, 5), (6, 7))
 
@@ -21,7 +22,7 @@ def add_classes(known: Split, test: Split) -> None:
         classes = list(first.classes)
         for target in pair:
             classes.insert(target, train_class(known.features, known.truth, target, first.shared))
-        later.append(figures(Scorer(first.shared, classes, first.options, first.ranking)))
+        later.append(figures(method_of(first.options).scorer(first.shared, classes, first.ranking)))
     for title, row in (
         ("8 at once", figures(train(known.features, known.truth))),
         ("6 + 2", np.mean(later, 0)),

@@ -18,20 +18,22 @@ from benchmarks.datasets import CACHE, Split, load
 from benchmarks.measure import command, say
 from benchmarks.training import micro_f1, top1
 from fuzzydist.commands.report import IMAGES
-from fuzzydist.descriptors.recipe import new_recipe
+from fuzzydist.descriptors.registry import new_recipe
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.fuzzy.features import BoolArray
 from fuzzydist.fuzzy.groups import GROUPED
 from fuzzydist.fuzzy.suspects import find_suspects
 from fuzzydist.models.model import Model
 from fuzzydist.report.page.contents import Contents, choose_contents
-from fuzzydist.report.page.images import Album
 from fuzzydist.report.page.origin import Origin
 from fuzzydist.report.page.survey import Survey
+from fuzzydist.report.page.thumbnails import Thumbnails
 from fuzzydist.sources.labels.files import LabelFiles
+from fuzzydist.sources.listing import table_of
+from fuzzydist.storage.base import digest
 from fuzzydist.storage.location import storage
 from fuzzydist.tables.commits import Change, Writer
-from fuzzydist.tables.schema import INDEX, digest, table_of
+from fuzzydist.tables.schema import INDEX
 from fuzzydist.tables.shards import write_shard
 from fuzzydist.tables.table import ORIGIN, Table
 
@@ -73,7 +75,7 @@ def page(results: Path) -> Contents:
     """Return what the page shows, without drawing its thumbnails."""
     table = Table.open(str(results))
     origin = Origin(table)
-    return choose_contents(Survey(table, LabelFiles([]), GROUPED), origin, Album(origin), IMAGES)
+    return choose_contents(Survey(table, LabelFiles([]), GROUPED), origin, Thumbnails(origin), IMAGES)
 
 
 def retrain(folder: Path, indexes: list[str], pairs: Sequence[tuple[str, str]]) -> list[str]:

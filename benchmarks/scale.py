@@ -17,11 +17,12 @@ import polars
 
 import fuzzydist
 from benchmarks.measure import Cost, command, say
-from fuzzydist.descriptors.recipe import new_recipe
+from fuzzydist.descriptors.registry import new_recipe
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.sources.folder import Folder
+from fuzzydist.sources.listing import table_of
 from fuzzydist.tables.commits import Change, Writer
-from fuzzydist.tables.schema import INDEX, table_of
+from fuzzydist.tables.schema import INDEX
 from fuzzydist.tables.shards import write_shard
 from fuzzydist.tables.table import Table
 from tests.support.collections import CHEAP, CHEAP_FLAGS, COLOURS, collection, picture, put

@@ -2,11 +2,14 @@
 
 import numpy as np
 
-from fuzzydist.fuzzy.features import Arrays, BoolArray, Features, IntArray
-from fuzzydist.fuzzy.model import Ordering, Scorer, Scores, choose_examples, fit_class, fit_shared
-from fuzzydist.options import Options, RankingOptions
+from fuzzydist.fuzzy.features import Arrays, BoolArray, ClassExamples, Features, IntArray
+from fuzzydist.fuzzy.fqrc.relative import Ordering
+from fuzzydist.fuzzy.methods.registry import method_of
+from fuzzydist.fuzzy.sampling import choose_examples
+from fuzzydist.fuzzy.scorer import Scorer, Scores
+from fuzzydist.options import MethodOptions, RankingOptions
 
-DEFAULTS = Options()
+DEFAULTS = MethodOptions()
 
 
 def train_class(
@@ -14,21 +17,22 @@ def train_class(
     truth: BoolArray,
     target: int,
     shared: Arrays,
-    options: Options = DEFAULTS,
-    stressed: BoolArray | None = None,
+    options: MethodOptions = DEFAULTS,
+    corrected: BoolArray | None = None,
 ) -> Arrays:
-    stressed = np.zeros(len(truth), bool) if stressed is None else stressed
+    corrected = np.zeros(len(truth), bool) if corrected is None else corrected
     seed = options.seed + target
-    rows = choose_examples(truth, target, stressed, np.random.default_rng(options.seed).permutation(len(truth)))
-    return fit_class(features.take(rows), truth[rows], target, stressed[rows], shared, options, seed).arrays
+    rows = choose_examples(truth, target, corrected, np.random.default_rng(options.seed).permutation(len(truth)))
+    examples = ClassExamples(features.take(rows), truth[rows], target, corrected[rows])
+    return method_of(options).fit_class(examples, shared, seed).arrays
 
 
 def train(
-    features: Features, truth: BoolArray, options: Options = DEFAULTS, ordering: Ordering | None = None
+    features: Features, truth: BoolArray, options: MethodOptions = DEFAULTS, ordering: Ordering | None = None
 ) -> Scorer:
-    shared = fit_shared(features.vectors, truth, options, ordering)
+    shared = method_of(options).fit_shared(features.vectors, truth, ordering)
     classes = [train_class(features, truth, target, shared, options) for target in range(truth.shape[1])]
-    return Scorer(shared, classes, options, RankingOptions())
+    return method_of(options).scorer(shared, classes, RankingOptions())
 
 
 def top1(truth: BoolArray, found: Scores) -> float:

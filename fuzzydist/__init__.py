@@ -18,9 +18,9 @@ if TYPE_CHECKING:
     from fuzzydist.commands.search import search
     from fuzzydist.commands.status import status
     from fuzzydist.commands.submit import submit
+    from fuzzydist.commands.train import train
     from fuzzydist.fuzzy.estimators.fqrc import FQRCClassifier
     from fuzzydist.fuzzy.estimators.rules import BoostedRulesClassifier
-    from fuzzydist.training.driver import train
 
 __all__ = [
     "BoostedRulesClassifier",
@@ -43,24 +43,7 @@ __all__ = [
     "train",
 ]
 
-# Each is imported when it is first used, so that a quick command loads no heavy library.
-_MODULES = {
-    "BoostedRulesClassifier": "fuzzy.estimators.rules",
-    "FQRCClassifier": "fuzzy.estimators.fqrc",
-    "classify": "commands.classify",
-    "compact": "commands.compact",
-    "demo": "commands.demo",
-    "evaluate": "commands.evaluate",
-    "explain": "commands.explain",
-    "export": "commands.export",
-    "index": "commands.index",
-    "report": "commands.report",
-    "run": "commands.run",
-    "search": "commands.search",
-    "status": "commands.status",
-    "submit": "commands.submit",
-    "train": "training.driver",
-}
+_ESTIMATORS = {"BoostedRulesClassifier": "fuzzy.estimators.rules", "FQRCClassifier": "fuzzy.estimators.fqrc"}
 
 if not TYPE_CHECKING:
     # The verb `report` has a subpackage's name. Python binds that name only when it first imports the subpackage.
@@ -68,9 +51,10 @@ if not TYPE_CHECKING:
     del report
 
     def __getattr__(name: str) -> Any:
-        if name not in _MODULES:
+        """Import a public name when it is first used, so that a quick command loads no heavy library."""
+        if name not in __all__:
             raise AttributeError(f"module 'fuzzydist' has no attribute {name!r}")
-        return getattr(import_module(f"fuzzydist.{_MODULES[name]}"), name)
+        return getattr(import_module("fuzzydist." + _ESTIMATORS.get(name, f"commands.{name}")), name)
 
 
 def __dir__() -> list[str]:

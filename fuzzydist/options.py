@@ -1,43 +1,267 @@
-"""The choices that a model is trained and scored with. A model stores them, so none may change its meaning."""
+"""Each option of the jobs, declared once. Its flag, Python keyword, job key, schema and range all derive from here.
 
-from dataclasses import dataclass
-from typing import Literal
+To add one, add a field to a group below, and read it where that group is used. A model stores `MethodOptions` and
+`RankingOptions`, so the meaning and the default of their fields never change.
+"""
 
-Method = Literal["merged", "rules", "fqrc"]
+import inspect
+import operator
+import os
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from fractions import Fraction
+from functools import wraps
+from inspect import Parameter
+from typing import Any, ClassVar, Literal, Self, TypeVar, cast, get_args
+
+from fuzzydist.descriptors.registry import DEFAULT_DESCRIPTOR, DESCRIPTORS
+from fuzzydist.errors import UsageError
+
+Place = str | os.PathLike[str]  # a location as a user writes it
+Places = Place | Sequence[Place]
+Names = str | Sequence[str]  # a string is split at its commas
+Limit = int | str  # a count, or a percentage such as "5%"
+Resources = Mapping[str, float]
+MethodName = Literal["merged", "rules", "fqrc"]
 TNorm = Literal["min", "product"]
 Membership = Literal["gaussian", "triangular", "bell"]
 
-RANGES: dict[str, tuple[float, float]] = {
-    "miss_rate": (0.0001, 0.5),
-    "seed": (0, 2**31),
-    "bins": (1, 1000),
-    "alpha_cut": (0, 1),
-    "equal_within": (0, 1),
-    "much_higher": (0, 1),
+Verb = TypeVar("Verb", bound=Callable[..., Any])
+
+_BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
+
+
+@dataclass(frozen=True)
+class Option:
+    """One field of a group, as the command line, the Python verbs and job files see it."""
+
+    name: str
+    type: Any  # of the Python keyword, which may always be None
+    default: Any
+    section: str | None  # its heading in `--help`
+    help: str
+    metavar: str | None = None
+    choices: Collection[str] = ()
+    switch: bool = False  # a flag that has no --no- form, as off is the same as not given
+    bounds: Mapping[str, float] = field(default_factory=dict)  # by the keys of `_BOUNDS`
+    estimator_bounds: Mapping[str, float] | None = None  # where the scikit-learn estimators accept more
+
+    @property
+    def flag(self) -> str:
+        return "--" + self.name.replace("_", "-")
+
+    @property
+    def description(self) -> str:
+        unremarkable = self.default is None or self.is_a(bool)
+        return self.help if unremarkable else f"{self.help} Default: {self.default}."
+
+    @property
+    def text_type(self) -> Any:
+        """The type that the text of a flag or of a job file is parsed into."""
+        if self.is_a(Places, Names):
+            return list[str]
+        return dict[str, float] if self.is_a(Resources) else next(filter(self.is_a, (bool, int, float)), str)
+
+    def is_a(self, *types: Any) -> bool:
+        return any(self.type == each | None for each in types)
+
+    def check(self, value: Any, name: str) -> Any:
+        """Return the value in its one form, so that 1 and 1.0 give the same model id. Errors call the option `name`."""
+        if self.choices and value not in self.choices:
+            *others, last = self.choices
+            raise UsageError(f"{name} must be {', '.join(others)} or {last}, found {value!r}.")
+        if self.is_a(int, float):
+            check_range(name, value, **self.bounds)
+            if self.is_a(int) and value % 1:
+                raise UsageError(f"{name} must be a whole number, found {value}.")
+            return self.text_type(value)
+        if self.is_a(Limit) and not re.fullmatch(r"\d+|\d+(\.\d+)? ?%", value := str(value).strip()):
+            raise UsageError(f"{name} takes a count or a percentage such as 5%, found {value!r}.")
+        for resource, amount in value.items() if self.is_a(Resources) and value else ():
+            is_share, is_whole = 0.0001 <= amount <= 1, amount > 1 and amount % 1 == 0
+            if resource in ("CPU", "object_store_memory") or not (is_share or is_whole):
+                raise UsageError(
+                    f"A task cannot ask for {resource}={amount:g}. Name GPU, memory or a resource of your own, "
+                    "with a whole amount or a share from 0.0001 to 1."
+                )
+        return value
+
+
+def option(default: Any, help: str, metavar: str | None = None, **more: Any) -> Any:
+    """Declare a field of a group. `more` holds other attributes of `Option`, and bounds such as `ge=1`."""
+    bounds = {kind: more.pop(kind) for kind in _BOUNDS if kind in more}
+    return field(default=default, metadata={"help": help, "metavar": metavar, "bounds": bounds, **more})
+
+
+@dataclass(frozen=True)
+class OptionGroup:
+    section: ClassVar[str | None] = None
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any], defaults: Self | None = None) -> Self:
+        """Pick this group's options from all that are `given`."""
+        return replace(defaults or cls(), **{name: given[name] for name in options_in(cls) if name in given})
+
+
+@dataclass(frozen=True)
+class JobOptions(OptionGroup):
+    out: Place | None = option(None, "The folder that gets train-index, model, index and results.", "DIR")
+    train: Place | None = option(None, "The examples: one folder per class.", "SOURCE")
+    input: Place | None = option(None, "The images to classify, or only to index.", "SOURCE")
+    model: Place | None = option(None, "An existing model, to use in place of training one.", "MODEL[@ID]")
+    max_unknown: Limit | None = option(None, "Fail above this count or share of unknown images in the run.", "N|N%")
+    dry_run: bool = option(False, "Say what would be done, and write nothing.", switch=True)
+
+
+@dataclass(frozen=True)
+class RecipeOptions(OptionGroup):
+    section = "Images"
+    descriptor: str | None = option(None, f"For a new index. Default: {DEFAULT_DESCRIPTOR}.", choices=DESCRIPTORS)
+    size: int | None = option(None, "Pixels, for a new index. Default: the descriptor's, usually 168.", "PIXELS")
+
+
+@dataclass(frozen=True)
+class SourceOptions(OptionGroup):
+    section = "Images"
+    label_columns: Names | None = option(None, "The 0/1 label columns of a table of vectors.", "A,B")
+
+
+@dataclass(frozen=True)
+class SyncOptions(OptionGroup):
+    """How a run treats images that are gone, and images that fail."""
+
+    section = "Images"
+    prune: bool = option(False, "Remove the rows of images that are gone from the source.", switch=True)
+    retry_failed: bool = option(False, "Try again the images that failed for good.", switch=True)
+    max_failed: Limit | None = option(None, "Fail above this many new failures, or share of the images seen.", "N|N%")
+    image_timeout: float = option(60, "Give up on an image after this many seconds.", "SECONDS", gt=0, le=1200)
+
+
+@dataclass(frozen=True)
+class TrainingOptions(OptionGroup):
+    """What one training learns from."""
+
+    section = "Training"
+    labels: Places | None = option(None, "Files of path,label rows. Later files win.", "FILE")
+    source_labels: bool = option(True, "Whether folders and manifests give labels. Default: they do.")
+    classes: Names | None = option(None, "Train only these classes.", "A,B")
+    drop: Names | None = option(None, "Leave these classes out of the model.", "A,B")
+    refresh: bool = option(False, "Retrain every class, and what the classes share.", switch=True)
+    attributes: Place | None = option(None, "Learn relative attributes from this ordering of the classes.", "FILE")
+
+
+@dataclass(frozen=True)
+class MethodOptions(OptionGroup):
+    """What a class's file depends on, besides its examples. Changing one of these retrains every class."""
+
+    section = "The method, and the papers' variants"
+    method: MethodName = option("merged", "The classifier.", choices=get_args(MethodName))
+    paper: bool = option(False, "Train the method rules or fqrc exactly as its paper prints it.")
+    miss_rate: float = option(
+        0.02, "How often a true class may be ruled out.", "R", ge=0.0001, le=0.5, estimator_bounds={"gt": 0, "lt": 1}
+    )
+    seed: int = option(0, "Seeds the training.", "N", ge=0, le=2**31)
+    t_norm: TNorm | None = option(None, "The rules' AND. Default: product; min as printed.", choices=get_args(TNorm))
+    membership: Membership = option("gaussian", "The shape of the rules' fuzzy sets.", choices=get_args(Membership))
+    bins: int = option(50, "The number of bins in a histogram.", "N", ge=1, le=1000, estimator_bounds={"ge": 1})
+    # The three ways in which the FQRC authors' later program departs from their paper.
+    core_at_mean: bool = option(False, "A trapezoid's core includes the bins at the mean.")
+    wide_support: bool = option(False, "A trapezoid's support reaches one bin past the data.")
+    sum_memberships: bool = option(False, "Add memberships instead of multiplying them.")
+
+
+@dataclass(frozen=True)
+class RankingOptions(OptionGroup):
+    """How confidences are cut and written. Changing one of these rescores the images, and trains nothing."""
+
+    section = "The ranking"
+    alpha_cut: float = option(0.0, "Rule out a class below this confidence.", "R", ge=0, le=1)
+    equal_within: float = option(0.0, "Write ≡ up to this gap between confidences.", "R", ge=0, le=1)
+    much_higher: float = option(0.5, "Write ≫ above this gap between confidences.", "R", ge=0, le=1)
+
+
+@dataclass(frozen=True)
+class RayOptions(OptionGroup):
+    section = "Ray"
+    address: str | None = option(None, "A cluster's head node. Default: RAY_ADDRESS, or start Ray here.", "HOST:PORT")
+    workers: int | None = option(None, "Use at most this many cores.", "N", ge=1)
+
+
+@dataclass(frozen=True)
+class ClusterOptions(RayOptions):
+    resources: Resources | None = option(None, "Ray resources that each task needs, beside one core.", "NAME=AMOUNT")
+    worker_wait: float = option(30, "Wait this long for a usable node while none is starting.", "SECONDS", ge=0)
+
+
+def options_in(*groups: type[OptionGroup]) -> dict[str, Option]:
+    return {
+        each.name: Option(each.name, cast(Any, each.type) | None, each.default, group.section, **each.metadata)
+        for group in groups
+        for each in fields(group)
+    }
+
+
+_INDEXING = (RecipeOptions, SourceOptions, SyncOptions)
+TRAINING = (TrainingOptions, MethodOptions, RankingOptions)
+JOB_KEYS = options_in(JobOptions, *_INDEXING, *TRAINING, ClusterOptions)
+OPTIONS_OF_VERB = {
+    "run": JOB_KEYS,
+    "index": options_in(*_INDEXING, RayOptions),
+    "train": options_in(*TRAINING, RayOptions),
+    "classify": options_in(SourceOptions, SyncOptions, RayOptions),
+    **dict.fromkeys(("compact", "demo", "search"), options_in(RayOptions)),
 }
 
 
-@dataclass(frozen=True)
-class Options:
-    """What a class's file depends on, besides its examples."""
+def with_options(verb: Verb) -> Verb:
+    """Give a verb its options as keywords. It receives in `**options` those that are not None, each checked."""
+    options, signature = OPTIONS_OF_VERB[verb.__name__], inspect.signature(verb)
+    *parameters, _ = signature.parameters.values()
+    for each in options.values():
+        default = None if verb.__name__ in ("run", "train") else each.default  # a job file or a model may supply it
+        parameters.append(Parameter(each.name, Parameter.KEYWORD_ONLY, default=default, annotation=each.type))
+    signature = signature.replace(parameters=parameters)
 
-    method: Method = "merged"
-    paper: bool = False  # the method exactly as printed
-    miss_rate: float = 0.02  # how often a class may be ruled out for one of its own images
-    seed: int = 0
-    t_norm: TNorm | None = None  # None: min as printed, product otherwise
-    membership: Membership = "gaussian"
-    bins: int = 50
-    # The three ways in which the FQRC authors' later program departs from their paper.
-    core_at_mean: bool = False
-    wide_support: bool = False
-    sum_memberships: bool = False
+    @wraps(verb)
+    def checked(*arguments: Any, **keywords: Any) -> Any:
+        given = signature.bind(*arguments, **keywords).arguments
+        for name, each in options.items():
+            if (value := given.pop(name, None)) is not None:
+                given[name] = each.check(value, each.flag)
+        return verb(**given)
+
+    cast(Any, checked).__signature__ = signature
+    return cast(Verb, checked)
 
 
-@dataclass(frozen=True)
-class RankingOptions:
-    """How confidences are cut and written. Changing these rescores, and trains nothing."""
+def check_range(name: str, value: float, **bounds: float) -> None:
+    if not all(getattr(operator, kind)(value, bound) for kind, bound in bounds.items()):
+        allowed = " and ".join(f"{_BOUNDS[kind]} {bound}" for kind, bound in bounds.items())
+        raise UsageError(f"{name} must be {allowed}, found {value}.")
 
-    alpha_cut: float = 0.0  # a confidence below this becomes 0
-    equal_within: float = 0.0  # neighbours this close are written ≡
-    much_higher: float = 0.5  # neighbours further apart are written ≫
+
+def check_estimator_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the parameters that are options, each checked. scikit-learn expects a ValueError for a wrong one."""
+    try:
+        return {
+            name: replace(each, bounds=each.estimator_bounds or each.bounds).check(parameters[name], name)
+            for name, each in options_in(MethodOptions, RankingOptions).items()
+            if parameters.get(name) is not None
+        }
+    except UsageError as error:
+        raise ValueError(str(error)) from None
+
+
+def exceeds(limit: Limit | None, count: int, total: int) -> bool:
+    text = str(limit)
+    return limit is not None and count > (Fraction(text[:-1].strip()) / 100 * total if "%" in text else int(text))
+
+
+def split_names(given: Names | None, known: Sequence[str] = ()) -> list[str]:
+    """Return class or column names. One of the `known` names stays whole, even if it has a comma."""
+    items = [given] if isinstance(given, str) else given or ()
+    typed = [unicodedata.normalize("NFC", item) for item in items]
+    parts = (part for item in typed for part in ([item] if item in known else map(str.strip, item.split(","))))
+    return list(dict.fromkeys(part for part in parts if part))

@@ -6,7 +6,23 @@ import uuid
 import pytest
 
 from fuzzydist.execution.cluster import Cluster
+from fuzzydist.options import ClusterOptions
 from tests.support.servers import aws_settings, free_port, s3_server, wait_until
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark the tests that use the shared Ray. A test that starts a Ray of its own carries the mark itself."""
+    for item in items:
+        if "ray" in item.fixturenames:
+            item.add_marker(pytest.mark.ray)
+
+
+@pytest.fixture(autouse=True)
+def no_unmarked_ray(request, monkeypatch):
+    """Make an unmarked test fail if it starts Ray, so that `make quick` stays quick."""
+    if not request.node.get_closest_marker("ray"):
+        monkeypatch.setenv("RAY_ADDRESS", "unmarked://test")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -25,7 +41,7 @@ def s3_port():
 @pytest.fixture(scope="session")
 def ray(s3_port):
     """The `ray` module, running on two cores. The Python verbs use it and leave it running."""
-    with Cluster(workers=2) as cluster:
+    with Cluster(ClusterOptions(workers=2)) as cluster:
         yield cluster.ray
 
 

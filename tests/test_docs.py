@@ -18,6 +18,8 @@ from tests.support.collections import put, rows
 from tests.support.deployment import ROOT
 from tests.support.pages import PAGES, commands, examples
 
+WITH_EXAMPLES = [page for page in PAGES if commands(page) or examples(page, "python")]
+
 
 @pytest.fixture(scope="module")
 def folder(ray, tmp_path_factory):
@@ -50,7 +52,18 @@ def fuzzydist(folder, monkeypatch):
     signal.signal(signal.SIGTERM, handler)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if page.name != "operations.md"], ids=lambda page: page.name)
+def test_the_pages_without_examples_are_the_expected_ones():
+    """A code block that is no longer recognised would otherwise drop out of the next test unnoticed."""
+    assert {page.name for page in PAGES if page not in WITH_EXAMPLES} == {
+        "architecture.md",
+        "methods.md",
+        "performance.md",
+    }
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in WITH_EXAMPLES if page.name != "operations.md"], ids=lambda page: page.name
+)
 def test_a_pages_examples_run(page, fuzzydist, folder):
     if not (folder / "out").exists():
         fuzzydist("fuzzydist run --train examples --input photos --out out")

@@ -26,10 +26,8 @@ class _Lines(logging.Handler):
         _say(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
 
 
-def execute(verb: str, arguments: dict[str, Any]) -> None:
+def execute(verb: str, arguments: dict[str, Any], as_json: bool) -> None:
     """Call `fuzzydist.VERB` with a command's parameters."""
-    arguments = dict(arguments)
-    as_json = arguments.pop("as_json")
     logger = logging.getLogger("fuzzydist")
     logger.handlers, logger.propagate = [_Lines()], False
     logger.setLevel(logging.INFO)

@@ -6,14 +6,11 @@ from typing import Annotated
 
 import typer
 
-from fuzzydist.cli import jobs, pages, pictures, readers
+from fuzzydist.cli import commands
 from fuzzydist.cli.execute import limit_stopping
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.add_typer(jobs.app)
-app.add_typer(readers.app)
-app.add_typer(pictures.app)
-app.add_typer(pages.app)
+app.add_typer(commands.app)
 
 
 def _print_version(asked: bool) -> None:

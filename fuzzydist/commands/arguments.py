@@ -1,35 +1,22 @@
-"""What `explain` and `search` look up: single images, their rows in an index, and classes by name."""
+"""The arguments that `explain` and `search` share: an image, a picture to write, and classes by name."""
 
 import os
-from collections.abc import Collection, Iterator
 from difflib import get_close_matches
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from fuzzydist.descriptors.decode import Picture, decode
-from fuzzydist.descriptors.extractor import Descriptors
-from fuzzydist.descriptors.layout import local_values
 from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.errors import FuzzydistError, ImageError, UsageError
-from fuzzydist.fuzzy.features import Features
 from fuzzydist.models.model import Model
-from fuzzydist.sources.reading import read_image
-from fuzzydist.sources.tar import split_member
-from fuzzydist.storage.location import Place, locate
-from fuzzydist.tables.results import DESCRIPTOR_COLUMNS, features_of
-from fuzzydist.tables.shards import read_rows
-from fuzzydist.tables.table import Table
+from fuzzydist.options import Place
+from fuzzydist.sources.registry import container_kinds, split_key
+from fuzzydist.storage.location import locate
 
 
 def image_key(place: Place, recipe: Recipe) -> str:
-    """Return the key of an image as a user writes it. What follows a tar or a table of vectors is no path."""
+    """Return the key of an image as a user writes it. The name of a member or of a vector is left as it is."""
     text = os.fspath(place)
-    container = member[0] if (member := split_member(text)) else text
-    if recipe.descriptor == "vectors":
-        container = text.partition("#")[0]
-    return locate(container) + text[len(container) :]
+    file = (split_key(text, container_kinds()) or [text])[0] if recipe.reads_images else text.partition("#")[0]
+    return locate(file) + text[len(file) :]
 
 
 def png_target(out: Place, image: str | None) -> str:
@@ -47,40 +34,6 @@ def decoded(uri: str, data: bytes, size: int) -> Picture:
         return decode(data, size)
     except ImageError as error:
         raise FuzzydistError(f"{uri} cannot be used: {error}. Name another image.") from error
-
-
-def thumbnail(uri: str, size: int) -> Picture | None:
-    """Return an image no larger than `size` a side, or None if it cannot be read."""
-    try:
-        picture = decode(read_image(uri), size)
-    except FuzzydistError:
-        return None
-    picture.pixels.thumbnail((size, size))
-    return picture
-
-
-def as_features(found: Descriptors, recipe: Recipe) -> Features:
-    """Return the very values that the image's row in an index would give."""
-    local = local_values(recipe, found.local.tobytes())
-    return Features(found.vector[None], local, found.positions.astype(np.float32), np.array([0, len(local)]))
-
-
-def stored_features(index: Table, uri: str) -> Features | None:
-    """Return the features in a key's row, or None if it has no good one."""
-    for shard, rows in index.scan(["uri", "error"]):
-        number = pc.index(rows["uri"], uri).as_py()
-        if number >= 0 and not rows["error"][number].is_valid:
-            (row,) = read_rows(shard.uri, shard.size, np.array([number]), DESCRIPTOR_COLUMNS)
-            return features_of(row, index.recipe)
-    return None
-
-
-def with_digests(index: Table, digests: Collection[str]) -> Iterator[tuple[str, str]]:
-    """Yield the digest and key of each image that has one of these contents."""
-    wanted = pa.array(sorted(digests), pa.string())
-    for _, rows in index.scan(["digest", "uri"]):
-        found = rows.filter(pc.is_in(rows["digest"], wanted))
-        yield from zip(found["digest"].to_pylist(), found["uri"].to_pylist(), strict=True)
 
 
 def known_classes(model: Model, asked: list[str]) -> list[str]:

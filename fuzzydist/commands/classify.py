@@ -1,70 +1,48 @@
 """`classify`: results for what a model has not scored yet."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
-from fuzzydist.commands.index import require_recipe, source_for
 from fuzzydist.errors import UsageError
 from fuzzydist.execution.cluster import Cluster
-from fuzzydist.execution.summaries import TableSummary
-from fuzzydist.execution.sync import Intake, sync
+from fuzzydist.execution.sync import Sync, open_images
+from fuzzydist.execution.tally import TableSummary
 from fuzzydist.models.model import Model
-from fuzzydist.sources.registry import IndexRows
+from fuzzydist.options import ClusterOptions, Place, SourceOptions, SyncOptions, with_options
 from fuzzydist.sources.source import Source
-from fuzzydist.storage.arguments import Names
-from fuzzydist.storage.location import Place, locate, storage
+from fuzzydist.storage.location import locate, storage
+from fuzzydist.tables.index_rows import IndexRows
 from fuzzydist.tables.table import ORIGIN, Table
 
 
-def classify(
-    model: Place,
-    input: Place,
-    results: Place,
-    *,
-    label_columns: Names | None = None,
-    prune: bool = False,
-    retry_failed: bool = False,
-    max_failed: int | str | None = None,
-    image_timeout: float = Intake.image_timeout,
-    address: str | None = None,
-    workers: int | None = None,
-) -> TableSummary:
+@with_options
+def classify(model: Place, input: Place, results: Place, **options: Any) -> TableSummary:
     """Score `input` with `model` (or `MODEL@ID`) into the table `results`.
 
     `input` is an index, or a source; then no descriptors are stored.
     """
-    intake = Intake(prune, retry_failed, max_failed, image_timeout)
-    with Cluster(address, workers) as cluster:
-        summary = classify_on(cluster, Model.open(model), locate(input), locate(results), intake, label_columns)
-    intake.check(summary)
+    with Cluster(ClusterOptions.of(options)) as cluster:
+        summary = classify_on(cluster, Model.open(model), locate(input), locate(results), options)
+    summary.check(options.get("max_failed"))
     return summary
 
 
-def classify_on(
-    cluster: Cluster,
-    model: Model,
-    input: str,
-    results: str,
-    intake: Intake,
-    label_columns: Names | None = None,
-) -> TableSummary:
+def classify_on(cluster: Cluster, model: Model, input: str, results: str, options: Mapping[str, Any]) -> TableSummary:
     if input == results:
         raise UsageError(f"{results} is both the input and the results. Name a new folder for the results.")
-    table = Table.for_writing(results, "results")
+    table, sync_options = Table.for_writing(results, "results"), SyncOptions.of(options)
     source: Source
     if index := Table.find(input, "index"):
-        require_recipe(input, index.recipe, model.recipe)
+        remedy = f"Make a new index with {' '.join(model.recipe.flags())}, or classify the images directly"
+        index.require_recipe(model.recipe, remedy)
         source = IndexRows(index)
-        intake = replace(intake, prune=intake.prune or source.was_pruned())
+        sync_options = replace(sync_options, prune=sync_options.prune or source.was_pruned())
     else:
-        source = source_for(cluster, input, results, model.recipe, label_columns)
-    summary = sync(cluster, source, results, table, model.recipe, model, intake)
-    _note_origin(results, {"model": model.location, "input": input})
+        source = open_images(cluster, input, results, model.recipe, SourceOptions.of(options))
+    summary = Sync(cluster, source, results, table, model.recipe, sync_options, model).run()
+    uri, origin = f"{results}/{ORIGIN}", json.dumps({"model": model.location, "input": input}).encode()
+    if not storage(uri).stat(uri) or storage(uri).read(uri) != origin:
+        storage(uri).write(uri, origin)
     return summary
-
-
-def _note_origin(results: str, origin: dict[str, str]) -> None:
-    uri, data = f"{results}/{ORIGIN}", json.dumps(origin).encode()
-    store = storage(uri)
-    if not store.stat(uri) or store.read(uri) != data:
-        store.write(uri, data)

@@ -1,12 +1,14 @@
 """`compact`: fewer, fuller shards, and none that nothing refers to."""
 
 import time
+from dataclasses import dataclass
+from typing import Any
 
-from fuzzydist.errors import UsageError
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.execution.progress import progress
-from fuzzydist.execution.summaries import CompactSummary
-from fuzzydist.storage.location import Place, locate
+from fuzzydist.options import ClusterOptions, Place, check_range, with_options
+from fuzzydist.storage.location import locate
+from fuzzydist.summary import Summary
 from fuzzydist.tables.commits import Change, Writer
 from fuzzydist.tables.revise import merge
 from fuzzydist.tables.shards import Shard
@@ -18,20 +20,31 @@ _ROUNDS = 4  # merged shards compress better, and may be small again
 _COMMIT_SECONDS = 3
 
 
-def compact(
-    location: Place,
-    *,
-    grace_hours: float = GRACE_HOURS,
-    address: str | None = None,
-    workers: int | None = None,
-) -> CompactSummary:
+@dataclass(frozen=True, repr=False)
+class CompactSummary(Summary):
+    location: str
+    version: int
+    shards_before: int
+    shards_after: int
+    bytes_rewritten: int
+    files_deleted: int
+    bytes_deleted: int
+
+    def __str__(self) -> str:
+        return (
+            f"{self.location}: {self.shards_before:,} shards are now {self.shards_after:,}; "
+            f"{self.files_deleted:,} unused files deleted ({self.bytes_deleted / 1e6:,.1f} MB)"
+        )
+
+
+@with_options
+def compact(location: Place, *, grace_hours: float = GRACE_HOURS, **options: Any) -> CompactSummary:
     """Merge a table's small shards, and delete those that have been out of use for `grace_hours`.
 
     It is safe beside a running job, and beside a reader that takes less than the grace period.
     """
-    if not GRACE_RANGE[0] <= grace_hours <= GRACE_RANGE[1]:
-        raise UsageError(f"--grace-hours must be from {GRACE_RANGE[0]} to {GRACE_RANGE[1]}, found {grace_hours:g}.")
-    with Cluster(address, workers) as cluster:
+    check_range("--grace-hours", grace_hours, ge=GRACE_RANGE[0], le=GRACE_RANGE[1])
+    with Cluster(ClusterOptions.of(options)) as cluster:
         return compact_on(cluster, locate(location), 2, grace_hours)
 
 

@@ -2,11 +2,13 @@
 
 import io
 from dataclasses import dataclass
+from typing import Any
 
+from fuzzydist.commands.jobs.recorder import RunSummary
 from fuzzydist.commands.run import run
-from fuzzydist.execution.summaries import RunSummary
+from fuzzydist.options import Place, with_options
 from fuzzydist.report.figures.sketches import SCENES, sketch
-from fuzzydist.storage.location import Place, locate, require_vacant, storage
+from fuzzydist.storage.location import locate, require_vacant, storage
 from fuzzydist.summary import grid
 
 _EXAMPLES = 30
@@ -27,7 +29,8 @@ class DemoSummary(RunSummary):
         return f"{super().__str__()}\n\n{grid(['image', 'label', 'ranking'], rows)}"
 
 
-def demo(out: Place = "fuzzydist-demo", *, address: str | None = None, workers: int | None = None) -> DemoSummary:
+@with_options
+def demo(out: Place = "fuzzydist-demo", **options: Any) -> DemoSummary:
     """Draw examples of four kinds of scene and a few more pictures into `out`, and run the main job on them."""
     folder = locate(out)
     require_vacant(folder, "the demo's folder", ("drawn-", "train-index", "model", "index", "results", "report", "why"))
@@ -37,7 +40,7 @@ def demo(out: Place = "fuzzydist-demo", *, address: str | None = None, workers: 
             _draw(f"{examples}/{scene}/{number:02}.jpg", scene, number)
     for scene in _INCOMING:
         _draw(f"{incoming}/{scene.replace('+', '-and-')}.jpg", scene, _EXAMPLES)
-    return DemoSummary(**vars(run(train=examples, input=incoming, out=folder, address=address, workers=workers)))
+    return DemoSummary(**vars(run(train=examples, input=incoming, out=folder, **options)))
 
 
 def _draw(uri: str, scene: str, seed: int) -> None:

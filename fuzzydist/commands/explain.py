@@ -4,19 +4,19 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from fuzzydist.commands.arguments import as_features, decoded, image_key, known_classes, png_target, stored_features
-from fuzzydist.descriptors.extractor import make_extractor
-from fuzzydist.descriptors.network import load_network
+from fuzzydist.commands.arguments import decoded, image_key, known_classes, png_target
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.fuzzy.features import Features, FloatArray
 from fuzzydist.models.model import Model
-from fuzzydist.report.heat_maps import heat_map, patch_tokens, strongest_point
+from fuzzydist.options import Names, Place, check_range, split_names
+from fuzzydist.report.heat_maps import heat_map, strongest_point
 from fuzzydist.report.patches import strong_rules, training_images
 from fuzzydist.report.reasons import LEADING, Data, reasons, terms
 from fuzzydist.sources.reading import read_image
-from fuzzydist.storage.arguments import Names, names
-from fuzzydist.storage.location import Place, locate, storage
+from fuzzydist.storage.location import locate, storage
 from fuzzydist.summary import Summary, grid
+from fuzzydist.tables.features import as_features
+from fuzzydist.tables.lookup import stored_features
 from fuzzydist.tables.table import Table
 
 MOST_DRAWN = 20  # classes in one picture
@@ -77,25 +77,23 @@ def explain(
 
     For a model of vectors, `image` is a row's key in `index`, or else in the indexes that it was trained on.
     """
-    if top < 1:
-        raise UsageError(f"--top must be at least 1, found {top}.")
+    check_range("--top", top, ge=1)
     opened = Model.open(model)
     recipe, classes = opened.recipe, list(opened.classes)
-    asked = known_classes(opened, names(class_, classes))
+    asked = known_classes(opened, split_names(class_, classes))
     uri = image_key(image, recipe)
     target = None if out is None else png_target(out, uri)
     if target and (len(asked) or min(top, len(classes))) > MOST_DRAWN:
         raise UsageError(f"A picture holds at most {MOST_DRAWN} classes. Ask for fewer, or leave out --out.")
-    data, tokens = None, None
-    if recipe.descriptor == "vectors":
+    data, patch_grid = None, None
+    if not recipe.reads_images:
         features = _stored_vector(opened, uri, index)
     elif index is not None:
         raise UsageError("--index is for models of vectors, and this one reads the image itself. Leave it out.")
     else:
         data = read_image(uri)
-        picture = decoded(uri, data, recipe.size)
-        extract = make_extractor(recipe, load_network(recipe))
-        features, tokens = as_features(extract(picture), recipe), patch_tokens(extract, picture)
+        described = recipe.extractor(recipe.load_weights())(decoded(uri, data, recipe.size))
+        features, patch_grid = as_features(described, recipe), described.patches
 
     scorer = opened.scorer()
     found = reasons(opened, scorer, features, 0 if asked else top, tuple(asked))
@@ -103,12 +101,12 @@ def explain(
     for own in found["classes"]:
         number = classes.index(own["name"])
         # A map is relative, so where no rule fires it would show mere noise.
-        heat = heats[own["name"]] = heat_map(scorer, number, tokens) if own["regions"] else None
+        heat = heats[own["name"]] = heat_map(scorer, number, patch_grid) if own["regions"] else None
         own["point"] = None if heat is None else strongest_point(heat)
         own["strong_rules"] = strong_rules(own, scorer.classes[number])
     summary = ExplainSummary(uri=uri, model=opened.id, out=target, **found)
     if target:
-        from fuzzydist.report.figures.explanation import Materials, draw_plate
+        from fuzzydist.report.figures.explanation import FigureImages, explanation_figure
 
         wanted = {
             patch["digest"] for own in found["classes"] for rule in own["strong_rules"] for patch in rule["patches"]
@@ -117,9 +115,9 @@ def explain(
         photo = None if data is None else decoded(uri, data, _PHOTO).pixels
         if photo:
             photo.thumbnail((_PHOTO, _PHOTO))
-        materials = Materials(photo, heats, training_images(opened, wanted))
+        images = FigureImages(photo, heats, training_images(opened, wanted))
         name = uri[uri.partition("#")[0].rfind("/") + 1 :]
-        storage(target).write(target, draw_plate(f"{name} · model {opened.id}", found, materials))
+        storage(target).write(target, explanation_figure(f"{name} · model {opened.id}", found, images))
     return summary
 
 
@@ -129,11 +127,7 @@ def _stored_vector(model: Model, uri: str, index: Place | None) -> Features:
     else:
         tables = [table for location in model.indexes if (table := Table.find(location, "index"))]
     for table in tables:
-        if table.recipe != model.recipe:
-            raise FuzzydistError(
-                f"{table.location} was built with {table.recipe}, but the model needs {model.recipe}. "
-                "Name another index with --index."
-            )
+        table.require_recipe(model.recipe, "Name another index with --index")
         if (features := stored_features(table, uri)) is not None:
             return features
     raise FuzzydistError(

@@ -15,7 +15,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fuzzydist.errors import UsageError
-from fuzzydist.storage.location import Place, locate, storage
+from fuzzydist.options import Place
+from fuzzydist.storage.location import locate, storage
 from fuzzydist.summary import Summary, counts
 from fuzzydist.tables.changes import CHANGES, changed_rows
 from fuzzydist.tables.table import Table
@@ -91,7 +92,7 @@ def _cell(value: Any) -> Any:
     if not isinstance(text, str):
         return text
     guard = "'" * (text.startswith(("\t", "\r")) or text.lstrip().startswith(_FORMULA_STARTS))
-    return guard + (_INNER_FORMULA.sub(r"\g<0>'", text) if _INNER_FORMULA.search(text) else text)
+    return guard + _INNER_FORMULA.sub(lambda found: found[0] + "'", text)
 
 
 def _plain_rows(parts: Iterable[pa.Table]) -> Iterator[tuple[Any, ...]]:

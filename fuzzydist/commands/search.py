@@ -10,18 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fuzzydist.commands.arguments import (
-    as_features,
-    decoded,
-    image_key,
-    known_classes,
-    png_target,
-    stored_features,
-    thumbnail,
-)
-from fuzzydist.commands.index import require_recipe
-from fuzzydist.descriptors.extractor import make_extractor
-from fuzzydist.descriptors.network import load_network
+from fuzzydist.commands.arguments import decoded, image_key, known_classes, png_target
 from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.errors import FuzzydistError, StorageError, UsageError
 from fuzzydist.execution.cluster import Cluster
@@ -29,13 +18,14 @@ from fuzzydist.execution.progress import progress
 from fuzzydist.fuzzy.features import Features, FloatArray
 from fuzzydist.fuzzy.scorer import Scorer
 from fuzzydist.models.model import Model
+from fuzzydist.options import ClusterOptions, Names, Place, check_range, split_names, with_options
 from fuzzydist.sources.reading import read_image
-from fuzzydist.storage.arguments import Names, names
-from fuzzydist.storage.location import Place, locate, storage
+from fuzzydist.storage.location import locate, storage
 from fuzzydist.summary import Summary, grid
-from fuzzydist.tables.results import DESCRIPTOR_COLUMNS, features_of
+from fuzzydist.tables.features import DESCRIPTOR_COLUMNS, as_features, features_of
+from fuzzydist.tables.lookup import stored_features
 from fuzzydist.tables.schema import PER_CLASS
-from fuzzydist.tables.shards import Shard, ahead, read_rows
+from fuzzydist.tables.shards import Shard, read_rows
 from fuzzydist.tables.table import Table
 
 QUICK_BYTES = 128 << 20  # an index this small is scanned sooner than Ray starts
@@ -110,6 +100,7 @@ class Fuzzy:
         return np.min(terms, axis=0), scores
 
 
+@with_options
 def search(
     index: Place,
     *,
@@ -120,8 +111,7 @@ def search(
     not_: Names | None = None,
     top: int = 20,
     out: Place | None = None,
-    address: str | None = None,
-    workers: int | None = None,
+    **options: Any,
 ) -> SearchSummary:
     """Return the `top` images of `index` that are most `like` an image, or best fit a query on a `model`'s classes.
 
@@ -131,16 +121,14 @@ def search(
         raise UsageError("--like does not go with --model, --class, --and or --not. Search in one way at a time.")
     if like is None and (model is None or not class_):
         raise UsageError("Nothing to search for. Give --like IMAGE, or both --model MODEL and --class NAME.")
-    if top < 1:
-        raise UsageError(f"--top must be at least 1, found {top}.")
+    check_range("--top", top, ge=1)
     if out is not None and top > MOST_FRAMES:
         raise UsageError(f"A contact sheet holds at most {MOST_FRAMES} images. Lower --top, or leave out --out.")
-    cluster = Cluster(address, workers)
     table = Table.open(locate(index), "index")
     recipe, shards = table.recipe, [shard for shard in table.shards() if shard.good]
     uri = None if like is None else image_key(like, recipe)
     target = None if out is None else png_target(out, uri)
-    if target and recipe.descriptor == "vectors":
+    if target and not recipe.reads_images:
         raise UsageError(f"{table.location} holds vectors, which have no pictures. Leave out --out.")
     if not shards:
         raise FuzzydistError(f"{table.location} has no readable image. `fuzzydist status` shows the failures.")
@@ -148,10 +136,10 @@ def search(
     query = _fuzzy(opened, table, class_, and_, not_) if opened else _like(table, str(uri))
 
     scan = partial(_scan, query, recipe, top)
-    named = address or workers or os.environ.get("RAY_ADDRESS")
+    named = any(options.values()) or os.environ.get("RAY_ADDRESS")
     here = not named and sum(shard.size for shard in shards) <= QUICK_BYTES
     best, done, total = _MATCHES.empty_table(), 0, sum(shard.good for shard in shards)
-    with cluster, progress("search") as show:
+    with Cluster(ClusterOptions.of(options)) as cluster, progress("search") as show:
         for shard, found in zip(shards, map(scan, shards), strict=True) if here else cluster.map(scan, shards):
             best, done = _best([best, found], top), done + shard.good
             show(done, total)
@@ -166,13 +154,13 @@ def search(
 
 def _like(index: Table, uri: str) -> Like:
     recipe = index.recipe
-    if recipe.descriptor == "vectors":
+    if not recipe.reads_images:
         if (features := stored_features(index, uri)) is None:
             raise FuzzydistError(f"{index.location} has no vector {uri}. Give a row's `uri`, as FILE#ID or FILE#ROW.")
         return Like(uri, features.vectors[0])
     try:
         picture = decoded(uri, read_image(uri), recipe.size)
-        features = as_features(make_extractor(recipe, load_network(recipe))(picture), recipe)
+        features = as_features(recipe.extractor(recipe.load_weights())(picture), recipe)
     except StorageError:
         if (features := stored_features(index, uri)) is None:  # an indexed image serves though its file is gone
             raise
@@ -180,9 +168,12 @@ def _like(index: Table, uri: str) -> Like:
 
 
 def _fuzzy(model: Model, index: Table, class_: Names | None, and_: Names | None, not_: Names | None) -> Fuzzy:
-    require_recipe(index.location, index.recipe, model.recipe, "Search an index that has the model's recipe")
+    index.require_recipe(model.recipe, "Search an index that has the model's recipe")
     known = list(model.classes)
-    wanted, unwanted = list(dict.fromkeys(names(class_, known) + names(and_, known))), names(not_, known)
+    wanted, unwanted = (
+        list(dict.fromkeys(split_names(class_, known) + split_names(and_, known))),
+        split_names(not_, known),
+    )
     if not wanted:
         raise UsageError("--class is empty. Give the name of a class.")
     return Fuzzy(
@@ -234,14 +225,10 @@ def _best(parts: list[pa.Table], top: int) -> pa.Table:
 
 
 def _sheet(found: SearchSummary, title: str) -> bytes:
-    from fuzzydist.report.figures.contact_sheet import THUMBNAIL, Frame, contact_sheet
-
-    def frame(match: dict[str, Any]) -> Frame:
-        picture = thumbnail(match["uri"], 2 * THUMBNAIL)
-        return Frame(picture.pixels if picture else None, _short(match["uri"]), f"{match['score']:.3f}")
+    from fuzzydist.report.figures.contact_sheet import contact_sheet
 
     subtitle = f"The best {len(found.matches):,} of {found.searched:,} images in {found.index}"
-    return contact_sheet(title, subtitle, ahead(frame, found.matches, 4))
+    return contact_sheet(title, subtitle, [(each["uri"], _short(each["uri"]), each["score"]) for each in found.matches])
 
 
 def _short(uri: str) -> str:

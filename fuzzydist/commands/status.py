@@ -1,6 +1,7 @@
 """`status`: what an index, a model or a result table holds."""
 
 import itertools
+import json
 from collections import Counter
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -8,10 +9,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fuzzydist.descriptors.recipe import Recipe
+from fuzzydist.descriptors.registry import stored_recipe
 from fuzzydist.errors import FuzzydistError
+from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.models.model import Model
-from fuzzydist.storage.location import Place, locate
+from fuzzydist.options import MethodOptions, Place
+from fuzzydist.storage.location import locate
 from fuzzydist.summary import Summary, class_grid, counts, grid
 from fuzzydist.tables.runs import RunRecord, read_records
 from fuzzydist.tables.shards import read_shard
@@ -41,7 +44,7 @@ class TableStatus(Summary):
     runs: list[RunRecord]  # the latest, oldest first
 
     def __str__(self) -> str:
-        recipe = f" of {Recipe(**self.recipe)}" if self.recipe else ""
+        recipe = f" of {stored_recipe(json.dumps(self.recipe), self.location)}" if self.recipe else ""
         lines = [
             f"{self.location}: {self.kind}{recipe}, version {self.version}",
             f"  {self.rows:,} rows ({self.failed:,} failed) in {self.shards:,} shards, {self.bytes / 1e6:,.1f} MB",
@@ -71,10 +74,11 @@ class ModelStatus(Summary):
         return pa.Table.from_pylist([{"class": name} | figures for name, figures in self.classes.items()])
 
     def __str__(self) -> str:
-        method = self.options["method"] + " as printed" * self.options["paper"]
+        method = method_of(MethodOptions.of(self.options)).title
+        recipe = stored_recipe(json.dumps(self.recipe), self.location)
         return "\n".join(
             [
-                f"{self.location}: model {self.id}, {method}, on {Recipe(**self.recipe)}",
+                f"{self.location}: model {self.id}, {method}, on {recipe}",
                 class_grid(self.classes),
                 *(f"  labels from {file}" for file in self.label_files),
                 *(f"  version {version['id']}, trained {version['trained']}" for version in self.versions[-10:]),

@@ -12,10 +12,10 @@ from importlib.metadata import distributions, requires
 from pathlib import Path
 from typing import Any
 
-from fuzzydist.commands.jobs.schema import LOCATIONS
-from fuzzydist.commands.jobs.settings import gather
+from fuzzydist.commands.jobs.settings import gather_settings
 from fuzzydist.execution import preflight
-from fuzzydist.storage.location import Place, is_s3
+from fuzzydist.options import JOB_KEYS, Place, Places
+from fuzzydist.storage.location import is_s3
 from fuzzydist.summary import Summary
 
 _STOP_SECONDS = 30  # for a stopped job to commit and write its record; Ray would allow 3
@@ -43,7 +43,7 @@ def submit(
 
     Variables and relative paths are resolved here. Credentials are never sent: the nodes use their own.
     """
-    settings = gather(job, overrides, {})
+    settings = gather_settings(job, overrides, {})
     settings.pop("address", None)  # on the cluster, Ray supplies it
     needed = _requirements()
     checks = {"packages": list(needed), "resources": settings.get("resources", {})} | _folders(settings)
@@ -89,8 +89,8 @@ def _flags(settings: dict[str, Any]) -> list[str]:
 def _folders(settings: dict[str, Any]) -> dict[str, Any]:
     """Return the locations on disk that the cluster must see. This machine itself need not."""
     paths, out = [], None
-    for key in LOCATIONS:
-        for location in _listed(settings.get(key, [])):
+    for key, value in settings.items():
+        for location in _listed(value) if JOB_KEYS[key].is_a(Place, Places) else ():
             if is_s3(location):
                 continue
             if key == "out":

@@ -9,11 +9,9 @@ import pillow_heif
 from numpy.typing import NDArray
 from PIL import AvifImagePlugin, ExifTags, Image, ImageOps, JpegImagePlugin, UnidentifiedImageError
 
-from fuzzydist.descriptors.limits import MAX_PIXELS
 from fuzzydist.errors import ErrorKind, ImageError
 
-Pixels = NDArray[np.uint8]  # (size, size, 3)
-
+MAX_PIXELS = 250_000_000  # leaves room for a 200-megapixel photo
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF")
 _JPEG_END = b"\xff\xd9"
 
@@ -32,6 +30,10 @@ class Picture:
     width: int
     height: int
 
+    def squeezed(self, size: int) -> NDArray[np.uint8]:
+        """Return (size, size, 3): the whole picture, resized to a square."""
+        return np.asarray(self.pixels.resize((size, size), Image.Resampling.BICUBIC, reducing_gap=3.0))
+
 
 def decode(data: bytes, size: int) -> Picture:
     """Decode the first frame. A JPEG is decoded at the smallest scale that leaves `size` pixels a side."""
@@ -48,11 +50,6 @@ def decode(data: bytes, size: int) -> Picture:
         raise ImageError(ErrorKind.TOO_LARGE, "not enough memory to decode it") from None
     except Exception as error:  # each format's reader fails in its own way
         raise ImageError(ErrorKind.DAMAGED, f"truncated or damaged: {error}".strip()) from None
-
-
-def squeezed(picture: Picture, size: int) -> Pixels:
-    """Return the whole picture as a square: a crop would lose objects at the edges."""
-    return np.asarray(picture.pixels.resize((size, size), Image.Resampling.BICUBIC, reducing_gap=3.0))
 
 
 def _decode(data: bytes, size: int) -> Picture:

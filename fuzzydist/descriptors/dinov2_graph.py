@@ -7,10 +7,8 @@ from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file
 
-from fuzzydist.descriptors.dinov2_weights import weights_path
-from fuzzydist.descriptors.recipe import PATCH
+from fuzzydist.descriptors.dinov2_weights import PATCH, WIDTH, weights_path
 
-WIDTH = 384
 HEADS = 6
 LAYERS = 12
 MEAN = np.array([0.485, 0.456, 0.406], np.float32)

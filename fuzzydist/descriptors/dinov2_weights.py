@@ -4,9 +4,11 @@ import hashlib
 import os
 from pathlib import Path
 
-from fuzzydist.descriptors.recipe import HUB_REPOSITORY, HUB_REVISION
 from fuzzydist.errors import FuzzydistError
 
+HUB_REPOSITORY = "facebook/dinov2-small"
+HUB_REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
+PATCH, WIDTH = 14, 384  # the side of a patch in pixels, and the length of a token
 FILE_NAME = "model.safetensors"
 SHA256 = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
 

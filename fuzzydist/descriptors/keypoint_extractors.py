@@ -1,14 +1,13 @@
-"""The descriptors that need no network: OpenCV's SIFT and ORB, with GIST as the global vector."""
+"""Computing SIFT and ORB with OpenCV."""
+
+from abc import abstractmethod
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from fuzzydist.descriptors.decode import Pixels
-from fuzzydist.descriptors.extractor import Descriptors, Extractor
 from fuzzydist.descriptors.gist import Gist
-from fuzzydist.descriptors.layout import LOCAL_BYTES
-from fuzzydist.descriptors.recipe import Recipe
+from fuzzydist.descriptors.recipe import Descriptors, Extractor, Recipe
 
 # Each of SIFT's two grids: how many of its windows fit side by side, and how many overlapping ones it has.
 SIFT_GRIDS = ((8, 9), (4, 7))
@@ -19,30 +18,30 @@ ORB_MOST_KEYPOINTS = 128
 CORNERS = np.array([[-0.5, -0.5, 0.5, 0.5], [1, 0, 1, 0], [0, 1, 0, 1]])
 
 Bytes = NDArray[np.uint8]
-Found = tuple[Bytes, NDArray[np.float16]]  # descriptors and their boxes
+Boxes = NDArray[np.float16]
 
 
-class Keypoints(Extractor):
-    """Describes the image, squeezed into the recipe's square, on one thread."""
-
+class KeypointExtractor(Extractor):
     def __init__(self, recipe: Recipe) -> None:
+        super().__init__(recipe)
         cv2.setNumThreads(1)
-        self.size = recipe.size
         self.gist = Gist(recipe.size)
-        self.find = _DenseSift(recipe.size) if recipe.descriptor == "sift" else _Orb(recipe.size)
 
-    def describe(self, squares: list[Pixels]) -> list[Descriptors]:
-        return list(map(self._one, squares))
+    def describe(self, batch: list[Bytes]) -> list[Descriptors]:
+        greys = (np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), np.uint8) for rgb in batch)
+        return [Descriptors(self.gist(rgb), *self.keypoints(grey)) for rgb, grey in zip(batch, greys, strict=True)]
 
-    def _one(self, rgb: Pixels) -> Descriptors:
-        grey = np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), np.uint8)
-        return Descriptors(self.gist(rgb), *self.find(grey))
+    @abstractmethod
+    def keypoints(self, grey: Bytes) -> tuple[Bytes, Boxes]:
+        """Return the local descriptors of a square image, and their boxes."""
 
 
-class _DenseSift:
+class DenseSift(KeypointExtractor):
     """Upright SIFT on two grids, row by row. The detector would pass over sky, water and fields."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__(recipe)
+        size = recipe.size
         self.sift = cv2.SIFT.create(sigma=SIFT_BLUR)
         octave = max(0, size.bit_length() - 9)  # from 512 px on, a halved image serves as well
         self.points = []
@@ -53,7 +52,7 @@ class _DenseSift:
         self.points = self.points or _grid(size, SIFT_LEAST_WINDOW, 3, octave)
         self.boxes = _boxes(np.array([(p.size * SIFT_WINDOW_IN_SIZES, *p.pt) for p in self.points]), size)
 
-    def __call__(self, grey: Bytes) -> Found:
+    def keypoints(self, grey: Bytes) -> tuple[Bytes, Boxes]:
         local = np.asarray(self.sift.compute(grey, self.points)[1], np.uint8)
         # SIFT normalises contrast, so in a flat window it would describe the blur's rounding errors.
         corners = np.rint(self.boxes.astype(np.float32) * len(grey)).astype(int).tolist()
@@ -61,10 +60,12 @@ class _DenseSift:
         return local[varied], self.boxes[varied]
 
 
-class _Orb:
+class Orb(KeypointExtractor):
     """The strongest corners, strongest first. A small image gets fewer and smaller ones."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__(recipe)
+        size = recipe.size
         self.most = min(ORB_MOST_KEYPOINTS, size // 2)
         patch = min(31, size // 2 - 1)
         self.orb = cv2.ORB.create(
@@ -75,10 +76,10 @@ class _Orb:
             fastThreshold=10,
         )
 
-    def __call__(self, grey: Bytes) -> Found:
+    def keypoints(self, grey: Bytes) -> tuple[Bytes, Boxes]:
         points, local = self.orb.detectAndCompute(grey, None)
         if not points:
-            return np.zeros((0, LOCAL_BYTES["orb"]), np.uint8), np.zeros((0, 4), np.float16)
+            return np.zeros((0, self.orb.descriptorSize()), np.uint8), np.zeros((0, 4), np.float16)
         # OpenCV's own order is unspecified, and ties can take it past its cap.
         keys = np.array([(point.size, *point.pt, -point.response) for point in points])
         kept = np.lexsort(keys.T)[: self.most]
@@ -90,6 +91,6 @@ def _grid(size: int, window: float, across: int, octave: int) -> list[cv2.KeyPoi
     return [cv2.KeyPoint(x, y, window / SIFT_WINDOW_IN_SIZES, 0, 0, octave) for y in centres for x in centres]
 
 
-def _boxes(squares: NDArray[np.float64], size: int) -> NDArray[np.float16]:
+def _boxes(squares: NDArray[np.float64], size: int) -> Boxes:
     """Return boxes as shares of the image, from (squares, 3): side, x and y in pixels."""
     return np.asarray(squares @ CORNERS / size).clip(0, 1).astype(np.float16)

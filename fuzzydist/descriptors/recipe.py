@@ -1,71 +1,114 @@
-"""Recipes: everything that decides an image's descriptors, fixed for good."""
+"""The interface of a descriptor: a `Recipe` that says what is computed and stored, and an `Extractor` that computes it.
+
+A descriptor's module imports its image libraries only once an extractor is made, as every command reads recipes.
+"""
 
 import json
-from dataclasses import asdict, dataclass
-from typing import Literal, get_args
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from fuzzydist.errors import FuzzydistError, UsageError
+import numpy as np
+from numpy.typing import NDArray
 
-Descriptor = Literal["dinov2", "sift", "orb", "vectors"]
+from fuzzydist.errors import UsageError
+from fuzzydist.stored import stored_fields
 
-HUB_REPOSITORY = "facebook/dinov2-small"
-HUB_REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
-PATCH = 14
+if TYPE_CHECKING:
+    from fuzzydist.descriptors.decode import Picture
 
-DEFAULT_SIZES = {"dinov2": 168, "sift": 256, "orb": 256}
-SIZE_RANGES = {"dinov2": (56, 518), "sift": (32, 1024), "orb": (32, 1024)}
+
+@dataclass(frozen=True)
+class Descriptors:
+    """What a recipe makes of one image."""
+
+    vector: NDArray[np.float32]  # (length,)
+    local: NDArray[Any]  # (count, ...): each row takes the recipe's `local_bytes`; count may be 0
+    positions: NDArray[np.float16]  # (count, 4): left, top, right, bottom, as shares of the upright image
+    # (rows, columns, dimensions): a finer grid than `local`, for the heat map of `explain`. It is not stored.
+    patches: NDArray[np.float32] | None = None
+
+    def columns(self) -> dict[str, object]:
+        positions = self.positions.astype("<f2").tobytes()
+        return {"vector": self.vector, "local": self.local.tobytes(), "positions": positions}
+
+
+class Extractor(ABC):
+    """Computes a recipe's descriptors, on one thread."""
+
+    def __init__(self, recipe: "Recipe") -> None:
+        self.size = recipe.size  # a large JPEG is decoded at a reduced scale that still has this many pixels a side
+
+    def preprocess(self, picture: "Picture") -> NDArray[Any]:
+        """Return what `describe` takes. The default keeps the whole picture, as a crop would lose objects."""
+        return picture.squeezed(self.size)
+
+    @abstractmethod
+    def describe(self, batch: list[NDArray[Any]]) -> list[Descriptors]:
+        """Describe preprocessed pictures. No result may depend on the rest of the batch."""
+
+    def __call__(self, picture: "Picture") -> Descriptors:
+        return self.describe([self.preprocess(picture)])[0]
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """How descriptors are made. Only descriptors of equal recipes can be compared."""
+    """Everything that decides an image's descriptors. Only descriptors of equal recipes can be compared.
 
-    descriptor: Descriptor
-    size: int  # pixels; for `vectors`, the length of a vector
-    # Names the preprocessing and quantisation. A change to either needs a new edition, beside the old one.
-    edition: int = 1
-    weights: str | None = None
+    Each descriptor is a subclass, and may add fields. Workers are sent the recipe itself, and so need no registry.
+    """
+
+    descriptor: str  # its name in the registry
+    size: int  # in pixels
+    edition: int = 1  # a change to the preprocessing or quantisation needs a new edition, beside the old one
+    weights: str | None = None  # names the network's weights
+
+    default_size: ClassVar[int]
+    size_range: ClassVar[tuple[int, int]]
+    reads_images: ClassVar[bool] = True
+    local_bytes: ClassVar[int] = 0  # of one local descriptor; 0 if there are none
+    regions_shown: ClassVar[int] = 4  # the most boxes that an explanation shows
+
+    @classmethod
+    def new(cls, descriptor: str, size: int | None) -> Self:
+        """Return today's recipe for a new index."""
+        size, (least, most) = cls.default_size if size is None else size, cls.size_range
+        if not least <= size <= most:
+            raise UsageError(f"{descriptor} cannot work at {size} px. Give a --size from {least} to {most}.")
+        return cls(descriptor, size)
+
+    def is_supported(self) -> bool:
+        """Whether this release can compute a stored recipe. A descriptor with several editions accepts them all."""
+        return self == self.new(self.descriptor, self.size)
+
+    def load_weights(self) -> bytes | None:
+        """Return what `extractor` needs. The driver calls this once and sends it on, so workers need no model hub."""
+        return None
+
+    def extractor(self, weights: bytes | None) -> Extractor:
+        raise NotImplementedError
+
+    def local_values(self, data: bytes | memoryview) -> NDArray[np.float32]:
+        """Return (count, dimensions), the rows of length 1 that the rules see, from stored local descriptors."""
+        raise NotImplementedError
 
     def __str__(self) -> str:
-        if self.descriptor == "vectors":
-            return f"vectors of length {self.size}"
         return f"{self.descriptor} at {self.size} px"
 
     def flags(self) -> list[str]:
-        """Return what makes `index` use this recipe."""
-        return ["--descriptor", self.descriptor, *["--size", str(self.size)] * (self.descriptor != "vectors")]
+        """Return the flags that make `index` use this recipe."""
+        return ["--descriptor", self.descriptor, "--size", str(self.size)]
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self), sort_keys=True)
+        return json.dumps(stored_fields(self), sort_keys=True)
 
 
-def new_recipe(descriptor: Descriptor | None = None, size: int | None = None) -> Recipe:
-    """Return today's recipe for a new index."""
-    descriptor = descriptor or "dinov2"
-    if descriptor not in get_args(Descriptor):
-        raise UsageError(f"There is no descriptor {descriptor!r}. Use {', '.join(get_args(Descriptor))}.")
-    if descriptor == "vectors":
-        return Recipe(descriptor, size or 0)
-    size = DEFAULT_SIZES[descriptor] if size is None else size
-    least, most = SIZE_RANGES[descriptor]
-    if not least <= size <= most:
-        raise UsageError(f"{descriptor} cannot work at {size} px. Give a --size from {least} to {most}.")
-    if descriptor != "dinov2":
-        return Recipe(descriptor, size)
-    if size % PATCH:
-        raise UsageError(
-            f"dinov2 needs a size that is a multiple of {PATCH}, found {size}. "
-            f"Use --size {round(size / PATCH) * PATCH}."
-        )
-    return Recipe(descriptor, size, weights=f"{HUB_REPOSITORY}@{HUB_REVISION}")
+def position_values(data: bytes | memoryview) -> NDArray[np.float32]:
+    """Return (count, 4): left, top, right and bottom of each descriptor, as shares of the image."""
+    return np.frombuffer(data, "<f2").reshape(-1, 4).astype(np.float32)
 
 
-def stored_recipe(text: str, where: str) -> Recipe:
-    """Read the recipe stored at `where`, refusing one that this release cannot compute."""
-    try:
-        recipe = Recipe(**json.loads(text))
-        if recipe == new_recipe(recipe.descriptor, recipe.size):
-            return recipe
-    except (TypeError, ValueError, UsageError):
-        pass
-    raise FuzzydistError(f"{where} has a recipe that this release does not know: {text}. Upgrade fuzzydist.")
+def unit(rows: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Scale rows to length 1, in place. A row of zeros stays one."""
+    rows *= 1 / np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows)), 1e-12)[:, None]
+    return rows

@@ -1,13 +1,12 @@
 """The Ray that a command works on. It is started, or joined, only once there is work to do."""
 
 import logging
-import math
 import os
 import signal
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from typing import Any, Self, TypeVar
@@ -15,6 +14,7 @@ from typing import Any, Self, TypeVar
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.execution.autoscaler import nodes_are_starting
 from fuzzydist.execution.local_ray import local_ray
+from fuzzydist.options import ClusterOptions
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -35,29 +35,13 @@ class WorkerLostError(FuzzydistError):
 class Cluster:
     """A context in which tasks run. It shuts down only a Ray that it started or joined itself."""
 
-    def __init__(
-        self,
-        address: str | None = None,
-        workers: int | None = None,
-        resources: Mapping[str, float] | None = None,
-        worker_wait: float = 30,
-    ) -> None:
-        """Each task needs one core and the `resources`. Where no node has them, wait `worker_wait` seconds."""
-        if workers is not None and workers < 1:
-            raise UsageError(f"--workers must be at least 1, found {workers}.")
-        if not worker_wait >= 0:
-            raise UsageError(f"--worker-wait takes seconds from 0 up, found {worker_wait}.")
-        for name, amount in (resources or {}).items():
-            if name in ("CPU", "object_store_memory") or not 0.0001 <= amount < math.inf or (amount > 1 and amount % 1):
-                raise UsageError(
-                    f"A task cannot ask for {name}={amount:g}. Name GPU, memory or a resource of your own, "
-                    "with a whole amount or a share from 0.0001 to 1."
-                )
-        self._resources = tuple(sorted((resources or {}).items()))
-        self._worker_wait = worker_wait
+    def __init__(self, options: ClusterOptions | None = None) -> None:
+        options = options or ClusterOptions()
+        self._resources = tuple(sorted((options.resources or {}).items()))
+        self._worker_wait = options.worker_wait
         self._tasks_done = 0
-        self._address = address or os.environ.get("RAY_ADDRESS") or "local"
-        self._cap = workers
+        self._address = options.address or os.environ.get("RAY_ADDRESS") or "local"
+        self._cap = options.workers
         self._ray: Any = None
         self._home: str | None = None
         self._running: list[Any] = []

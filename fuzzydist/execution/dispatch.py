@@ -16,12 +16,12 @@ from fuzzydist.execution.backlog import Backlog
 from fuzzydist.execution.cluster import Cluster, WorkerLostError
 from fuzzydist.execution.metrics import Metrics
 from fuzzydist.execution.progress import Update
-from fuzzydist.execution.summaries import Tally
-from fuzzydist.execution.worker import Job, Made, make, probe
+from fuzzydist.execution.tally import Tally
+from fuzzydist.execution.worker import Job, TaskResult, probe, process_images
+from fuzzydist.sources.listing import LISTING, columns_of, table_of
 from fuzzydist.tables.commits import Change, Writer
 from fuzzydist.tables.plan import Plan, Revision
 from fuzzydist.tables.revise import cut, revise
-from fuzzydist.tables.schema import LISTING, columns_of, table_of
 from fuzzydist.tables.shards import FULL_ROWS, Shard
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ COMMIT_SECONDS = 3
 # A task that died is cut into this many, until the image to blame is alone. It then gets a second chance.
 _PIECES = 16
 _DEATHS_ALONE = 2
-_DEATHS_IN_A_ROW = 24
+DEATHS_IN_A_ROW = 24
 _PROBES_IN_A_ROW = 8
 _LISTED_BEFORE_FIRST_COMMIT = 20_000
 
@@ -70,7 +70,7 @@ class Dispatcher:
         self.done: list[_Done] = []
         self.committed_at: float | None = None
         self.handed_out = self.finished = self.deaths = self.probes = 0
-        self.size = 4096 if job.from_index or job.recipe.descriptor == "vectors" else 128
+        self.size = 128 if job.decodes_images else 4096
         self.measured = False
         classes = len(job.model.classes) if job.model else 1
         self.largest = max(64, min(FULL_ROWS if job.from_index else 4096, 1_000_000 // classes))
@@ -117,7 +117,7 @@ class Dispatcher:
             if isinstance(work, _Split):
                 task = self.cluster.submit(revise, work.revision, work.pieces, self.job.model_id)
             else:
-                task = self.cluster.submit(make, self.shared_job, work.images, work.replaces)
+                task = self.cluster.submit(process_images, self.shared_job, work.images, work.replaces)
             self.running[task] = work, time.time()
 
     def _next(self) -> _Batch | _Split | None:
@@ -125,20 +125,20 @@ class Dispatcher:
             return self.queue.popleft()
         if self.revising:
             if revision := next(self.revisions, None):
-                size = self._batch_size()
+                size = self.batch_size()
                 self.handed_out += len(revision.redo)
                 return _divided(revision, size)
             self.revising = False
         if not self.backlog:
             return None
-        size = self._batch_size() if self.measured else min(self._batch_size(), max(self.size // 8, 1))
+        size = self.batch_size() if self.measured else min(self.batch_size(), max(self.size // 8, 1))
         if self.listing and self.running and len(self.backlog) < size:
             return None
         images = self.backlog.take(size)
         self.handed_out += len(images)
         return _Batch(images)
 
-    def _batch_size(self) -> int:
+    def batch_size(self) -> int:
         """Tasks get shorter toward the end, so that the workers finish together."""
         size = min(self.size, self.largest)
         if self.listing and self.plan.streams:
@@ -153,8 +153,13 @@ class Dispatcher:
                 result = self.cluster.result(task)
             except WorkerLostError:
                 self.deaths += 1
-                if work.deaths > 2 * _DEATHS_ALONE or not self._workers_are_sound():
+                too_many = self.deaths > DEATHS_IN_A_ROW + 2 * self.cluster.slots()
+                can_probe = self.job.decodes_images and self.probes < _PROBES_IN_A_ROW
+                if work.deaths > 2 * _DEATHS_ALONE or (too_many and not can_probe):
                     raise
+                if too_many:  # go on only if the images are to blame: the probe raises if its worker dies too
+                    self.deaths, self.probes = 0, self.probes + 1
+                    list(self.cluster.map(probe, [self.shared_job]))
                 log.warning("A worker died or hung. Its images are tried again, in smaller groups.")
                 self.queue.extend(self._after_death(work))
                 continue
@@ -163,33 +168,25 @@ class Dispatcher:
             else:
                 self.done.append(self._batch_done(work, result, started))
 
-    def _workers_are_sound(self) -> bool:
-        """After many deaths in a row, tell a run of bad images from workers that cannot work at all."""
-        if self.deaths <= _DEATHS_IN_A_ROW + 2 * self.cluster.slots():
-            return True
-        if self.probes == _PROBES_IN_A_ROW or self.job.from_index or self.job.recipe.descriptor == "vectors":
-            return False
-        self.deaths, self.probes = 0, self.probes + 1
-        list(self.cluster.map(probe, [self.shared_job]))  # raises if it dies too
-        return True
-
-    def _batch_done(self, batch: _Batch, made: Made, started: float) -> _Done:
-        count = made.shard.rows
+    def _batch_done(self, batch: _Batch, result: TaskResult, started: float) -> _Done:
+        count = result.shard.rows
         self.finished += count
-        if made.shard.good:
+        if result.shard.good:
             self.deaths = self.probes = 0
-            self.size, self.measured = math.ceil(TASK_SECONDS * count / max(made.seconds, 1e-3)), True
-        tally = Tally(processed=made.shard.good, failures=made.failures, labels=made.labels, missing=made.missing)
+            self.size, self.measured = math.ceil(TASK_SECONDS * count / max(result.seconds, 1e-3)), True
+        tally = result.tally
         rest = cut(batch.images, count, len(batch.images))
         if batch.replaces is None:
             if len(rest):
                 self.backlog.put_back(rest)
                 self.handed_out -= len(rest)
-            return _Done(Change([made.shard], (), batch.images["uri"][:count], started=started), tally, [])
-        if made.leftover is None:
-            return _Done(Change([made.shard], [batch.replaces], started=started), tally, [], batch.images)
-        change = Change([made.shard, made.leftover], [batch.replaces], started=started)
-        return _Done(change, tally, [_divided(_redo(made.leftover, rest), min(self.size, self.largest))], batch.images)
+            return _Done(Change([result.shard], (), batch.images["uri"][:count], started=started), tally, [])
+        if result.leftover is None:
+            return _Done(Change([result.shard], [batch.replaces], started=started), tally, [], batch.images)
+        change = Change([result.shard, result.leftover], [batch.replaces], started=started)
+        return _Done(
+            change, tally, [_divided(_redo(result.leftover, rest), min(self.size, self.largest))], batch.images
+        )
 
     def _after_death(self, work: _Batch | _Split) -> list[_Batch | _Split]:
         if isinstance(work, _Split) or self.job.from_index:  # no image was decoded, so none is to blame
@@ -201,7 +198,7 @@ class Dispatcher:
                 return [_divided(_redo(work.replaces, images), size)]
             return [_Batch(piece) for piece in _pieces(images, size)]
         if work.deaths + 1 >= _DEATHS_ALONE:
-            cause = f"it crashed its worker, or took more than {self.job.image_timeout:g} s"
+            cause = f"it crashed its worker, or took more than {self.job.options.image_timeout:g} s"
             images = table_of(LISTING, 1, columns_of(images) | {"error": [cause], "error_kind": [ErrorKind.CRASHED]})
         return [_Batch(images, work.replaces, work.deaths + 1)]
 

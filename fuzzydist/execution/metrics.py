@@ -2,7 +2,7 @@
 
 from contextvars import ContextVar
 
-from fuzzydist.execution.summaries import Tally
+from fuzzydist.execution.tally import Tally
 
 _watcher: ContextVar["Committed | None"] = ContextVar("watcher", default=None)
 

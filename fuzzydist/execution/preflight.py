@@ -13,6 +13,7 @@ from pathlib import Path
 
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.execution.cluster import Cluster
+from fuzzydist.options import ClusterOptions
 
 VARIABLE = "FUZZYDIST_PREFLIGHT"  # holds the arguments of `check` as JSON
 _REMEDY = "Put it on S3, or in a folder that every node mounts at the same path"
@@ -29,7 +30,7 @@ def check(packages: list[str], paths: list[str], out: str | None, resources: dic
         raise UsageError(f"The cluster cannot see {unseen[0]}. {_REMEDY}.")
     if not (paths or out):
         return
-    with Cluster(resources=resources) as cluster, ExitStack() as cleanup:
+    with Cluster(ClusterOptions(resources=resources)) as cluster, ExitStack() as cleanup:
         meant = {path: path for path in paths}
         if out:
             try:

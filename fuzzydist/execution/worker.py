@@ -11,16 +11,22 @@ from functools import cached_property, lru_cache
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from PIL import Image
 
-from fuzzydist.descriptors.extractor import make_extractor
-from fuzzydist.descriptors.recipe import Recipe
+from fuzzydist.descriptors.decode import Picture
+from fuzzydist.descriptors.recipe import Extractor, Recipe
 from fuzzydist.errors import ErrorKind
-from fuzzydist.execution.extraction import extracted
+from fuzzydist.execution.extraction import extract_rows
+from fuzzydist.execution.tally import Tally
 from fuzzydist.fuzzy.scorer import Scorer
 from fuzzydist.models.model import Model
-from fuzzydist.tables.results import DESCRIPTOR_COLUMNS, features_of, result_rows
+from fuzzydist.options import SyncOptions
+from fuzzydist.sources.listing import KEYS, UnmatchedPaths, columns_of, table_of
+from fuzzydist.sources.reading import ImageReader
+from fuzzydist.tables.features import DESCRIPTOR_COLUMNS, features_of
+from fuzzydist.tables.results import result_rows
 from fuzzydist.tables.revise import cut, keep_only
-from fuzzydist.tables.schema import INDEX, KEYS, columns_of, table_of
+from fuzzydist.tables.schema import INDEX
 from fuzzydist.tables.shards import FULL_BYTES, Shard, read_rows, write_shard
 
 # A task hands back what it has not begun by then. This bounds the work that a kill can lose.
@@ -35,10 +41,15 @@ class Job:
     key: str  # tells it from other runs' jobs
     table: str
     recipe: Recipe
-    network: bytes | None
+    weights: bytes | None
     model: Model | None  # None: the rows are an index's
     from_index: bool
-    image_timeout: float
+    options: SyncOptions
+    reader: ImageReader = field(default_factory=ImageReader)
+
+    @property
+    def decodes_images(self) -> bool:
+        return self.recipe.reads_images and not self.from_index
 
     @cached_property
     def model_id(self) -> str:
@@ -51,23 +62,25 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Made:
+class TaskResult:
     """A task's outcome. It covers the first `shard.rows` of its images."""
 
     shard: Shard
     leftover: Shard | None  # the old rows of the images that it did not reach
     seconds: float
-    failures: Counter[str] = field(default_factory=Counter)  # by `error_kind`
-    labels: Counter[str | None] = field(default_factory=Counter)  # of the scored images; None is unknown
-    missing: list[str] = field(default_factory=list)  # a few of the images that were listed as present, and are not
+    tally: Tally
 
 
 # A worker process outlives its tasks, so it loads the model once per run and the network once per recipe.
 _current: dict[str, Job] = {}
-_extractor = lru_cache(maxsize=1)(make_extractor)
 
 
-def make(job: Job, images: pa.Table, replaces: Shard | None) -> Made:
+@lru_cache(maxsize=1)
+def _extractor(recipe: Recipe, weights: bytes | None) -> Extractor:
+    return recipe.extractor(weights)
+
+
+def process_images(job: Job, images: pa.Table, replaces: Shard | None) -> TaskResult:
     """Write the rows of `images`. `replaces` is a shard that holds just their old rows."""
     if job.key not in _current:
         _current.clear()
@@ -77,20 +90,20 @@ def make(job: Job, images: pa.Table, replaces: Shard | None) -> Made:
         _ = job.scorer
     if job.from_index:
         parts = _stored(job, images)
-    elif job.recipe.descriptor == "vectors":
+    elif not job.decodes_images:
         parts = _given(images)
     else:
-        parts = extracted(images, _extractor(job.recipe, job.network), job.image_timeout)
+        parts = extract_rows(images, job.reader, _extractor(job.recipe, job.weights), job.options.image_timeout)
     started = time.monotonic()
-    made: list[pa.Table] = []
+    finished: list[pa.Table] = []
     size = 0
     with closing(parts):
         for part in parts:
-            made.append(_scored(job, job.model, part) if job.model else part)
-            size += made[-1].nbytes
+            finished.append(_scored(job, job.model, part) if job.model else part)
+            size += finished[-1].nbytes
             if time.monotonic() - started > DEADLINE_SECONDS or size > 2 * FULL_BYTES:
                 break
-    rows = pa.concat_tables(made)
+    rows = pa.concat_tables(finished)
     seconds = time.monotonic() - started
     leftover = None
     if replaces and len(rows) < len(images):
@@ -98,13 +111,15 @@ def make(job: Job, images: pa.Table, replaces: Shard | None) -> Made:
     failures = Counter(rows["error_kind"].drop_null().to_pylist())
     labels = Counter(rows["label"].filter(pc.is_null(rows["error"])).to_pylist() if job.model else ())
     gone = pc.and_(pc.equal(rows["error_kind"], ErrorKind.MISSING.value), pc.is_null(images["error"][: len(rows)]))
-    missing = rows["uri"].filter(gone)[:3].to_pylist()
-    return Made(write_shard(job.table, rows), leftover, seconds, failures, labels, missing)
+    missing = UnmatchedPaths.of(rows["uri"].filter(gone).to_pylist())
+    tally = Tally(processed=rows["error"].null_count, failures=failures, labels=labels, missing=missing)
+    return TaskResult(write_shard(job.table, rows), leftover, seconds, tally)
 
 
 def probe(job: Job) -> None:
-    """Describe a blank picture. A worker that survives this is not dying of itself."""
-    _extractor(job.recipe, job.network).describe([np.zeros((job.recipe.size, job.recipe.size, 3), np.uint8)])
+    """Run the extractor on a blank image, to tell a broken worker from a bad image."""
+    size = job.recipe.size
+    _extractor(job.recipe, job.weights)(Picture(Image.new("RGB", (size, size)), size, size))
 
 
 def _given(rows: pa.Table) -> Generator[pa.Table, None, None]:

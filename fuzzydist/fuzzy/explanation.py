@@ -17,7 +17,7 @@ class Attribute:
     contribution: float
     edges: FloatArray  # (bins + 1,): the histogram of the class's own examples
     counts: IntArray  # (bins,)
-    trapezoid: tuple[float, float, float, float]  # a, b, alpha, beta; an open side has an infinite a or b
+    trapezoid: list[float]  # a, b, alpha, beta; an open side has an infinite a or b
 
 
 @dataclass(frozen=True)

@@ -52,3 +52,17 @@ class Features:
         return type(self)(
             self.vectors[images], self.local.take(rows, axis=0), self.positions.take(rows, axis=0), offsets
         )
+
+
+@dataclass(frozen=True)
+class ClassExamples:
+    """What one class is trained on."""
+
+    features: Features
+    truth: BoolArray  # (examples, classes)
+    target: int  # the class's column in `truth`
+    corrected: BoolArray  # (examples,): the user's corrections
+
+    @property
+    def positive(self) -> BoolArray:
+        return self.truth[:, self.target]

@@ -1,8 +1,13 @@
-"""How close a set of labels or a ranking comes to the truth; Lim et al., eqs. 31-35."""
+"""How close labels or a ranking come to the truth. Equation numbers are those of Lim et al."""
 
 import numpy as np
 
 from fuzzydist.fuzzy.features import BoolArray, FloatArray
+
+
+def precision_and_recall(right: float, given: float, true: float) -> tuple[float | None, float | None]:
+    """Take the counts of right tags, of all tags and of true labels. A figure that would be 0/0 is None."""
+    return float(right / given) if given else None, float(right / true) if true else None
 
 
 def alpha_evaluation(

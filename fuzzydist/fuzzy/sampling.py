@@ -9,7 +9,7 @@ MAX_POSITIVES = 400
 MAX_NEGATIVES = 1400
 
 
-def choose_examples(truth: BoolArray, target: int, stressed: BoolArray, order: IntArray) -> IntArray:
+def choose_examples(truth: BoolArray, target: int, corrected: BoolArray, order: IntArray) -> IntArray:
     """Return the sorted numbers of the examples for column `target` of the (examples, classes) truth.
 
     Corrections come first, and fill up to half of a side that overflows. The other classes take turns among the
@@ -19,7 +19,7 @@ def choose_examples(truth: BoolArray, target: int, stressed: BoolArray, order: I
     chosen = []
     for positive, cap in ((True, MAX_POSITIVES), (False, MAX_NEGATIVES)):
         rows = order[truth[order, target] == positive]
-        first = rows[stressed[rows]][: cap // 2]
+        first = rows[corrected[rows]][: cap // 2]
         rest = rows[~np.isin(rows, first)]
         if not positive and len(rows) > cap:
             rest = take_turns(rest, truth)

@@ -1,4 +1,4 @@
-"""A model's folder: `model.json`, and immutable files that are named by their content."""
+"""A stored model: `model.json`, its id and its versions."""
 
 import json
 import re
@@ -6,25 +6,23 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, Self
 
-import numpy as np
-from safetensors.numpy import load, save
-
-from fuzzydist.descriptors.recipe import Recipe, stored_recipe
-from fuzzydist.errors import BusyError, ErrorKind, FuzzydistError, StorageError
-from fuzzydist.fuzzy.features import Arrays
+from fuzzydist.descriptors.recipe import Recipe
+from fuzzydist.descriptors.registry import stored_recipe
+from fuzzydist.errors import BusyError, FuzzydistError
+from fuzzydist.fuzzy.methods.base import Method
+from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.fuzzy.scorer import Scorer
-from fuzzydist.options import Options, RankingOptions
-from fuzzydist.storage.disk import PARTIAL
-from fuzzydist.storage.location import Place, locate, require_vacant, storage
-from fuzzydist.tables.schema import digest
-from fuzzydist.tables.shards import ahead
+from fuzzydist.models.files import read_arrays, read_file, unfinished_entries
+from fuzzydist.options import MethodOptions, Place, RankingOptions
+from fuzzydist.sources.labels.ranks import Ranks
+from fuzzydist.storage.base import digest
+from fuzzydist.storage.location import locate, require_vacant, storage
+from fuzzydist.storage.threads import map_ahead
+from fuzzydist.stored import stored_fields
 
 FORMAT = 1
-_FILE = re.compile(r"(classes|shared|labels)/([0-9a-f]{32})\.(safetensors|json)")
 _PINNED = re.compile(r"(.+)@([0-9a-f]{12})")
 _RESTORE = "Restore it from a backup, or train into a new folder"
-
-Ranks = dict[str, dict[str, float]]  # by attribute, then by class
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,7 @@ class TrainedClass:
 class Model:
     location: str
     recipe: Recipe
-    options: Options
+    options: MethodOptions
     ranking: RankingOptions
     attributes: Ranks | None
     shared: str
@@ -59,8 +57,12 @@ class Model:
     @property
     def id(self) -> str:
         files = {name: trained.file for name, trained in self.classes.items()}
-        parts = [asdict(self.recipe), asdict(self.options), asdict(self.ranking), self.shared, files]
+        parts = [*map(stored_fields, (self.recipe, self.options, self.ranking)), self.shared, files]
         return digest(json.dumps(parts, sort_keys=True).encode())[:12]
+
+    @property
+    def method(self) -> Method:
+        return method_of(self.options)
 
     @classmethod
     def find(cls, location: str) -> Self | None:
@@ -88,7 +90,7 @@ class Model:
         if (model := cls.find(location)) is None:
             if (pinned := _PINNED.fullmatch(location)) and cls.find(pinned[1]):
                 raise FuzzydistError(f"{location} is one version, which never changes. Train {pinned[1]}.")
-            require_vacant(location, "a model", _could_be_ours(location))
+            require_vacant(location, "a model", unfinished_entries(location))
         return model
 
     def save(self, previous: "Model | None") -> "Model":
@@ -100,6 +102,7 @@ class Model:
         if model == previous:
             return model
         fields = {name: value for name, value in asdict(model).items() if name not in ("location", "pinned", "tag")}
+        fields |= {name: stored_fields(getattr(model, name)) for name in ("recipe", "options", "ranking")}
         data = json.dumps({"format": FORMAT, "id": model.id} | fields, indent=1, ensure_ascii=False).encode()
         store = storage(self.location)
         store.write(f"{self.location}/versions/{model.id}.json", data)
@@ -119,13 +122,13 @@ class Model:
 
     def verify(self) -> None:
         """Read every file once, so that a damaged model is refused before any work."""
-        for _ in ahead(lambda name: len(read_file(self.location, name)), self._files(), 8):
+        for _ in map_ahead(lambda name: len(read_file(self.location, name)), self._files(), 8):
             pass
 
     def scorer(self) -> Scorer:
         """Its classes are in the order of `classes`."""
-        shared, *classes = ahead(lambda name: read_arrays(self.location, name), self._files(), 8)
-        return Scorer(shared, classes, self.options, self.ranking)
+        shared, *classes = map_ahead(lambda name: read_arrays(self.location, name), self._files(), 8)
+        return self.method.scorer(shared, classes, self.ranking)
 
     def figures(self) -> dict[str, dict[str, Any]]:
         """Return what a user is told of each class."""
@@ -147,7 +150,7 @@ class Model:
             stored_id = fields.pop("id")
             fields |= {
                 "recipe": stored_recipe(json.dumps(fields["recipe"]), uri),
-                "options": Options(**fields["options"]),
+                "options": MethodOptions(**fields["options"]),
                 "ranking": RankingOptions(**fields["ranking"]),
                 "classes": {name: TrainedClass(**entry) for name, entry in sorted(fields["classes"].items())},
             }
@@ -157,38 +160,3 @@ class Model:
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise FuzzydistError(f"{uri} is damaged, or is not a fuzzydist model. {_RESTORE}.") from error
         return model
-
-
-def write_file(location: str, folder: str, data: bytes, suffix: str) -> str:
-    """Store content under its own name, and return that name."""
-    name = f"{folder}/{digest(data)}.{suffix}"
-    storage(location).write(f"{location}/{name}", data)
-    return name
-
-
-def read_file(location: str, name: str) -> bytes:
-    uri = f"{location}/{name}"
-    try:
-        if (parts := _FILE.fullmatch(name)) and digest(data := storage(uri).read(uri)) == parts[2]:
-            return data
-    except StorageError as error:
-        if error.kind != ErrorKind.MISSING:
-            raise
-    raise FuzzydistError(f"The model file {uri} is damaged or missing. Restore it, or run `train` with --refresh.")
-
-
-def write_arrays(location: str, folder: str, arrays: Arrays) -> str:
-    data = save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
-    return write_file(location, folder, data, "safetensors")
-
-
-def read_arrays(location: str, name: str) -> Arrays:
-    return load(read_file(location, name))
-
-
-def _could_be_ours(location: str) -> tuple[str, ...]:
-    """Return the names that an interrupted first training leaves. It always writes a shared file first."""
-    names = [name for name, _ in storage(location).children(f"{location}/shared")]
-    if any(_FILE.fullmatch(f"shared/{name}") for name in names):
-        return ("shared", "classes", "labels", "versions", "pending", "model.json", PARTIAL)
-    return ("shared",) if all(name.startswith(PARTIAL) for name in names) else ()

@@ -5,14 +5,14 @@ from collections.abc import Collection
 
 from PIL import Image
 
-from fuzzydist.commands.arguments import with_digests
 from fuzzydist.descriptors.decode import decode
 from fuzzydist.errors import ErrorKind, FuzzydistError, StorageError
 from fuzzydist.fuzzy.features import Arrays
 from fuzzydist.models.model import Model
 from fuzzydist.report.reasons import Data
 from fuzzydist.sources.reading import read_image
-from fuzzydist.tables.schema import digest
+from fuzzydist.storage.base import digest
+from fuzzydist.tables.lookup import find_rows
 from fuzzydist.tables.table import Table
 
 log = logging.getLogger(__name__)
@@ -66,7 +66,8 @@ def training_images(model: Model, digests: Collection[str]) -> dict[str, Image.I
 
 
 def _read_from(index: Table, digests: Collection[str], images: dict[str, Image.Image]) -> None:
-    for wanted, uri in with_digests(index, digests):
+    for row in find_rows(index, "digest", digests, ["digest", "uri"]):
+        wanted, uri = row["digest"][0].as_py(), row["uri"][0].as_py()
         try:
             if wanted not in images and digest(data := read_image(uri)) == wanted:
                 images[wanted] = decode(data, _SIDE).pixels

@@ -7,16 +7,14 @@ import numpy as np
 
 from fuzzydist.fuzzy.explanation import Attribute, Explanation
 from fuzzydist.fuzzy.features import BoolArray, Features, FloatArray
-from fuzzydist.fuzzy.ranking import ranking_text
 from fuzzydist.fuzzy.scorer import Scorer, Scores
 from fuzzydist.models.model import Model
+from fuzzydist.tables.results import scored_columns
 
 Data = dict[str, Any]
 
 LEADING = 3
-MOST_REGIONS = {"dinov2": 4, "sift": 6, "orb": 6}
 FAINT = 0.1  # a region that adds less than this share of the strongest one's contribution is not shown
-FIRED = 0.5  # the share of its importance that a rule casts at its threshold
 _NAMED = 3  # attributes in a written sum
 
 
@@ -29,16 +27,12 @@ def reasons(model: Model, scorer: Scorer, image: Features, leading: int = LEADIN
     names = list(model.classes)
     found = scorer(image)
     order: list[int] = found.order[0].tolist()
-    possible = [names[number] for number in order if found.confidences[0, number] > 0]
+    row: Data = scored_columns(found, names, model.ranking).to_pylist(maps_as_pydicts="strict")[0]
+    for column in ("scores", "confidences"):
+        row[column] = {names[number]: row[column][names[number]] for number in order}
     ruled_out = _sentences(model, scorer, image, found)
     shown = [number for place, number in enumerate(order) if place < leading or names[number] in also]
-    return {
-        "label": possible[0] if possible else None,
-        "labels": [names[number] for number in order if found.tagged[0, number]],
-        "possible": possible,
-        "ranking": ranking_text(names, found.confidences[0], found.order[0], model.ranking),
-        "scores": {names[number]: float(found.scores[0, number]) for number in order},
-        "confidences": {names[number]: float(found.confidences[0, number]) for number in order},
+    return row | {
         "classes": [
             {
                 "name": names[number],
@@ -46,26 +40,26 @@ def reasons(model: Model, scorer: Scorer, image: Features, leading: int = LEADIN
                 "tagged": bool(found.tagged[0, number]),
                 "ruled_out": ruled_out.get(names[number]),
             }
-            | class_reasons(scorer, image, number, model.recipe.descriptor)
+            | class_reasons(scorer, image, number, model.recipe.regions_shown)
             for number in shown
         ],
         "ruled_out": ruled_out,
     }
 
 
-def class_reasons(scorer: Scorer, image: Features, number: int, descriptor: str) -> Data:
+def class_reasons(scorer: Scorer, image: Features, number: int, most_regions: int) -> Data:
     """Split one class's `score` into its `constant` and the `contribution` of each of its `rules` and `attributes`.
 
     `regions` are the boxes (left, top, right, bottom, in 0..1) whose rules add most, strongest first.
     """
     explanation = scorer.explain(image, number)
-    rules = _rules(scorer, image, number, explanation)
+    rules = _rules(image, explanation)
     return {
         "score": explanation.score,
         "constant": float(explanation.constant),
         "attributes": [_attribute(each) for each in explanation.attributes],
         "rules": rules,
-        "regions": _regions(rules, MOST_REGIONS.get(descriptor, 0)),
+        "regions": _regions(rules, most_regions),
     }
 
 
@@ -83,20 +77,17 @@ def terms(own: Data) -> str:
     return f"= {' '.join(signed).removeprefix('+ ')}" if signed else ""
 
 
-def _rules(scorer: Scorer, image: Features, number: int, explanation: Explanation) -> list[Data]:
+def _rules(image: Features, explanation: Explanation) -> list[Data]:
     """List every rule, by falling contribution. One that is `against` describes other classes, and adds by silence."""
     if (votes := explanation.votes) is None:
         return []
-    cast = votes.contributions / np.maximum(scorer.classes[number]["rules.importances"], 1e-30)
-    # As printed, a vote is the activation itself, and counts however faint it is.
-    fired = (cast > 0 if scorer.options.paper else (cast >= FIRED) != votes.against) & (votes.descriptors >= 0)
     return [
         {
             "rule": rule,
             "contribution": float(explanation.rules[rule]),
             "against": bool(votes.against[rule]),
-            "fired": bool(fired[rule]),
-            "box": image.positions[votes.descriptors[rule]].tolist() if fired[rule] else None,
+            "fired": bool(votes.fired[rule]),
+            "box": image.positions[votes.descriptors[rule]].tolist() if votes.fired[rule] else None,
         }
         for rule in np.argsort(-explanation.rules, kind="stable").tolist()
     ]
@@ -166,18 +157,10 @@ def _outside(scorer: Scorer, number: int, values: FloatArray, zero: BoolArray) -
     measured = f"{name} is {value}, and must be {'above' if below else 'below'} {edge}"
     if value == edge:  # as printed, a support ends on the outermost example
         measured = f"{name} is {value}, at the very end of its range"
-    own = () if scorer.options.paper else ("votes",) if scorer.options.method == "rules" else scorer.names[:2]
-    if worst < len(own):
-        return f"{_MEANINGS[name]} ({measured})"
+    if worst < len(scorer.meanings):
+        return f"{scorer.meanings[worst]} ({measured})"
     more = int(zero.sum()) - 1
     return measured + (f" ({more} more {'is' if more == 1 else 'are'} out too)" if more else "")
-
-
-_MEANINGS = {
-    "likeness": "the image lacks what sets this class apart",
-    "typicality": "the image is far from all of its examples",
-    "votes": "too few of its rules fire",
-}
 
 
 def _apart(value: float, edge: float) -> tuple[str, str]:

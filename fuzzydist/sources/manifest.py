@@ -1,48 +1,38 @@
 """A manifest as a source: a table with `path`, and optionally `label`, `id`, `version` and `storage_class`."""
 
 import itertools
-import logging
 from collections.abc import Iterator
 
 import pyarrow as pa
 
 from fuzzydist.errors import ErrorKind, FuzzydistError, StorageError
 from fuzzydist.sources.labels.files import image_path
-from fuzzydist.sources.sheets import has_columns, open_sheet, text
-from fuzzydist.sources.source import Record, Source, merged
+from fuzzydist.sources.listing import Record, UnmatchedPaths
+from fuzzydist.sources.sheets import SHEET_SUFFIXES, has_columns, open_sheet, text
+from fuzzydist.sources.source import Source, merged
 from fuzzydist.storage.location import is_s3, storage
-from fuzzydist.tables.shards import ahead
-
-log = logging.getLogger(__name__)
+from fuzzydist.storage.threads import map_ahead
 
 _ARCHIVED = {"error_kind": ErrorKind.ARCHIVED, "error": "the object is archived"}
 
 
 class Manifest(Source):
-    nothing = "names no images. Add a row for each below its header"
+    description, suffixes = "a .csv or .parquet manifest", SHEET_SUFFIXES
+    when_empty = "names no images. Add a row for each below its header"
 
     def batches(self) -> Iterator[pa.Table]:
         return self.batched(self._checked())
 
     def _checked(self) -> Iterator[Record]:
         images = map(self._one_image, self.grouped(self._lines()))
-        missing: list[str] = []
-        count = total = 0
+        unmatched, total = UnmatchedPaths(), 0
         for remote, run in itertools.groupby(images, lambda image: not image["version"] and is_s3(image["uri"])):
-            for image in ahead(_with_version, run, 32) if remote else map(_with_version, run):
+            for image in map_ahead(_with_version, run, 32) if remote else map(_with_version, run):
                 total += 1
                 if image["error_kind"] == ErrorKind.MISSING:
-                    count += 1
-                    missing += [image["uri"]][: 3 - len(missing)]
+                    unmatched += UnmatchedPaths.of([image["uri"]])
                 yield image
-        if missing:
-            message = (
-                f"{count} of the {total} paths in {self.location} match no image, such as {', '.join(missing)}. "
-                "Relative paths start at the manifest's folder."
-            )
-            if count == total:
-                raise FuzzydistError(message)
-            log.warning("%s", message)
+        unmatched.report(total, self.location)
 
     def _lines(self) -> Iterator[Record]:
         expected = "a path column (for a table of vectors, add --descriptor vectors)"

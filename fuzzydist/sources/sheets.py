@@ -20,7 +20,7 @@ from fuzzydist.storage.location import storage
 
 log = logging.getLogger(__name__)
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
+SHEET_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 30
 

@@ -1,31 +1,47 @@
-"""What every source is: a stream of listing batches, each image once."""
+"""The interface of a source: it recognises its kind of location, and lists each image there once."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import ClassVar
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from fuzzydist.errors import FuzzydistError
+from fuzzydist.options import SourceOptions
+from fuzzydist.sources.listing import LISTING, Record, table_of
+from fuzzydist.sources.member_cache import ContainerFile, MemberCache, Members
 from fuzzydist.storage.scratch import scratch
-from fuzzydist.tables.schema import LISTING, table_of
 
 IMAGE_SUFFIXES = tuple(".jpg .jpeg .png .webp .tif .tiff .bmp .gif .avif .heic .heif .hif .jpe .jfif".split())  # noqa: SIM905
+MAX_BYTES = 1_000_000_000  # of one image's file
 BATCH_ROWS = 2048
 _MOST_GAPS = 1000
 
-Record = dict[str, Any]  # a row of `LISTING`
-
 
 class Source(ABC):
-    """A place that images come from. The counts are those of the latest listing."""
+    """A place that images come from. `passed_over`, `complete` and `gaps` describe the latest listing."""
 
-    nothing = "holds no images. Check the path"  # what to say of an empty listing
+    description: ClassVar[str]  # ends the sentence "Name ..."
+    suffixes: ClassVar[tuple[str, ...]] = ()  # of its files, in lower case
+    holds_vectors: ClassVar[bool] = False  # whether its rows are the user's own vectors, and not images
+    is_index: ClassVar[bool] = False  # whether its rows already have their descriptors
+    when_empty = "holds no images. Check the path"
+    vector_length: int | None = None
 
-    def __init__(self, location: str) -> None:
-        self.location = location
+    def __init__(self, location: str, options: SourceOptions | None = None, cache: MemberCache | None = None) -> None:
+        self.location, self.options, self.cache = location, options or SourceOptions(), cache or MemberCache()
+        self.start_listing()
+
+    @classmethod
+    def accepts(cls, location: str, is_file: bool) -> bool:
+        return is_file and location.lower().endswith(cls.suffixes)
+
+    def start_listing(self) -> None:
         self.passed_over = 0
-        self.complete = True  # False if a part could not be listed: then nothing is known to be gone
-        self.gaps: list[str] = []  # how the keys behind a broken link or tar begin: those are not known to be gone
+        self.complete = True  # False if a part could not be listed; then no image counts as gone
+        self.gaps: list[str] = []  # key prefixes behind a broken link or container; those images do not count as gone
 
     def note_gap(self, start: str) -> None:
         if len(self.gaps) < _MOST_GAPS:
@@ -70,3 +86,28 @@ class Source(ABC):
 def merged(group: list[Record]) -> Record:
     """Return the first record of an image, with the labels of them all."""
     return group[0] | {"source_labels": sorted({label for record in group for label in record["source_labels"]})}
+
+
+def preview_labels(source: Source, *, whole: bool) -> set[str] | None:
+    """Refuse a source that has no images, and return its labels: all of them if `whole`, or else the first few.
+
+    Nothing is written and no container is read, so the answer is None for a source with containers.
+    """
+    containers: list[ContainerFile] = []
+
+    def note(_: object, files: list[ContainerFile]) -> list[tuple[ContainerFile, Members]]:
+        containers.extend(files)
+        return []
+
+    source = copy.copy(source)
+    source.cache = MemberCache(distribute=note)
+    labels: set[str] = set()
+    seen = 0
+    for batch in source.batches():
+        seen += len(batch)
+        labels.update(pc.unique(pc.list_flatten(batch["source_labels"])).to_pylist())
+        if containers or (seen and not whole):
+            break
+    if not (seen or containers):
+        raise FuzzydistError(f"{source.location} {source.when_empty}.")
+    return None if containers else labels

@@ -1,142 +1,95 @@
-"""Tar shards in the WebDataset layout. A member's key is `TAR#NAME`, and its version is its content's digest."""
+"""Tar shards in the WebDataset layout. A member's version is the digest of its content."""
 
 import io
 import json
-import os
 import tarfile
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import IO, Any
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
-from fuzzydist.descriptors.limits import MAX_BYTES
-from fuzzydist.errors import ErrorKind, StorageError
-from fuzzydist.sources.source import IMAGE_SUFFIXES, Record
-from fuzzydist.storage.location import is_hidden, storage
-from fuzzydist.tables.schema import LISTING, digest
-from fuzzydist.tables.shards import ahead
+from fuzzydist.errors import ErrorKind, ImageError, StorageError
+from fuzzydist.sources.container import Container, Member
+from fuzzydist.sources.listing import Record
+from fuzzydist.sources.member_cache import ContainerFile
+from fuzzydist.sources.source import IMAGE_SUFFIXES, MAX_BYTES
+from fuzzydist.storage.base import digest, is_hidden, text_name
+from fuzzydist.storage.location import storage
 
 _SIDECAR_BYTES = 1 << 20
-_STREAM_BYTES = 16 << 20
+_BUFFER_BYTES = 16 << 20
+_GROUP_BYTES = 8 << 20  # neighbouring members are read in one request of at most this size
 
 
-@dataclass(frozen=True)
-class Tar:
-    uri: str
-    version: str
-    size: int
+class Tar(Container):
+    description, suffixes = "an uncompressed .tar", (".tar",)
 
-
-@dataclass(frozen=True)
-class Contents:
-    members: pa.Table  # `LISTING`, with the labels of the sidecars
-    passed_over: int
-    complete: bool
-    lasting: bool = True  # False if the storage failed, and not the tar
-
-
-Scan = Callable[[list[Tar]], Iterable[tuple[Tar, Contents]]]
-
-
-class TarIndex:
-    """Remembers what each version of a tar holds, so that a finished tar is never read again."""
-
-    def __init__(self, folder: str | None = None, scan: Scan | None = None, *, remember: bool = True) -> None:
-        self.folder = folder
-        self.scan: Scan = scan or (lambda tars: ((tar, scan_tar(tar)) for tar in tars))
-        self.remember = remember
-
-    def contents(self, tars: list[Tar]) -> Iterator[tuple[Tar, Contents]]:
-        unknown = []
-        for tar, contents in zip(tars, ahead(self._recall, tars, 4), strict=True):
-            if contents:
-                yield tar, contents
-            else:
-                unknown.append(tar)
-        for tar, contents in self.scan(unknown) if unknown else ():
-            if self.folder and self.remember and contents.lasting and len(contents.members):
-                notes = json.dumps([tar.version, contents.passed_over, contents.complete])
-                sink = io.BytesIO()
-                pq.write_table(contents.members.replace_schema_metadata({"tar": notes}), sink, compression="zstd")
-                storage(self.folder).write(self._uri(tar), sink.getvalue())
-            yield tar, contents
-
-    def _uri(self, tar: Tar) -> str:
-        return f"{self.folder}/{digest(tar.uri.encode())}"
-
-    def _recall(self, tar: Tar) -> Contents | None:
-        if not self.folder:
-            return None
+    @classmethod
+    def list_members(cls, file: ContainerFile) -> Iterator[Member | None]:
+        images: dict[str, Member] = {}  # of two members with one name the later counts, as in `tar -x`
+        labels: dict[str, set[str]] = defaultdict(set)
+        failure = None
         try:
-            members = pq.ParquetFile(pa.BufferReader(storage(self.folder).read(self._uri(tar)))).read()
-        except (StorageError, pa.ArrowInvalid, OSError):  # it is only a cache
-            return None
-        version, passed_over, complete = json.loads(members.schema.metadata[b"tar"])
-        return Contents(members, passed_over, complete) if version == tar.version else None
+            for entry, name, content in _entries(file.uri, file.size):
+                if name.lower().endswith(IMAGE_SUFFIXES) and not any(map(is_hidden, name.split("/"))):
+                    version = digest(content.read()) if entry.size <= MAX_BYTES else str(entry.size)
+                    images[name] = Member(name, version, entry.size, entry.offset_data, _sample_key(name))
+                    continue
+                yield None
+                if name.lower().endswith((".cls", ".json")) and entry.size <= _SIDECAR_BYTES:
+                    labels[_sample_key(name)].update(_sidecar_labels(name, content.read()))
+        except (StorageError, tarfile.TarError) as error:
+            failure = error if isinstance(error, StorageError) else _damaged(file.uri, error)
+        # A sidecar may follow its image, so the labels are known only now.
+        yield from (replace(image, labels=sorted(labels[_sample_key(name)])) for name, image in images.items())
+        if failure:
+            raise failure
+
+    @classmethod
+    def read_member(cls, uri: str, name: str) -> bytes:
+        file = storage(uri).stat(uri)
+        try:
+            for entry, found, content in _entries(uri, file.size) if file else ():
+                if found == name and entry.size <= MAX_BYTES:
+                    return content.read()
+        except tarfile.TarError as error:
+            raise _damaged(uri, error) from error
+        raise StorageError(ErrorKind.MISSING, "no such member", f"{uri}#{name}", "Check the path")
+
+    @classmethod
+    def extends_group(cls, group: list[Record], member: Record) -> bool:
+        return bool(group[-1]["offset"] < member["offset"] <= group[0]["offset"] + _GROUP_BYTES - member["size"])
+
+    @classmethod
+    def read_group(cls, group: list[Record]) -> list[bytes | ImageError]:
+        uri, start = group[0]["origin"], group[0]["offset"]
+        data = storage(uri).read_range(uri, start, group[-1]["offset"] + group[-1]["size"] - start)
+        contents = (data[member["offset"] - start : member["offset"] - start + member["size"]] for member in group)
+        changed = ImageError(ErrorKind.UNAVAILABLE, "its tar changed during the run")
+        return [
+            found if digest(found) == member["version"] else changed
+            for found, member in zip(contents, group, strict=True)
+        ]
 
 
-def scan_tar(tar: Tar) -> Contents:
-    """Stream through a tar once. One that breaks off keeps its whole members, and gets an error row itself."""
-    images: dict[str, Record] = {}  # by name: of two members with one name the later counts, as in `tar -x`
-    labels: dict[str, list[str]] = {}
-    passed_over = 0
-    failure = None
-    try:
-        for member, name, content in _members(tar):
-            key = _sample_key(name)
-            if name.lower().endswith(IMAGE_SUFFIXES) and not any(map(is_hidden, name.split("/"))):
-                version = digest(content.read()) if member.size <= MAX_BYTES else str(member.size)
-                place = {"origin": tar.uri, "offset": member.offset_data, "size": member.size}
-                images[name] = {"uri": f"{tar.uri}#{name}", "id": key, "version": version} | place
-                continue
-            passed_over += 1
-            if name.lower().endswith((".cls", ".json")) and member.size <= _SIDECAR_BYTES:
-                labels.setdefault(key, []).extend(_sidecar_labels(name, content.read()))
-    except StorageError as error:
-        failure = error.kind, error.cause
-    except tarfile.TarError as error:
-        failure = ErrorKind.DAMAGED, f"the tar is truncated or damaged: {error}"
-    records = [image | {"source_labels": sorted(set(labels.get(image["id"], ())))} for image in images.values()]
-    if failure:
-        records.append({"uri": tar.uri, "version": tar.version, "error_kind": failure[0], "error": failure[1]})
-    lasting = failure is None or failure[0] == ErrorKind.DAMAGED
-    return Contents(pa.Table.from_pylist(records, LISTING), passed_over, failure is None, lasting)
-
-
-def split_member(uri: str) -> tuple[str, str] | None:
-    """Return the tar and the member's name, if `uri` is a member's key."""
-    end = uri.lower().find(".tar#") + len(".tar")
-    return (uri[:end], uri[end + 1 :]) if end >= len(".tar") else None
-
-
-def read_member(tar: str, name: str) -> bytes:
-    """Find one member by its name, where no listing gives its place."""
-    file = storage(tar).stat(tar)
-    try:
-        for member, found, content in _members(Tar(tar, file.version, file.size)) if file else ():
-            if found == name and member.size <= MAX_BYTES:
-                return content.read()
-    except tarfile.TarError as error:
-        raise StorageError(ErrorKind.DAMAGED, "the tar is truncated or damaged", tar, "Write it again") from error
-    raise StorageError(ErrorKind.MISSING, "no such member", f"{tar}#{name}", "Check the path")
-
-
-def _members(tar: Tar) -> Iterator[tuple[tarfile.TarInfo, str, IO[bytes]]]:
+def _entries(uri: str, size: int) -> Iterator[tuple[tarfile.TarInfo, str, IO[bytes]]]:
+    """Stream through a tar once, and yield each file's header, name and content."""
     raw: Any
-    with storage(tar.uri).open(tar.uri, tar.size) as raw:
-        stream = io.BufferedReader(raw, _STREAM_BYTES)
+    with storage(uri).open(uri, size) as raw:
+        stream = io.BufferedReader(raw, _BUFFER_BYTES)
         with tarfile.open(fileobj=stream, mode="r:") as archive:
-            for member in archive:
-                if member.isreg() and not member.issparse() and (content := archive.extractfile(member)):
-                    name = os.fsencode(member.name).decode(errors="backslashreplace")
-                    yield member, name.removeprefix("./"), content
+            for entry in archive:
+                if entry.isreg() and not entry.issparse() and (content := archive.extractfile(entry)):
+                    yield entry, text_name(entry.name).removeprefix("./"), content
             # tarfile takes a broken or missing header for the end of the archive.
             stream.seek(archive.offset)
             if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
                 raise tarfile.ReadError("it has no end marker")
+
+
+def _damaged(uri: str, error: tarfile.TarError) -> StorageError:
+    return StorageError(ErrorKind.DAMAGED, f"the tar is truncated or damaged: {error}", uri, "Write it again")
 
 
 def _sample_key(name: str) -> str:

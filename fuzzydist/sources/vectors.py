@@ -13,9 +13,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fuzzydist.errors import ErrorKind, FuzzydistError
-from fuzzydist.sources.sheets import Sheet, fold, open_sheet, text
-from fuzzydist.sources.source import Record, Source, merged
-from fuzzydist.tables.schema import digest
+from fuzzydist.options import SourceOptions, split_names
+from fuzzydist.sources.listing import Record
+from fuzzydist.sources.member_cache import MemberCache
+from fuzzydist.sources.sheets import SHEET_SUFFIXES, Sheet, fold, open_sheet, text
+from fuzzydist.sources.source import Source, merged
+from fuzzydist.storage.base import digest
 
 log = logging.getLogger(__name__)
 
@@ -36,12 +39,12 @@ class _Columns:
     numbers: list[int]
 
 
-class Vectors(Source):
-    nothing = "has no rows. Add one per vector below its header"
+class VectorTable(Source):
+    description, suffixes, holds_vectors = "a .csv or .parquet file", SHEET_SUFFIXES, True
+    when_empty = "has no rows. Add one per vector below its header"
 
-    def __init__(self, location: str, label_columns: Sequence[str]) -> None:
-        super().__init__(location)
-        self.label_columns = label_columns
+    def __init__(self, location: str, options: SourceOptions, cache: MemberCache | None = None) -> None:
+        super().__init__(location, options, cache)
         with self._open() as sheet:
             sample = [cells for _, cells in itertools.islice(sheet.rows, _SAMPLE_ROWS)]
             self.columns = self._columns(sheet, sample)
@@ -49,13 +52,13 @@ class Vectors(Source):
         if not lengths:
             found = "no row of numbers. Check its columns" if sample else "no rows. Add one per vector"
             raise FuzzydistError(f"{location} has {found}.")
-        self.length = max(set(lengths), key=lengths.count)
+        self.vector_length: int = max(set(lengths), key=lengths.count)
 
     def batches(self) -> Iterator[pa.Table]:
         records = self._records()
         if self.columns.id is not None:
             records = map(self._one_row, self.grouped(records))
-        return self.batched(records, max(1, 250_000 // self.length))
+        return self.batched(records, max(1, 250_000 // self.vector_length))
 
     def _open(self) -> AbstractContextManager[Sheet]:
         def is_header(cells: list[str]) -> bool:
@@ -70,7 +73,7 @@ class Vectors(Source):
 
     def _columns(self, sheet: Sheet, sample: list[Sequence[Any]]) -> _Columns:
         flags = {}
-        for name in self.label_columns:
+        for name in split_names(self.options.label_columns):
             if (number := sheet.column(name)) is None:
                 raise FuzzydistError(f"{self.location} has no column {name!r}. Check --label-columns.")
             flags[name] = number
@@ -111,11 +114,11 @@ class Vectors(Source):
 
     def _value(self, sheet: Sheet, cells: Sequence[Any]) -> Record:
         vector = self._vector(sheet, cells)
-        if vector is not None and len(vector) == self.length:
+        if vector is not None and len(vector) == self.vector_length:
             return {"vector": vector, "version": digest(vector.tobytes())}
         cause = "a value is empty, infinite or not a plain number such as -1200.5"
         if vector is not None:
-            cause = f"expected {self.length} numbers, found {len(vector)}"
+            cause = f"expected {self.vector_length} numbers, found {len(vector)}"
         return {"version": digest(cause.encode()), "error_kind": ErrorKind.BAD_VECTOR, "error": cause}
 
     def _vector(self, sheet: Sheet, cells: Sequence[Any]) -> NDArray[np.float32] | None:

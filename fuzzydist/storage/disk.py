@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from fuzzydist.errors import ErrorKind, StorageError
-from fuzzydist.storage.location import File, Found, is_hidden
+from fuzzydist.storage.base import File, Found, is_hidden, text_name
 
 PARTIAL = ".fuzzydist-"  # starts the names of the lock, and of files that are being written
 _WALK_BATCH = 4096
@@ -135,7 +135,7 @@ def _add(found: Found, folder: str, entry: os.DirEntry[str]) -> bool:
     except OSError as error:
         problem = _storage_error(error, uri)
         found.problems[len(found.uris)] = problem.kind, problem.cause
-    if not uri.isascii() and (text := os.fsencode(uri).decode(errors="backslashreplace")) != uri:
+    if not uri.isascii() and (text := text_name(uri)) != uri:
         found.problems[len(found.uris)] = ErrorKind.BAD_NAME, "its name is not UTF-8"
         uri = text
     found.uris.append(uri)
@@ -151,7 +151,7 @@ def _is_folder(entry: os.DirEntry[str], folder: str, found: Found) -> bool:
         return stat.S_ISDIR(entry.stat().st_mode)
     except OSError as error:
         if error.errno != errno.ELOOP:  # perhaps a drive that is not mounted: its images are not gone
-            found.broken_links.append(os.fsencode(f"{folder}/{entry.name}").decode(errors="backslashreplace"))
+            found.broken_links.append(text_name(f"{folder}/{entry.name}"))
         return False
 
 

@@ -3,71 +3,14 @@
 import os
 import posixpath
 import re
-from collections.abc import Iterator
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import IO, NamedTuple, Protocol
 
-from fuzzydist.errors import ErrorKind, FuzzydistError, UsageError
-
-Place = str | os.PathLike[str]  # a location as a user writes it
+from fuzzydist.errors import FuzzydistError, UsageError
+from fuzzydist.options import Place, Places
+from fuzzydist.storage.base import Storage
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+]+)://")
 # What operating systems leave in a folder that is empty to its owner.
 _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
-# Where Linux, macOS, Windows and Synology keep thumbnails, deleted files and their own records.
-_SYSTEM_FOLDERS = {"lost+found", "__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir", "#recycle"}
-
-
-class File(NamedTuple):
-    version: str  # size and modification time, or ETag
-    size: int
-    modified: float
-    archived: bool = False
-
-
-@dataclass
-class Found:
-    """Part of a walk, in columns, because a walk may have millions of files."""
-
-    uris: list[str] = field(default_factory=list)
-    versions: list[str | None] = field(default_factory=list)
-    sizes: list[int] = field(default_factory=list)
-    problems: dict[int, tuple[ErrorKind, str]] = field(default_factory=dict)  # by position in `uris`
-    passed_over: int = 0
-    unreadable_folders: list[str] = field(default_factory=list)
-    broken_links: list[str] = field(default_factory=list)
-
-
-class Storage(Protocol):
-    """Every failure is a `StorageError`. Every write is whole or absent."""
-
-    def stat(self, uri: str) -> File | None:
-        """Return None where there is no file; a folder is none."""
-
-    def children(self, uri: str) -> Iterator[tuple[str, File | None]]:
-        """Yield what lies directly in a folder, by name, with None for a folder. A missing one is empty."""
-
-    def walk(self, uri: str, suffixes: tuple[str, ...]) -> Iterator[Found]:
-        """Yield the visible files below a folder whose lower-cased names end in one of `suffixes`."""
-
-    def read(self, uri: str, *, limit: int | None = None) -> bytes: ...
-
-    def read_range(self, uri: str, start: int, length: int) -> bytes: ...
-
-    def read_tagged(self, uri: str) -> tuple[bytes, str]:
-        """Return the content, and the tag that `replace` takes."""
-
-    def open(self, uri: str, size: int | None = None) -> AbstractContextManager[IO[bytes]]:
-        """Open for seeking and reading, without a buffer. Knowing the size saves a request."""
-
-    def write(self, uri: str, data: bytes | Path) -> None: ...
-
-    def replace(self, uri: str, data: bytes, tag: str | None) -> bool:
-        """Write only if the file still has this tag (None: does not exist). Say whether it was written."""
-
-    def delete(self, uri: str) -> None: ...
 
 
 def storage(uri: str) -> Storage:
@@ -82,10 +25,6 @@ def storage(uri: str) -> Storage:
 
 def is_s3(uri: str) -> bool:
     return uri.startswith("s3://")
-
-
-def is_hidden(name: str) -> bool:
-    return name.startswith(".") or name in _SYSTEM_FOLDERS
 
 
 def locate(place: Place) -> str:
@@ -107,6 +46,10 @@ def locate(place: Place) -> str:
     if path != path.encode(errors="replace").decode():
         raise UsageError(f"The name of {path!r} is not UTF-8. Rename it.")
     return path
+
+
+def locations(places: Places | None) -> list[str]:
+    return [locate(places)] if isinstance(places, str | os.PathLike) else [locate(place) for place in places or ()]
 
 
 def resolve(folder: str, written: str) -> str:

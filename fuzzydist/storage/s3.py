@@ -11,7 +11,7 @@ from botocore.exceptions import ClientError
 
 from fuzzydist.errors import ErrorKind, StorageError
 from fuzzydist.storage import s3_listing
-from fuzzydist.storage.location import File, Found
+from fuzzydist.storage.base import File, Found
 from fuzzydist.storage.s3_client import request, split
 
 

@@ -23,7 +23,7 @@ ATTEMPTS = 6
 FIRST_PAUSE_SECONDS = 0.25
 STALL_SECONDS = 15
 CONNECTIONS = 32
-_RENEWAL_SECONDS = 2
+RENEWAL_SECONDS = 2
 
 _EXPIRED = {"ExpiredToken", "TokenRefreshRequired", "InvalidToken", "InvalidTokenId", "InvalidAccessKeyId"}
 _TRANSIENT = {"RequestTimeout", "SlowDown", "ConditionalRequestConflict", "IncompleteBody"}
@@ -62,7 +62,7 @@ def request(uri: str, call: Callable[[Any], T]) -> T:
             if (code in _EXPIRED or code in ("400", "403")) and not renewed:
                 renewed = True
                 # That may be a plain refusal, one of many, and connecting is slow.
-                if code != "403" or time.monotonic() - _current()[2] > _RENEWAL_SECONDS:
+                if code != "403" or time.monotonic() - _current()[2] > RENEWAL_SECONDS:
                     renew_credentials()
                 continue
             failure = _refusal(uri, code, status)

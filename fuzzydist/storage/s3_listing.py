@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from fuzzydist.errors import ErrorKind
-from fuzzydist.storage.location import File, Found, is_hidden
+from fuzzydist.storage.base import File, Found, is_hidden
 from fuzzydist.storage.s3_client import CONNECTIONS, request, split
 
 ARCHIVE_CLASSES = ("GLACIER", "DEEP_ARCHIVE")
 # A request per folder is slower than a flat listing when folders are small. So a walk descends only until it
 # has enough prefixes to share out, and takes very many of them in a few ranges.
 _ENOUGH_PREFIXES = 16
-_TOO_MANY_PREFIXES = 256
-_RANGES = 8
+TOO_MANY_PREFIXES = 256
+RANGES = 8
 
 
 @dataclass(frozen=True)
@@ -76,8 +76,8 @@ def _visit(uri: str, page: _Page, suffixes: tuple[str, ...]) -> tuple[Found, lis
 
 
 def _below(page: _Page, folders: list[str]) -> list[_Page]:
-    if len(folders) > _TOO_MANY_PREFIXES:
-        step = -(-len(folders) // _RANGES)
+    if len(folders) > TOO_MANY_PREFIXES:
+        step = -(-len(folders) // RANGES)
         groups = (folders[start : start + step] for start in range(0, len(folders), step))
         return [_Page(page.prefix, shallow=False, span=(group[0], group[-1])) for group in groups]
     width = page.width * len(folders)

@@ -8,9 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fuzzydist.errors import ErrorKind, FuzzydistError, StorageError, UsageError
+from fuzzydist.sources.listing import columns_of, table_of
 from fuzzydist.storage.scratch import scratch
-from fuzzydist.tables.schema import RESULTS, columns_of, table_of
-from fuzzydist.tables.shards import Shard, ahead, read_shard
+from fuzzydist.storage.threads import map_ahead
+from fuzzydist.tables.schema import RESULTS
+from fuzzydist.tables.shards import Shard, read_shard
 from fuzzydist.tables.table import Table
 
 CHANGES = pa.schema([("change", pa.string()), *RESULTS])
@@ -73,7 +75,7 @@ def _shards_at(table: Table, version: int) -> list[Shard]:
 
 
 def _tags(shards: Sequence[Shard]) -> Iterator[pa.Table]:
-    for number, rows in enumerate(ahead(lambda shard: read_shard(shard, _COMPARED), shards, 4)):
+    for number, rows in enumerate(map_ahead(lambda shard: read_shard(shard, _COMPARED), shards, 4)):
         place = {"shard": np.full(len(rows), number, np.int32), "place": np.arange(len(rows))}
         yield table_of(_TAGS, len(rows), columns_of(rows) | place)
 

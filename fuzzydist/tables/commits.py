@@ -60,6 +60,9 @@ class Writer:
             if not chosen:
                 return valid
             try:
+                self.table.renew()
+                if self.table.add_new_columns():
+                    continue
                 self._send(chosen, identity)
             except Exception as error:  # a lost race, a failure or only a lost reply: the log tells which
                 before = self.table.version
@@ -100,7 +103,6 @@ class Writer:
                 statistics = {"numRecords": shard.rows, "nullCount": {"error": shard.good}}
                 actions.append(AddAction(shard.name, shard.size, {}, now, change.alters_rows, json.dumps(statistics)))
         notes = {"fuzzydist.commit": identity, "fuzzydist.work": self.work or ""}
-        self.table.renew()
         self.table.delta.create_write_transaction(
             actions,
             "append",

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -11,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fuzzydist.errors import PASSING_KINDS, FuzzydistError
-from fuzzydist.sources.registry import IndexRows
+from fuzzydist.sources.listing import LISTING, columns_of, table_of
+from fuzzydist.sources.registry import container_kinds
 from fuzzydist.sources.source import Source
 from fuzzydist.storage.scratch import Scratch
-from fuzzydist.tables.schema import LISTING, columns_of, table_of
 from fuzzydist.tables.shards import Shard
 from fuzzydist.tables.table import Table
 
@@ -42,9 +43,9 @@ _ACTIONS = """
         SELECT coalesce(l.uri, k.uri) AS uri, l.* EXCLUDE (uri, file_row_number), k.shard,
         CASE
             WHEN k.uri IS NULL THEN 'add'
-            -- A tar's own error row goes once the tar is mended.
+            -- A container's error row goes once the container is mended.
             WHEN l.uri IS NULL AND (list_contains($pruned_sources::VARCHAR[], k.source)
-                OR (list_contains($whole_sources::VARCHAR[], k.source) AND k.uri ILIKE '%.tar'))
+                OR (list_contains($whole_sources::VARCHAR[], k.source) AND regexp_matches(k.uri, $container, 'i')))
                 THEN if(len(list_filter($gaps::VARCHAR[], lambda gap: starts_with(k.uri, gap))) = 0, 'drop', NULL)
             WHEN l.uri IS NULL THEN NULL
             WHEN $from_index AND l.error_kind IS DISTINCT FROM k.error_kind THEN 'redo'
@@ -109,7 +110,7 @@ class Plan:
         if head and not head[0]["error"].null_count:
             head += itertools.islice(listing, 8)
         if not head:
-            raise FuzzydistError(f"{source.location} {source.nothing}.")
+            raise FuzzydistError(f"{source.location} {source.when_empty}.")
         self._listing = itertools.chain(head, listing)
         if table and self._shards:
             self._compare(table, policy)
@@ -180,7 +181,8 @@ class Plan:
             _ACTIONS,
             gaps=self.source.gaps,
             whole_sources=whole,
-            from_index=isinstance(self.source, IndexRows),
+            from_index=self.source.is_index,
+            container=f"({'|'.join(map(re.escape, container_kinds()))})$",
             pruned_sources=whole if policy.prune else [],
             passing=[kind.value for kind in PASSING_KINDS],
             retried=[*(kind.value for kind in PASSING_KINDS), "archived"] if policy.retry_passing else [],

@@ -1,9 +1,12 @@
 """Rewriting a shard: dropping and editing rows, and setting apart those that will be replaced."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fuzzydist.sources.listing import columns_of
 from fuzzydist.tables.plan import Revision
 from fuzzydist.tables.shards import Shard, read_shard, write_shard
 
@@ -26,9 +29,7 @@ def revise(revision: Revision, pieces: list[pa.Table], model: str | None) -> tup
         values = {name: revision.edit[name] for name in _EDITABLE}
         if model:  # only a failed row is edited and not rescored
             values["model"] = pa.repeat(model, len(edited))
-        for name, column in values.items():
-            edited = edited.set_column(edited.schema.get_field_index(name), name, column)
-        kept = pa.concat_tables([kept, edited])
+        kept = _joined([kept, pa.table(columns_of(edited) | values)])
     return [write_shard(table, kept)] if len(kept) else [], set_apart
 
 
@@ -38,12 +39,17 @@ def keep_only(shard: Shard, images: pa.Table) -> Shard:
 
 
 def merge(shards: list[Shard]) -> Shard:
-    return write_shard(shards[0].table, pa.concat_tables(map(read_shard, shards)))
+    return write_shard(shards[0].table, _joined(map(read_shard, shards)))
 
 
 def cut(rows: pa.Table, start: int, stop: int) -> pa.Table:
     """Slice by copying: a plain slice would carry its whole table to a worker."""
     return rows.take(np.arange(start, min(stop, len(rows))))
+
+
+def _joined(parts: Iterable[pa.Table]) -> pa.Table:
+    """Rows that were written before a column was added get null in it."""
+    return pa.concat_tables(parts, promote_options="default")
 
 
 def _rows_of(rows: pa.Table, images: pa.Table) -> pa.Table:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from fuzzydist.errors import StorageError
 from fuzzydist.storage.location import storage
-from fuzzydist.tables.shards import ahead
+from fuzzydist.storage.threads import map_ahead
 from fuzzydist.tables.table import OWN_FILES
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ def read_records(table: str) -> Iterator[RunRecord]:
     """Yield a table's records, the latest first."""
     folder = f"{table}/{OWN_FILES}/runs"
     names = sorted((name for name, _ in storage(folder).children(folder) if _NAME.fullmatch(name)), reverse=True)
-    return filter(None, ahead(_read, (f"{folder}/{name}" for name in names), 4))
+    return filter(None, map_ahead(_read, (f"{folder}/{name}" for name in names), 4))
 
 
 def _read(uri: str) -> RunRecord | None:

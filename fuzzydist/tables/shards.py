@@ -2,12 +2,9 @@
 
 import re
 import uuid
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -15,10 +12,9 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from fuzzydist.errors import ErrorKind, FuzzydistError, StorageError
+from fuzzydist.sources.listing import columns_of, table_of
 from fuzzydist.storage.location import is_s3, storage
-
-T = TypeVar("T")
-R = TypeVar("R")
+from fuzzydist.tables.schema import COLUMNS
 
 NAME = re.compile(r"shard-[0-9a-f]{32}\.parquet")
 # Changing one row rewrites its shard, so shards stay small.
@@ -68,8 +64,9 @@ def write_shard(table: str, rows: pa.Table) -> Shard:
 
 
 def read_shard(shard: Shard, columns: Sequence[str] | None = None) -> pa.Table:
+    """Return the given columns, or else those that the shard was written with."""
     with _opened(shard.uri, shard.size) as file:
-        return _typed(file.read(columns, use_threads=False))
+        return _conformed(file.read(columns, use_threads=False), columns or ())
 
 
 def read_rows(uri: str, size: int, rows: NDArray[np.int64], columns: Sequence[str]) -> Iterator[pa.Table]:
@@ -81,32 +78,19 @@ def read_rows(uri: str, size: int, rows: NDArray[np.int64], columns: Sequence[st
             wanted = rows[np.searchsorted(rows, start) : np.searchsorted(rows, start + count)] - start
             start += count
             if len(wanted):
-                table = _typed(file.read_row_group(group, columns, use_threads=False))
+                table = _conformed(file.read_row_group(group, columns, use_threads=False), columns)
                 yield table if len(wanted) == count else table.take(wanted)
 
 
-def ahead(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
-    """Map in order, with a bounded number of calls waiting for storage at once."""
-    pool = ThreadPoolExecutor(threads)
-    running: deque[Future[R]] = deque()
-    try:
-        for item in items:
-            running.append(pool.submit(function, item))
-            if len(running) > threads:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-
-
-def _typed(table: pa.Table) -> pa.Table:
-    """Parquet names a map's entries after the column, which makes Arrow see another type."""
-    for number, field in enumerate(table.schema):
-        if pa.types.is_map(field.type):
-            plain = pa.map_(field.type.key_type, field.type.item_type)
-            table = table.set_column(number, field.name, table[number].cast(plain))
-    return table
+def _conformed(rows: pa.Table, columns: Sequence[str]) -> pa.Table:
+    """Add as nulls the `columns` that are newer than the shard, and give maps their type in the schema."""
+    for number, column in enumerate(rows.schema):
+        if pa.types.is_map(column.type):  # Parquet names a map's entries after the column, which changes its type
+            plain = pa.map_(column.type.key_type, column.type.item_type)
+            rows = rows.set_column(number, column.name, rows[number].cast(plain))
+    if set(columns) <= set(rows.column_names):
+        return rows
+    return table_of(pa.schema(map(COLUMNS.field, columns)), len(rows), columns_of(rows))
 
 
 @contextmanager

@@ -5,8 +5,9 @@ import time
 
 from fuzzydist.storage.disk import PARTIAL
 from fuzzydist.storage.location import storage
+from fuzzydist.storage.threads import map_ahead
 from fuzzydist.tables.commits import FRESH_SECONDS
-from fuzzydist.tables.shards import FULL_BYTES, FULL_ROWS, NAME, Shard, ahead
+from fuzzydist.tables.shards import FULL_BYTES, FULL_ROWS, NAME, Shard
 from fuzzydist.tables.table import Table
 
 GRACE_HOURS = 7 * 24
@@ -54,7 +55,7 @@ def sweep(table: Table, grace_hours: float) -> tuple[int, int]:
             for name, file in store.children(log)
             if file and file.modified >= cutoff and name.endswith(".json")
         ]
-        for entry in ahead(store.read, recent, 8):
+        for entry in map_ahead(store.read, recent, 8):
             unused -= {json.loads(line).get("remove", {}).get("path") for line in entry.splitlines()}
-    deleted = sum(1 for _ in ahead(store.delete, (f"{table.location}/{name}" for name in unused), 8))
+    deleted = sum(1 for _ in map_ahead(store.delete, (f"{table.location}/{name}" for name in unused), 8))
     return deleted, sum(old[name] for name in unused)

@@ -5,13 +5,15 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Self, TypeVar
 
 import pyarrow as pa
-from deltalake import CommitProperties, DeltaTable
+from deltalake import CommitProperties, DeltaTable, Field
 
-from fuzzydist.descriptors.recipe import Recipe, stored_recipe
+from fuzzydist.descriptors.recipe import Recipe
+from fuzzydist.descriptors.registry import stored_recipe
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.storage.location import is_s3, require_vacant, storage
+from fuzzydist.storage.threads import map_ahead
 from fuzzydist.tables.schema import SCHEMAS, Kind
-from fuzzydist.tables.shards import Shard, ahead, read_shard
+from fuzzydist.tables.shards import Shard, read_shard
 
 T = TypeVar("T")
 
@@ -113,6 +115,12 @@ class Table:
     def version(self) -> int:
         return self.delta.version()
 
+    def require_recipe(self, needed: Recipe, remedy: str) -> None:
+        if self.recipe != needed:
+            raise FuzzydistError(
+                f"{self.location} was built with {self.recipe}, but the model needs {needed}. {remedy}."
+            )
+
     def shards(self) -> list[Shard]:
         """Return the live shards, oldest first."""
         actions = pa.table(self.attempt(lambda: self.delta.get_add_actions(flatten=True)))
@@ -129,13 +137,22 @@ class Table:
 
     def scan(self, columns: Sequence[str] | None = None) -> Iterator[tuple[Shard, pa.Table]]:
         """Yield each shard with its rows, in bounded memory."""
-        heavy = columns is None or {"vector", "local", "scores", "confidences"} & set(columns)
+        columns = columns or self.schema.names
+        heavy = {"vector", "local", "scores", "confidences"} & set(columns)
         threads = 8 if is_s3(self.location) and not heavy else 1
-        return ahead(lambda shard: (shard, read_shard(shard, columns)), self.shards(), threads)
+        return map_ahead(lambda shard: (shard, read_shard(shard, columns)), self.shards(), threads)
 
     def to_arrow(self) -> pa.Table:
         """Return all rows, in memory."""
         return pa.concat_tables([self.schema.empty_table(), *(rows for _, rows in self.scan())])
+
+    def add_new_columns(self) -> bool:
+        """Commit the columns that are newer than the table, so that other programs see them. Say if there were any."""
+        stored = {column.name for column in self.delta.schema().fields}
+        if new := [Field.from_arrow(column) for column in self.schema if column.name not in stored]:
+            self.delta.alter.add_columns(new, commit_properties=CommitProperties(max_commit_retries=0))
+            self.refresh()
+        return bool(new)
 
     def refresh(self) -> None:
         self.attempt(lambda: self.delta.update_incremental())

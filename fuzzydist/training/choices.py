@@ -1,80 +1,60 @@
-"""The options of a training: the user's, over those of the existing model, over the defaults."""
+"""Settling what the user has asked of a training: its options and its classes."""
 
-from dataclasses import asdict, fields, replace
-from typing import Any, TypedDict, get_args
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import Any
 
 from fuzzydist.descriptors.recipe import Recipe
-from fuzzydist.errors import UsageError
+from fuzzydist.errors import FuzzydistError, UsageError
+from fuzzydist.fuzzy.methods.registry import default_options, method_of
 from fuzzydist.models.model import Model
-from fuzzydist.options import RANGES, Membership, Method, Options, RankingOptions, TNorm
-from fuzzydist.storage.arguments import Names, Places
-from fuzzydist.storage.location import Place
+from fuzzydist.options import MethodOptions, RankingOptions, TrainingOptions, check_range, split_names
+from fuzzydist.sources.labels.files import require_distinct
 
 
-class Choices(TypedDict, total=False):
-    """The keyword arguments of `train`, which `run` takes too. None is as good as leaving one out."""
-
-    labels: Places | None
-    source_labels: bool | None
-    classes: Names | None
-    drop: Names | None
-    refresh: bool | None
-    attributes: Place | None
-    method: Method | None
-    paper: bool | None
-    miss_rate: float | None
-    seed: int | None
-    t_norm: TNorm | None
-    membership: Membership | None
-    bins: int | None
-    core_at_mean: bool | None
-    wide_support: bool | None
-    sum_memberships: bool | None
-    alpha_cut: float | None
-    equal_within: float | None
-    much_higher: float | None
-
-
-def require_known(choices: Choices) -> None:
-    if unknown := choices.keys() - Choices.__annotations__.keys():
-        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-
-
-def settle(choices: Choices, previous: Model | None, recipe: Recipe) -> tuple[Options, RankingOptions]:
-    require_known(choices)
-    vectors = recipe.descriptor == "vectors"
-    options = previous.options if previous else Options(method="fqrc" if vectors else "merged")
-    ranking = previous.ranking if previous else RankingOptions()
-    options, ranking = (
-        replace(options, **_given(choices, options)),
-        replace(ranking, **_given(choices, ranking)),
-    )
-    values = asdict(options) | asdict(ranking)
-    for name, allowed in (("method", Method), ("t_norm", TNorm), ("membership", Membership)):
-        if values[name] not in (None, *get_args(allowed)):
-            raise UsageError(f"{_flag(name)} takes {' or '.join(get_args(allowed))}, found {values[name]!r}.")
-    ranges = RANGES | {"much_higher": (ranking.equal_within, 1)}
-    for name, (least, most) in ranges.items():
-        if not least <= values[name] <= most:
-            raise UsageError(f"{_flag(name)} must be from {least} to {most}, found {values[name]}.")
-    if options.paper and options.method == "merged":
-        raise UsageError("Neither paper merges the two methods. Add --method rules or --method fqrc to --paper.")
-    if options.method == "rules" and vectors:
-        raise UsageError("The rules need local descriptors, which vectors lack. Use --method fqrc.")
-    if options.method == "rules" and choices.get("attributes"):
+def choose_options(
+    given: Mapping[str, Any], previous: Model | None, recipe: Recipe
+) -> tuple[MethodOptions, RankingOptions]:
+    """Return the options that are `given`, over those of the existing model, over the defaults."""
+    options = MethodOptions.of(given, previous.options if previous else default_options(bool(recipe.local_bytes)))
+    ranking = RankingOptions.of(given, previous.ranking if previous else None)
+    check_range("--much-higher", ranking.much_higher, ge=ranking.equal_within)
+    method = method_of(options)
+    if method.needs_local and not recipe.local_bytes:
+        raise UsageError(f"The rules need local descriptors, which an index of {recipe} lacks. Use --method fqrc.")
+    if given.get("attributes") and not method.uses_attributes:
         raise UsageError("The rules use no attributes. Leave out --attributes, or use --method fqrc or merged.")
     return options, ranking
 
 
-def _given(choices: Choices, defaults: Options | RankingOptions) -> dict[str, Any]:
-    given: dict[str, Any] = {field.name: choices.get(field.name) for field in fields(defaults)}
-    # 1 and 1.0 must give the same model id.
-    return {
-        name: float(value) if isinstance(getattr(defaults, name), float) else value
-        for name, value in given.items()
-        if value is not None
-    }
+def choose_classes(labels: list[str], options: TrainingOptions, previous: Model | None, where: str) -> list[str]:
+    """Return the classes that the model should have, out of the `labels` of the examples in `where`."""
+    existing = list(previous.classes) if previous else []
+    named, dropped = split_names(options.classes, labels), split_names(options.drop, [*labels, *existing])
+    if not labels:
+        raise FuzzydistError(
+            f"{where} has no labelled images. Put them in one folder per class, or give a label column or --labels."
+        )
+    for name in named:
+        if name not in labels:
+            raise FuzzydistError(f"No example has the label {name!r}. {_nearest(name, labels)}")
+    for name in dropped:
+        # A nightly job goes on naming a class that is long gone, so only a likely slip is refused.
+        if name not in (*labels, *existing) and get_close_matches(name, [*labels, *existing], cutoff=0.8):
+            raise FuzzydistError(f"There is no class {name!r} to drop. {_nearest(name, [*labels, *existing])}")
+    classes = sorted(set(named or labels) - set(dropped))
+    require_distinct(classes)
+    if len(classes) < 2:
+        found = f"only one class, {classes[0]!r}" if classes else "no class left"
+        raise FuzzydistError(f"{where} gives {found}, and training needs two. Add a folder or label for another class.")
+    if not options.refresh and (lost := [name for name in existing if name not in (*classes, *dropped)]):
+        raise FuzzydistError(
+            f"The model would lose {', '.join(lost)}, of which it is given no examples. "
+            f"Give them again, or add --drop {','.join(lost)}."
+        )
+    return classes
 
 
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+def _nearest(name: str, labels: list[str]) -> str:
+    close = get_close_matches(name, labels, 1)
+    return f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(labels[:10])}."

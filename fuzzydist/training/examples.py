@@ -1,7 +1,7 @@
 """The labelled examples of a training: which rows of which indexes, with which labels."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -65,3 +65,13 @@ def _joined(one: Example, other: Example) -> Example:
         return one if ranks[0] > ranks[1] else other
     first = other if one.statement and other.statement and other.statement.path < one.statement.path else one
     return replace(first, labels=one.labels | other.labels)
+
+
+def within_classes(examples: Sequence[Example], classes: Collection[str]) -> list[Example]:
+    """Keep only the labels that are classes. An example that loses all of its labels is left out."""
+    wanted = frozenset(classes)
+    return [
+        example if example.labels <= wanted else replace(example, labels=example.labels & wanted)
+        for example in examples
+        if not example.labels or example.labels & wanted
+    ]

@@ -2,24 +2,25 @@
 
 import json
 from collections import defaultdict
-from dataclasses import replace
-from difflib import get_close_matches
+from collections.abc import Mapping
+from typing import Any
 
 from fuzzydist.errors import FuzzydistError, UsageError
-from fuzzydist.models.model import Model, Ranks
-from fuzzydist.sources.labels.files import LabelFiles, require_distinct
-from fuzzydist.sources.labels.ranks import read_ranks
-from fuzzydist.storage.arguments import locations, names
-from fuzzydist.storage.location import locate
-from fuzzydist.tables.schema import digest
+from fuzzydist.fuzzy.methods.registry import method_of
+from fuzzydist.models.model import Model
+from fuzzydist.options import TrainingOptions
+from fuzzydist.sources.labels.files import LabelFiles
+from fuzzydist.sources.labels.ranks import Ranks, read_ranks
+from fuzzydist.storage.base import digest
+from fuzzydist.storage.location import locate, locations
 from fuzzydist.tables.table import Table
-from fuzzydist.training.choices import Choices, settle
-from fuzzydist.training.examples import Example, find_examples
+from fuzzydist.training.choices import choose_classes, choose_options
+from fuzzydist.training.examples import Example, find_examples, within_classes
 from fuzzydist.training.statements import recall_statements, require_kept, statements_of
 
 
-class Syllabus:
-    def __init__(self, indexes: list[str], location: str, choices: Choices) -> None:
+class TrainingPlan:
+    def __init__(self, indexes: list[str], location: str, given: Mapping[str, Any]) -> None:
         if not indexes:
             raise UsageError("Name at least one index, and then the model.")
         self.indexes, self.location = indexes, location
@@ -32,32 +33,30 @@ class Syllabus:
                     f"{table.location} was built with {table.recipe}, but {indexes[0]} with {self.recipe}. "
                     f"Index its source anew with {' '.join(self.recipe.flags())}."
                 )
-        self.refresh = bool(choices.get("refresh"))
+        asked = TrainingOptions.of(given)
+        self.refresh = bool(asked.refresh)
         if previous and previous.recipe != self.recipe and not self.refresh:
             raise FuzzydistError(
                 f"{indexes[0]} was built with {self.recipe}, but {location} with {previous.recipe}. "
                 "Train into a new folder, or add --refresh."
             )
-        self.options, self.ranking = settle(choices, previous, self.recipe)
+        self.options, self.ranking = choose_options(given, previous, self.recipe)
 
         self.earlier_statements = recall_statements(previous) if previous and not self.refresh else {}
-        self.files = LabelFiles(locations(choices.get("labels")))
+        self.files = LabelFiles(locations(asked.labels))
         # A file whose images have all been pruned is known to be no mistake, and must not stop every later night.
-        self.files.spent = set(previous.label_files if previous else ())
-        found = find_examples(tables, self.files, source_labels=choices.get("source_labels") is not False)
+        self.files.may_match_nothing = set(previous.label_files if previous else ())
+        found = find_examples(tables, self.files, source_labels=asked.source_labels is not False)
         self.statements = statements_of(found)
         require_kept(self.earlier_statements, self.statements, self.files, indexes)
-        self.classes = self._choose_classes(sorted({label for example in found for label in example.labels}), choices)
-        wanted = frozenset(self.classes)
-        # An image of nothing but classes that are left out is left out with them.
-        self.examples = [
-            example if example.labels <= wanted else replace(example, labels=example.labels & wanted)
-            for example in found
-            if not example.labels or example.labels & wanted
-        ]
+        labels = sorted({label for example in found for label in example.labels})
+        self.classes = choose_classes(labels, asked, previous, indexes[0])
+        self.examples = within_classes(found, self.classes)
         if len({example.labels for example in self.examples}) == 1:
             raise FuzzydistError("Every example has the same labels. Check that the classes' images differ.")
-        self.attributes = self._attributes(choices)
+        self.attributes = previous.attributes if previous and method_of(self.options).uses_attributes else None
+        if asked.attributes:
+            self.attributes = read_ranks(locate(asked.attributes), self.classes)
         self.members: dict[str, list[str]] = defaultdict(list)
         for example in self.examples:
             for label in example.labels:
@@ -89,7 +88,7 @@ class Syllabus:
             )
         ]
 
-    def stress_foreign(self, classes: list[str]) -> None:
+    def correct_with_negatives(self, classes: list[str]) -> None:
         """Make "none of these" hold for the classes about to change or join, which nobody has asked about them."""
         if self.previous and not self.refresh:
             foreign = {example.digest for example in self.examples if example.statement and not example.labels}
@@ -114,50 +113,6 @@ class Syllabus:
 
     def _stated_before(self, key: str) -> list[str] | None:
         return self.earlier_statements[key]["labels"] if key in self.earlier_statements else None
-
-    def _choose_classes(self, labels: list[str], choices: Choices) -> list[str]:
-        existing = list(self.previous.classes) if self.previous else []
-        dropped = names(choices.get("drop"), [*labels, *existing])
-        classes = choose_classes(labels, names(choices.get("classes"), labels), dropped, existing, self.indexes[0])
-        if not self.refresh and (lost := [name for name in existing if name not in (*classes, *dropped)]):
-            raise FuzzydistError(
-                f"The model would lose {', '.join(lost)}, of which it is given no examples. "
-                f"Give them again, or add --drop {','.join(lost)}."
-            )
-        return classes
-
-    def _attributes(self, choices: Choices) -> Ranks | None:
-        if file := choices.get("attributes"):
-            return read_ranks(locate(file), self.classes)
-        return self.previous.attributes if self.previous and self.options.method != "rules" else None
-
-
-def choose_classes(
-    labels: list[str], named: list[str], dropped: list[str], existing: list[str], where: str
-) -> list[str]:
-    """Return the classes to train, of the labels that the examples in `where` have."""
-    if not labels:
-        raise FuzzydistError(
-            f"{where} has no labelled images. Put them in one folder per class, or give a label column or --labels."
-        )
-    for name in named:
-        if name not in labels:
-            raise FuzzydistError(f"No example has the label {name!r}. {_nearest(name, labels)}")
-    for name in dropped:
-        # A nightly job goes on naming a class that is long gone, so only a likely slip is refused.
-        if name not in (*labels, *existing) and get_close_matches(name, [*labels, *existing], cutoff=0.8):
-            raise FuzzydistError(f"There is no class {name!r} to drop. {_nearest(name, [*labels, *existing])}")
-    classes = sorted(set(named or labels) - set(dropped))
-    require_distinct(classes)
-    if len(classes) < 2:
-        found = f"only one class, {classes[0]!r}" if classes else "no class left"
-        raise FuzzydistError(f"{where} gives {found}, and training needs two. Add a folder or label for another class.")
-    return classes
-
-
-def _nearest(name: str, labels: list[str]) -> str:
-    close = get_close_matches(name, labels, 1)
-    return f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(labels[:10])}."
 
 
 def _among(ranks: Ranks | None, classes: set[str]) -> Ranks:

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import TypedDict
 
 from fuzzydist.errors import FuzzydistError
-from fuzzydist.models.model import Model, read_file, write_file
+from fuzzydist.models.files import read_file, write_file
+from fuzzydist.models.model import Model
 from fuzzydist.sources.labels.files import LabelFiles
 from fuzzydist.training.examples import Example
 

@@ -60,6 +60,7 @@ def demo(tmp_path_factory):
     return folder, finish(driver), listeners
 
 
+@pytest.mark.ray
 def test_the_demo_ranks_scenes_and_knows_a_stranger(demo):
     folder, done, _ = demo
     found = {Path(uri).stem: row for uri, row in rows(folder / "fuzzydist-demo/results").items()}
@@ -69,6 +70,7 @@ def test_the_demo_ranks_scenes_and_knows_a_stranger(demo):
     assert all(row["ranking"] in done.stdout for row in found.values())
 
 
+@pytest.mark.ray
 def test_a_local_run_keeps_to_this_machine(demo):
     folder, _, listeners = demo
     assert listeners
@@ -77,6 +79,7 @@ def test_a_local_run_keeps_to_this_machine(demo):
     assert not (folder / "home/ray_bootstrap_config.yaml").exists()
 
 
+@pytest.mark.ray
 def test_a_second_run_does_nothing_and_loads_nothing_heavy(demo):
     out = demo[0] / "fuzzydist-demo"
     places = ["--train", out / "drawn-examples", "--input", out / "drawn-incoming", "--out", out]

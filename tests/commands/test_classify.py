@@ -168,7 +168,7 @@ def test_a_run_that_cannot_work_writes_nothing(job, tmp_path, wrong, message):
 
 
 def test_compaction_changes_no_row_and_run_does_it_when_due(job, tmp_path, monkeypatch):
-    monkeypatch.setattr("fuzzydist.execution.dispatch.Dispatcher._batch_size", lambda self: 1)
+    monkeypatch.setattr("fuzzydist.execution.dispatch.Dispatcher.batch_size", lambda self: 1)
     source = collection(tmp_path / "photos", 7)
     fuzzydist.index(source, tmp_path / "index", **CHEAP)
     before = rows(tmp_path / "index")

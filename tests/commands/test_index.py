@@ -6,7 +6,8 @@ import pytest
 
 import fuzzydist
 from fuzzydist import FuzzydistError
-from fuzzydist.storage import disk
+from fuzzydist.descriptors.keypoints import OrbRecipe
+from fuzzydist.descriptors.registry import DESCRIPTORS
 from fuzzydist.storage.location import storage
 from fuzzydist.tables.table import Table
 from tests.support.collections import CHEAP, assert_same_rows, collection, counts, picture, put, remove, rows
@@ -70,10 +71,16 @@ def test_prune_spares_what_lies_behind_a_broken_link(tmp_path, caplog):
 
 
 def test_prune_never_acts_on_a_listing_that_failed_in_part(tmp_path, caplog, monkeypatch):
-    source, index, opened = collection(tmp_path / "photos", 1), tmp_path / "index", disk._opened
+    source, index, opened = collection(tmp_path / "photos", 1), tmp_path / "index", os.open
     fuzzydist.index(source, index, **CHEAP)
     remove(f"{source}/red/0.png")
-    monkeypatch.setattr(disk, "_opened", lambda folder: opened(folder.replace("blue", "unreadable")))
+
+    def forbidding(path, *arguments, **more):  # permissions would not hold back root
+        if path == f"{source}/blue":
+            raise PermissionError
+        return opened(path, *arguments, **more)
+
+    monkeypatch.setattr(os, "open", forbidding)
     assert fuzzydist.index(source, index, prune=True).removed == 0
     assert "Nothing is pruned" in caplog.text
 
@@ -244,19 +251,16 @@ def test_a_location_that_delta_cannot_use_is_refused(place):
         fuzzydist.index(collection(f"{place}/photos", 1), f"{place}/my%20index", **CHEAP)
 
 
-def test_a_worker_loads_the_network_once(tmp_path, monkeypatch):
-    def make(*arguments):
-        from fuzzydist.execution import worker
+def test_a_worker_makes_its_extractor_once(tmp_path, monkeypatch):
+    class Watched(OrbRecipe):
+        def extractor(self, weights):
+            with (tmp_path / "loads").open("a") as file:
+                print(os.getpid(), file=file)
+            return super().extractor(weights)
 
-        loads = worker._extractor.cache_info().misses
-        made = worker.make(*arguments)
-        with (tmp_path / f"worker-{os.getpid()}").open("a") as file:
-            print(worker._extractor.cache_info().misses - loads, file=file)
-        return made
-
-    monkeypatch.setattr("fuzzydist.execution.dispatch.make", make)
-    monkeypatch.setattr("fuzzydist.execution.dispatch.Dispatcher._batch_size", lambda self: 1)
-    fuzzydist.index(collection(tmp_path / "photos", 4), tmp_path / "index", size=56)
-    loads = [list(map(int, path.read_text().split())) for path in tmp_path.glob("worker-*")]
-    assert sum(map(len, loads)) == 12
-    assert {sum(own) for own in loads} == {1}
+    monkeypatch.setitem(globals(), "Watched", Watched)
+    monkeypatch.setitem(DESCRIPTORS, "watched", f"{__name__}:Watched")
+    monkeypatch.setattr("fuzzydist.execution.dispatch.Dispatcher.batch_size", lambda self: 1)
+    fuzzydist.index(collection(tmp_path / "photos", 4), tmp_path / "index", descriptor="watched", size=32)
+    loads = (tmp_path / "loads").read_text().split()
+    assert len(Table(str(tmp_path / "index")).shards()) == 12 > len(loads) == len(set(loads))

@@ -123,7 +123,7 @@ def test_labels_come_from_the_first_index_and_the_last_file(ray, tmp_path):
         ({"source_labels": False}, "has no labelled images"),
         ({"paper": True, "method": "merged"}, "Neither paper merges"),
         ({"method": "rules"}, "need local descriptors"),
-        ({"miss_rate": 2}, "--miss-rate must be from"),
+        ({"miss_rate": 2}, "--miss-rate must be at least"),
         ({"labels": "nowhere.csv"}, "nowhere.csv: no such file"),
     ],
 )

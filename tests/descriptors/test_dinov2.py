@@ -7,15 +7,13 @@ import pytest
 from PIL import Image
 
 from fuzzydist import FuzzydistError, UsageError
-from fuzzydist.descriptors import dinov2_graph as graph
+from fuzzydist.descriptors import dinov2_graph
 from fuzzydist.descriptors.decode import Picture, decode
-from fuzzydist.descriptors.dinov2 import Dinov2
+from fuzzydist.descriptors.dinov2 import Dinov2, Dinov2Recipe
 from fuzzydist.descriptors.dinov2_graph import build_graph
 from fuzzydist.descriptors.dinov2_weights import FILE_NAME, weights_path
-from fuzzydist.descriptors.extractor import make_extractor
-from fuzzydist.descriptors.layout import local_values, position_values, unit
-from fuzzydist.descriptors.network import load_network
-from fuzzydist.descriptors.recipe import new_recipe, stored_recipe
+from fuzzydist.descriptors.recipe import position_values, unit
+from fuzzydist.descriptors.registry import new_recipe, stored_recipe
 from fuzzydist.report.figures.sketches import sketch
 from tests.descriptors.make_reference import PATCHES, SIZE, pattern
 from tests.support.collections import DATA, needs_data
@@ -28,7 +26,7 @@ ROWS = [0, *(1 + patch for patch in PATCHES)]
 
 @pytest.fixture(scope="module")
 def extract():
-    return make_extractor(RECIPE, load_network(RECIPE))
+    return RECIPE.extractor(RECIPE.load_weights())
 
 
 def test_float_graph_gives_the_values_of_transformers():
@@ -44,7 +42,7 @@ def test_int8_graph_stays_close_to_transformers(extract):
 def test_regions_are_the_means_of_their_patches(extract):
     grid = extract.tokens(PATTERN)[1:].reshape(4, 3, 4, 3, -1).mean(axis=(1, 3)).reshape(16, -1)
     found = extract(Picture(Image.fromarray(PATTERN), SIZE, SIZE))
-    assert (local_values(RECIPE, found.local.tobytes()) * unit(grid)).sum(axis=1).min() > 0.999
+    assert (RECIPE.local_values(found.local.tobytes()) * unit(grid)).sum(axis=1).min() > 0.999
     assert position_values(found.positions.tobytes())[6].tolist() == [0.5, 0.25, 0.75, 0.5]
     assert found.vector.nbytes + found.local.nbytes + found.positions.nbytes < 10_000
 
@@ -97,9 +95,9 @@ def test_weights_come_from_the_folder_that_the_user_names(tmp_path, monkeypatch)
 
 
 def test_the_network_is_built_once_and_again_when_its_copy_is_damaged(tmp_path, monkeypatch):
-    load, built, small = load_network.__wrapped__, [], new_recipe(size=56)
+    load, built, small = Dinov2Recipe.load_weights, [], new_recipe(size=56)
     monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path))
-    monkeypatch.setattr(graph, "build_graph", lambda size: built.append(size) or b"graph of %d" % size)
+    monkeypatch.setattr(dinov2_graph, "build_graph", lambda size: built.append(size) or b"graph of %d" % size)
     first = load(small)
     assert load(RECIPE) == load(RECIPE) != first == load(small)
     assert built == [56, 168]

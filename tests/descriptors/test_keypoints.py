@@ -5,9 +5,7 @@ from PIL import Image
 
 from fuzzydist.descriptors.decode import Picture
 from fuzzydist.descriptors.gist import Gist
-from fuzzydist.descriptors.keypoint_extractors import Keypoints
-from fuzzydist.descriptors.layout import LOCAL_BYTES, local_values
-from fuzzydist.descriptors.recipe import new_recipe
+from fuzzydist.descriptors.registry import new_recipe
 
 
 def picture(grey):
@@ -20,7 +18,7 @@ def tiles(height=256, width=256):
 
 
 def describe(descriptor, grey, size=None):
-    return Keypoints(new_recipe(descriptor, size))(picture(grey))
+    return new_recipe(descriptor, size).extractor(None)(picture(grey))
 
 
 @pytest.mark.parametrize("size", [32, 33, 100, 256, 1024])
@@ -29,7 +27,7 @@ def test_every_size_has_the_same_layout_and_a_cap(descriptor, size):
     found = describe(descriptor, tiles(300, 500), size)
     assert (found.vector.shape, found.vector.dtype) == ((560,), np.float32)
     assert np.linalg.norm(found.vector) == pytest.approx(1, abs=1e-6)
-    assert (found.local.shape[1], found.local.dtype) == (LOCAL_BYTES[descriptor], np.uint8)
+    assert (found.local.shape[1], found.local.dtype) == (new_recipe(descriptor).local_bytes, np.uint8)
     assert (found.positions.shape, found.positions.dtype) == ((len(found.local), 4), np.float16)
     assert 0 < len(found.local) <= 130
     near, far = found.positions[:, :2], found.positions[:, 2:]
@@ -40,13 +38,13 @@ def test_every_size_has_the_same_layout_and_a_cap(descriptor, size):
 @pytest.mark.parametrize("descriptor", ["sift", "orb"])
 def test_a_blank_image_has_a_vector_and_no_keypoints(descriptor, shade):
     found = describe(descriptor, np.full((1, 7), shade, np.uint8))
-    assert (found.local.shape, found.positions.shape) == ((0, LOCAL_BYTES[descriptor]), (0, 4))
+    assert (found.local.shape, found.positions.shape) == ((0, new_recipe(descriptor).local_bytes), (0, 4))
     assert np.linalg.norm(found.vector[512:]) == pytest.approx(1, abs=1e-3)  # all colour, no texture
 
 
 @pytest.mark.parametrize("descriptor", ["sift", "orb"])
 def test_an_image_does_not_depend_on_the_one_before(descriptor):
-    extract = Keypoints(new_recipe(descriptor))
+    extract = new_recipe(descriptor).extractor(None)
     first, _, again = (extract(picture(grey)) for grey in (tiles(), tiles().T.copy(), tiles()))
     for name in ("vector", "local", "positions"):
         assert getattr(first, name).tobytes() == getattr(again, name).tobytes()
@@ -72,12 +70,12 @@ def test_sift_is_opencvs_at_the_documented_windows():
 def test_stored_sift_is_read_as_root_sift():
     stored = np.zeros(128, np.uint8)
     stored[:2] = 9, 16
-    assert local_values(new_recipe("sift"), stored.tobytes())[0, :3] == pytest.approx([0.6, 0.8, 0])
+    assert new_recipe("sift").local_values(stored.tobytes())[0, :3] == pytest.approx([0.6, 0.8, 0])
 
 
 def test_the_dot_product_of_orb_values_gives_the_hamming_distance():
     stored = describe("orb", tiles()).local[:2]
-    one, other = local_values(new_recipe("orb"), stored.tobytes())
+    one, other = new_recipe("orb").local_values(stored.tobytes())
     assert 128 * (1 - one @ other) == pytest.approx(cv2.norm(stored[0], stored[1], cv2.NORM_HAMMING))
 
 

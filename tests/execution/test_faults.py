@@ -16,11 +16,12 @@ import pytest
 import fuzzydist
 from fuzzydist import FuzzydistError
 from fuzzydist.descriptors.decode import decode
-from fuzzydist.descriptors.keypoint_extractors import Keypoints
+from fuzzydist.descriptors.keypoint_extractors import KeypointExtractor
 from fuzzydist.execution import dispatch, worker
 from fuzzydist.models.model import Model
-from fuzzydist.sources.registry import IndexRows
+from fuzzydist.options import SyncOptions
 from fuzzydist.tables.commits import Change, Writer
+from fuzzydist.tables.index_rows import IndexRows
 from fuzzydist.tables.revise import cut
 from fuzzydist.tables.shards import write_shard
 from fuzzydist.tables.table import Table
@@ -121,7 +122,7 @@ def test_a_stopped_job_keeps_what_is_done(calm, tmp_path, stop):
 def sabotage(monkeypatch, before_decoding, deadline=None):
     """Make the workers call a function with each image's bytes before they decode it."""
 
-    def make(*arguments):
+    def sabotaged(*arguments):
         from unittest import mock
 
         from fuzzydist.execution import extraction, worker
@@ -134,9 +135,9 @@ def sabotage(monkeypatch, before_decoding, deadline=None):
             mock.patch.object(extraction, "decode", decode),
             mock.patch.object(worker, "DEADLINE_SECONDS", deadline or worker.DEADLINE_SECONDS),
         ):
-            return worker.make(*arguments)
+            return worker.process_images(*arguments)
 
-    monkeypatch.setattr(dispatch, "make", make)
+    monkeypatch.setattr(dispatch, "process_images", sabotaged)
 
 
 @pytest.mark.parametrize("seed", series(12))
@@ -184,7 +185,7 @@ def test_a_run_of_bad_images_is_told_from_workers_that_cannot_work(ray, tmp_path
     fuzzydist.index(source, tmp_path / "index", **CHEAP)
     collection(source, 2, ["blue"])
     sabotage(monkeypatch, lambda _: os._exit(1))
-    monkeypatch.setattr(dispatch, "_DEATHS_IN_A_ROW", -100)  # every death is one too many
+    monkeypatch.setattr(dispatch, "DEATHS_IN_A_ROW", -100)  # every death is one too many
     if sound:
         assert fuzzydist.index(source, tmp_path / "index").failures == {"crashed": 2}
         return
@@ -209,19 +210,19 @@ def test_a_disk_that_stalls_is_tried_again_on_the_next_run(ray, tmp_path):
 def test_a_fault_after_decoding_costs_one_image_until_the_next_run(ray, tmp_path, monkeypatch):
     source, victim = collection(tmp_path / "photos", 2), np.asarray(decode(picture("green", 1), 32).pixels)
 
-    def make(*arguments):
+    def sabotaged(*arguments):
         from unittest import mock
 
-        def one(self, square, real=Keypoints._one):
-            if np.array_equal(square, victim):
+        def describe(self, batch, real=KeypointExtractor.describe):
+            if any(np.array_equal(pixels, victim) for pixels in batch):
                 raise MemoryError
-            return real(self, square)
+            return real(self, batch)
 
-        with mock.patch.object(Keypoints, "_one", one):
-            return worker.make(*arguments)
+        with mock.patch.object(KeypointExtractor, "describe", describe):
+            return worker.process_images(*arguments)
 
-    monkeypatch.setattr(dispatch, "make", make)
-    monkeypatch.setattr(dispatch.Dispatcher, "_batch_size", lambda self: 6)
+    monkeypatch.setattr(dispatch, "process_images", sabotaged)
+    monkeypatch.setattr(dispatch.Dispatcher, "batch_size", lambda self: 6)
     assert fuzzydist.index(source, tmp_path / "index", **CHEAP).failures == {"unavailable": 1}
     monkeypatch.undo()
     assert counts(fuzzydist.index(source, tmp_path / "index")) == (1, 0, 5)
@@ -236,7 +237,7 @@ def test_a_slow_task_hands_back_what_it_has_not_reached(ray, tmp_path, monkeypat
         put(f"{source}/red/{seed}.png", picture("grey", seed))
     fuzzydist.index(source, tmp_path / "fresh", **CHEAP)
     sabotage(monkeypatch, lambda _: time.sleep(0.2), deadline=0.1)
-    monkeypatch.setattr(dispatch.Dispatcher, "_batch_size", lambda self: 12)
+    monkeypatch.setattr(dispatch.Dispatcher, "batch_size", lambda self: 12)
     assert counts(fuzzydist.index(source, tmp_path / "index")) == (24, 0, 0)
     assert max(shard.rows for shard in Table(str(tmp_path / "index")).shards()) < 12
     assert rows(tmp_path / "index") == rows(tmp_path / "fresh")
@@ -246,8 +247,8 @@ def test_index_rows_that_come_back_out_of_order_keep_their_own_scores(calm, tmp_
     index, table = Table(str(calm / "index")), Table.create(str(tmp_path / "results"), "results", None)
     listed = max(IndexRows(index).batches(), key=len)
     images = listed.take([*range(20, len(listed)), *range(20)])
-    job = worker.Job("a job", table.location, index.recipe, None, Model.open(calm / "model"), True, 60)
-    Writer(table).commit([Change([worker.make(job, images, None).shard])])
+    job = worker.Job("a job", table.location, index.recipe, None, Model.open(calm / "model"), True, SyncOptions())
+    Writer(table).commit([Change([worker.process_images(job, images, None).shard])])
     expected = rows(calm / "results")
     assert_same_rows(rows(table.location), {uri: expected[uri] for uri in images["uri"].to_pylist()})
 
@@ -257,11 +258,11 @@ def test_a_killed_actor_is_replaced(calm, tmp_path, monkeypatch, seed):
     marker = tmp_path / "killed"
 
     class Mortal(Trainer):
-        def fit_class(self, assignment, shared):
-            if assignment.name == list(COLOURS)[seed] and not marker.exists():
+        def fit_class(self, task, shared):
+            if task.name == list(COLOURS)[seed] and not marker.exists():
                 marker.touch()
                 os.kill(os.getpid(), signal.SIGKILL)
-            return super().fit_class(assignment, shared)
+            return super().fit_class(task, shared)
 
     monkeypatch.setattr(training, "Trainer", Mortal)
     assert fuzzydist.train(calm / "train-index", tmp_path / "model").model == fuzzydist.status(calm / "model").id

@@ -5,6 +5,7 @@ import pytest
 from fuzzydist import FuzzydistError
 from fuzzydist.execution import local_ray
 from fuzzydist.execution.cluster import Cluster
+from fuzzydist.options import ClusterOptions
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU sets")
@@ -35,7 +36,7 @@ def test_a_home_that_cannot_be_written_still_gives_a_token(monkeypatch):
 
 
 def test_a_map_fails_once_its_last_node_is_gone(ray, monkeypatch):
-    with Cluster(resources={"GPU": 64}, worker_wait=0) as cluster:
+    with Cluster(ClusterOptions(resources={"GPU": 64}, worker_wait=0)) as cluster:
         answers = iter([{"a node": 1}])
         monkeypatch.setattr(cluster, "nodes", lambda: next(answers, {}))
         with pytest.raises(FuzzydistError, match="No node has a CPU and GPU=64"):

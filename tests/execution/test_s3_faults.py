@@ -125,7 +125,7 @@ def test_a_refused_head_rereads_the_credentials(bucket, proxy, tmp_path, monkeyp
         monkeypatch.delenv(name)
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(file))
     monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
-    monkeypatch.setattr(s3_client, "_RENEWAL_SECONDS", 0)
+    monkeypatch.setattr(s3_client, "RENEWAL_SECONDS", 0)
 
     def fault(request):
         put(file, f"[default]\naws_access_key_id = {KEY}\naws_secret_access_key = {SECRET}\n")

@@ -6,31 +6,25 @@ import numpy as np
 import pytest
 
 from benchmarks.training import top1, train, train_class
-from fuzzydist.fuzzy.features import Features
-from fuzzydist.fuzzy.model import (
-    Ordering,
-    Scorer,
-    choose_examples,
-    fit_class,
-    fit_shared,
-    refresh_is_due,
-    too_small,
-)
+from fuzzydist.fuzzy.advice import refresh_is_due, too_small
+from fuzzydist.fuzzy.features import ClassExamples, Features
+from fuzzydist.fuzzy.fqrc.relative import Ordering
+from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.fuzzy.precedence import Precedence, record_examples
-from fuzzydist.fuzzy.sampling import MAX_NEGATIVES, MAX_POSITIVES
-from fuzzydist.options import Options
+from fuzzydist.fuzzy.sampling import MAX_NEGATIVES, MAX_POSITIVES, choose_examples
+from fuzzydist.options import MethodOptions
 
 CENTRES = np.random.default_rng(0).normal(size=(200, 48))
 ORDERING = Ordering(("wet", "höhe"), np.array([[1, 2, 3], [2, np.nan, 1]]))
 FORMS = [
-    (Options(), None),
-    (Options(), ORDERING),
-    (Options("rules"), None),
-    (Options("fqrc", sum_memberships=True), None),
-    (Options("fqrc", paper=True), None),
-    (Options("fqrc", paper=True, sum_memberships=True), None),
-    (Options("fqrc", paper=True), ORDERING),
-    (Options("rules", paper=True), None),
+    (MethodOptions(), None),
+    (MethodOptions(), ORDERING),
+    (MethodOptions("rules"), None),
+    (MethodOptions("fqrc", sum_memberships=True), None),
+    (MethodOptions("fqrc", paper=True), None),
+    (MethodOptions("fqrc", paper=True, sum_memberships=True), None),
+    (MethodOptions("fqrc", paper=True), ORDERING),
+    (MethodOptions("rules", paper=True), None),
 ]
 
 
@@ -74,7 +68,7 @@ def test_scores_depend_on_neither_neighbours_nor_other_classes(scorer, images):
     for row in range(len(images)):
         alone = scorer(images.take(np.array([row])))
         assert alone.confidences[0] == pytest.approx(together.confidences[row], abs=1e-5)
-    one = Scorer(scorer.shared, scorer.classes[1:2], scorer.options, scorer.ranking)
+    one = method_of(scorer.options).scorer(scorer.shared, scorer.classes[1:2], scorer.ranking)
     assert one(images).scores[:, 0] == pytest.approx(together.scores[:, 1], abs=1e-5)
     assert scorer(images.take(np.zeros(0, int))).scores.shape == (0, 3)
 
@@ -106,7 +100,9 @@ def test_the_scale_of_the_vectors_does_not_matter(scale):
     assert train(moved, truth)(moved).scores == pytest.approx(train(features, truth)(features).scores, abs=0.01)
 
 
-@pytest.mark.parametrize(("options", "ordering"), [(Options(), None), (Options("fqrc", paper=True), ORDERING)])
+@pytest.mark.parametrize(
+    ("options", "ordering"), [(MethodOptions(), None), (MethodOptions("fqrc", paper=True), ORDERING)]
+)
 def test_a_column_in_other_units_does_not_drown_the_rest(options, ordering):
     (features, truth), (test, answers) = sample([60] * 3), sample([30] * 3, seed=2)
     for each in (features, test):
@@ -116,10 +112,10 @@ def test_a_column_in_other_units_does_not_drown_the_rest(options, ordering):
 
 def test_the_rules_alone_refuse_a_class_with_no_negatives():
     with pytest.raises(ValueError, match="images that are not of the class"):
-        train(*sample([6], local=3), Options("rules"))
+        train(*sample([6], local=3), MethodOptions("rules"))
 
 
-@pytest.mark.parametrize("options", [Options(), Options("fqrc", paper=True)])
+@pytest.mark.parametrize("options", [MethodOptions(), MethodOptions("fqrc", paper=True)])
 def test_identical_vectors_leave_every_class_possible(options):
     features, truth = Features.of_vectors(np.ones((8, 3), np.float32)), np.eye(2, dtype=bool)[[0, 1] * 4]
     assert train(features, truth, options)(features).confidences == pytest.approx(0.5, abs=0.01)
@@ -129,7 +125,7 @@ def test_identical_vectors_leave_every_class_possible(options):
 def test_misses_stay_within_the_rate_and_foreign_images_are_unknown(rate, least):
     """Classes this far apart need not use up a low rate."""
     test, truth = sample([400] * 4, seed=2)
-    possible = train(*sample([100] * 3), Options(miss_rate=rate))(test).confidences > 0
+    possible = train(*sample([100] * 3), MethodOptions(miss_rate=rate))(test).confidences > 0
     assert least <= 1 - possible[truth[:, :3]].mean() <= rate * 1.3
     assert possible[truth[:, 3]].any(axis=1).mean() <= 0.05
 
@@ -152,7 +148,7 @@ def test_an_old_class_gives_way_to_a_similar_new_one():
     first = train(features.take(~truth[:, 2]), truth[:80, :2])
     classes = [*first.classes, train_class(features, truth, 2, first.shared)]
     test, answers = sample([100] * 3, seed=2, centres=centres)
-    assert top1(answers, Scorer(first.shared, classes, first.options, first.ranking)(test)) > 0.9
+    assert top1(answers, method_of(first.options).scorer(first.shared, classes, first.ranking)(test)) > 0.9
 
 
 def test_corrections_hold_and_spare_other_images():
@@ -161,15 +157,15 @@ def test_corrections_hold_and_spare_other_images():
     fixed = test.take(np.array([0, 119]))  # one that the class tags, and a foreign one
     assert first(fixed).tagged[:, 0].tolist() == [True, False]
     truth = np.concatenate([truth, [[False] * 3, [True, False, False]]])
-    stressed = np.arange(122) >= 120
-    again = train_class(Features.concatenate([features, fixed]), truth, 0, first.shared, stressed=stressed)
-    second = Scorer(first.shared, [again, *first.classes[1:]], first.options, first.ranking)
+    corrected = np.arange(122) >= 120
+    again = train_class(Features.concatenate([features, fixed]), truth, 0, first.shared, corrected=corrected)
+    second = method_of(first.options).scorer(first.shared, [again, *first.classes[1:]], first.ranking)
     assert second(fixed).tagged[:, 0].tolist() == [False, True]
     assert (second(test).tagged[1:90, 0] == answers[1:90, 0]).mean() > 0.97
 
 
 def test_relative_attributes_follow_the_ordering_under_its_names():
-    scorer = train(*sample([25] * 3), Options("fqrc", paper=True), ORDERING)
+    scorer = train(*sample([25] * 3), MethodOptions("fqrc", paper=True), ORDERING)
     found = [scorer.explain(Features.of_vectors(CENTRES[k : k + 1]), 0).attributes for k in range(3)]
     assert [each.name for each in found[0]] == ["wet", "höhe"]
     assert found[0][0].value < found[1][0].value < found[2][0].value
@@ -178,17 +174,18 @@ def test_relative_attributes_follow_the_ordering_under_its_names():
 
 def test_held_out_scores_do_not_know_random_labels():
     features, truth = sample([100])[0], np.eye(2, dtype=bool)[[0, 1] * 50]
-    shared = fit_shared(features.vectors, truth, Options())
-    held_out = fit_class(features, truth, 0, np.zeros(100, bool), shared, Options(), 0).held_out
+    method = method_of(MethodOptions())
+    shared = method.fit_shared(features.vectors, truth)
+    held_out = method.fit_class(ClassExamples(features, truth, 0, np.zeros(100, bool)), shared, 0).held_out
     assert held_out[truth[:, 0]].mean() < held_out[truth[:, 1]].mean() + 0.05
 
 
 def test_chosen_examples_are_bounded_and_keep_corrections_and_small_classes():
     truth = np.repeat(np.eye(3, dtype=bool), [50_000, 50_000, 10], axis=0)
-    stressed = np.arange(len(truth)) % 1000 == 0
-    chosen = choose_examples(truth, 0, stressed, np.arange(len(truth)))
+    corrected = np.arange(len(truth)) % 1000 == 0
+    chosen = choose_examples(truth, 0, corrected, np.arange(len(truth)))
     assert truth[chosen].sum(axis=0).tolist() == [MAX_POSITIVES, MAX_NEGATIVES - 10, 10]
-    assert stressed[chosen].sum() == stressed.sum()
+    assert corrected[chosen].sum() == corrected.sum()
 
 
 @pytest.mark.parametrize("sizes", [[50_000] + [200] * 7, [3000] * 30, [4] * 500])
@@ -211,11 +208,8 @@ def test_advice_on_small_classes_and_refreshing():
 @pytest.mark.parametrize(
     ("options", "ordering", "message"),
     [
-        (Options(paper=True), None, "choose the method rules or fqrc"),
-        (Options("rules"), None, "need local descriptors"),
-        (Options(miss_rate=0), None, "between 0 and 1, found 0"),
-        (Options(bins=2.5), None, "whole number of at least 1 bin, found 2.5"),
-        (Options(), Ordering(("flat",), np.ones((1, 3))), "'flat' must give different ranks"),
+        (MethodOptions("rules"), None, "need local descriptors"),
+        (MethodOptions(), Ordering(("flat",), np.ones((1, 3))), "'flat' must give different ranks"),
     ],
 )
 def test_impossible_choices_are_named(options, ordering, message):
@@ -237,5 +231,5 @@ def test_bad_vectors_are_refused(vectors, message):
 
 
 def test_the_scorer_imports_neither_scipy_nor_scikit_learn():
-    code = "import sys, fuzzydist.fuzzy.model; print({'scipy', 'sklearn'} & set(sys.modules))"
+    code = "import sys, fuzzydist.fuzzy.methods.registry; print({'scipy', 'sklearn'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -3,9 +3,9 @@ import pytest
 
 from fuzzydist.fuzzy.features import Features
 from fuzzydist.fuzzy.rules.bank import RuleBank
+from fuzzydist.fuzzy.rules.forms import PrintedRuleForm
 from fuzzydist.fuzzy.rules.memberships import Logic, Premises
 from fuzzydist.fuzzy.rules.printed import boost_descriptors, fuzzy_sets, nearest_per_image, reweigh
-from fuzzydist.options import Options
 
 PRINTED = Logic("min", "gaussian")
 
@@ -46,7 +46,7 @@ def test_a_faultless_rule_ends_training_and_scores_by_its_activation():
     rules = boosted([[[0.1, 0.1]], [[0.3, 0.7]]], [[[5, 5]], [[0.2, 0.9]]])
     assert rules.importances.tolist() == [1]
     queries = images([[9, 9], [0.2, 0.4]], [[0.3, 0.4]], [[0.4, 0.4]], [])
-    scores = RuleBank([rules.to_arrays()], Options(paper=True))(queries)
+    scores = RuleBank([rules.to_arrays()], PrintedRuleForm(PRINTED))(queries)
     assert scores[:, 0] == pytest.approx([1, 0.5, 1 / 16, 0], abs=1e-6)  # eqs. 21, 22
 
 

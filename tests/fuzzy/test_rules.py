@@ -15,10 +15,13 @@ from fuzzydist.fuzzy.estimators.rules import BoostedRulesClassifier
 from fuzzydist.fuzzy.features import Features
 from fuzzydist.fuzzy.rules.bank import RuleBank, fit_rules
 from fuzzydist.fuzzy.rules.boosting import boost
+from fuzzydist.fuzzy.rules.forms import PrintedRuleForm, RuleForm
 from fuzzydist.fuzzy.rules.tuning import thinned
-from fuzzydist.options import Options
+from fuzzydist.options import MethodOptions
 
 DIMENSIONS = 24
+FORMS = {False: RuleForm, True: PrintedRuleForm}  # by the option `paper`
+SOFT = RuleForm.of(MethodOptions())
 
 
 def scenes(things, seed=0, clutter=(2, 6)):
@@ -34,9 +37,9 @@ def scenes(things, seed=0, clutter=(2, 6)):
     return Features(np.zeros((len(parts), 1)), local, boxes, np.cumsum([0, *map(len, parts)]))
 
 
-def fit(examples, positive, options=None, stressed=None, seed=0):
-    stressed = np.zeros_like(positive) if stressed is None else stressed
-    return fit_rules(examples, positive, stressed, options or Options(), seed)
+def fit(examples, positive, form=None, corrected=None, seed=0):
+    corrected = np.zeros_like(positive) if corrected is None else corrected
+    return fit_rules(examples, positive, corrected, form or SOFT, seed)
 
 
 THINGS = np.arange(90) % 3
@@ -54,18 +57,18 @@ def classes():
 def test_every_operator_finds_the_thing(paper, t_norm, membership):
     # As printed, boosting is over descriptors, and so it cannot bear clutter.
     examples, unseen = (scenes(THINGS, seed, (0, 1) if paper else (2, 6)) for seed in (0, 1))
-    options = Options(paper=paper, t_norm=t_norm, membership=membership)
-    rules, held_out = fit(examples, THINGS == 0, options)
+    form = FORMS[paper].of(MethodOptions(t_norm=t_norm, membership=membership))
+    rules, held_out = fit(examples, THINGS == 0, form)
     if paper and t_norm == "product":  # no product of 24 memberships reaches 1/2, so ε is exactly 1/2
         assert not held_out.any()
         return
     assert roc_auc_score(THINGS == 0, held_out) > 0.93
-    assert roc_auc_score(THINGS == 0, RuleBank([rules], options)(unseen)[:, 0]) > 0.93
+    assert roc_auc_score(THINGS == 0, RuleBank([rules], form)(unseen)[:, 0]) > 0.93
 
 
 def test_held_out_scores_are_on_the_scale_of_new_images():
     rules, held_out = fit(EXAMPLES, THINGS == 0)
-    new = RuleBank([rules], Options())(UNSEEN)[:, 0]
+    new = RuleBank([rules], SOFT)(UNSEEN)[:, 0]
     for side in (THINGS == 0, THINGS != 0):
         assert held_out[side].mean() == pytest.approx(new[side].mean(), abs=0.04)
 
@@ -73,13 +76,15 @@ def test_held_out_scores_are_on_the_scale_of_new_images():
 def test_held_out_scores_know_nothing_of_random_labels():
     examples, positive = scenes([0] * 200), np.arange(200) % 2 == 0
     rules, held_out = fit(examples, positive)
-    assert roc_auc_score(positive, RuleBank([rules], Options())(examples)[:, 0]) > 0.75
+    assert roc_auc_score(positive, RuleBank([rules], SOFT)(examples)[:, 0]) > 0.75
     assert roc_auc_score(positive, held_out) < 0.6
 
 
 @pytest.mark.parametrize("paper", [False, True])
 def test_the_same_input_gives_the_same_bytes(paper):
-    first, again, other = (save(fit(EXAMPLES, THINGS == 0, Options(paper=paper), seed=s)[0]) for s in (1, 1, 2))
+    first, again, other = (
+        save(fit(EXAMPLES, THINGS == 0, FORMS[paper].of(MethodOptions()), seed=s)[0]) for s in (1, 1, 2)
+    )
     assert first == again
     assert paper or first != other
     assert all(key.startswith("rules.") for key in load(first))
@@ -90,15 +95,15 @@ def test_a_few_positives_are_enough(count):
     things = np.array([0] * count + [1, 2] * 10)
     rules, held_out = fit(scenes(things), things == 0)
     assert np.isfinite(held_out).all()
-    assert roc_auc_score(THINGS == 0, RuleBank([rules], Options())(UNSEEN)[:, 0]) > 0.9
+    assert roc_auc_score(THINGS == 0, RuleBank([rules], SOFT)(UNSEEN)[:, 0]) > 0.9
 
 
 @pytest.mark.parametrize("paper", [False, True])
 def test_images_and_classes_without_descriptors_score_zero(paper):
-    things, options = np.array([-1, 0, 0, 0, -1, 1, 1, 1, -1]), Options(paper=paper)
+    things, form = np.array([-1, 0, 0, 0, -1, 1, 1, 1, -1]), FORMS[paper].of(MethodOptions())
     examples = scenes(things, clutter=(0, 1))
-    (blank, nothing), (filled, held_out) = (fit(examples, things == thing, options) for thing in (-1, 0))
-    bank = RuleBank([blank, filled, blank], options)
+    (blank, nothing), (filled, held_out) = (fit(examples, things == thing, form) for thing in (-1, 0))
+    bank = RuleBank([blank, filled, blank], form)
     scores = bank(examples)
     assert scores[things == 0, 1].min() > 0.4
     assert not any(map(np.any, (nothing, held_out[things < 0], scores[things < 0], scores[:, ::2])))
@@ -111,24 +116,23 @@ def test_identical_descriptors_give_finite_scores():
     local = np.full((40, 4), 0.5, np.float32)
     examples = Features(np.zeros((10, 1)), local, local, np.arange(0, 41, 4))
     rules, held_out = fit(examples, np.arange(10) < 5)
-    assert np.isfinite([*held_out, *RuleBank([rules], Options())(examples)[:, 0]]).all()
+    assert np.isfinite([*held_out, *RuleBank([rules], SOFT)(examples)[:, 0]]).all()
 
 
 def test_corrections_weigh_more():
     things = np.array([0] * 40 + [3] * 4 + [1, 2] * 30)
     examples, positive, missed = scenes(things), np.isin(things, (0, 3)), scenes([3] * 20, seed=1)
-    plain, stressed = (
-        RuleBank([fit(examples, positive, stressed=marks)[0]], Options())(missed).mean()
-        for marks in (None, things == 3)
+    plain, corrected = (
+        RuleBank([fit(examples, positive, corrected=marks)[0]], SOFT)(missed).mean() for marks in (None, things == 3)
     )
-    assert stressed > plain + 0.03
+    assert corrected > plain + 0.03
 
 
 def test_with_many_descriptors_rules_also_speak_against_a_class():
     things = np.array([0, 1] * 60)
     examples = scenes(things, clutter=(8, 9))
     rules, held_out = fit(examples, things == 0)
-    bank = RuleBank([rules], Options())
+    bank = RuleBank([rules], SOFT)
     assert bank.votes(examples.take(np.array([0])), 0).against.any()
     assert roc_auc_score(things == 0, held_out) > 0.99
     assert not bank(scenes([-1])).any()
@@ -150,7 +154,7 @@ def test_four_telling_descriptors_among_a_hundred_are_found():
         for place in (1, 2, 3):
             images.local[images.offsets[:-1] + place] = scenes(THINGS, seed + 9 * place, (0, 1)).local
     rules, _ = fit(examples, THINGS == 0)
-    assert roc_auc_score(THINGS == 0, RuleBank([rules], Options())(unseen)[:, 0]) > 0.9
+    assert roc_auc_score(THINGS == 0, RuleBank([rules], SOFT)(unseen)[:, 0]) > 0.9
 
 
 def test_boosting_joins_rules_that_mend_each_others_errors():
@@ -164,15 +168,15 @@ def test_boosting_joins_rules_that_mend_each_others_errors():
 @settings(derandomize=True, deadline=None, max_examples=25)
 @given(things=st.lists(st.integers(-1, 2), min_size=1, max_size=12), seed=st.integers(0, 99))
 def test_an_image_scores_the_sum_of_its_votes_whatever_its_neighbours(classes, things, seed):
-    images, bank = scenes(things, seed), RuleBank(classes, Options())
+    images, bank = scenes(things, seed), RuleBank(classes, SOFT)
     for number, scores in enumerate(bank(images)):
         image = images.take(np.array([number]))
-        assert RuleBank(classes[1:2], Options())(image)[0, 0] == pytest.approx(scores[1], abs=1e-6)
+        assert RuleBank(classes[1:2], SOFT)(image)[0, 0] == pytest.approx(scores[1], abs=1e-6)
         assert [bank.votes(image, k).contributions.sum() for k in range(3)] == pytest.approx(scores, abs=1e-6)
 
 
 def test_evidence_votes_and_patches_point_at_the_thing(classes):
-    bank, image = RuleBank(classes, Options()), UNSEEN.take(np.array([1]))
+    bank, image = RuleBank(classes, SOFT), UNSEEN.take(np.array([1]))
     votes = bank.votes(image, 1)
     assert bank.evidence(image.local, 1).argmax() == 0
     assert votes.descriptors[votes.contributions.argmax()] == 0
@@ -187,13 +191,13 @@ def test_evidence_votes_and_patches_point_at_the_thing(classes):
 
 
 def test_a_thousand_classes_are_scored_in_bounded_memory(classes):
-    bank, images = RuleBank(classes[:1] * 1000, Options()), scenes([0, 1] * 200)
+    bank, images = RuleBank(classes[:1] * 1000, SOFT), scenes([0, 1] * 200)
     tracemalloc.start()
     scores = bank(images)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 100e6  # all activations at once would take 170 MB, twice over
-    assert scores[:, -1] == pytest.approx(RuleBank(classes[:1], Options())(images)[:, 0], abs=1e-6)
+    assert scores[:, -1] == pytest.approx(RuleBank(classes[:1], SOFT)(images)[:, 0], abs=1e-6)
 
 
 def descriptor_sets(features):
@@ -229,5 +233,5 @@ def test_the_estimator_names_bad_input():
         BoostedRulesClassifier().fit([None, np.ones((1, 2))], [0, 1])
     with pytest.raises(ValueError, match="expected finite"):
         BoostedRulesClassifier().fit([[[np.nan]], [[1]]], [0, 1])
-    with pytest.raises(ValueError, match="expected the t-norm min or product, found 'max'"):
+    with pytest.raises(ValueError, match="t_norm must be min or product, found 'max'"):
         BoostedRulesClassifier(t_norm="max").fit([[[0]], [[1]]], [0, 1])

@@ -7,10 +7,13 @@ import sys
 import pytest
 
 from fuzzydist.execution.cluster import Cluster
+from fuzzydist.options import ClusterOptions
 from tests.support.collections import CHEAP_FLAGS, collection, put, rows
 from tests.support.commands import command
 from tests.support.deployment import ray_settings, running
 from tests.support.servers import free_port, wait_until
+
+pytestmark = pytest.mark.ray
 
 # By its module: by its name, Ray looks for a file of defaults that its wheel lacks.
 STAND_IN = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider"
@@ -60,7 +63,10 @@ def test_a_cluster_without_workers_grows_for_a_job(tmp_path, version):
 
 
 def test_a_job_that_goes_on_shows_an_autoscaler_more_of_its_backlog(ray, on_ray):
-    with Cluster(on_ray["RAY_ADDRESS"]) as named, Cluster(on_ray["RAY_ADDRESS"], workers=3) as capped:
+    with (
+        Cluster(ClusterOptions(on_ray["RAY_ADDRESS"])) as named,
+        Cluster(ClusterOptions(on_ray["RAY_ADDRESS"], workers=3)) as capped,
+    ):
         cores = named.workers()
         assert named.slots() == 2 * cores
         for cluster in (named, capped):

@@ -63,10 +63,8 @@ def test_the_install_steps_of_the_dockerfile_work_in_a_clean_environment(tmp_pat
     settings |= {"FUZZYDIST_WEIGHTS": str(prefix / "weights"), "HF_HUB_OFFLINE": "1"}
     assert "submit" in output(prefix / "bin" / "fuzzydist", "--help")
     code = (
-        "import fuzzydist.execution.worker, fuzzydist.execution.dashboard, fuzzydist.descriptors.extractor as d;"
-        "from fuzzydist.descriptors.network import load_network;"
-        "from fuzzydist.descriptors.recipe import new_recipe as r; d.make_extractor(r(), load_network(r()));"
-        "print(d.__file__)"
+        "import fuzzydist.execution.worker, fuzzydist.execution.dashboard, fuzzydist.descriptors.registry as d;"
+        "d.new_recipe().extractor(d.new_recipe().load_weights()); print(d.__file__)"
     )
     assert str(prefix) in output(prefix / "bin" / "python", "-c", code, cwd=tmp_path, env=settings)
 

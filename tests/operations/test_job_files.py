@@ -6,14 +6,14 @@ import json
 import jsonschema
 import pytest
 import yaml
+from typer.main import get_command
 
 import fuzzydist
 from fuzzydist import UsageError
-from fuzzydist.cli import jobs
-from fuzzydist.commands.jobs.schema import JobKeys, json_schema
-from fuzzydist.commands.jobs.settings import gather
-from fuzzydist.descriptors.recipe import new_recipe
-from fuzzydist.training.choices import Choices, settle
+from fuzzydist.cli.main import app
+from fuzzydist.commands.jobs.schema import json_schema
+from fuzzydist.commands.jobs.settings import gather_settings
+from fuzzydist.options import JOB_KEYS
 from tests.support.collections import collection, put
 from tests.support.commands import command
 from tests.support.deployment import DEPLOY, ROOT
@@ -23,22 +23,34 @@ SHORTEST = "train: s3://photos/examples\ninput: s3://photos/incoming\nout: s3://
 
 @pytest.fixture
 def read(tmp_path):
-    return lambda text, *overrides, **given: gather(put(tmp_path / "jobs" / "job.yaml", text), overrides, given)
+    return lambda text, *overrides, **given: gather_settings(
+        put(tmp_path / "jobs" / "job.yaml", text), overrides, given
+    )
 
 
 def test_every_option_of_run_has_a_key():
-    flags = inspect.signature(jobs.run).parameters.keys() - {"job", "overrides", "as_json"}
-    keywords = inspect.signature(fuzzydist.run).parameters.keys() - {"job", "overrides", "choices"}
-    assert flags == keywords | Choices.__annotations__.keys() == JobKeys.model_fields.keys()
+    flags = {each.name for each in get_command(app).commands["run"].params} - {"job", "overrides", "as_json"}
+    keywords = inspect.signature(fuzzydist.run).parameters.keys() - {"job", "overrides"}
+    assert flags == keywords == json_schema()["properties"].keys()
 
 
-@pytest.mark.parametrize("key", ["miss_rate", "seed", "bins", "alpha_cut", "much_higher"])
-def test_the_keys_have_the_ranges_of_training(key):
+@pytest.mark.parametrize(
+    ("key", "least", "most"), [("miss_rate", 0.0001, 0.5), ("seed", 0, 2**31), ("bins", 1, 1000), ("alpha_cut", 0, 1)]
+)
+def test_a_key_and_its_keyword_have_one_range(read, tmp_path, key, least, most):
     bounds = json_schema()["properties"][key]["anyOf"][0]
-    for edge, step in ((bounds["minimum"], -1e-5), (bounds["maximum"], 1e-5)):
-        settle({key: edge}, None, new_recipe())
-        with pytest.raises(UsageError):
-            settle({key: edge + step}, None, new_recipe())
+    assert (bounds["minimum"], bounds["maximum"]) == (least, most)
+    for edge, beyond in ((least, least - 1), (most, most + 1)):
+        assert read(f"{SHORTEST}{key}: {edge}")[key] == edge
+        with pytest.raises(UsageError, match=f"line 4: {key} must be at least {least} and at most {most}"):
+            read(f"{SHORTEST}{key}: {beyond}")
+        with pytest.raises(UsageError, match=f"--{key.replace('_', '-')} must be at least {least} and at most {most}"):
+            fuzzydist.train(tmp_path / "index", tmp_path / "model", **{key: beyond})
+
+
+def test_an_unknown_keyword_is_a_type_error(tmp_path):
+    with pytest.raises(TypeError, match="unexpected keyword argument 'miss_rate'"):
+        fuzzydist.index(tmp_path, tmp_path / "index", miss_rate=0.1)
 
 
 def test_relative_paths_start_at_the_file_and_those_of_set_here(read, tmp_path, monkeypatch):
@@ -88,9 +100,9 @@ def test_a_file_saved_on_windows_reads_the_same(read, encoding):
         ("max-failed: 3", "Did you mean 'max_failed'"),
         ("output: x", "Did you mean 'out'"),
         ("out: again", "out is set twice, also at .*line 3"),
-        ("miss_rate: 0", "miss_rate must be greater than or equal to 0.0001, found '0'"),
+        ("miss_rate: 0", "miss_rate must be at least 0.0001 and at most 0.5, found 0.0"),
         ("workers: many", "workers must be a valid integer, found 'many'"),
-        ("method: fqr", "method must be 'merged', 'rules' or 'fqrc', found 'fqr'"),
+        ("method: fqr", "method must be merged, rules or fqrc, found 'fqr'"),
         ("max_unknown: lots", "max_unknown takes a count or a percentage"),
         ("size: 100\ndescriptor: dinov2", "Use size 98"),
         ("model: ${NEVER_SET}", "the variable NEVER_SET is not set"),
@@ -159,4 +171,4 @@ def test_the_published_schema_is_current_and_takes_the_shipped_jobs():
 
 def test_the_manual_lists_every_key():
     manual = (ROOT / "docs" / "commands.md").read_text()
-    assert [key for key in JobKeys.model_fields if f"`{key}`" not in manual] == []
+    assert [key for key in JOB_KEYS if f"`{key}`" not in manual] == []

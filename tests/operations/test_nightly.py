@@ -182,10 +182,15 @@ def test_the_shipped_jobs_run_as_they_are(tmp_path, monkeypatch):
         return fuzzydist.run(ROOT / "jobs" / f"{name}.yaml")
 
     assert len(list((ROOT / "jobs").glob("*.yaml"))) == 4
-    examples, test = (collection(tmp_path / name, 4, ["red", "blue"]) for name in ("examples", "test"))
+    examples = collection(tmp_path / "examples", 8, ["red", "blue"])
+    test = collection(tmp_path / "test", 4, ["red", "blue"], first=100)
     assert run("index", IMAGES=test, OUT=tmp_path / "tags").index.processed == 8
     trial = run("train-and-evaluate", EXAMPLES=examples, TEST=test, OUT=tmp_path / "trial")
-    assert fuzzydist.evaluate(trial.classify.location).top1 > 0.5
+    seen, unseen = (
+        {row["digest"] for row in rows(step.location).values()} for step in (trial.train_index, trial.index)
+    )
+    assert seen.isdisjoint(unseen)
+    assert fuzzydist.evaluate(trial.classify.location).top1 >= 7 / 8
     nightly = run("nightly", MODEL=trial.train.location, MODEL_ID=trial.train.model, OUT=tmp_path / "tags")
     assert (nightly.index.skipped, nightly.classify.processed) == (8, 8)
     sift = run("papers-sift", OUT=tmp_path / "sift")

@@ -41,6 +41,8 @@ from tests.support.deployment import (
 from tests.support.pages import commands, examples
 from tests.support.servers import free_port, wait_until
 
+pytestmark = pytest.mark.ray
+
 PASSWORD = "a-password-for-minio"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 CHEAP = "descriptor: orb\nsize: 32\n"

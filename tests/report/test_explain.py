@@ -16,16 +16,17 @@ from PIL import Image
 import fuzzydist
 from benchmarks.training import train
 from fuzzydist import FuzzydistError, UsageError
-from fuzzydist.commands.arguments import as_features
 from fuzzydist.descriptors.decode import decode
-from fuzzydist.descriptors.extractor import make_extractor
-from fuzzydist.descriptors.recipe import new_recipe
+from fuzzydist.descriptors.dinov2 import Dinov2
+from fuzzydist.descriptors.registry import new_recipe
 from fuzzydist.fuzzy.features import Features
-from fuzzydist.fuzzy.model import Ordering
-from fuzzydist.models.model import Model, TrainedClass, write_arrays
-from fuzzydist.options import Options, RankingOptions
+from fuzzydist.fuzzy.fqrc.relative import Ordering
+from fuzzydist.models.files import write_arrays
+from fuzzydist.models.model import Model, TrainedClass
+from fuzzydist.options import MethodOptions, RankingOptions
 from fuzzydist.report.figures.sketches import sketch
 from fuzzydist.storage.location import storage
+from fuzzydist.tables.features import as_features
 from tests.support.collections import put, rows
 from tests.support.commands import command
 
@@ -69,7 +70,7 @@ def job(ray, tmp_path_factory):
 def quick_model(location, options, descriptor="orb", names=SCENES, ordering=None, cut=0.0):
     """Save a model that is trained in this process. No index has its examples."""
     recipe = new_recipe(descriptor, 64)
-    extract = make_extractor(recipe, None)
+    extract = recipe.extractor(None)
     pictures = [decode(drawn(scene, seed), 64) for scene in SCENES for seed in range(EXAMPLES)]
     features = Features.concatenate([as_features(extract(picture), recipe) for picture in pictures])
     scorer = train(features, np.repeat(np.eye(3, dtype=bool), EXAMPLES, axis=0), options, ordering)
@@ -97,6 +98,14 @@ def test_contributions_add_up_to_the_stored_score(job):
         assert {own["name"]: total(own) for own in found.classes} == pytest.approx(row["scores"], abs=1e-5)
         sums = found.to_arrow().group_by("class").aggregate([("contribution", "sum")]).to_pydict()
         assert dict(zip(*sums.values(), strict=True)) == pytest.approx(row["scores"], abs=1e-5)
+
+
+def test_the_network_runs_once(job, tmp_path, monkeypatch):
+    calls, tokens = [], Dinov2.tokens
+    monkeypatch.setattr(Dinov2, "tokens", lambda *arguments: calls.append(1) or tokens(*arguments))
+    found = fuzzydist.explain(job / "out/model", job / "new/mountain.jpg", tmp_path / "why.png")
+    assert found.classes[0]["point"]  # the heat map's strongest
+    assert len(calls) == 1
 
 
 def test_the_evidence_lies_on_the_thing_and_not_beside_it(job, tmp_path):
@@ -148,13 +157,13 @@ OPENNESS = Ordering(("open $sky$",), np.array([[1.0, 3.0, 2.0]]))
 @pytest.mark.parametrize(
     ("options", "descriptor", "ordering", "attributes"),
     [
-        (Options(), "sift", OPENNESS, ["likeness", "typicality", "open $sky$"]),
-        (Options("rules"), "orb", None, ["votes"]),
-        (Options("fqrc"), "orb", None, ["likeness", "typicality"]),
-        (Options("rules", paper=True), "sift", None, []),
-        (Options("fqrc", paper=True), "orb", OPENNESS, ["open $sky$"]),
-        (Options("fqrc", paper=True), "orb", None, ["feature 1", "feature 2", "feature 3"]),
-        (Options("fqrc", paper=True, sum_memberships=True), "orb", OPENNESS, ["open $sky$"]),
+        (MethodOptions(), "sift", OPENNESS, ["likeness", "typicality", "open $sky$"]),
+        (MethodOptions("rules"), "orb", None, ["votes"]),
+        (MethodOptions("fqrc"), "orb", None, ["likeness", "typicality"]),
+        (MethodOptions("rules", paper=True), "sift", None, []),
+        (MethodOptions("fqrc", paper=True), "orb", OPENNESS, ["open $sky$"]),
+        (MethodOptions("fqrc", paper=True), "orb", None, ["feature 1", "feature 2", "feature 3"]),
+        (MethodOptions("fqrc", paper=True, sum_memberships=True), "orb", OPENNESS, ["open $sky$"]),
     ],
     ids=["merged", "rules", "fqrc", "paper-rules", "paper-relative", "paper-fqrc", "paper-summed"],
 )
@@ -174,14 +183,14 @@ def test_every_method_is_explained(tmp_path, options, descriptor, ordering, attr
 
 
 def test_the_alpha_cut_is_named_where_it_is_the_cause(tmp_path):
-    quick_model(tmp_path / "model", Options("fqrc", paper=True, sum_memberships=True), cut=0.99)
+    quick_model(tmp_path / "model", MethodOptions("fqrc", paper=True, sum_memberships=True), cut=0.99)
     found = fuzzydist.explain(tmp_path / "model", put(tmp_path / "a.jpg", drawn("coast", 0)))
     assert found.ruled_out["coast"] == "coast is ruled out: its confidence is below the model's α-cut of 0.99."
 
 
 def test_odd_names_stay_text_whatever_the_settings(tmp_path, caplog):
     names = sorted([r"$\nonsense{ <b>&amp; 100%$", "猫 قطة बिल्ली 🐈", "long\tname " * 30])
-    quick_model(tmp_path / "model", Options("fqrc"), names=names)
+    quick_model(tmp_path / "model", MethodOptions("fqrc"), names=names)
     image = put(tmp_path / "$x^$ 写真.jpg", drawn("coast", 0))
     with matplotlib.rc_context({"text.usetex": True, "savefig.bbox": "tight"}):
         found = fuzzydist.explain(tmp_path / "model", image, tmp_path / "why.png")
@@ -193,8 +202,8 @@ def test_odd_names_stay_text_whatever_the_settings(tmp_path, caplog):
 
 
 def test_an_earlier_version_is_explained_from_s3_to_s3(bucket):
-    first = quick_model(f"{bucket}/model", Options("rules"))
-    quick_model(f"{bucket}/model", Options("fqrc"))
+    first = quick_model(f"{bucket}/model", MethodOptions("rules"))
+    quick_model(f"{bucket}/model", MethodOptions("fqrc"))
     image = put(f"{bucket}/a.jpg", drawn("coast", 0))
     found = fuzzydist.explain(f"{bucket}/model@{first.id}", image, f"{bucket}/why.png", top=1)
     assert found.model == first.id
@@ -203,7 +212,7 @@ def test_an_earlier_version_is_explained_from_s3_to_s3(bucket):
 
 
 def test_the_command_prints_json_and_needs_no_ray(tmp_path):
-    quick_model(tmp_path / "model", Options())
+    quick_model(tmp_path / "model", MethodOptions())
     put(tmp_path / "path" / "ray.py", "raise ImportError('explain must not need Ray')")
     path = os.pathsep.join([str(tmp_path / "path"), str(Path(fuzzydist.__file__).parents[1])])
     image = put(tmp_path / "a.jpg", drawn("coast", 0))
@@ -213,7 +222,7 @@ def test_the_command_prints_json_and_needs_no_ray(tmp_path):
 
 
 def test_bad_input_is_refused_and_nothing_is_written(tmp_path):
-    quick_model(tmp_path / "model", Options("fqrc"))
+    quick_model(tmp_path / "model", MethodOptions("fqrc"))
     good = {"image": put(tmp_path / "a.png", drawn("coast", 0)), "out": tmp_path / "why.png"}
     for arguments, error, message in [
         ({"image": tmp_path / "missing.jpg"}, FuzzydistError, "missing.jpg"),

@@ -14,8 +14,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import fuzzydist
-from fuzzydist.report.page import images as album
-from fuzzydist.report.page import samples
+from fuzzydist.report.page import samples, thumbnails
 from fuzzydist.sources.labels.files import LabelFiles
 from fuzzydist.tables.table import ORIGIN
 from tests.support.collections import CHEAP, collection, picture, put, rows
@@ -26,7 +25,7 @@ ODD_FILE = "\"><!--<script>alert('x'),&amp; é.png"
 
 
 @pytest.fixture(scope="module")
-def made(ray, tmp_path_factory):
+def reviewed(ray, tmp_path_factory):
     """A run whose model lacks grey, has a class named in markup, and was taught that one red image is green."""
     folder = tmp_path_factory.mktemp("report").resolve()
     for part, first in (("train", 0), ("input", 100)):
@@ -41,9 +40,9 @@ def made(ray, tmp_path_factory):
 
 
 @pytest.fixture
-def out(made, tmp_path):
+def out(reviewed, tmp_path):
     """A copy of that run, which a test may change."""
-    copy = Path(shutil.copytree(made / "out", tmp_path.resolve() / "out"))
+    copy = Path(shutil.copytree(reviewed / "out", tmp_path.resolve() / "out"))
     put(copy / "results" / ORIGIN, json.dumps({"model": str(copy / "model"), "input": str(copy / "index")}))
     return copy
 
@@ -96,7 +95,7 @@ def downloaded(page, file):
     return {statement.path: set(statement.labels) for statement in LabelFiles([str(file)]).statements}
 
 
-def test_counts_are_the_tables_and_figures_are_those_of_evaluate(made, out):
+def test_counts_are_the_tables_and_figures_are_those_of_evaluate(reviewed, out):
     summary, data = report(out)
     stored, evaluation = rows(out / "results"), fuzzydist.evaluate(out / "results")
     good = [row for row in stored.values() if not row["error"]]
@@ -110,17 +109,17 @@ def test_counts_are_the_tables_and_figures_are_those_of_evaluate(made, out):
         assert own == {key: pytest.approx(expected[key]) for key in own}
     cells = {(true, label): count for true, row in evaluation.confusion.items() for label, count in row.items()}
     assert {(cell["names"][0], cell["names"][1] or "(unknown)"): cell["count"] for cell in data["cells"]} == cells
-    assert data["failures"][0]["examples"][0][0] == f"{made}/input/red/broken.png"
+    assert data["failures"][0]["examples"][0][0] == f"{reviewed}/input/red/broken.png"
     suspect = data["cards"][data["suspects"]["images"][0]]
-    assert (suspect["uri"], suspect["likely"]) == (f"{made}/train/green/stray.png", "red")
+    assert (suspect["uri"], suspect["likely"]) == (f"{reviewed}/train/green/stray.png", "red")
     for card in data["cards"]:
         for own in card["classes"] if card["uri"] in stored else ():
             score = stored[card["uri"]]["scores"][own["name"]]
             assert sum(value for _, value in own["parts"]) == pytest.approx(score, abs=0.003)
 
 
-def test_a_label_file_is_the_truth(made, out):
-    file = put(out / "truth.csv", f"path,label\n{made}/input/red/100.png,green\n{made}/input/red/101.png,\n")
+def test_a_label_file_is_the_truth(reviewed, out):
+    file = put(out / "truth.csv", f"path,label\n{reviewed}/input/red/100.png,green\n{reviewed}/input/red/101.png,\n")
     assert sorted(str(cell["names"]) for cell in report(out, labels=file)[1]["cells"]) == [
         "['green', 'red']",
         "[None, 'red']",
@@ -129,8 +128,8 @@ def test_a_label_file_is_the_truth(made, out):
 
 @pytest.mark.parametrize("index", [True, False])
 def test_only_the_images_shown_are_read_and_each_once(out, monkeypatch, index):
-    read, original = [], album.read_image
-    monkeypatch.setattr(album, "read_image", lambda uri: read.append(uri) or original(uri))
+    read, original = [], thumbnails.read_image
+    monkeypatch.setattr(thumbnails, "read_image", lambda uri: read.append(uri) or original(uri))
     if not index:
         shutil.rmtree(out / "index")
     summary, data = report(out, images=20)
@@ -139,19 +138,19 @@ def test_only_the_images_shown_are_read_and_each_once(out, monkeypatch, index):
     assert all("parts" in card["classes"][0] for card in data["cards"])
 
 
-def test_the_page_is_made_without_model_index_and_images(made, out, page):
+def test_the_page_is_made_without_model_index_and_images(reviewed, out, page):
     shutil.rmtree(out / "model")
     shutil.rmtree(out / "index")
-    (made / "input").rename(made / "away")
+    (reviewed / "input").rename(reviewed / "away")
     try:
         show(page, out)
     finally:
-        (made / "away").rename(made / "input")
+        (reviewed / "away").rename(reviewed / "input")
     expect(page.locator("#notes")).to_contain_text("There are no explanations")
     expect(page.locator("#notes")).to_contain_text("45 of the images could not be read")
     page.locator(".open").first.click()
     expect(page.get_by_role("dialog")).to_contain_text("There is no explanation for")
-    assert report(out, model=made / "out/model", index=made / "out/index")[0].notes == []
+    assert report(out, model=reviewed / "out/model", index=reviewed / "out/index")[0].notes == []
 
 
 def test_the_command_writes_a_page_or_one_line_of_error(out):
@@ -163,9 +162,8 @@ def test_the_command_writes_a_page_or_one_line_of_error(out):
         assert not (out / name).exists()
 
 
-def test_samples_stay_bounded_and_keep_the_least_of_each_bucket(monkeypatch):
-    monkeypatch.setattr(samples, "_KEPT", 50)
-    kept = samples.Samples(depth=100)
+def test_samples_stay_bounded_and_keep_the_least_of_each_bucket():
+    kept = samples.Samples(depth=100, capacity=50)
     for part in np.array_split(np.random.default_rng(0).permutation(1000), 30):
         kept.add(part % 10, part.astype(float), part)
     assert kept.rows() == {bucket: list(range(bucket, 50, 10)) for bucket in range(10)}
@@ -192,14 +190,14 @@ def test_every_section_opens_and_markup_stays_text(out, page):
     expect(page.locator("#cell .tile").first).to_have_attribute("title", re.compile("/input/green/"))
 
 
-def test_any_name_survives_the_download_and_none_is_a_formula(made, out, page):
+def test_any_name_survives_the_download_and_none_is_a_formula(reviewed, out, page):
     show(page, out)
     names = ["=1+1", "-x", "'=x", "'tis", 'a,"b";c', "@é", "__proto__"]
     for number, name in enumerate(names):
         first_tile(page, f"red/10{number}").get_by_role("checkbox").check()
         page.locator("#selection").get_by_label("Class").fill(name)
         page.keyboard.press("Enter")
-    expected = {f"{made}/input/red/10{number}.png": {name} for number, name in enumerate(names)}
+    expected = {f"{reviewed}/input/red/10{number}.png": {name} for number, name in enumerate(names)}
     assert downloaded(page, out / "odd.csv") == expected
     with (out / "odd.csv").open(encoding="utf-8-sig", newline="") as file:
         assert not [cell for row in csv.reader(file) for cell in row if cell.startswith(tuple("=+-@"))]
@@ -211,7 +209,7 @@ def test_a_label_file_gives_back_outer_spaces_and_the_keys_of_members(tmp_path):
     assert found == {"/v.csv#http://x//1": {"cat "}, "/a.tar#b/../c.jpg": {"dog"}}
 
 
-def test_with_several_labels_a_groups_name_joins_the_tags(made, out, page):
+def test_with_several_labels_a_groups_name_joins_the_tags(reviewed, out, page):
     show(page, out, "groups")
     tile = first_tile(page, "/grey/")
     tile.get_by_role("checkbox").check()
@@ -222,19 +220,19 @@ def test_with_several_labels_a_groups_name_joins_the_tags(made, out, page):
     assert list(downloaded(page, out / "named.csv").values()) == [{"red", "grey"}]
 
 
-def test_accepting_a_suspect_replaces_only_its_doubted_label(made, out, page):
+def test_accepting_a_suspect_replaces_only_its_doubted_label(reviewed, out, page):
     pairs = [(f"train/{colour}/{n}.png", colour) for colour in ("red", "green") for n in range(12)]
     pairs.append(("train/green/stray.png", "green"))
-    lines = [f"{made}/{path},{label}\n" for path, own in pairs for label in (own, "warm")]
+    lines = [f"{reviewed}/{path},{label}\n" for path, own in pairs for label in (own, "warm")]
     fuzzydist.train(out / "train-index", out / "model", labels=put(out / "two.csv", "".join(["path,label\n", *lines])))
     show(page, out, "suspects")
     first_tile(page, "stray").get_by_role("checkbox").check()
     page.get_by_role("button", name="Accept for selected").click()
-    assert downloaded(page, out / "accepted.csv")[f"{made}/train/green/stray.png"] == {"red", "warm"}
+    assert downloaded(page, out / "accepted.csv")[f"{reviewed}/train/green/stray.png"] == {"red", "warm"}
 
 
-def test_two_rounds_of_correcting_and_retraining(made, out, page):
-    file, grey = out / "labels.csv", {f"{made}/input/grey/{number}.png" for number in range(8)}
+def test_two_rounds_of_correcting_and_retraining(reviewed, out, page):
+    file, grey = out / "labels.csv", {f"{reviewed}/input/grey/{number}.png" for number in range(8)}
 
     def retrain():
         """Run what the page says to, with a file that replaces the last round's."""
@@ -254,7 +252,7 @@ def test_two_rounds_of_correcting_and_retraining(made, out, page):
     page.keyboard.press("n")
     page.reload()
     expect(first_tile(page, "<script>").locator(".badge")).to_have_text("→ none of these")
-    odd = f"{made}/input/red/{ODD_FILE}"
+    odd = f"{reviewed}/input/red/{ODD_FILE}"
     first = dict.fromkeys(grey, frozenset({"=grey"})) | {odd: set()}
     assert downloaded(page, file) == first
     summary, results = retrain()
@@ -267,7 +265,7 @@ def test_two_rounds_of_correcting_and_retraining(made, out, page):
     first_tile(page, "green/100").locator(".open").click()
     page.get_by_role("dialog").get_by_role("button", name="red", exact=True).click()
     page.keyboard.press("Escape")
-    moved = f"{made}/input/green/100.png"
+    moved = f"{reviewed}/input/green/100.png"
     assert downloaded(page, file) == first | {moved: {"red"}}
     summary, results = retrain()
     assert summary.trained == ["green", "red"]

@@ -5,10 +5,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from fuzzydist import FuzzydistError
+from fuzzydist.options import SourceOptions
 from fuzzydist.sources.labels.files import LabelFiles, require_distinct
 from fuzzydist.sources.labels.ranks import read_ranks
 from fuzzydist.sources.manifest import Manifest
-from fuzzydist.sources.vectors import Vectors
+from fuzzydist.sources.vectors import VectorTable
 from tests.support.collections import put
 
 CLEAN = 'path,label\na/1.jpg,007\na/1.jpg,NA\n"b/x; y,é#.jpg",1.10\nb/2.jpg,\n'
@@ -78,7 +79,8 @@ def test_a_label_file_finds_images_through_links_and_accents(tmp_path, caplog):
     (tmp_path / "link").symlink_to("real")
     files = LabelFiles([put(tmp_path / "labels.csv", "path,label\nlink/caf\u00e9.jpg,x\ntypo.jpg,y\n")])
     assert files.about(f"{tmp_path}/real/cafe\u0301.jpg").labels == {"x"}
-    assert files.report_unmatched("the index") == 1
+    files.report_unmatched("the index")
+    assert "1 of the 2 paths" in caplog.text
     assert f"match no image in the index, such as {tmp_path}/typo.jpg" in caplog.text
 
 
@@ -95,13 +97,16 @@ def test_a_label_file_finds_images_through_links_and_accents(tmp_path, caplog):
 )
 def test_label_columns_never_become_features(tmp_path, content):
     file = put(tmp_path / "vectors.csv", content)
-    found = [(row["uri"], row["vector"], row["source_labels"]) for row in listed(Vectors(file, ["sea", "town"]))]
+    found = [
+        (row["uri"], row["vector"], row["source_labels"])
+        for row in listed(VectorTable(file, SourceOptions(["sea", "town"])))
+    ]
     assert found == [(f"{file}#a", [0.5, -2], ["sea"]), (f"{file}#b", [1000, 4], ["sea", "town"])]
 
 
 def test_a_bad_vector_is_an_error_row(tmp_path):
     pq.write_table(pa.table({"embedding": [[1, 2], [1.0], None, [1, float("nan")], [3, 4]]}), tmp_path / "v.parquet")
-    found = listed(Vectors(str(tmp_path / "v.parquet"), []))
+    found = listed(VectorTable(str(tmp_path / "v.parquet"), SourceOptions()))
     assert [row["error_kind"] for row in found] == [None, "bad_vector", "bad_vector", "bad_vector", None]
     assert (found[1]["uri"], found[1]["error"]) == (f"{tmp_path}/v.parquet#2", "expected 2 numbers, found 1")
 
@@ -118,7 +123,7 @@ def test_a_bad_vector_is_an_error_row(tmp_path):
 )
 def test_an_ambiguous_table_of_vectors_is_refused(tmp_path, content, flags, message):
     with pytest.raises(FuzzydistError, match=message):
-        listed(Vectors(put(tmp_path / "vectors.csv", content), flags))
+        listed(VectorTable(put(tmp_path / "vectors.csv", content), SourceOptions(flags)))
 
 
 def test_class_orders_keep_the_users_names(tmp_path):

@@ -4,6 +4,7 @@ import tarfile
 import pytest
 
 import fuzzydist
+from fuzzydist.execution.cluster import Cluster
 from fuzzydist.sources.reading import read_image
 from tests.support.collections import CHEAP, collection, counts, picture, put, rows
 
@@ -43,7 +44,7 @@ def test_tar_members_are_indexed_like_files(place, monkeypatch):
 
     put(tar, tar_of({"new.png": picture("grey", 0)} | members | {"001.png": picture("blue", 1)}))
     assert counts(fuzzydist.index(f"{place}/shards", index)) == (2, 0, 3)
-    monkeypatch.setattr("fuzzydist.execution.sync.scan_tar", None)  # a finished tar is not read again
+    monkeypatch.setattr(Cluster, "map", None)  # a finished tar is not read again
     assert counts(fuzzydist.index(f"{place}/shards", index)) == (0, 0, 5)
 
 

@@ -21,8 +21,8 @@ def test_a_walk_finds_each_object_once(bucket, s3, monkeypatch, too_many):
         def __init__(self, client):
             self.list_objects_v2 = lambda **arguments: client.list_objects_v2(**arguments, MaxKeys=13)
 
-    monkeypatch.setattr(s3_listing, "_TOO_MANY_PREFIXES", too_many)
-    monkeypatch.setattr(s3_listing, "_RANGES", 2)
+    monkeypatch.setattr(s3_listing, "TOO_MANY_PREFIXES", too_many)
+    monkeypatch.setattr(s3_listing, "RANGES", 2)
     monkeypatch.setattr(s3_listing, "request", lambda uri, call: real(uri, lambda client: call(SmallPages(client))))
     parts = list(storage(bucket).walk(f"{bucket}/photos", (".jpg",)))
     assert sorted(uri for part in parts for uri in part.uris) == sorted(f"{bucket}/photos/{key}" for key in keys)

@@ -10,7 +10,7 @@ from ray.cluster_utils import Cluster
 
 import fuzzydist
 from fuzzydist.execution import dispatch
-from fuzzydist.execution.worker import make
+from fuzzydist.execution.worker import process_images
 from tests.support.collections import CHEAP
 from tests.support.servers import wait_until
 
@@ -35,11 +35,11 @@ def noting_its_node(job, *arguments):
         time.sleep(120)
     if len(list(Path(folder).glob("node-*"))) < 2 or ("disturbed" in job.table and not Path(folder, "busy").exists()):
         time.sleep(2)  # so that the other node gets a task too
-    return make(job, *arguments)
+    return process_images(job, *arguments)
 
 
 try:
-    dispatch.make = noting_its_node
+    dispatch.process_images = noting_its_node
     fuzzydist.run(train=train, input=images, out=f"{folder}/calm", **CHEAP)
     with ThreadPoolExecutor(1) as pool:
         job = pool.submit(fuzzydist.run, train=train, input=images, out=f"{folder}/disturbed", **CHEAP)

@@ -13,13 +13,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fuzzydist import BusyError, FuzzydistError
-from fuzzydist.descriptors.recipe import new_recipe
+from fuzzydist.descriptors.registry import new_recipe
+from fuzzydist.sources.listing import table_of
 from fuzzydist.sources.source import Source
 from fuzzydist.storage.scratch import scratch
 from fuzzydist.tables.commits import Change, Writer
 from fuzzydist.tables.plan import Plan, Policy
 from fuzzydist.tables.revise import merge
-from fuzzydist.tables.schema import INDEX, table_of
+from fuzzydist.tables.schema import INDEX
 from fuzzydist.tables.shards import write_shard
 from fuzzydist.tables.sweep import sweep
 from fuzzydist.tables.table import Table

@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 
-from fuzzydist.execution.summaries import TableSummary
+from fuzzydist.execution.tally import TableSummary
 from fuzzydist.tables.runs import RunRecord
 
 _RUNS = 10

@@ -2,38 +2,37 @@
 
 import itertools
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fuzzydist.commands.index import Indexing
 from fuzzydist.errors import FuzzydistError
-from fuzzydist.execution.sync import Intake
+from fuzzydist.execution.sync import Sync
 from fuzzydist.models.model import Model
-from fuzzydist.sources.folder import Folder
 from fuzzydist.sources.labels.files import LabelFiles
-from fuzzydist.sources.reading import contents
-from fuzzydist.sources.registry import IndexRows
-from fuzzydist.sources.source import Record
-from fuzzydist.sources.tar import TarIndex
-from fuzzydist.storage.arguments import locations
+from fuzzydist.sources.listing import Record
+from fuzzydist.sources.member_cache import MemberCache
+from fuzzydist.sources.reading import ImageReader
+from fuzzydist.storage.base import digest
+from fuzzydist.storage.location import locations
 from fuzzydist.storage.scratch import scratch
 from fuzzydist.summary import Summary
 from fuzzydist.tables.commits import Change, Writer
+from fuzzydist.tables.features import index_rows
+from fuzzydist.tables.index_rows import IndexRows
 from fuzzydist.tables.plan import Plan, Policy
-from fuzzydist.tables.schema import INDEX, digest, table_of
 from fuzzydist.tables.shards import write_shard
 from fuzzydist.tables.table import Table
-from fuzzydist.training.choices import Choices
-from fuzzydist.training.plan import Syllabus
+from fuzzydist.training.plan import TrainingPlan
 
 _COLUMNS = ["uri", "digest", "source_labels"]
 
 
 @dataclass(frozen=True, repr=False)
-class IndexForecast(Summary):
+class IndexDryRun(Summary):
     location: str
     seen: int
     new: int
@@ -49,7 +48,7 @@ class IndexForecast(Summary):
 
 
 @dataclass(frozen=True, repr=False)
-class TrainForecast(Summary):
+class TrainDryRun(Summary):
     location: str
     would_train: list[str]
     may_train: list[str]  # these train only if they get a newly labelled image wrong, which takes scoring to know
@@ -63,7 +62,7 @@ class TrainForecast(Summary):
 
 
 @dataclass(frozen=True, repr=False)
-class ClassifyForecast(Summary):
+class ClassifyDryRun(Summary):
     location: str
     new: int
     rescored: int
@@ -73,54 +72,50 @@ class ClassifyForecast(Summary):
 
 
 @dataclass(frozen=True, repr=False)
-class Forecast(Summary):
-    train_index: IndexForecast | None = None
-    train: TrainForecast | None = None
-    index: IndexForecast | None = None
-    classify: ClassifyForecast | None = None
+class DryRun(Summary):
+    train_index: IndexDryRun | None = None
+    train: TrainDryRun | None = None
+    index: IndexDryRun | None = None
+    classify: ClassifyDryRun | None = None
 
     def __str__(self) -> str:
         return "\n".join([*(str(step) for step in vars(self).values() if step), "Dry run: nothing was written."])
 
 
-def forecast(
-    examples: Indexing | None,
-    images: Indexing | None,
-    model: Model | None,
-    folder: str,
-    intake: Intake,
-    choices: Choices,
-) -> Forecast:
-    stated = LabelFiles(locations(choices.get("labels"))).uris()
+def dry_run(
+    examples: Sync | None, images: Sync | None, model: Model | None, folder: str, settings: Mapping[str, Any]
+) -> DryRun:
+    stated = LabelFiles(locations(settings.get("labels"))).uris()
     previous = Model.find(f"{folder}/model") if examples else None
-    inputs = _Projection(images, intake, stated, read=bool(previous)) if images else None
-    answer = Forecast(index=inputs.forecast if inputs else None)
+    inputs = _ProjectedIndex(images, stated, read=bool(previous)) if images else None
+    answer = DryRun(index=inputs.summary if inputs else None)
     model_id = model.id if model else None
     if examples:
-        own = _Projection(examples, intake, None, read=bool(previous))
-        training, model_id = _training([own, inputs] if inputs and stated else [own], f"{folder}/model", choices)
-        answer = replace(answer, train_index=own.forecast, train=training)
+        projected = _ProjectedIndex(examples, None, read=bool(previous))
+        training, model_id = _training(
+            [projected, inputs] if inputs and stated else [projected], f"{folder}/model", settings
+        )
+        answer = replace(answer, train_index=projected.summary, train=training)
     if images and inputs and model_id:
-        answer = replace(answer, classify=_scoring(images.table, inputs.forecast, f"{folder}/results", model_id))
+        answer = replace(answer, classify=_scoring(images.table, inputs.summary, f"{folder}/results", model_id))
     return answer
 
 
-class _Projection:
+class _ProjectedIndex:
     """An index as the run would leave it, as far as training looks at it: the `wanted` rows (None: all)."""
 
-    def __init__(self, indexing: Indexing, intake: Intake, wanted: list[str] | None, *, read: bool) -> None:
+    def __init__(self, indexing: Sync, wanted: list[str] | None, *, read: bool) -> None:
         """Without `read`, no model has to recognise its examples, so their content is not needed."""
         self.indexing, self._read = indexing, read
         self._wanted = None if wanted is None else pa.array(wanted, pa.string())
         source = indexing.source
-        if isinstance(source, Folder):
-            source = Folder(source.location, TarIndex(source.tars.folder, remember=False), source.single_tar)
+        source.cache = MemberCache(source.cache.folder, writable=False)  # containers are scanned here, without Ray
         self.rows: dict[str, Record] = {}
         self.dropped: list[str] = []
         if indexing.table and wanted != []:
             self.rows = {row["uri"]: row for _, keys in indexing.table.scan(_COLUMNS) for row in self._chosen(keys)}
         with scratch() as space:
-            plan = Plan(source, indexing.table, Policy(intake.prune, intake.retry_failed), space)
+            plan = Plan(source, indexing.table, Policy(indexing.options.prune, indexing.options.retry_failed), space)
             for listed in plan.additions():
                 self._take(listed)
             for revision in plan.revisions():
@@ -129,13 +124,12 @@ class _Projection:
                     self.rows[row["uri"]]["source_labels"] = row["source_labels"]
                 self.dropped += [self.rows.pop(row["uri"])["uri"] for row in self._chosen(revision.drop)]
         new = plan.to_process - plan.redone
-        self.forecast = IndexForecast(indexing.location, plan.seen, new, plan.redone, plan.edited, plan.dropped)
+        self.summary = IndexDryRun(indexing.location, plan.seen, new, plan.redone, plan.edited, plan.dropped)
 
     def write(self, location: str) -> None:
         table = Table.create(location, "index", self.indexing.recipe)
         if self.rows:
-            columns = {name: [row[name] for row in self.rows.values()] for name in _COLUMNS}
-            Writer(table).commit([Change([write_shard(location, table_of(INDEX, len(self.rows), columns))])])
+            Writer(table).commit([Change([write_shard(location, index_rows(list(self.rows.values())))])])
 
     def _chosen(self, rows: pa.Table) -> list[Record]:
         chosen = rows if self._wanted is None else rows.filter(pc.is_in(rows["uri"], self._wanted))
@@ -147,14 +141,18 @@ class _Projection:
             self.rows[image["uri"]] = {"uri": image["uri"], "digest": name, "source_labels": image["source_labels"]}
 
     def _digests(self, images: list[Record]) -> Iterator[str | None]:
-        if self.indexing.recipe.descriptor == "vectors":
+        if not self.indexing.recipe.reads_images:
             return (None if image["error"] else image["version"] for image in images)
         if not self._read or not images:
             return (None if image["error"] else digest(image["uri"].encode()) for image in images)
-        return (digest(content) if isinstance(content, bytes) else None for content in contents(images))
+        return (
+            digest(content) if isinstance(content, bytes) else None for content in ImageReader().read_listed(images)
+        )
 
 
-def _training(projections: list[_Projection], location: str, choices: Choices) -> tuple[TrainForecast, str]:
+def _training(
+    projections: list[_ProjectedIndex], location: str, settings: Mapping[str, Any]
+) -> tuple[TrainDryRun, str]:
     """Also return the id that the model would have, or a stand-in for one that takes training to know."""
     with tempfile.TemporaryDirectory(prefix="fuzzydist-") as folder:
         real = {f"{folder}/{number}": each.indexing.location for number, each in enumerate(projections)}
@@ -163,32 +161,32 @@ def _training(projections: list[_Projection], location: str, choices: Choices) -
         # A model refuses to lose sight of the indexes in which its label files found their images.
         existing = [each.indexing.location for each in projections if each.indexing.table]
         try:
-            syllabus = Syllabus([*real, *existing], location, choices)
+            plan = TrainingPlan([*real, *existing], location, settings)
         except FuzzydistError as error:
             for stand_in, index in real.items():
                 error.args = (str(error).replace(stand_in, index),)
             raise
-    previous = syllabus.previous
-    gone = filter(None, map(syllabus.files.about, itertools.chain(*(each.dropped for each in projections))))
-    changed = {*syllabus.to_train(), *(label for statement in gone for label in statement.labels)}
-    trained = [name for name in syllabus.classes if name in changed]
-    others = [name for name in syllabus.classes if name not in changed]
-    doubtful = bool(syllabus.fresh_statements())
-    dropped = [name for name in (previous.classes if previous else ()) if name not in syllabus.classes]
-    training = TrainForecast(location, trained, others if doubtful else [], [] if doubtful else others, dropped)
+    previous = plan.previous
+    gone = filter(None, map(plan.files.about, itertools.chain(*(each.dropped for each in projections))))
+    changed = {*plan.to_train(), *(label for statement in gone for label in statement.labels)}
+    trained = [name for name in plan.classes if name in changed]
+    others = [name for name in plan.classes if name not in changed]
+    doubtful = bool(plan.fresh_statements())
+    dropped = [name for name in (previous.classes if previous else ()) if name not in plan.classes]
+    training = TrainDryRun(location, trained, others if doubtful else [], [] if doubtful else others, dropped)
     if previous is None or trained or dropped:
         return training, "new"
-    return training, replace(previous, ranking=syllabus.ranking).id
+    return training, replace(previous, ranking=plan.ranking).id
 
 
-def _scoring(index: Table | None, indexing: IndexForecast, location: str, model_id: str) -> ClassifyForecast:
+def _scoring(index: Table | None, indexing: IndexDryRun, location: str, model_id: str) -> ClassifyDryRun:
     results = Table.find(location, "results")
     if index is None or not index.shards():
-        return ClassifyForecast(location, indexing.new, 0)
+        return ClassifyDryRun(location, indexing.new, 0)
     if results is None or not results.shards():
-        return ClassifyForecast(location, indexing.seen, 0)
+        return ClassifyDryRun(location, indexing.seen, 0)
     with scratch() as space:
         plan = Plan(IndexRows(index), results, Policy(model=model_id), space)
     # A changed image is counted once, also where a new model rescores every row.
     rescored = min(plan.redone + indexing.changed, plan.seen - plan.added - indexing.removed)
-    return ClassifyForecast(location, plan.added + indexing.new, max(rescored, 0))
+    return ClassifyDryRun(location, plan.added + indexing.new, max(rescored, 0))

@@ -9,13 +9,12 @@ from functools import partial
 from typing import Any
 
 import yaml
-from pydantic import ValidationError
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from fuzzydist.commands.jobs.schema import LISTS, LOCATIONS, JobKeys
-from fuzzydist.descriptors.recipe import new_recipe
+from fuzzydist.descriptors.registry import new_recipe
 from fuzzydist.errors import StorageError, UsageError
-from fuzzydist.execution.limits import parse_limit
-from fuzzydist.storage.location import Place, locate, parent, resolve, storage
+from fuzzydist.options import JOB_KEYS, Names, Option, Place, Places, Resources
+from fuzzydist.storage.location import locate, parent, resolve, storage
 
 _MOST_BYTES = 1 << 20
 _VARIABLE = re.compile(r"\$\$(?=\{)|\$\{(?P<name>[A-Za-z_]\w*)(?::-(?P<default>[^{}]*))?\}|\$\{")
@@ -40,7 +39,7 @@ def read_job(job: Place | None, overrides: Sequence[str], given: Mapping[str, An
     for key, entry in entries.items():
         if key not in given:
             try:
-                settings[key] = _value(key, entry)
+                settings[key] = _value(JOB_KEYS[key], entry)
             except UsageError as error:
                 raise UsageError(f"{entry.where}: {error}") from None
     if settings.get("descriptor") and settings.get("size"):
@@ -77,7 +76,7 @@ def _override(override: str) -> tuple[str, _Entry]:
     if not equals:
         raise UsageError(f"{where} has no value. Write --set KEY=VALUE.")
     _require_key(key, where)
-    nested = key in (*LISTS, "resources") and value.startswith(("[", "{"))
+    nested = JOB_KEYS[key].is_a(Places, Names, Resources) and value.startswith(("[", "{"))
     node = _parse(value, lambda _: where) if nested else yaml.ScalarNode("", value)
     return key, _Entry(node, where, os.getcwd(), str)
 
@@ -98,30 +97,29 @@ def _parse(text: bytes | str, where: Callable[[int], str]) -> Any:
 
 
 def _require_key(key: str, where: str) -> None:
-    if key not in JobKeys.model_fields:
-        near = _SYNONYMS.get(key.lower()) or get_close_matches(key.lower(), JobKeys.model_fields, 1, 0)[0]
+    if key not in JOB_KEYS:
+        near = _SYNONYMS.get(key.lower()) or get_close_matches(key.lower(), JOB_KEYS, 1, 0)[0]
         raise UsageError(f"{where}: there is no key {key!r}. Did you mean {near!r}?")
 
 
-def _value(key: str, entry: _Entry) -> Any:
+def _value(option: Option, entry: _Entry) -> Any:
     node = entry.node
     if isinstance(node, yaml.ScalarNode) and not node.style and node.value in ("~", "null"):
         return None
     written = _plain(node, entry.expand)
     if written == "":
         return None
+    if option.is_a(Places, Names) and isinstance(written, str):
+        written = [written]
     try:
-        checked = JobKeys.model_validate({key: [written] if key in LISTS and isinstance(written, str) else written})
+        value = TypeAdapter(option.text_type, config=ConfigDict(allow_inf_nan=False)).validate_python(written)
     except ValidationError as error:
         problem = error.errors()[0]
         expected = problem["msg"].partition(", unable")[0].replace("Input should", "must")
-        raise UsageError(f"{key} {expected}, found {problem['input']!r}.") from None
-    value = getattr(checked, key)
-    if key in ("max_failed", "max_unknown"):
-        parse_limit(key, value)
-    if key in LOCATIONS:
-        return [_located(each, entry.folder) for each in value] if key in LISTS else _located(value, entry.folder)
-    return value
+        raise UsageError(f"{option.name} {expected}, found {problem['input']!r}.") from None
+    if option.is_a(Places):
+        return [_located(each, entry.folder) for each in value]
+    return _located(value, entry.folder) if option.is_a(Place) else option.check(value, option.name)
 
 
 def _plain(node: yaml.Node, expand: Callable[[str], str], *, nested: bool = False) -> Any:

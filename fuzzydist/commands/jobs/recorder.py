@@ -1,23 +1,44 @@
-"""Keeping the record of one run, however it ends."""
+"""The summary of a run, and keeping its record however it ends."""
 
 import logging
 import time
 import uuid
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, Self
 
+import pyarrow as pa
+
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.execution.metrics import Committed
-from fuzzydist.execution.summaries import RunSummary
+from fuzzydist.execution.tally import TableSummary
 from fuzzydist.storage.location import parent, storage
+from fuzzydist.summary import Summary
 from fuzzydist.tables.runs import RunRecord, write_record
 from fuzzydist.tables.table import Table
+from fuzzydist.training.driver import TrainSummary
 
 log = logging.getLogger(__name__)
 
 
-class Journal:
+@dataclass(frozen=True, repr=False)
+class RunSummary(Summary):
+    """One summary per step; None for a step that the job does not have, or did not reach."""
+
+    train_index: TableSummary | None = None
+    train: TrainSummary | None = None
+    index: TableSummary | None = None
+    classify: TableSummary | None = None
+
+    def to_arrow(self) -> pa.Table:
+        """Return the rows of the last step."""
+        return next(step for step in (self.classify, self.index, self.train, self.train_index) if step).to_arrow()
+
+    def __str__(self) -> str:
+        return "\n".join(str(step) for step in vars(self).values() if step)
+
+
+class RunRecorder:
     """The record lies beside `table`, the last that the job writes. A job that is refused creates no folder for it."""
 
     def __init__(self, table: str) -> None:

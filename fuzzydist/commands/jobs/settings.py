@@ -4,14 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fuzzydist.errors import UsageError
-from fuzzydist.storage.location import Place
-
-_SWITCHES = ("prune", "retry_failed", "refresh", "dry_run")  # off is the same as not set
+from fuzzydist.options import JOB_KEYS, Place
 
 
-def gather(job: Place | None, overrides: Sequence[str] | None, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the settings that are made. None is not a setting, but 0 and False are."""
-    settings = {name: value for name, value in arguments.items() if value is not None}
+def gather_settings(job: Place | None, overrides: Sequence[str] | None, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options that are set. An empty list and a switch that is off count as not set, but 0 is a value."""
     if job is not None or overrides:
         from fuzzydist.commands.jobs.files import read_job  # pydantic is slow to import
 
@@ -19,11 +16,11 @@ def gather(job: Place | None, overrides: Sequence[str] | None, arguments: Mappin
     settings = {
         name: value
         for name, value in settings.items()
-        if value not in ([], (), {}) and (value or name not in _SWITCHES)
+        if value not in ([], (), {}) and (value or not JOB_KEYS[name].switch)
     }
 
     def named(key: str) -> str:
-        return f"--{key.replace('_', '-')}" if job is None else f"the key {key}"
+        return JOB_KEYS[key].flag if job is None else f"the key {key}"
 
     if "out" not in settings:
         raise UsageError(f"Give {named('out')}, the folder for the tables{', or a job file' * (job is None)}.")

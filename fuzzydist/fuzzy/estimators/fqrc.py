@@ -9,16 +9,18 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from fuzzydist.fuzzy.features import Features, FloatArray
-from fuzzydist.fuzzy.model import Scorer, Scores, choose_examples, fit_class, fit_shared
+from fuzzydist.fuzzy.features import ClassExamples, Features, FloatArray
+from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.fuzzy.ranking import ranking_text
-from fuzzydist.options import Options, RankingOptions
+from fuzzydist.fuzzy.sampling import choose_examples
+from fuzzydist.fuzzy.scorer import Scores
+from fuzzydist.options import MethodOptions, RankingOptions, check_estimator_parameters
 
 
 class FQRCClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """The fuzzy qualitative rank classifier of Lim et al. (2014), as `fuzzydist train --method fqrc` fits it.
 
-    The parameters are those of `Options` and `RankingOptions`. `y` is one label per row, or a (rows,
+    The parameters are the options of `train` with these names. `y` is one label per row, or a (rows,
     classes) array of 0 and 1. scikit-learn expects a class for every row, so `predict` and `predict_proba`
     fall back on the scores where all are ruled out. `predict_confidences` and `predict_ranking` do not.
     As printed those scores are all 0, so such a row gets equal shares and the first class.
@@ -63,28 +65,16 @@ class FQRCClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError("expected at least two classes, found one class")
         if not truth.any(axis=0).all():
             raise ValueError(f"expected an example of every class, found none in column {truth.any(axis=0).argmin()}")
-        for name in ("alpha_cut", "equal_within", "much_higher"):
-            if not 0 <= getattr(self, name) <= 1:
-                raise ValueError(f"expected {name} in 0..1, found {getattr(self, name)}")
-        options = Options(
-            "fqrc",
-            self.paper,
-            self.miss_rate,
-            int(check_random_state(self.random_state).randint(2**31)),
-            bins=self.bins,
-            core_at_mean=self.core_at_mean,
-            wide_support=self.wide_support,
-            sum_memberships=self.sum_memberships,
-        )
-        shared, classes, plain = fit_shared(vectors, truth, options), [], np.zeros(len(truth), bool)
-        order = np.random.default_rng(options.seed).permutation(len(truth))
+        given = check_estimator_parameters(self.get_params())
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        method = method_of(MethodOptions.of(given, MethodOptions("fqrc", seed=seed)))
+        shared, classes, corrected = method.fit_shared(vectors, truth), [], np.zeros(len(truth), bool)
+        order = np.random.default_rng(seed).permutation(len(truth))
         for target in range(truth.shape[1]):
-            seed = options.seed + target
-            rows = choose_examples(truth, target, plain, order)
-            examples = Features.of_vectors(vectors[rows])
-            classes.append(fit_class(examples, truth[rows], target, plain[rows], shared, options, seed).arrays)
-        ranking = RankingOptions(self.alpha_cut, self.equal_within, self.much_higher)
-        self.scorer_ = Scorer(shared, classes, options, ranking)
+            rows = choose_examples(truth, target, corrected, order)
+            examples = ClassExamples(Features.of_vectors(vectors[rows]), truth[rows], target, corrected[rows])
+            classes.append(method.fit_class(examples, shared, seed + target).arrays)
+        self.scorer_ = method.scorer(shared, classes, RankingOptions.of(given))
         return self
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:

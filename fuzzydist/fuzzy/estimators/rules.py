@@ -12,8 +12,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
 from fuzzydist.fuzzy.features import Features, FloatArray
+from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.fuzzy.rules.bank import RuleBank, fit_rules
-from fuzzydist.options import Membership, Options, TNorm
+from fuzzydist.options import Membership, MethodOptions, TNorm, check_estimator_parameters
 
 
 class BoostedRulesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -58,7 +59,9 @@ class BoostedRulesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
             raise ValueError(f"expected at least 2 classes, found {len(classes)}")
         if len(np.unique(labels[np.diff(offsets) > 0])) < 2:
             raise ValueError("expected descriptors in at least 2 classes, found them in 1")
-        self.options_ = Options(method="rules", paper=self.paper, t_norm=self.t_norm, membership=self.membership)
+        self.options_ = MethodOptions.of(check_estimator_parameters(self.get_params()), MethodOptions("rules"))
+        method = method_of(self.options_)
+        self._form = method.rule_form
         self.n_features_in_ = local.shape[1]
         self.mean_ = local.mean(axis=0, dtype=np.float64).astype(np.float32)
         self.scale_ = float(np.sqrt(local.var(axis=0, dtype=np.float64).sum())) or 1.0
@@ -67,9 +70,9 @@ class BoostedRulesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         self.rules_, lines = [], []
         for name, seed in zip(classes, seeds, strict=True):
             positive = labels == name
-            rules, held_out = fit_rules(examples, positive, np.zeros_like(positive), self.options_, int(seed))
+            rules, held_out = fit_rules(examples, positive, np.zeros_like(positive), self._form, int(seed))
             self.rules_.append(rules)
-            lines.append((1.0, 0.0) if self.paper else _log_odds_line(held_out, positive))
+            lines.append(_log_odds_line(held_out, positive) if method.is_calibrated else (1.0, 0.0))
         self.slopes_, self.intercepts_ = np.array(lines).T
         self.classes_ = classes
         return self
@@ -89,12 +92,12 @@ class BoostedRulesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
 
     def _scores(self, X: Sequence[ArrayLike]) -> FloatArray:
         check_is_fitted(self, "classes_")
-        raw = RuleBank(self.rules_, self.options_)(self._features(*_stack(X, self.n_features_in_)))
+        raw = RuleBank(self.rules_, self._form)(self._features(*_stack(X, self.n_features_in_)))
         return np.asarray(raw * self.slopes_ + self.intercepts_)
 
     def _features(self, local: FloatArray, offsets: NDArray[np.intp]) -> Features:
         local = (local - self.mean_) / self.scale_  # as printed, this moves nothing but the least radius
-        if not self.options_.paper:
+        if self._form.needs_unit_length:
             # The default rules want length 1. One more, constant dimension keeps what the length told.
             local = np.hstack([local, np.ones((len(local), 1), np.float32)])
             local /= np.linalg.norm(local, axis=1, keepdims=True)

@@ -1,20 +1,16 @@
-"""How one class is learnt: in the default form, or as its paper prints it."""
+"""Learning one class's attributes, and the supports that rule the class out."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from fuzzydist.fuzzy import merge
-from fuzzydist.fuzzy.features import Arrays, BoolArray, Features, FloatArray
+from fuzzydist.fuzzy.features import Arrays, BoolArray, ClassExamples, FloatArray
 from fuzzydist.fuzzy.fqrc.attributes import MAX_PROTOTYPES, AttributeBank, fit_likeness, fit_typicality
 from fuzzydist.fuzzy.fqrc.corrections import fit_corrections
 from fuzzydist.fuzzy.fqrc.relative import held_out_relative_values
-from fuzzydist.fuzzy.fqrc.supports import lower_edge, mislabelled, with_supports
-from fuzzydist.fuzzy.fqrc.trapezoids import Histograms, Trapezoids, aggregate
-from fuzzydist.fuzzy.rules.bank import fit_rules
-from fuzzydist.fuzzy.scorer import printed_values
+from fuzzydist.fuzzy.fqrc.supports import lower_edge, mislabelled
 from fuzzydist.fuzzy.space import Space
-from fuzzydist.options import Options
+from fuzzydist.options import MethodOptions
 
 # Shares of the miss rate. A miss by typicality mostly leaves the image unknown, so it gets a small one.
 TYPICALITY_SHARE = 0.25
@@ -23,14 +19,6 @@ RELATIVE_SHARE = 0.25
 PARTLY_LIKE, PARTLY_TYPICAL, PARTLY_VOTED = 0.05, 0.25, 0.25
 CORRECTED_LIKENESS = 1.0
 MAX_PEERS = 16  # other classes that a small one borrows its variances from
-PRINTED_FOLDS = 10
-
-
-@dataclass(frozen=True)
-class ClassFit:
-    arrays: Arrays  # the class's file
-    held_out: FloatArray  # (examples,): each example's score when it is held out
-    tagged: BoolArray  # (examples,): whether it is then tagged
 
 
 @dataclass(frozen=True)
@@ -44,63 +32,15 @@ class Attributes:
     high: FloatArray
 
 
-def fit_default(
-    examples: Features,
-    truth: BoolArray,
-    target: int,
-    stressed: BoolArray,
-    shared: Arrays,
-    options: Options,
-    seed: int,
-) -> ClassFit:
-    positive, described = truth[:, target], np.diff(examples.offsets) > 0
-    rules: Arrays = {}
-    raw: FloatArray = np.zeros(len(examples))
-    if options.method != "fqrc" and described.any():
-        rules, raw = fit_rules(examples, positive, stressed, options, seed)
-    if options.method == "rules":
-        learnt = _votes_as_attribute(raw, positive, described, options)
-        priors = {1: merge.RULES_ALONE}
-    else:
-        raw = np.where(described, raw, merge.RULES.neutral)
-        learnt = _fit_attributes(examples.vectors, truth, target, stressed, shared, options, seed)
-        relative = [merge.RELATIVE] * (learnt.values.shape[1] - 2)
-        priors = dict(enumerate([merge.LIKENESS, merge.TYPICALITY, *relative] + [merge.RULES] * bool(rules)))
-    evidence = np.column_stack([learnt.values, raw])
-    weights = merge.fit_weights(evidence[learnt.trusted], positive[learnt.trusted], priors)
-    histograms = Histograms.of(learnt.values[positive & learnt.trusted], options.bins)
-    trapezoids = with_supports(histograms, learnt.low, learnt.high, options)
-    scores = merge.sigmoid(evidence @ weights[:-1] + weights[-1])
-    possible = aggregate(trapezoids(learnt.values), options.sum_memberships) > -np.inf
-    arrays = rules | learnt.arrays | histograms.arrays()
-    arrays |= {"trapezoids": trapezoids.table(), "merge.weights": weights}
-    return ClassFit(arrays, scores, possible & (scores >= merge.TAG_FROM))
-
-
-def _votes_as_attribute(raw: FloatArray, positive: BoolArray, described: BoolArray, options: Options) -> Attributes:
-    """With the rules alone, their raw score is the one attribute that can rule a class out."""
-    trusted = described | (positive & ~(positive & described).any())
-    edge = min(lower_edge(raw[positive & trusted], options.miss_rate), _partly(PARTLY_VOTED, options))
-    # Above 0, so that an image on which nothing fires is unknown.
-    return Attributes({}, raw[:, None], trusted, np.array([max(edge, 1e-6)]), np.array([np.inf]))
-
-
-def _fit_attributes(
-    vectors: FloatArray,
-    truth: BoolArray,
-    target: int,
-    stressed: BoolArray,
-    shared: Arrays,
-    options: Options,
-    seed: int,
-) -> Attributes:
+def fit_attributes(examples: ClassExamples, shared: Arrays, options: MethodOptions, seed: int) -> Attributes:
+    vectors, truth, target, corrected = examples.features.vectors, examples.truth, examples.target, examples.corrected
     space, random = Space.from_arrays(shared), np.random.default_rng(seed)
     points = space.points(vectors)
     weights, likeness = fit_likeness(space, points, truth, target)
-    trusted = stressed | ~mislabelled(likeness, truth, target)
+    trusted = corrected | ~mislabelled(likeness, truth, target)
     own = random.permutation(np.flatnonzero(truth[:, target] & trusted))
     # Corrections are prototypes on top of the others: a missed image is then not foreign, nor are its like.
-    chosen = np.concatenate([own[stressed[own]][:MAX_PROTOTYPES], own[~stressed[own]][:MAX_PROTOTYPES]])
+    chosen = np.concatenate([own[corrected[own]][:MAX_PROTOTYPES], own[~corrected[own]][:MAX_PROTOTYPES]])
     prototypes, typicality = fit_typicality(points, chosen)
     relative = held_out_relative_values(shared, vectors)
 
@@ -127,7 +67,7 @@ def _fit_attributes(
     # More likeness or typicality is never worse.
     high = np.array([np.inf, np.inf, *(-lower_edge(-column, each_side) for column in relative[own].T)])
 
-    arrays, rows = weights | prototypes, np.flatnonzero(stressed)
+    arrays, rows = weights | prototypes, np.flatnonzero(corrected)
     found = AttributeBank(space, [arrays])(points[rows])[:, 0]
     raised = np.maximum(found, [CORRECTED_LIKENESS, np.median(typicality[own])])
     lowered = np.minimum(found, [np.clip(low[0] - 0.05, -0.5, -0.05), np.inf])
@@ -135,33 +75,19 @@ def _fit_attributes(
     return Attributes(arrays, np.column_stack([likeness[:, target], typicality, relative]), trusted, low, high)
 
 
-def _partly(level: float, options: Options) -> float:
+def votes_as_attribute(
+    raw: FloatArray, positive: BoolArray, described: BoolArray, options: MethodOptions
+) -> Attributes:
+    """With the rules alone, their raw score is the one attribute that can rule a class out."""
+    trusted = described | (positive & ~(positive & described).any())
+    edge = min(lower_edge(raw[positive & trusted], options.miss_rate), _partly(PARTLY_VOTED, options))
+    # Above 0, so that an image on which nothing fires is unknown.
+    return Attributes({}, raw[:, None], trusted, np.array([max(edge, 1e-6)]), np.array([np.inf]))
+
+
+def _partly(level: float, options: MethodOptions) -> float:
     """Return the highest edge allowed: examples may all be clear cases, and an image only partly so.
 
     A user who accepts more misses gets less of this allowance.
     """
     return level + 5 * options.miss_rate
-
-
-def fit_as_printed(
-    examples: Features, positive: BoolArray, stressed: BoolArray, shared: Arrays, options: Options, seed: int
-) -> ClassFit:
-    """Algorithm 1 of Lim et al., or the rules of Korytkowski et al., which have no attributes."""
-    values = printed_values(shared, examples.vectors, options)
-
-    def learn(rows: BoolArray) -> tuple[Histograms, Trapezoids]:
-        histograms = Histograms.of(values[rows], options.bins)
-        return histograms, Trapezoids.of(histograms, options.core_at_mean, options.wide_support)
-
-    histograms, trapezoids = learn(positive)
-    arrays = histograms.arrays() | {"trapezoids": trapezoids.table()}
-    if options.method == "rules":
-        rules, raw = fit_rules(examples, positive, stressed, options, seed)
-        # Eq. 23 needs the other classes. Alone, a class tags as many examples as it has.
-        return ClassFit(arrays | rules, raw, (raw > 0) & (raw >= np.sort(raw)[-positive.sum()]))
-    logs = aggregate(trapezoids(values), options.sum_memberships)
-    folds = np.cumsum(positive) % PRINTED_FOLDS
-    for fold in np.unique(folds[positive]) if positive.sum() > 1 else ():
-        held = positive & (folds == fold)
-        logs[held] = aggregate(learn(positive & ~held)[1](values[held]), options.sum_memberships)
-    return ClassFit(arrays, np.exp(logs), logs > -np.inf)

@@ -6,7 +6,7 @@ import numpy as np
 
 from fuzzydist.fuzzy.features import BoolArray, FloatArray
 from fuzzydist.fuzzy.fqrc.trapezoids import Histograms, Trapezoids
-from fuzzydist.options import Options
+from fuzzydist.options import MethodOptions
 
 LEAST_DEVIATION = 0.01  # copies of one image would otherwise leave a support of no width
 CLAIMED_FROM = 0.45  # the likeness at which another class claims an example
@@ -36,7 +36,7 @@ def lower_edge(values: FloatArray, miss_rate: float, others: Sequence[FloatArray
     return trust * quantile + (1 - trust) * min(student, quantile)
 
 
-def with_supports(histograms: Histograms, low: FloatArray, high: FloatArray, options: Options) -> Trapezoids:
+def with_supports(histograms: Histograms, low: FloatArray, high: FloatArray, options: MethodOptions) -> Trapezoids:
     """Return trapezoids whose supports run from `low` to `high`; an infinite edge leaves that side open.
 
     A core covers the histogram's dominant bins, as in the paper, and half of the way on to each edge: with

@@ -6,15 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fuzzydist.fuzzy.features import Arrays, BoolArray, Features, FloatArray, IntArray
-from fuzzydist.fuzzy.rules.base import Rules, printed_votes, soft_votes
-from fuzzydist.fuzzy.rules.boosting import learn
-from fuzzydist.fuzzy.rules.memberships import Logic, Premises, t_conorm
-from fuzzydist.fuzzy.rules.printed import learn_as_printed
-from fuzzydist.options import Options
+from fuzzydist.fuzzy.rules.base import Rules
+from fuzzydist.fuzzy.rules.forms import RuleForm
+from fuzzydist.fuzzy.rules.memberships import Premises, t_conorm
 
 FOLDS = 3
 COPIED_AT_ONCE = 2048  # descriptors
-STRESS = 4.0  # a correction weighs as much as this many other examples
+CORRECTION_WEIGHT = 4.0  # a correction weighs as much as this many other examples
 
 
 @dataclass(frozen=True)
@@ -24,15 +22,15 @@ class Votes:
     contributions: FloatArray  # (rules,): they sum to the raw score
     descriptors: IntArray  # (rules,): the image's descriptor that fired each rule most; -1 if it has none
     against: BoolArray  # (rules,): rules that describe other classes, and contribute by not firing
+    fired: BoolArray  # (rules,)
 
 
 class RuleBank:
     """The rules of any number of classes, scored together."""
 
-    def __init__(self, classes: Sequence[Arrays], options: Options) -> None:
+    def __init__(self, classes: Sequence[Arrays], form: RuleForm) -> None:
         self.classes = [Rules.from_arrays(arrays) for arrays in classes]
-        self.paper = options.paper
-        self.logic = Logic.of(options)
+        self.form, self.logic = form, form.logic
         together = Rules.concatenate(self.classes)
         self._premises = self._premises_of(together)
         self._all = replace(together, centres=np.zeros((len(together), 0)))  # the premises hold the centres
@@ -59,55 +57,52 @@ class RuleBank:
             raise ValueError(f"expected the features of one image, found {len(image)}")
         rules = self.classes[class_number]
         if not len(image.local):
-            return Votes(np.zeros(len(rules), np.float32), np.full(len(rules), -1), rules.slopes < 0)
+            nothing = np.zeros(len(rules), np.float32)
+            return Votes(nothing, np.full(len(rules), -1), rules.slopes < 0, nothing > 0)
         each = self._premises_of(rules).on_descriptors(image.local)
         strongest = each.argmax(axis=0)
         logs = t_conorm(each, image.offsets, self.logic.t_norm)
-        return Votes(self._weighted_votes(rules, logs)[0], strongest, rules.slopes < 0)
+        contributions = self._weighted_votes(rules, logs)[0]
+        fired = self.form.fired(rules, contributions / np.maximum(rules.importances, 1e-30))
+        return Votes(contributions, strongest, rules.slopes < 0, fired)
 
     def evidence(self, local: FloatArray, class_number: int) -> FloatArray:
         """Return (descriptors,): how much each speaks for the class, on no fixed scale."""
         rules = self.classes[class_number]
         logs = self._premises_of(rules).on_descriptors(local)
-        # The votes' logits: a map of the votes themselves would saturate, and have no strongest point.
-        votes = printed_votes(logs) if self.paper else (logs - rules.thresholds) * rules.slopes
-        return np.asarray(votes @ rules.importances)
+        return np.asarray(self.form.evidence(rules, logs) @ rules.importances)
 
     def _premises_of(self, rules: Rules) -> Premises:
         return Premises(rules.centres, rules.radii, self.logic)
 
     def _weighted_votes(self, rules: Rules, logs: FloatArray) -> FloatArray:
-        votes = printed_votes(logs) if self.paper else soft_votes(logs, rules.thresholds, rules.slopes)
+        votes = self.form.votes(rules, logs)
         votes *= rules.importances
         return votes
 
 
 def fit_rules(
-    examples: Features, positive: BoolArray, stressed: BoolArray, options: Options, seed: int
+    examples: Features, positive: BoolArray, corrected: BoolArray, form: RuleForm, seed: int
 ) -> tuple[Arrays, FloatArray]:
     """Return one class's rules, and each example's raw score under rules that were learnt without it.
 
-    The default form expects descriptors of length 1, as every recipe gives them.
-    `stressed` marks the examples that a user corrected. A lone positive or negative cannot be held out, so
+    `corrected` marks the examples that a user corrected. A lone positive or negative cannot be held out, so
     its score is too good. A class with no local descriptors on one side gets no rules.
     """
     random = np.random.default_rng(seed)
     counts = np.diff(examples.offsets)
     order = random.permutation(np.flatnonzero(counts))
-    order = order[np.argsort(~stressed[order], kind="stable")]  # a bounded sample keeps the corrections
+    order = order[np.argsort(~corrected[order], kind="stable")]  # a bounded sample keeps the corrections
     sides = order[positive[order]], order[~positive[order]]
     held_out = np.zeros(len(examples), np.float32)
     fewest = min(map(len, sides))
     if not fewest:
         return Rules.none(examples.local.shape[1]).to_arrays(), held_out
-    weights = np.where(stressed, STRESS, 1.0)
-    logic = Logic.of(options)
+    weights = np.where(corrected, CORRECTION_WEIGHT, 1.0)
     plenty = min(counts[side].sum() for side in sides) / examples.local.shape[1]
 
     def learn_from(positives: IntArray, negatives: IntArray) -> Rules:
-        if options.paper:
-            return learn_as_printed(examples, (positives, negatives), weights, logic, random)
-        return learn(examples, (positives, negatives), weights, logic, plenty, random)
+        return form.learn(examples, (positives, negatives), weights, plenty, random)
 
     bases = []
     for fold in range(FOLDS):
@@ -115,11 +110,7 @@ def fit_rules(
         kept = [np.delete(side, np.s_[fold::FOLDS]) if len(side) > 1 else side for side in sides]
         bases.append(learn_from(*kept))
         left_out = np.sort(np.concatenate([side[fold::FOLDS] for side in sides]))
-        bank = RuleBank([bases[-1].to_arrays()], options)
+        bank = RuleBank([bases[-1].to_arrays()], form)
         for part in np.array_split(left_out, 1 + counts[left_out].sum() // COPIED_AT_ONCE):
             held_out[part] = bank(examples.take(part))[:, 0]
-    if options.paper:
-        return learn_from(*sides).to_arrays(), held_out
-    # The mean of the folds' rule bases needs no further fit, and is on the scale of the held-out scores.
-    rules = Rules.concatenate(bases)
-    return replace(rules, importances=rules.importances / FOLDS).to_arrays(), held_out
+    return form.final_rules(bases, lambda: learn_from(*sides)).to_arrays(), held_out

@@ -7,10 +7,11 @@ from typing import Self
 import numpy as np
 
 from fuzzydist.fuzzy.features import Arrays, Features, FloatArray, IntArray
-from fuzzydist.fuzzy.rules.memberships import SILENT
 
 PREFIX = "rules."
 PATCHES = 3  # training patches remembered per rule
+
+Sides = tuple[IntArray, IntArray]  # the numbers of the positive images, and of the negative ones
 
 
 @dataclass(frozen=True)
@@ -66,11 +67,6 @@ class Rules:
 def soft_votes(logs: FloatArray, thresholds: FloatArray, slopes: FloatArray) -> FloatArray:
     """Return votes from log activations (..., rules): eq. 14, with a logistic curve for its step."""
     return np.tanh((logs - thresholds) * slopes / 2) / 2 + 0.5
-
-
-def printed_votes(logs: FloatArray) -> FloatArray:
-    """Return the activations themselves, which eq. 22 sums."""
-    return np.where(logs > SILENT, np.exp(logs), 0)
 
 
 def patches(examples: Features, rows: IntArray) -> tuple[IntArray, FloatArray]:

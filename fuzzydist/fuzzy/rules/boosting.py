@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fuzzydist.fuzzy.features import Features, FloatArray, IntArray
-from fuzzydist.fuzzy.rules.base import Rules, patches, soft_votes
+from fuzzydist.fuzzy.rules.base import Rules, Sides, patches, soft_votes
 from fuzzydist.fuzzy.rules.memberships import Logic, Premises
 from fuzzydist.fuzzy.rules.proposals import Background, best_rows, propose
 from fuzzydist.fuzzy.rules.tuning import tune
@@ -28,7 +28,7 @@ FEW_DIMENSIONS = 256
 
 def learn(
     examples: Features,
-    sides: tuple[IntArray, IntArray],
+    sides: Sides,
     weights: FloatArray,
     logic: Logic,
     plenty: float,
@@ -70,7 +70,7 @@ def learn(
     return _with_best_patches(tune(rules, examples, sides, weights, background, plenty, random), examples, sides, logic)
 
 
-def _with_best_patches(rules: Rules, examples: Features, sides: tuple[IntArray, IntArray], logic: Logic) -> Rules:
+def _with_best_patches(rules: Rules, examples: Features, sides: Sides, logic: Logic) -> Rules:
     """Remember the patches that fire each rule most, one per image: tuning has moved it from its first ones."""
     premises = Premises(rules.centres, rules.radii, logic)
     owners, boxes = rules.patch_examples.copy(), rules.patch_boxes.copy()

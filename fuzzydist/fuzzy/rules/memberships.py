@@ -8,12 +8,11 @@ membership is 1/2, so that the three shapes fire on the same interval.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import get_args
 
 import numpy as np
 
 from fuzzydist.fuzzy.features import FloatArray, IntArray
-from fuzzydist.options import Membership, Options, TNorm
+from fuzzydist.options import Membership, TNorm
 
 LN2 = float(np.log(2))
 SILENT = -80.0  # the logarithm that stands for no activation; its exponential is still a normal float32
@@ -29,16 +28,6 @@ class Logic:
 
     t_norm: TNorm
     membership: Membership
-
-    def __post_init__(self) -> None:
-        if self.t_norm not in get_args(TNorm):
-            raise ValueError(f"expected the t-norm min or product, found {self.t_norm!r}")
-        if self.membership not in get_args(Membership):
-            raise ValueError(f"expected the membership gaussian, triangular or bell, found {self.membership!r}")
-
-    @classmethod
-    def of(cls, options: Options) -> "Logic":
-        return cls(options.t_norm or ("min" if options.paper else "product"), options.membership)
 
 
 def log_membership(distances: FloatArray, shape: Membership) -> FloatArray:

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from fuzzydist.fuzzy.features import BoolArray, Features, FloatArray, IntArray
-from fuzzydist.fuzzy.rules.base import Rules, patches
+from fuzzydist.fuzzy.rules.base import Rules, Sides, patches
 from fuzzydist.fuzzy.rules.memberships import LN2, Logic, Premises
 
 # The paper leaves these three open.
@@ -18,7 +18,7 @@ ROUNDING = 1e-4  # eq. 11 puts the outermost neighbours at exactly 1/2, and roun
 
 def learn_as_printed(
     examples: Features,
-    sides: tuple[IntArray, IntArray],
+    sides: Sides,
     weights: FloatArray,
     logic: Logic,
     random: np.random.Generator,

@@ -7,7 +7,7 @@ import numpy as np
 
 from fuzzydist.fuzzy.features import Features, FloatArray, IntArray
 from fuzzydist.fuzzy.merge import sigmoid
-from fuzzydist.fuzzy.rules.base import Rules, soft_votes
+from fuzzydist.fuzzy.rules.base import Rules, Sides, soft_votes
 from fuzzydist.fuzzy.rules.memberships import LN2, per_image
 from fuzzydist.fuzzy.rules.proposals import Background
 
@@ -30,7 +30,7 @@ SHARPEST = 25.0  # k; beyond this, activations would underflow
 def tune(
     rules: Rules,
     examples: Features,
-    sides: tuple[IntArray, IntArray],
+    sides: Sides,
     weights: FloatArray,
     background: Background,
     plenty: float,
@@ -62,9 +62,9 @@ def tune(
         shares = local @ pulls.T
         np.exp(shares.clip(-2 * SHARPEST, 2 * SHARPEST, out=shares), out=shares)
         sums = per_image(np.add, shares, bounds, 0.0)
-        leanings = soft_votes(np.log(sums * scales) - pulls @ mean, levels, slopes) - 0.5
-        misses = wanted - sigmoid(leanings @ importances * (GAIN * len(rules)))
-        wishes = misses[:, None] * (0.25 - leanings * leanings) * signs  # (images, rules)
+        centred_votes = soft_votes(np.log(sums * scales) - pulls @ mean, levels, slopes) - 0.5
+        misses = wanted - sigmoid(centred_votes @ importances * (GAIN * len(rules)))
+        wishes = misses[:, None] * (0.25 - centred_votes * centred_votes) * signs  # (images, rules)
         wished = wishes.sum(axis=0)
         shares *= (wishes / sums).astype(np.float32).repeat(bounds[1:] - bounds[:-1], axis=0)
         gradient = shares.T @ local
@@ -78,7 +78,9 @@ def tune(
         pulls += (STEP * pace).astype(np.float32)[:, None] * velocity
         pulls /= np.maximum(np.sqrt(np.vecdot(pulls, pulls)) / (2 * SHARPEST), 1)[:, None]
         levels -= THRESHOLD_STEP * pace * np.sign(wished)
-        importances = np.maximum(importances + boldness * IMPORTANCE_STEP / len(misses) * (misses @ leanings), 1e-3)
+        importances = np.maximum(
+            importances + boldness * IMPORTANCE_STEP / len(misses) * (misses @ centred_votes), 1e-3
+        )
     lengths = np.maximum(np.linalg.norm(pulls, axis=1, keepdims=True), 1e-6)
     return replace(
         rules,

@@ -22,18 +22,18 @@ _ALL_ATTRIBUTES, _SOME_ATTRIBUTES = 24, 6  # of more than the first, only the se
 
 
 @dataclass(frozen=True)
-class Materials:
+class FigureImages:
     photo: Image.Image | None  # a vector has none
     heats: dict[str, FloatArray | None]  # by class
     examples: dict[str, Image.Image]  # by digest: those within reach
 
 
-def draw_plate(caption: str, found: Data, materials: Materials) -> bytes:
+def explanation_figure(caption: str, found: Data, images: FigureImages) -> bytes:
     """Return a PNG of an image's `reasons`, whose classes also have their `point` and `strong_rules`."""
     with Canvas(_INNER + 2 * MARGIN) as canvas:
-        y = _overview(canvas, caption, found, materials.photo)
+        y = _overview(canvas, caption, found, images.photo)
         for own in found["classes"]:
-            y = _band(canvas, y, own, materials)
+            y = _band(canvas, y, own, images)
         return canvas.png(_legend(canvas, y, found["classes"]))
 
 
@@ -81,7 +81,7 @@ def _cause(name: str, sentence: str) -> str:
     return sentence.removeprefix(f"{name} is ruled out: ").removesuffix(".")
 
 
-def _band(canvas: Canvas, y: float, own: Data, materials: Materials) -> float:
+def _band(canvas: Canvas, y: float, own: Data, images: FigureImages) -> float:
     canvas.line([(MARGIN, y), (MARGIN + _INNER, y)])
     y += 28
     state = "ruled out" if own["ruled_out"] else "tagged" if own["tagged"] else "possible"
@@ -101,9 +101,9 @@ def _band(canvas: Canvas, y: float, own: Data, materials: Materials) -> float:
         del attributes[_SOME_ATTRIBUTES:]
     y += 24
     bottom, taken_cells = y, set[tuple[int, int]]()
-    if materials.photo and own["regions"]:
-        _evidence(canvas, (MARGIN, y, _COLUMN, _BAND), own, materials.photo, materials.heats[own["name"]])
-        _rules(canvas, _left(1), y, own, materials.photo, materials.examples)
+    if images.photo and own["regions"]:
+        _evidence(canvas, (MARGIN, y, _COLUMN, _BAND), own, images.photo, images.heats[own["name"]])
+        _rules(canvas, _left(1), y, own, images.photo, images.examples)
         bottom, taken_cells = y + _BAND, {(0, 0), (0, 1), (1, 0), (1, 1)}
     elif own["rules"]:
         canvas.rectangle((MARGIN, y, _COLUMN, HEIGHT - 16), PANEL)

@@ -3,11 +3,11 @@
 from collections import defaultdict
 
 from fuzzydist.report.page.contents import Contents
-from fuzzydist.report.page.images import Album
 from fuzzydist.report.page.origin import Origin
 from fuzzydist.report.page.survey import Row
+from fuzzydist.report.page.thumbnails import Thumbnails
 from fuzzydist.report.reasons import LEADING, Data, reasons
-from fuzzydist.tables.results import DESCRIPTOR_COLUMNS
+from fuzzydist.tables.features import DESCRIPTOR_COLUMNS
 
 MOST_ATTRIBUTES = 3
 _MOST_NAMED = 8
@@ -16,17 +16,17 @@ _SAME_SCORE = 0.01  # the network's 8-bit arithmetic differs a little between pr
 
 
 class Cards:
-    def __init__(self, contents: Contents, origin: Origin, album: Album) -> None:
-        self.origin, self.album = origin, album
+    def __init__(self, contents: Contents, origin: Origin, thumbnails: Thumbnails) -> None:
+        self.origin, self.thumbnails = origin, thumbnails
         # The histograms and trapezoids, which all images of a class have in common.
         self.shapes: list[Data] = []
         self._shape_numbers: dict[tuple[str, str, str], int] = {}
-        suspects = {suspect.uri: suspect for suspect in contents.lessons.suspects}
-        if origin.index and origin.index.recipe == album.recipe:
+        suspects = {suspect.uri: suspect for suspect in contents.training.suspects}
+        if origin.index and origin.index.recipe == thumbnails.recipe:
             versions = {uri: row["version"] for uri, row in contents.rows.items()}
-            album.rows |= origin.stored(versions, ["digest", *DESCRIPTOR_COLUMNS])
-        album.rows |= {uri: suspect.row for uri, suspect in suspects.items() if uri not in album.rows}
-        album.load([*contents.rows, *suspects])
+            thumbnails.rows |= origin.stored(versions, ["digest", *DESCRIPTOR_COLUMNS])
+        thumbnails.rows |= {uri: suspect.row for uri, suspect in suspects.items() if uri not in thumbnails.rows}
+        thumbnails.load([*contents.rows, *suspects])
         self.cards = []
         for uri in dict.fromkeys([*contents.rows, *suspects]):
             suspect = suspects.get(uri)
@@ -41,9 +41,11 @@ class Cards:
         model_id = row["model"] if row else self.origin.model.id if self.origin.model else ""
         named = tuple(taught or truth or ())[:2]
         found = None
-        if (version := self.origin.version(model_id)) and (features := self.album.features(uri, version[0].recipe)):
+        if (version := self.origin.version(model_id)) and (
+            features := self.thumbnails.features(uri, version[0].recipe)
+        ):
             found = reasons(*version, features, also=named)
-        changed = uri in self.album.changed
+        changed = uri in self.thumbnails.changed
         if row and found and any(abs(found["scores"][name] - s) > _SAME_SCORE for name, s in row["scores"].items()):
             changed, found = True, None
         result = row or found or {"label": None, "labels": [], "ranking": "", "scores": {}, "confidences": {}}
@@ -56,7 +58,7 @@ class Cards:
         ranking = result["ranking"]
         return {
             "uri": uri,
-            "picture": self.album.thumbnails.get(uri),
+            "picture": self.thumbnails.encoded.get(uri),
             "label": result["label"],
             "labels": result["labels"],
             "truth": truth,

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from fuzzydist.fuzzy.groups import GROUPED, find_groups, look_alikes
-from fuzzydist.report.page.images import Album
 from fuzzydist.report.page.origin import Origin
 from fuzzydist.report.page.samples import in_turns
 from fuzzydist.report.page.survey import DOUBTFUL, SURE, UNKNOWN, Row, Survey
-from fuzzydist.report.page.training_labels import Lessons, recall_lessons
+from fuzzydist.report.page.thumbnails import Thumbnails
+from fuzzydist.report.page.training_labels import TrainingLabels, review_training_labels
 from fuzzydist.report.reasons import Data
 
 MOST_OVERLAPS = 24
@@ -25,20 +25,20 @@ class Contents:
     """In each section, a part has its `count` in the whole table and the keys of the `images` shown."""
 
     rows: dict[str, Row]  # the result rows shown, by key
-    lessons: Lessons
+    training: TrainingLabels
     sections: Data
 
 
-def choose_contents(survey: Survey, origin: Origin, album: Album, images: int) -> Contents:
-    lessons = recall_lessons(origin, int(images * _SUSPECTS))
+def choose_contents(survey: Survey, origin: Origin, thumbnails: Thumbnails, images: int) -> Contents:
+    training = review_training_labels(origin, int(images * _SUSPECTS))
     shown: set[int] = set()
 
     def take(lists: Iterable[list[int]], count: float) -> None:
         shown.update(list(itertools.islice((row for row in in_turns(lists) if row not in shown), int(count))))
 
-    room = images - len(lessons.suspects)
+    room = images - len(training.suspects)
     for_groups = room if survey.scored <= room else int(images * _GROUPS)  # a table that fits is shown whole
-    groups, sizes = _groups(survey, origin, album, for_groups)
+    groups, sizes = _groups(survey, origin, thumbnails, for_groups)
     take(groups, for_groups)
     close = survey.close.rows().get(0, [])
     take([close], min(images * _CLOSE, room - len(shown)))
@@ -74,10 +74,10 @@ def choose_contents(survey: Survey, origin: Origin, album: Album, images: int) -
             for kind, own in failures.items()
         ],
     }
-    return Contents({rows[number]["uri"]: rows[number] for number in sorted(shown)}, lessons, sections)
+    return Contents({rows[number]["uri"]: rows[number] for number in sorted(shown)}, training, sections)
 
 
-def _groups(survey: Survey, origin: Origin, album: Album, room: int) -> tuple[list[list[int]], list[int]]:
+def _groups(survey: Survey, origin: Origin, thumbnails: Thumbnails, room: int) -> tuple[list[list[int]], list[int]]:
     """Group a sample of the unknown and doubtful rows and their look-alikes. Rows without a vector come last.
 
     Return the groups, and how many rows of the whole table each stands for.
@@ -92,8 +92,8 @@ def _groups(survey: Survey, origin: Origin, album: Album, room: int) -> tuple[li
     rows = survey.read(unsure + sure)
     stored = origin.stored({row["uri"]: row["version"] for row in rows.values()}, ["vector"])
     if origin.index is None:
-        album.load(row["uri"] for row in rows.values())
-        stored = album.rows
+        thumbnails.load(row["uri"] for row in rows.values())
+        stored = thumbnails.rows
     placed = np.array([number for number in unsure + sure if rows[number]["uri"] in stored], np.int64)
     vectors = np.array([stored[rows[number]["uri"]]["vector"][0].values.to_numpy() for number in placed])
     doubtful, sure_count = np.isin(placed, unsure), survey.sureness.counts[SURE]

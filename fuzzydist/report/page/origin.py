@@ -4,15 +4,13 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.fuzzy.scorer import Scorer
 from fuzzydist.models.model import Model
 from fuzzydist.storage.location import storage
-from fuzzydist.tables.shards import read_rows
+from fuzzydist.tables.lookup import find_rows
 from fuzzydist.tables.table import ORIGIN, Table
 
 
@@ -61,16 +59,10 @@ class Origin:
         found: dict[str, pa.Table] = {}
         if self.index is None or not versions:
             return found
-        wanted = pa.array(list(versions), pa.string())
         with self.doing_without("The index is out of reach"):
-            for shard, keys in self.index.scan(["uri"]):
-                rows = np.flatnonzero(pc.is_in(keys["uri"], wanted).to_numpy(zero_copy_only=False))
-                if not len(rows):
-                    continue
-                for part in read_rows(shard.uri, shard.size, rows, ["uri", "version", "error", *columns]):
-                    for number, key in enumerate(part.select(["uri", "version", "error"]).to_pylist()):
-                        if key["error"] is None and key["version"] == versions[key["uri"]]:
-                            found[key["uri"]] = part.slice(number, 1)
+            for row in find_rows(self.index, "uri", versions, ["uri", "version", *columns]):
+                if row["version"][0].as_py() == versions[uri := row["uri"][0].as_py()]:
+                    found[uri] = row
         return found
 
 

@@ -11,13 +11,12 @@ from fuzzydist.fuzzy.features import FloatArray, IntArray
 
 T = TypeVar("T")
 
-_KEPT = 100_000
-
 
 class Samples:
     """Counts each bucket's rows, and keeps those of the least priority. The stream's order does not matter."""
 
-    def __init__(self, depth: int) -> None:
+    def __init__(self, depth: int, capacity: int = 100_000) -> None:
+        self.capacity = capacity  # rows kept in all
         self.depth = depth  # rows kept per bucket; it shrinks when the buckets are many
         self.counts: Counter[int] = Counter()
         self._parts = [np.zeros((3, 0))]  # bucket, priority and row: a float holds each exactly
@@ -28,7 +27,7 @@ class Samples:
         self.counts.update(dict(zip(found.tolist(), counts.tolist(), strict=True)))
         self._parts.append(np.array([buckets, priorities, rows], np.float64))
         self._waiting += len(rows)
-        if self._waiting > _KEPT:
+        if self._waiting > self.capacity:
             self._trim()
 
     def rows(self) -> dict[int, list[int]]:
@@ -43,8 +42,8 @@ class Samples:
         entries = np.concatenate(self._parts, axis=1)
         entries = entries[:, np.lexsort((entries[1], entries[0]))]
         ranks = np.arange(entries.shape[1]) - np.searchsorted(entries[0], entries[0])
-        if len(ranks) > _KEPT:
-            self.depth = min(self.depth, max(int(np.partition(ranks, _KEPT)[_KEPT]), 1))
+        if len(ranks) > self.capacity:
+            self.depth = min(self.depth, max(int(np.partition(ranks, self.capacity)[self.capacity]), 1))
         self._parts, self._waiting = [entries[:, ranks < self.depth]], 0
 
 

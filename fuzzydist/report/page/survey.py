@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from fuzzydist.fuzzy.features import BoolArray, FloatArray, IntArray
 from fuzzydist.fuzzy.groups import DOUBTFUL_BELOW
+from fuzzydist.report.accuracy import Accuracy
 from fuzzydist.report.page.samples import Samples
 from fuzzydist.sources.labels.files import LabelFiles
 from fuzzydist.tables.results import per_class
@@ -38,16 +39,12 @@ class Survey:
         self.names: list[str | None] = [None]  # None: unknown as a label, and "none of these" as the truth
         self.classes: set[str] = set()
         self.models: Counter[str] = Counter()
-        self.scored = self.judged = 0  # rows without an error; those of them with a truth
-        self.multi_label = False  # whether an image has several true labels
+        self.scored = 0  # rows without an error
         self.galleries, self.overlaps, self.sureness, self.close, self.confusion, self.failures = (
             Samples(size) for size in (*[depth] * 5, _FAILURES_PER_KIND)
         )
         self.error_kinds: list[str] = []
-        # By name, over the judged rows: "true", "label", "labels", and the latter two where they are true.
-        self.tallies: dict[str, Counter[int]] = {
-            key: Counter() for key in ("true", "label", "labels", "true label", "true labels")
-        }
+        self.accuracy = Accuracy()  # of the scored rows that have a truth
         self._numbers: dict[str | None, int] = {None: 0}
         self._stated = pa.array(files.uris(), pa.string())
         self._shards = []
@@ -62,21 +59,14 @@ class Survey:
     @property
     def has_truth(self) -> bool:
         """Source labels of which none is a class are just folders."""
-        return bool(self.files.files) or any(self.names[number] in self.classes for number in self.tallies["true"])
+        return bool(self.files.files) or any(self.names[number] in self.classes for number in self.accuracy.true)
 
     def pair(self, bucket: int) -> tuple[str | None, str | None]:
         """Name a bucket of `overlaps`, or one of `confusion`: the truth, then the label."""
         return self.names[bucket // _PAIR], self.names[bucket % _PAIR]
 
     def figures(self) -> list[Row]:
-        """Return each class's precision and recall, as `evaluate` defines them."""
-        column = "labels" if self.multi_label else "label"
-        found = []
-        for name in sorted(self.classes):
-            true, said, hits = (self.tallies[key][self._numbers[name]] for key in ("true", column, f"true {column}"))
-            shares = {"precision": hits / said if said else None, "recall": hits / true if true else None}
-            found.append({"name": name, "images": true} | shares)
-        return found
+        return [{"name": name} | self.accuracy.figures(self._numbers[name]) for name in sorted(self.classes)]
 
     def read(self, numbers: Iterable[int]) -> dict[int, Row]:
         """Return whole rows, each with its `truth`: a list of labels, or None."""
@@ -147,23 +137,11 @@ class Survey:
     ) -> tuple[IntArray, IntArray]:
         """Tally the rows that have a truth; return them, with their cells of the confusion matrix."""
         owners, truths = self._truths(rows)
+        truth, tags = np.zeros((2, len(rows), len(self.names)), bool)
+        truth[owners, truths], tags[:, places] = True, tagged
         judged = np.unique(owners)
-        self.judged += len(judged)
-        self.multi_label |= len(judged) < len(owners)
-        tags = np.zeros((len(rows), len(self.names)), bool)
-        tags[:, places] = tagged
-        right = labels[owners] == truths
-        for key, values in (
-            ("true", truths),
-            ("label", labels[judged]),
-            ("labels", np.nonzero(tags[judged])[1]),
-            ("true label", truths[right]),
-            ("true labels", truths[tags[owners, truths]]),
-        ):
-            self.tallies[key].update(values.tolist())
-        # An image whose label is one of its true ones counts there alone; a wrong one under each.
-        counted = right | ~np.isin(owners, owners[right])
-        return owners[counted], (truths * _PAIR + labels[owners])[counted]
+        images, true = self.accuracy.add(truth[judged], labels[judged], tags[judged])
+        return judged[images], true * _PAIR + labels[judged[images]]
 
     def _truths(self, rows: pa.Table) -> tuple[IntArray, IntArray]:
         """Return pairs of a row and the number of one of its true labels."""

@@ -1,6 +1,5 @@
 """Label files: `path,label`, one row per pair. They override an image's source labels."""
 
-import logging
 import os
 import re
 import unicodedata
@@ -10,16 +9,14 @@ from functools import lru_cache
 from pathlib import Path
 
 from fuzzydist.errors import FuzzydistError
-from fuzzydist.sources.sheets import Sheet, fold, has_columns, open_sheet, text
+from fuzzydist.sources.listing import UnmatchedPaths
+from fuzzydist.sources.registry import container_kinds, split_key
+from fuzzydist.sources.sheets import SHEET_SUFFIXES, Sheet, fold, has_columns, open_sheet, text
 from fuzzydist.storage.location import is_s3, parent, resolve
-
-log = logging.getLogger(__name__)
 
 # In a CSV cell, an apostrophe guards text that a spreadsheet would run as a formula, or whose outer spaces
 # count. Text that itself starts with such a guard gets one more. The report's page writes cells this way.
 _GUARDED = re.compile(r"'('*[-=+@＝＋－＠\s].*|.*\s)", re.DOTALL)  # noqa: RUF001
-# After the "#", the key of a tar's member or of a row of vectors is a name, and no path to tidy up.
-_PART_OF_FILE = re.compile(r"(/.*?\.(?:tar|csv|tsv|txt|parquet|npy))(#.*)", re.DOTALL | re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -46,7 +43,7 @@ class LabelFiles:
             for spelling in _spellings(statement.path):
                 self._by_spelling.setdefault(spelling, []).append(statement)
         self._matched: set[Statement] = set()
-        self.spent: set[str] = set()  # files that may match nothing
+        self.may_match_nothing: set[str] = set()  # files that are not refused if none of their paths matches
         _resolved_folders.cache_clear()
 
     def uris(self) -> list[str]:
@@ -63,23 +60,12 @@ class LabelFiles:
         labels = frozenset().union(*(statement.labels for statement in last))
         return Statement(last[0].path, labels, last[0].file, last[0].rank)
 
-    def report_unmatched(self, where: str) -> int:
-        """After `about` has seen every row: warn of the paths that matched none, and refuse a useless file."""
-        count = 0
+    def report_unmatched(self, table: str) -> None:
+        """Call this once `about` has seen every row of the table."""
         for rank, file in enumerate(self.files):
-            own = [statement for statement in self.statements if statement.rank == rank]
-            lost = [statement.path for statement in own if statement not in self._matched]
-            count += len(lost)
-            if not lost:
-                continue
-            message = (
-                f"{len(lost)} of the {len(own)} paths in {file} match no image in {where}, such as "
-                f"{', '.join(lost[:3])}. Relative paths start at the label file's folder."
-            )
-            if len(lost) == len(own) and file not in self.spent:
-                raise FuzzydistError(message)
-            log.warning("%s", message)
-        return count
+            stated = [statement for statement in self.statements if statement.rank == rank]
+            unmatched = UnmatchedPaths.of([statement.path for statement in stated if statement not in self._matched])
+            unmatched.report(len(stated), file, table, refuse_all=file not in self.may_match_nothing)
 
 
 def require_distinct(labels: Iterable[str]) -> None:
@@ -97,8 +83,9 @@ def image_path(sheet: Sheet, line: int, cell: object) -> str:
     written = _unguarded(sheet, cell) or text(cell)
     if not written:
         raise sheet.error(line, "the path is empty. Fill it in, or delete the row.")
-    if part := _PART_OF_FILE.fullmatch(written):
-        return resolve(parent(sheet.uri), part[1]) + part[2]
+    # In the absolute key of a member or of a vector, what follows the "#" is a name, and must not be normalised.
+    if written[0] == "/" and "#" in written and (key := split_key(written, [*container_kinds(), *SHEET_SUFFIXES])):
+        return f"{resolve(parent(sheet.uri), key[0])}#{key[1]}"
     if "://" in written and written[:5].lower() != "s3://":
         raise sheet.error(line, "only paths and s3:// addresses can be read. Download the images first.")
     return resolve(parent(sheet.uri), written)

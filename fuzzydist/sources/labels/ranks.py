@@ -4,8 +4,9 @@ import unicodedata
 from collections.abc import Collection
 
 from fuzzydist.errors import FuzzydistError
-from fuzzydist.models.model import Ranks
 from fuzzydist.sources.sheets import fold, open_sheet, text
+
+Ranks = dict[str, dict[str, float]]  # by attribute, then by class
 
 _TAKEN = ("likeness", "typicality", "rules", "base", "others")
 

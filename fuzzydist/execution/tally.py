@@ -1,13 +1,16 @@
-"""What each job returns. `to_dict` is what `--json` prints."""
+"""The counts of what has been committed to a table, and the summary that `index` and `classify` return."""
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 import pyarrow as pa
 
-from fuzzydist.sources.source import Source
-from fuzzydist.summary import Summary, class_grid, counts
+from fuzzydist.errors import FuzzydistError
+from fuzzydist.options import Limit, exceeds
+from fuzzydist.sources.listing import UnmatchedPaths
+from fuzzydist.summary import Summary, counts
+from fuzzydist.tables.plan import Plan
 from fuzzydist.tables.table import Table
 
 
@@ -20,7 +23,7 @@ class Tally:
     removed: int = 0
     overtaken: int = 0  # changes that another writer got in the way of
     overtaken_uris: list[str] = field(default_factory=list)  # the images that those would have read again
-    missing: list[str] = field(default_factory=list)  # examples of files that were listed, but not found
+    missing: UnmatchedPaths = field(default_factory=UnmatchedPaths)  # listed without a check, and then not found
     bytes_rewritten: int = 0
     failures: Counter[str] = field(default_factory=Counter)
     labels: Counter[str | None] = field(default_factory=Counter)
@@ -55,30 +58,21 @@ class TableSummary(Summary):
     drift: list[str] = field(default_factory=list)  # in `run`: the shares that are far from earlier runs'
 
     @classmethod
-    def of(
-        cls,
-        tally: Tally,
-        table: Table,
-        source: Source,
-        seen: int,
-        good_rows: int,
-        model: str | None,
-        seconds: float,
-    ) -> Self:
+    def of(cls, tally: Tally, table: Table, plan: Plan, model: str | None, seconds: float) -> Self:
         failed = tally.failures.total()
         classes = {name: count for name, count in tally.labels.most_common() if name is not None}
         return cls(
             location=table.location,
             version=table.version,
-            seen=seen,
+            seen=plan.seen,
             processed=tally.processed,
             failed=failed,
-            skipped=max(seen - tally.processed - failed, 0),
+            skipped=max(plan.seen - tally.processed - failed, 0),
             updated=tally.updated,
             removed=tally.removed,
-            passed_over=source.passed_over,
+            passed_over=plan.source.passed_over,
             failures=dict(tally.failures.most_common()),
-            good_rows=good_rows,
+            good_rows=sum(shard.good for shard in table.shards()),
             bytes_rewritten=tally.bytes_rewritten,
             seconds=round(seconds, 2),
             model=model,
@@ -87,6 +81,18 @@ class TableSummary(Summary):
             unknown_share=tally.labels[None] / tally.processed if model and tally.processed else None,
             class_shares={name: count / tally.processed for name, count in classes.items()},
         )
+
+    def check(self, max_failed: Limit | None) -> None:
+        """Fail a step whose work is saved, but that has no good row or too many failures."""
+        causes = f"`fuzzydist status {self.location}` gives the causes."
+        if not self.good_rows:
+            error = FuzzydistError(f"None of the {self.seen:,} images could be used. {causes}")
+        elif exceeds(max_failed, self.failed, self.seen):
+            error = FuzzydistError(f"{self.failed:,} images failed, above --max-failed {max_failed}. {causes}")
+        else:
+            return
+        error.summary = self
+        raise error
 
     def to_arrow(self) -> pa.Table:
         """Return the table's rows as this run left them, in memory."""
@@ -109,63 +115,3 @@ class TableSummary(Summary):
             text += f"\n  {', '.join(shown[:12])}{', ...' * (len(shown) > 12)}"
             text += f"{'; ' * bool(self.classes)}{self.unknown:,} unknown ({self.unknown / self.processed:.0%})"
         return text
-
-
-@dataclass(frozen=True, repr=False)
-class TrainSummary(Summary):
-    location: str
-    model: str
-    examples: int
-    trained: list[str]
-    kept: list[str]
-    dropped: list[str]
-    # Each class's `examples`, held-out `precision` and `recall`, and the class it is most `confused_with`.
-    classes: dict[str, dict[str, Any]]
-    too_small: list[str]
-    refresh_advised: bool
-    seconds: float
-
-    def to_arrow(self) -> pa.Table:
-        """Return one row per class."""
-        return pa.Table.from_pylist([{"class": name} | figures for name, figures in self.classes.items()])
-
-    def __str__(self) -> str:
-        text = (
-            f"{self.location}: model {self.model} from {self.examples:,} examples; {len(self.trained)} classes "
-            f"trained, {len(self.kept)} kept, {len(self.dropped)} dropped in {self.seconds:.1f} s"
-        )
-        return f"{text}\n{class_grid(self.classes)}" if self.trained else text
-
-
-@dataclass(frozen=True, repr=False)
-class CompactSummary(Summary):
-    location: str
-    version: int
-    shards_before: int
-    shards_after: int
-    bytes_rewritten: int
-    files_deleted: int
-    bytes_deleted: int
-
-    def __str__(self) -> str:
-        return (
-            f"{self.location}: {self.shards_before:,} shards are now {self.shards_after:,}; "
-            f"{self.files_deleted:,} unused files deleted ({self.bytes_deleted / 1e6:,.1f} MB)"
-        )
-
-
-@dataclass(frozen=True, repr=False)
-class RunSummary(Summary):
-    """One summary per step; None for a step that the job does not have, or did not reach."""
-
-    train_index: TableSummary | None = None
-    train: TrainSummary | None = None
-    index: TableSummary | None = None
-    classify: TableSummary | None = None
-
-    def to_arrow(self) -> pa.Table:
-        """Return the rows of the last step."""
-        return next(step for step in (self.classify, self.index, self.train, self.train_index) if step).to_arrow()
-
-    def __str__(self) -> str:
-        return "\n".join(str(step) for step in vars(self).values() if step)

@@ -9,16 +9,14 @@ import pyarrow as pa
 from PIL import Image
 
 from fuzzydist.descriptors.decode import decode
-from fuzzydist.descriptors.extractor import Extractor, make_extractor
-from fuzzydist.descriptors.network import load_network
-from fuzzydist.descriptors.recipe import Recipe
+from fuzzydist.descriptors.recipe import Extractor, Recipe
 from fuzzydist.errors import ErrorKind, FuzzydistError, StorageError
 from fuzzydist.fuzzy.features import Features
 from fuzzydist.report.page.origin import Origin
 from fuzzydist.sources.reading import read_image
-from fuzzydist.tables.results import features_of
-from fuzzydist.tables.schema import INDEX, digest, table_of
-from fuzzydist.tables.shards import ahead
+from fuzzydist.storage.base import digest
+from fuzzydist.storage.threads import map_ahead
+from fuzzydist.tables.features import features_of, index_rows
 
 THUMBNAIL_BYTES = 4500
 _ATTEMPTS = ((224, 50), (192, 35), (160, 25), (128, 20), (96, 10))  # side and quality, until one is small enough
@@ -26,26 +24,26 @@ _THREADS = 4
 _PATIENCE = 8  # reads in a row that storage does not answer; each has waited and been repeated
 
 
-class Album:
+class Thumbnails:
     def __init__(self, origin: Origin) -> None:
         self.origin = origin
         self.recipe = origin.model.recipe if origin.model else origin.index.recipe if origin.index else None
         self.rows: dict[str, pa.Table] = {}  # index rows by key, as they are far smaller than their features
-        self.thumbnails: dict[str, str | None] = {}  # None: out of reach
+        self.encoded: dict[str, str | None] = {}  # None: out of reach
         self.changed: set[str] = set()  # since they were indexed
         self.problem: str | None = None  # the first reason for a missing thumbnail
         self._unanswered = 0
 
     def load(self, uris: Iterable[str]) -> None:
-        if self.recipe and self.recipe.descriptor == "vectors":
+        if self.recipe and not self.recipe.reads_images:
             return
-        new = [uri for uri in dict.fromkeys(uris) if uri not in self.thumbnails]
-        for uri, content in zip(new, ahead(self._read, new, _THREADS), strict=True):
-            self.thumbnails[uri] = None
+        new = [uri for uri in dict.fromkeys(uris) if uri not in self.encoded]
+        for uri, content in zip(new, map_ahead(self._read, new, _THREADS), strict=True):
+            self.encoded[uri] = None
             try:
                 if isinstance(content, FuzzydistError):
                     raise content
-                self.thumbnails[uri] = _thumbnail(content)
+                self.encoded[uri] = _thumbnail(content)
                 if uri not in self.rows:
                     self._describe(uri, content)
                 elif self.rows[uri]["digest"][0].as_py() != digest(content):
@@ -71,13 +69,12 @@ class Album:
     def _extractor(self) -> Extractor | None:
         if model := self.origin.model:
             with self.origin.doing_without("Images without stored descriptors are neither grouped nor explained"):
-                return make_extractor(model.recipe, load_network(model.recipe))
+                return model.recipe.extractor(model.recipe.load_weights())
         return None
 
     def _describe(self, uri: str, content: bytes) -> None:
         if self.recipe and self._extractor:
-            found = self._extractor(decode(content, self.recipe.size)).columns()
-            self.rows[uri] = table_of(INDEX, 1, {name: [value] for name, value in found.items()})
+            self.rows[uri] = index_rows([self._extractor(decode(content, self.recipe.size)).columns()])
 
 
 def _thumbnail(content: bytes) -> str:

@@ -1,0 +1,146 @@
+"""The commands, with their arguments and the flags that only they have. The other flags come from `options.py`."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from fuzzydist.cli.flags import with_flags
+
+app = typer.Typer()
+
+
+def _command(declaration: Callable[..., None]) -> None:
+    app.command()(with_flags(declaration))
+
+
+def _argument(help: str, metavar: str) -> Any:
+    return typer.Argument(help=help, metavar=metavar, show_default=False)
+
+
+def _flag(help: str, metavar: str | None = None, *spellings: str) -> Any:
+    return typer.Option(*spellings, help=help, metavar=metavar)
+
+
+Results = Annotated[str, _argument("A result table.", "RESULTS")]
+ModelVersion = Annotated[str, _argument("A model, or MODEL@ID for one of its versions.", "MODEL")]
+Overrides = Annotated[list[str] | None, _flag("Override a key of the job file. Repeatable.", "KEY=VALUE", "--set")]
+
+
+@_command
+def run(
+    job: Annotated[str | None, _argument("A job file, with these flags as keys. Flags win.", "[JOB.yaml]")] = None,
+    overrides: Overrides = None,
+) -> None:
+    """Index, train and classify on one start of Ray."""
+
+
+@_command
+def submit(
+    job: Annotated[str, _argument("A job file.", "JOB.yaml")],
+    address: Annotated[str | None, _flag("The cluster's dashboard. Default: RAY_API_SERVER_ADDRESS.", "URL")] = None,
+    overrides: Overrides = None,
+    wait: Annotated[bool, _flag("Stream the log, and exit with the job's status; or print its id.")] = True,
+    install_deps: Annotated[bool, _flag("Have Ray install the dependencies.", None, "--install-deps")] = False,
+) -> None:
+    """Run a job on a cluster through the Ray Jobs API. The token is RAY_AUTH_TOKEN."""
+
+
+@_command
+def index(
+    source: Annotated[str, _argument("A folder, S3 prefix, tar, or CSV or Parquet manifest.", "SOURCE")],
+    index: Annotated[str, _argument("The table to create or bring up to date.", "INDEX")],
+) -> None:
+    """Extract the descriptors of new and changed images."""
+
+
+@_command
+def train(
+    indexes: Annotated[list[str], _argument("The first gives its source labels; label files reach all.", "INDEX...")],
+    model: Annotated[str, _argument("The model's folder.", "MODEL")],
+) -> None:
+    """Train the classes that are new or have changed."""
+
+
+@_command
+def classify(
+    model: ModelVersion,
+    input: Annotated[str, _argument("An index, or a source (then no descriptors are stored).", "INPUT")],
+    results: Annotated[str, _argument("The table to create or bring up to date.", "RESULTS")],
+) -> None:
+    """Score what this model has not scored yet."""
+
+
+@_command
+def compact(
+    location: Annotated[str, _argument("An index or a result table.", "LOCATION")],
+    grace_hours: Annotated[float, _flag("Keep unused shards this long, for readers.")] = 168,
+) -> None:
+    """Merge small shards, and remove those that nothing refers to."""
+
+
+@_command
+def demo(out: Annotated[str, _flag("The folder for the pictures and the tables.", "DIR")] = "fuzzydist-demo") -> None:
+    """Run the main job on a small sample, with nothing to prepare."""
+
+
+@_command
+def evaluate(
+    results: Results,
+    labels: Annotated[list[str] | None, _flag("The truth, in place of the source labels.", "FILE")] = None,
+    votes: Annotated[str | None, _flag("People's votes: path, label and optionally votes.", "FILE")] = None,
+    alpha: Annotated[float, _flag("The harshness of the α-evaluation.")] = 1,
+) -> None:
+    """Compare results with the truth."""
+
+
+@_command
+def export(
+    results: Annotated[str, _argument("A result table, or an index.", "RESULTS")],
+    file: Annotated[str, _argument("Ends in .csv, .jsonl or .parquet.", "FILE")],
+    since: Annotated[int | None, _flag("Only images whose tags changed after this table version.", "VERSION")] = None,
+) -> None:
+    """Write a table as one file."""
+
+
+@_command
+def status(location: Annotated[str, _argument("An index, model, result table or `run` folder.", "LOCATION")]) -> None:
+    """Show what is stored, the failures by cause, and the latest runs."""
+
+
+@_command
+def explain(
+    model: ModelVersion,
+    image: Annotated[str, _argument("An image file, or the `uri` of a tar member or a vector.", "IMAGE")],
+    out: Annotated[str | None, _flag("Draw the explanation here.", "FILE.png")] = None,
+    top: Annotated[int, _flag("Explain this many leading classes.", "N")] = 3,
+    class_: Annotated[list[str] | None, _flag("Explain these classes instead.", "A,B", "--class")] = None,
+    index: Annotated[str | None, _flag("Where a vector is. Default: the model's indexes.", "INDEX", "--index")] = None,
+) -> None:
+    """Show why one image gets its scores."""
+
+
+@_command
+def search(
+    index: Annotated[str, _argument("An index.", "INDEX")],
+    like: Annotated[str | None, _flag("Find the images most like this one.", "IMAGE")] = None,
+    model: Annotated[str | None, _flag("The model whose classes the query names.", "MODEL", "--model")] = None,
+    class_: Annotated[list[str] | None, _flag("Find this class.", "A", "--class")] = None,
+    and_: Annotated[list[str] | None, _flag("With this class too. Repeatable.", "B", "--and")] = None,
+    not_: Annotated[list[str] | None, _flag("Without this class. Repeatable.", "C", "--not")] = None,
+    top: Annotated[int, _flag("Show this many images.", "N")] = 20,
+    out: Annotated[str | None, _flag("Draw a contact sheet here.", "FILE.png")] = None,
+) -> None:
+    """Find the images that are most like one, or that best fit a fuzzy query."""
+
+
+@_command
+def report(
+    results: Results,
+    out: Annotated[str, _flag("The page to write.", "FILE.html")],
+    labels: Annotated[list[str] | None, _flag("The truth for the confusion matrix. Default: folders.", "FILE")] = None,
+    images: Annotated[int, _flag("Show at most this many images.", "N")] = 1500,
+    model: Annotated[str | None, _flag("The model, if it has moved.", "LOCATION")] = None,
+    index: Annotated[str | None, _flag("The input's index, if it has moved.", "LOCATION")] = None,
+) -> None:
+    """Write a page for reviewing results and correcting labels."""

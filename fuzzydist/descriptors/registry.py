@@ -1,0 +1,37 @@
+"""The descriptors, by the name that `--descriptor` takes."""
+
+import json
+from contextlib import suppress
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+from fuzzydist.errors import FuzzydistError, UsageError
+
+if TYPE_CHECKING:
+    from fuzzydist.descriptors.recipe import Recipe
+
+# Each class is imported when it is first used. The first is the default.
+DESCRIPTORS = {
+    "dinov2": "fuzzydist.descriptors.dinov2:Dinov2Recipe",
+    "sift": "fuzzydist.descriptors.keypoints:SiftRecipe",
+    "orb": "fuzzydist.descriptors.keypoints:OrbRecipe",
+    "vectors": "fuzzydist.descriptors.vectors:VectorsRecipe",
+}
+DEFAULT_DESCRIPTOR = next(iter(DESCRIPTORS))
+
+
+def new_recipe(descriptor: str | None = None, size: int | None = None) -> "Recipe":
+    """Return today's recipe for a new index."""
+    descriptor = descriptor or DEFAULT_DESCRIPTOR
+    kind: type[Recipe] = resolve_name(DESCRIPTORS[descriptor])
+    return kind.new(descriptor, size)
+
+
+def stored_recipe(text: str, where: str) -> "Recipe":
+    """Read the recipe that is stored at `where`, and refuse one that this release cannot compute."""
+    with suppress(KeyError, TypeError, ValueError, UsageError):
+        stored = json.loads(text)
+        recipe: Recipe = resolve_name(DESCRIPTORS[stored["descriptor"]])(**stored)
+        if recipe.is_supported():
+            return recipe
+    raise FuzzydistError(f"{where} has a recipe that this release does not know: {text}. Upgrade fuzzydist.")

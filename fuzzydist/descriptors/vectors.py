@@ -1,0 +1,21 @@
+"""The user's own vectors in place of descriptors. They come with the listing, so nothing is extracted."""
+
+from typing import Self
+
+from fuzzydist.descriptors.recipe import Recipe
+
+
+class VectorsRecipe(Recipe):
+    """Its `size` is the length of a vector, or 0 until a source has been opened."""
+
+    reads_images = False
+
+    @classmethod
+    def new(cls, descriptor: str, size: int | None) -> Self:
+        return cls(descriptor, size or 0)
+
+    def __str__(self) -> str:
+        return f"vectors of length {self.size}"
+
+    def flags(self) -> list[str]:
+        return ["--descriptor", self.descriptor]

@@ -1,0 +1,97 @@
+"""The two methods exactly as their papers print them."""
+
+from typing import Any
+
+import numpy as np
+
+from fuzzydist.fuzzy.explanation import shares_of_product
+from fuzzydist.fuzzy.features import Arrays, BoolArray, ClassExamples, FloatArray, IntArray
+from fuzzydist.fuzzy.fqrc.relative import Ordering, fit_rankers, relative_names, relative_values
+from fuzzydist.fuzzy.fqrc.trapezoids import Histograms, Trapezoids, aggregate
+from fuzzydist.fuzzy.methods.base import ClassFit, Method
+from fuzzydist.fuzzy.rules.bank import fit_rules
+from fuzzydist.fuzzy.rules.forms import PrintedRuleForm
+from fuzzydist.fuzzy.scorer import Scorer
+from fuzzydist.options import MethodOptions
+
+_FOLDS = 10  # for the held-out figures, which neither paper has
+
+
+class PrintedFqrcScorer(Scorer):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.names = relative_names(self.shared) or tuple(f"feature {j + 1}" for j in range(self.length))
+
+    def attribute_values(self, vectors: FloatArray, raw: FloatArray) -> FloatArray:
+        return _attribute_values(self.shared, vectors)[:, None]
+
+    def infer(self, values: FloatArray, raw: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+        logs = aggregate(self.trapezoids(values), self.options.sum_memberships)
+        return np.exp(logs), logs, logs
+
+    def split_score(
+        self, class_number: int, values: FloatArray, memberships: FloatArray, by_rule: FloatArray, raw: float
+    ) -> tuple[float, FloatArray]:
+        return (0.0, memberships / len(memberships)) if self.options.sum_memberships else shares_of_product(memberships)
+
+
+class PrintedFqrc(Method):
+    """Algorithm 1 of Lim et al."""
+
+    title, scorer_class, uses_local, is_calibrated = "fqrc as printed", PrintedFqrcScorer, False, False
+
+    def learn_shared(self, vectors: FloatArray, truth: BoolArray, ordering: Ordering | None) -> Arrays:
+        return fit_rankers(vectors, truth, ordering, self.options.seed, held_out=False) if ordering else {}
+
+    def learn_class(self, examples: ClassExamples, shared: Arrays, seed: int) -> ClassFit:
+        values, positive = _attribute_values(shared, examples.features.vectors), examples.positive
+        arrays, trapezoids = _fit_trapezoids(values[positive], self.options)
+        logs = aggregate(trapezoids(values), self.options.sum_memberships)
+        folds = np.cumsum(positive) % _FOLDS
+        for fold in np.unique(folds[positive]) if positive.sum() > 1 else ():
+            held = positive & (folds == fold)
+            trapezoids = _fit_trapezoids(values[positive & ~held], self.options)[1]
+            logs[held] = aggregate(trapezoids(values[held]), self.options.sum_memberships)
+        return ClassFit(arrays, np.exp(logs), logs > -np.inf)
+
+
+class PrintedRulesScorer(Scorer):
+    def attribute_values(self, vectors: FloatArray, raw: FloatArray) -> FloatArray:
+        return np.zeros((len(vectors), 1, 0))
+
+    def infer(self, values: FloatArray, raw: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+        with np.errstate(divide="ignore"):
+            return raw, raw, np.log(raw)
+
+    def qualifies(self, scores: FloatArray, order: IntArray) -> BoolArray:
+        return np.asarray(np.arange(len(self.classes)) == order[:, :1])  # eq. 23: only the best class
+
+    def split_score(
+        self, class_number: int, values: FloatArray, memberships: FloatArray, by_rule: FloatArray, raw: float
+    ) -> tuple[float, FloatArray]:
+        return 0.0, by_rule
+
+
+class PrintedRules(Method):
+    """The rules of Korytkowski et al."""
+
+    title, scorer_class, rule_form_class = "rules as printed", PrintedRulesScorer, PrintedRuleForm
+    needs_local, uses_attributes, is_calibrated = True, False, False
+
+    def learn_class(self, examples: ClassExamples, shared: Arrays, seed: int) -> ClassFit:
+        count = examples.positive.sum()
+        rules, raw = fit_rules(examples.features, examples.positive, examples.corrected, self.rule_form, seed)
+        no_attributes = _fit_trapezoids(np.zeros((count, 0)), self.options)[0]
+        # Eq. 23 needs the other classes. Judged alone, a class tags as many examples as it has.
+        return ClassFit(no_attributes | rules, raw, (raw > 0) & (raw >= np.sort(raw)[-count]))
+
+
+def _attribute_values(shared: Arrays, vectors: FloatArray) -> FloatArray:
+    """Return (images, attributes): the relative attributes, or the vectors themselves if there are none."""
+    return relative_values(shared, vectors) if relative_names(shared) else vectors.astype(np.float64)
+
+
+def _fit_trapezoids(values: FloatArray, options: MethodOptions) -> tuple[Arrays, Trapezoids]:
+    histograms = Histograms.of(values, options.bins)
+    trapezoids = Trapezoids.of(histograms, options.core_at_mean, options.wide_support)
+    return histograms.arrays() | {"trapezoids": trapezoids.table()}, trapezoids

@@ -1,0 +1,49 @@
+"""A model's immutable files. Each is named by its content, and checked against that name when it is read."""
+
+import re
+
+import numpy as np
+from safetensors.numpy import load, save
+
+from fuzzydist.errors import ErrorKind, FuzzydistError, StorageError
+from fuzzydist.fuzzy.features import Arrays
+from fuzzydist.storage.base import digest
+from fuzzydist.storage.disk import PARTIAL
+from fuzzydist.storage.location import storage
+
+_FILE = re.compile(r"(classes|shared|labels)/([0-9a-f]{32})\.(safetensors|json)")
+
+
+def write_file(location: str, folder: str, data: bytes, suffix: str) -> str:
+    """Store content under its own name, and return that name."""
+    name = f"{folder}/{digest(data)}.{suffix}"
+    storage(location).write(f"{location}/{name}", data)
+    return name
+
+
+def read_file(location: str, name: str) -> bytes:
+    uri = f"{location}/{name}"
+    try:
+        if (parts := _FILE.fullmatch(name)) and digest(data := storage(uri).read(uri)) == parts[2]:
+            return data
+    except StorageError as error:
+        if error.kind != ErrorKind.MISSING:
+            raise
+    raise FuzzydistError(f"The model file {uri} is damaged or missing. Restore it, or run `train` with --refresh.")
+
+
+def write_arrays(location: str, folder: str, arrays: Arrays) -> str:
+    data = save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
+    return write_file(location, folder, data, "safetensors")
+
+
+def read_arrays(location: str, name: str) -> Arrays:
+    return load(read_file(location, name))
+
+
+def unfinished_entries(location: str) -> tuple[str, ...]:
+    """Return the names that an interrupted first training leaves. It always writes a shared file first."""
+    names = [name for name, _ in storage(location).children(f"{location}/shared")]
+    if any(_FILE.fullmatch(f"shared/{name}") for name in names):
+        return ("shared", "classes", "labels", "versions", "pending", "model.json", PARTIAL)
+    return ("shared",) if all(name.startswith(PARTIAL) for name in names) else ()

@@ -1,0 +1,78 @@
+"""The interface that disk and S3 share."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, NamedTuple, Protocol
+
+from fuzzydist.errors import ErrorKind
+
+# Where Linux, macOS, Windows and Synology keep thumbnails, deleted files and their own records.
+_SYSTEM_FOLDERS = {"lost+found", "__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir", "#recycle"}
+
+
+class File(NamedTuple):
+    version: str  # size and modification time, or ETag
+    size: int
+    modified: float
+    archived: bool = False
+
+
+@dataclass
+class Found:
+    """Part of a walk, in columns, because a walk may have millions of files."""
+
+    uris: list[str] = field(default_factory=list)
+    versions: list[str | None] = field(default_factory=list)
+    sizes: list[int] = field(default_factory=list)
+    problems: dict[int, tuple[ErrorKind, str]] = field(default_factory=dict)  # by position in `uris`
+    passed_over: int = 0
+    unreadable_folders: list[str] = field(default_factory=list)
+    broken_links: list[str] = field(default_factory=list)
+
+
+class Storage(Protocol):
+    """Every failure is a `StorageError`. Every write is whole or absent."""
+
+    def stat(self, uri: str) -> File | None:
+        """Return None where there is no file; a folder is none."""
+
+    def children(self, uri: str) -> Iterator[tuple[str, File | None]]:
+        """Yield what lies directly in a folder, by name, with None for a folder. A missing one is empty."""
+
+    def walk(self, uri: str, suffixes: tuple[str, ...]) -> Iterator[Found]:
+        """Yield the visible files below a folder whose lower-cased names end in one of `suffixes`."""
+
+    def read(self, uri: str, *, limit: int | None = None) -> bytes: ...
+
+    def read_range(self, uri: str, start: int, length: int) -> bytes: ...
+
+    def read_tagged(self, uri: str) -> tuple[bytes, str]:
+        """Return the content, and the tag that `replace` takes."""
+
+    def open(self, uri: str, size: int | None = None) -> AbstractContextManager[IO[bytes]]:
+        """Open for seeking and reading, without a buffer. Knowing the size saves a request."""
+
+    def write(self, uri: str, data: bytes | Path) -> None: ...
+
+    def replace(self, uri: str, data: bytes, tag: str | None) -> bool:
+        """Write only if the file still has this tag (None: does not exist). Say whether it was written."""
+
+    def delete(self, uri: str) -> None: ...
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name in _SYSTEM_FOLDERS
+
+
+def text_name(name: str) -> str:
+    """Return a file's name as valid text, with its bytes that are not UTF-8 written as escapes."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def digest(data: bytes) -> str:
+    """Name content: 128 bits of its SHA-256."""
+    return hashlib.sha256(data).hexdigest()[:32]

@@ -1,0 +1,93 @@
+"""The examples as arrays, and reading their rows from the indexes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from fuzzydist.descriptors.recipe import Recipe
+from fuzzydist.fuzzy.features import BoolArray, Features, IntArray
+from fuzzydist.fuzzy.space import take_turns
+from fuzzydist.tables.features import features_of
+from fuzzydist.tables.shards import Shard, read_rows
+from fuzzydist.training.examples import Example
+
+_CACHE_BYTES = 128 << 20
+
+
+@dataclass(frozen=True)
+class ExampleSet:
+    """Where each example's descriptors are, and its labels."""
+
+    recipe: Recipe
+    classes: list[str]
+    shards: list[Shard]
+    shard_numbers: IntArray  # (examples,)
+    rows: IntArray  # (examples,)
+    digests: IntArray  # (examples, 16) bytes
+    label_sets: BoolArray  # (distinct sets of labels, classes)
+    set_numbers: IntArray  # (examples,)
+
+    @classmethod
+    def of(cls, examples: Sequence[Example], classes: list[str], recipe: Recipe) -> Self:
+        shards: dict[Shard, int] = {}
+        sets: dict[frozenset[str], int] = {}
+        shard_numbers = [shards.setdefault(example.shard, len(shards)) for example in examples]
+        set_numbers = [sets.setdefault(example.labels, len(sets)) for example in examples]
+        return cls(
+            recipe,
+            classes,
+            list(shards),
+            np.array(shard_numbers),
+            np.array([example.row for example in examples]),
+            np.frombuffer(bytes.fromhex("".join(example.digest for example in examples)), np.uint8).reshape(-1, 16),
+            np.array([[name in labels for name in classes] for labels in sets]),
+            np.array(set_numbers),
+        )
+
+    def truth(self) -> BoolArray:
+        """Return (examples, classes)."""
+        return self.label_sets[self.set_numbers]
+
+    def sample(self, most: int) -> IntArray:
+        """Return the sorted numbers of up to `most` examples. The classes take turns, so that none is crowded out."""
+        return np.sort(take_turns(np.arange(len(self.rows)), self.truth())[:most])
+
+
+class ExampleReader:
+    """Reads examples from their shards, and keeps a bounded number for the next class."""
+
+    def __init__(self, example_set: ExampleSet, columns: list[str]) -> None:
+        self.example_set = example_set
+        self.columns = columns
+        self.cache: dict[int, tuple[IntArray, pa.Table]] = {}
+        self.cached_bytes = 0
+
+    def features(self, chosen: IntArray | None = None) -> Features:
+        return features_of(self.rows(chosen), self.example_set.recipe)
+
+    def rows(self, chosen: IntArray | None = None) -> pa.Table:
+        """Return the index rows of the examples with these numbers, in that order. By default, return them all."""
+        example_set = self.example_set
+        chosen = np.arange(len(example_set.rows)) if chosen is None else chosen
+        order = np.lexsort((example_set.rows[chosen], example_set.shard_numbers[chosen]))
+        numbers, rows = example_set.shard_numbers[chosen[order]], example_set.rows[chosen[order]]
+        parts = [self._rows(number, rows[numbers == number]) for number in np.unique(numbers).tolist()]
+        return pa.concat_tables(parts).take(np.argsort(order))
+
+    def _rows(self, number: int, rows: IntArray) -> pa.Table:
+        shard = self.example_set.shards[number]
+
+        def read(wanted: IntArray) -> pa.Table:
+            return pa.concat_tables(read_rows(shard.uri, shard.size, wanted.astype(np.int64), self.columns))
+
+        if number not in self.cache:
+            if self.cached_bytes > _CACHE_BYTES:
+                return read(rows)
+            labelled = np.sort(self.example_set.rows[self.example_set.shard_numbers == number])
+            self.cache[number] = labelled, read(labelled).combine_chunks()
+            self.cached_bytes += self.cache[number][1].nbytes
+        labelled, table = self.cache[number]
+        return table.take(np.searchsorted(labelled, rows))
