@@ -46,7 +46,8 @@ __all__ = [
 _ESTIMATORS = {"BoostedRulesClassifier": "fuzzy.estimators.rules", "FQRCClassifier": "fuzzy.estimators.fqrc"}
 
 if not TYPE_CHECKING:
-    # The verb `report` has a subpackage's name. Python binds that name only when it first imports the subpackage.
+    # The verb `report` shares its name with a subpackage. Python binds the name to the subpackage only on its first
+    # import, so import it now and unbind the name.
     import_module("fuzzydist.report")
     del report
 

@@ -6,7 +6,7 @@ from enum import StrEnum
 class FuzzydistError(Exception):
     """A failure whose message names the cause and the remedy in one line."""
 
-    summary: object = None  # what the job did, when it saved its work and then failed a check
+    summary: object = None  # set if the job saved its work and then failed a check
 
 
 class UsageError(FuzzydistError):
@@ -14,7 +14,7 @@ class UsageError(FuzzydistError):
 
 
 class BusyError(FuzzydistError):
-    """Another run is doing this work, or has made it pointless."""
+    """Another run is doing this work, or has replaced what it was based on."""
 
 
 class ErrorKind(StrEnum):
@@ -33,8 +33,8 @@ class ErrorKind(StrEnum):
     UNAVAILABLE = "unavailable"
 
 
-# The fault is not in the file, so every run tries these again.
-PASSING_KINDS = (ErrorKind.MISSING, ErrorKind.DENIED, ErrorKind.UNAVAILABLE)
+# These faults are not in the file itself, so every run tries such images again.
+TRANSIENT_KINDS = (ErrorKind.MISSING, ErrorKind.DENIED, ErrorKind.UNAVAILABLE)
 
 
 class ImageError(FuzzydistError):

@@ -33,7 +33,7 @@ def counts(by_name: Mapping[str, int]) -> str:
 
 
 def grid(header: Sequence[str], rows: Sequence[Sequence[str]], indent: str = "") -> str:
-    """Lay cells out in columns: those of numbers to the right, the others to the left."""
+    """Lay cells out in columns: numbers are aligned to the right, and text to the left."""
     columns: list[list[str]] = []
     for title, *cells in zip(header, *rows, strict=True):
         width = max(map(len, [title, *cells]))
@@ -44,14 +44,8 @@ def grid(header: Sequence[str], rows: Sequence[Sequence[str]], indent: str = "")
 
 def class_grid(classes: Mapping[str, Mapping[str, Any]]) -> str:
     """Lay out a model's held-out figures."""
+    cells = ("{examples:,}", "{precision:.3f}", "{recall:.3f}")
     rows = [
-        [
-            name,
-            f"{own['examples']:,}",
-            f"{own['precision']:.3f}",
-            f"{own['recall']:.3f}",
-            own["confused_with"] or "-",
-        ]
-        for name, own in classes.items()
+        [name, *(cell.format(**row) for cell in cells), row["confused_with"] or "-"] for name, row in classes.items()
     ]
     return grid(["held out", "examples", "precision", "recall", "confused with"], rows, "  ")

@@ -16,46 +16,46 @@ import typer
 import fuzzydist
 from fuzzydist.errors import FuzzydistError, UsageError
 
-# A file's name may hold these, and a terminal would obey them.
+# A file's name may hold control characters, which a terminal would act on.
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _STOPPING_SECONDS = 10
 
 
-class _Lines(logging.Handler):
+class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        _say(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+        _print_line(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
 
 
 def execute(verb: str, arguments: dict[str, Any], as_json: bool) -> None:
     """Call `fuzzydist.VERB` with a command's parameters."""
     logger = logging.getLogger("fuzzydist")
-    logger.handlers, logger.propagate = [_Lines()], False
+    logger.handlers, logger.propagate = [_StderrHandler()], False
     logger.setLevel(logging.INFO)
     stopped_by = signal.SIGINT
 
     def terminate(*_: object) -> NoReturn:
-        """Stop as Ctrl-C does. Ray would replace an exception of our own with a plain one."""
+        """Treat SIGTERM as Ctrl-C. The signal is noted apart, because Ray replaces the exception that is raised."""
         nonlocal stopped_by
         stopped_by = signal.SIGTERM
         raise KeyboardInterrupt
 
     signal.signal(signal.SIGTERM, terminate)
     try:
-        with redirect_stdout(sys.stderr):  # Ray prints its own warnings there
+        with redirect_stdout(sys.stderr):  # Ray prints its warnings to stdout
             summary = getattr(fuzzydist, verb)(**arguments)
     except KeyboardInterrupt:
-        _say("Stopped. What was finished is kept; run the same command to go on.")
+        _print_line("Stopped. What was finished is kept; run the same command to go on.")
         raise typer.Exit(128 + stopped_by) from None
     except FuzzydistError as error:
         if error.summary is not None:
             _show(error.summary, as_json)
         _fail(str(error), 2 if isinstance(error, UsageError) else 1)
-    except OSError as error:  # storage explains its own failures, so this is about temporary files
+    except OSError as error:  # storage raises StorageError, so this can only come from a temporary file
         _fail(f"{error}. Check the temporary folder, or point TMPDIR at another.", 1)
     _show(summary, as_json)
 
 
-def limit_stopping() -> None:
+def exit_soon_after_signal() -> None:
     """End the process soon after Ctrl-C or SIGTERM, even while it waits for storage. A kill is safe at any moment."""
     # Python's own handlers do not run during a call into deltalake, but the signal's number reaches this pipe.
     reader, writer = os.pipe()
@@ -67,7 +67,9 @@ def limit_stopping() -> None:
             pass
         time.sleep(_STOPPING_SECONDS)
         with suppress(OSError):
-            _say("Stopped without waiting any longer. What was committed is kept; run the same command to go on.")
+            _print_line(
+                "Stopped without waiting any longer. What was committed is kept; run the same command to go on."
+            )
         os._exit(128 + number)
 
     threading.Thread(target=watch, daemon=True).start()
@@ -78,11 +80,11 @@ def _show(summary: Any, as_json: bool) -> None:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    _say(f"error: {message}")
+    _print_line(f"error: {message}")
     raise typer.Exit(status)
 
 
-def _say(message: str) -> None:
+def _print_line(message: str) -> None:
     print(_printable(message).replace("\n", "\\n"), file=sys.stderr, flush=True)
 
 

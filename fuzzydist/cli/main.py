@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from fuzzydist.cli import commands
-from fuzzydist.cli.execute import limit_stopping
+from fuzzydist.cli.execute import exit_soon_after_signal
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(commands.app)
@@ -31,5 +31,5 @@ def fuzzydist(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a scheduler's locale may lack the ranking's symbols
         sys.stdout.reconfigure(errors="backslashreplace")
-    limit_stopping()
+    exit_soon_after_signal()
     app(prog_name="fuzzydist")

@@ -12,7 +12,7 @@ from fuzzydist.summary import Summary
 from fuzzydist.tables.commits import Change, Writer
 from fuzzydist.tables.revise import merge
 from fuzzydist.tables.shards import Shard
-from fuzzydist.tables.sweep import GRACE_HOURS, GRACE_RANGE, merges, small_shards, sweep
+from fuzzydist.tables.sweep import GRACE_HOURS, GRACE_RANGE, merge_groups, small_shards, sweep
 from fuzzydist.tables.table import Table
 
 DUE_SHARDS = 16  # `run` compacts a table with this many small ones
@@ -55,7 +55,7 @@ def compact_on(cluster: Cluster, location: str, least: int, grace_hours: float =
     rewritten = 0
     for _ in range(_ROUNDS):
         small = small_shards(table)
-        if len(small) < least or not (groups := merges(small)):
+        if len(small) < least or not (groups := merge_groups(small)):
             break
         rewritten += _merge(cluster, table, groups)
     deleted, freed = sweep(table, grace_hours)
@@ -78,8 +78,8 @@ def _merge(cluster: Cluster, table: Table, groups: list[list[Shard]]) -> int:
             changes.append(Change([merged], group, alters_rows=False, started=started[group[0].name]))
             rewritten += merged.size
             if done == len(groups) or time.monotonic() - committed_at > _COMMIT_SECONDS:
-                writer.commit(changes)  # a group that a job has touched meanwhile stays as it is
+                writer.commit(changes)  # a group that another job has changed meanwhile is left unmerged
                 changes, committed_at = [], time.monotonic()
             show(done, len(groups))
-    table.attempt(lambda: table.delta.create_checkpoint())
+    table.read_log(lambda: table.delta.create_checkpoint())
     return rewritten

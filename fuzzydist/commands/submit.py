@@ -1,4 +1,4 @@
-"""`submit`: a job file's settings and this very code, sent to a cluster through the Ray Jobs API."""
+"""`submit`: a job file's settings and the installed package's code, sent to a cluster through the Ray Jobs API."""
 
 import json
 import os
@@ -87,7 +87,7 @@ def _flags(settings: dict[str, Any]) -> list[str]:
 
 
 def _folders(settings: dict[str, Any]) -> dict[str, Any]:
-    """Return the locations on disk that the cluster must see. This machine itself need not."""
+    """Return the locations on disk that the cluster must see. They need not exist on this machine."""
     paths, out = [], None
     for key, value in settings.items():
         for location in _listed(value) if JOB_KEYS[key].is_a(Place, Places) else ():
@@ -100,11 +100,11 @@ def _folders(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _requirements() -> dict[str, str]:
-    """Return each dependency by name, pinned where it is installed here. Ray must stay the cluster's own."""
-    versions = {preflight.normal(found.name): found.version for found in distributions() if found.name}
+    """Return each dependency by name, pinned where it is installed here. Ray is left out, as the cluster has it."""
+    versions = {preflight.normalised_name(found.name): found.version for found in distributions() if found.name}
     needed = {}
     for requirement in requires("fuzzydist") or ():
-        name = preflight.normal(re.split(r"[^\w.-]", requirement)[0])
+        name = preflight.normalised_name(re.split(r"[^\w.-]", requirement)[0])
         if name != "ray" and "extra ==" not in requirement:
             needed[name] = f"{name}=={versions[name]}" if name in versions else requirement
     return needed

@@ -14,10 +14,10 @@ _ATTEMPTS = 4
 
 
 class ActorPool:
-    """An actor that waits for a core holds up nothing, so jobs that share a cluster cannot deadlock."""
+    """An actor gets work only after it has answered `ready`, so jobs that share a cluster cannot deadlock."""
 
     def __init__(self, cluster: Cluster, most: int, cls: type, *arguments: Any) -> None:
-        """`cls` has a method `ready`. No more than `most` actors are of use."""
+        """Start up to `most` actors of `cls`, which must have a method `ready`."""
         self.cluster, self.most, self.cls = cluster, most, cls
         self.arguments = [cluster.ray.put(argument) for argument in arguments]
         self.idle: list[Any] = []

@@ -1,4 +1,4 @@
-"""The listed images that wait for a worker, on disk so that the listing can run ahead and give a total."""
+"""The listed images that wait for a worker. They are kept on disk, so that the listing can run ahead."""
 
 import os
 import pickle
@@ -7,7 +7,7 @@ from typing import IO
 
 import pyarrow as pa
 
-from fuzzydist.tables.revise import cut
+from fuzzydist.tables.revise import copy_rows
 
 
 class Backlog:
@@ -38,4 +38,4 @@ class Backlog:
         images = pa.concat_tables(self._head)
         self._head = deque([images.slice(count)])
         self._rows -= count
-        return cut(images, 0, count)
+        return copy_rows(images, 0, count)

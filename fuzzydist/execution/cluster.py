@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 _CONNECT_SECONDS = 5
 _START_SECONDS = 20 * 60  # the longest that an autoscaler may take over a first node
-# Bounds on the tasks that wait on a cluster: one that waits for half an hour can no longer be committed.
+# Bounds on the tasks that wait on a cluster: a task's result can be committed for only half an hour.
 _WAITING_PER_WORKER = 14
 _WAITING_AT_MOST = 256
 
@@ -83,14 +83,14 @@ class Cluster:
         return {node: tasks for node, tasks in room.items() if tasks}
 
     def slots(self) -> int:
-        """How many tasks to keep in flight: those that wait keep workers busy, and make an autoscaler grow.
+        """How many tasks to keep in flight. Waiting tasks keep the workers busy, and make an autoscaler add nodes.
 
-        The queue of a job that goes on gets longer, as far as its backlog fills it. Unlike `request_resources`,
-        such demand adds up over the jobs of a cluster, and ends with a driver that is killed.
+        The number grows as the job finishes tasks. Unlike `request_resources`, this demand adds up over all jobs of
+        a cluster, and it ends when a driver is killed.
         """
         workers = self.workers()
         waiting = 2 * workers
-        if self._home is None:  # this Ray is not our own, so it may grow
+        if self._home is None:  # a cluster that we joined may grow
             waiting += min(self._tasks_done, _WAITING_PER_WORKER * workers, _WAITING_AT_MOST)
         return min(waiting, self._cap or waiting)
 
@@ -105,7 +105,7 @@ class Cluster:
         return task
 
     def finished(self, tasks: Iterable[Any], seconds: float) -> list[Any]:
-        """Return the tasks that have ended, after waiting for the first at most this long."""
+        """Wait up to `seconds` for a task to end, and return all that have ended."""
         waiting = list(tasks)
         if not waiting or not self.ray.wait(waiting, timeout=seconds)[0]:
             return []
@@ -130,7 +130,7 @@ class Cluster:
         return value
 
     def cancel(self, tasks: Iterable[Any]) -> None:
-        """Free a shared cluster of tasks whose results nobody will take."""
+        """Cancel tasks whose results are no longer wanted, to free a shared cluster."""
         for task in tasks:
             with suppress(Exception):  # the cluster may be what has failed
                 self.ray.cancel(task)
@@ -141,7 +141,7 @@ class Cluster:
 
         def drain(down_to: int) -> Iterator[tuple[T, R]]:
             while len(running) > down_to:
-                self.workers()  # fails once the last node has gone for good
+                self.workers()  # raises if no node is left and none comes
                 for task in self.finished(running, 1):
                     yield running.pop(task), self.result(task)
 
@@ -159,17 +159,17 @@ class Cluster:
 
     def _await_node(self) -> int:
         needs = " and ".join(["a CPU", *(f"{name}={amount:g}" for name, amount in self._resources)])
-        started = hoped = time.monotonic()
-        if self._home is None:  # this Ray is not our own, so it may grow
+        started = last_sign = time.monotonic()
+        if self._home is None:  # a cluster that we joined may grow
             log.info("Waiting for a node with %s.", needs)
-            demand = _remote(self.ray, 0, self._resources).remote(self._home, int)  # what an autoscaler answers
+            demand = _remote(self.ray, 0, self._resources).remote(self._home, int)  # for the autoscaler
             try:
-                while time.monotonic() - hoped < self._worker_wait:
+                while time.monotonic() - last_sign < self._worker_wait:
                     time.sleep(0.5)
                     if cores := sum(self.nodes().values()):
                         return cores
                     if time.monotonic() - started < _START_SECONDS and nodes_are_starting(self.ray):
-                        hoped = time.monotonic()
+                        last_sign = time.monotonic()
             finally:
                 self.cancel([demand])
         remedy = "Add such a node, or let the autoscaler start one" + ", or change `resources`" * bool(self._resources)
@@ -199,7 +199,7 @@ class Cluster:
 
 @contextmanager
 def _signal_handler_kept() -> Iterator[None]:
-    """`ray.init` takes over SIGTERM."""
+    """Restore the SIGTERM handler, which `ray.init` replaces."""
     handler = signal.getsignal(signal.SIGTERM)
     try:
         yield
@@ -219,8 +219,8 @@ def _remote_actor(ray: Any, resources: tuple[tuple[str, float], ...]) -> Any:
 
 
 def _needs(resources: tuple[tuple[str, float], ...]) -> dict[str, Any]:
-    own = dict(resources)
-    return {"num_cpus": 1, "num_gpus": own.pop("GPU", None), "memory": own.pop("memory", None), "resources": own}
+    rest = dict(resources)
+    return {"num_cpus": 1, "num_gpus": rest.pop("GPU", None), "memory": rest.pop("memory", None), "resources": rest}
 
 
 def _task(home: str | None, function: Callable[..., R], *arguments: Any) -> R:
@@ -243,5 +243,5 @@ def _prepare_worker(home: str | None) -> None:
     from threadpoolctl import threadpool_limits
 
     threadpool_limits(1)
-    if home:  # where ~/.aws is
+    if home:  # a local Ray starts with a temporary home, but the user's ~/.aws must be found
         os.environ["HOME"] = home

@@ -21,14 +21,15 @@ from fuzzydist.execution.worker import Job, TaskResult, probe, process_images
 from fuzzydist.sources.listing import LISTING, columns_of, table_of
 from fuzzydist.tables.commits import Change, Writer
 from fuzzydist.tables.plan import Plan, Revision
-from fuzzydist.tables.revise import cut, revise
+from fuzzydist.tables.revise import copy_rows, revise
 from fuzzydist.tables.shards import FULL_ROWS, Shard
 
 log = logging.getLogger(__name__)
 
 TASK_SECONDS = 8
 COMMIT_SECONDS = 3
-# A task that died is cut into this many, until the image to blame is alone. It then gets a second chance.
+# The images of a task that died are split into this many tasks, until the image to blame is alone. If it then kills
+# `_DEATHS_ALONE` workers, it gets an error row.
 _PIECES = 16
 _DEATHS_ALONE = 2
 DEATHS_IN_A_ROW = 24
@@ -39,19 +40,21 @@ _LISTED_BEFORE_FIRST_COMMIT = 20_000
 @dataclass(frozen=True)
 class _Batch:
     images: pa.Table
-    replaces: Shard | None = None  # holds just the old rows of these images
+    replaces: Shard | None = None  # a shard that holds exactly the old rows of these images
     deaths: int = 0
 
 
 @dataclass(frozen=True)
 class _Split:
+    """The task of rewriting a shard, so that each piece of its outdated rows is in a shard by itself."""
+
     revision: Revision
     pieces: list[pa.Table]
     deaths: int = 0
 
 
 @dataclass(frozen=True)
-class _Done:
+class _Finished:
     change: Change
     tally: Tally
     then: list[_Batch | _Split]  # work on the shards that this change adds
@@ -67,7 +70,7 @@ class Dispatcher:
         self.listing = self.revising = True
         self.queue: deque[_Batch | _Split] = deque()
         self.running: dict[Any, tuple[_Batch | _Split, float]] = {}
-        self.done: list[_Done] = []
+        self.done: list[_Finished] = []
         self.committed_at: float | None = None
         self.handed_out = self.finished = self.deaths = self.probes = 0
         self.size = 128 if job.decodes_images else 4096
@@ -89,7 +92,7 @@ class Dispatcher:
                         self._commit()
                     show(self.finished, None if self.listing and self.plan.streams else self.plan.to_process)
             except BaseException as error:
-                # Interrupted, or failed for a reason that leaves the finished shards good: keep them.
+                # The shards that are finished are good whatever went wrong, so commit them before stopping.
                 if self.done or isinstance(error, KeyboardInterrupt):
                     with suppress(Exception):
                         self._collect(0)
@@ -99,10 +102,10 @@ class Dispatcher:
                 raise
 
     def _list(self) -> bool:
-        """Take in one more batch of the listing, and say whether there may be another at once."""
+        """Add one batch of the listing to the backlog. Return False if the listing has ended or is paused."""
         if not self.listing:
             return False
-        # Listing takes a core. Until there is something to show, the workers need it more.
+        # Listing takes a core from the workers, so it pauses until their first results are committed.
         if self.committed_at is None and len(self.backlog) >= _LISTED_BEFORE_FIRST_COMMIT:
             return False
         if (images := next(self.additions, None)) is None:
@@ -168,23 +171,23 @@ class Dispatcher:
             else:
                 self.done.append(self._batch_done(work, result, started))
 
-    def _batch_done(self, batch: _Batch, result: TaskResult, started: float) -> _Done:
+    def _batch_done(self, batch: _Batch, result: TaskResult, started: float) -> _Finished:
         count = result.shard.rows
         self.finished += count
         if result.shard.good:
             self.deaths = self.probes = 0
             self.size, self.measured = math.ceil(TASK_SECONDS * count / max(result.seconds, 1e-3)), True
         tally = result.tally
-        rest = cut(batch.images, count, len(batch.images))
+        rest = copy_rows(batch.images, count, len(batch.images))
         if batch.replaces is None:
             if len(rest):
                 self.backlog.put_back(rest)
                 self.handed_out -= len(rest)
-            return _Done(Change([result.shard], (), batch.images["uri"][:count], started=started), tally, [])
+            return _Finished(Change([result.shard], (), batch.images["uri"][:count], started=started), tally, [])
         if result.leftover is None:
-            return _Done(Change([result.shard], [batch.replaces], started=started), tally, [], batch.images)
+            return _Finished(Change([result.shard], [batch.replaces], started=started), tally, [], batch.images)
         change = Change([result.shard, result.leftover], [batch.replaces], started=started)
-        return _Done(
+        return _Finished(
             change, tally, [_divided(_redo(result.leftover, rest), min(self.size, self.largest))], batch.images
         )
 
@@ -203,7 +206,7 @@ class Dispatcher:
         return [_Batch(images, work.replaces, work.deaths + 1)]
 
     def _commit(self) -> None:
-        # Taken off the list first: whatever interrupts a commit, nothing is sent twice.
+        # The list is emptied first, so that nothing is sent twice if the commit is interrupted.
         finished, self.done = self.done, []
         if not finished:
             return
@@ -223,7 +226,7 @@ class Dispatcher:
 
 
 def _pieces(images: pa.Table, size: int) -> list[pa.Table]:
-    return [cut(images, start, start + size) for start in range(0, len(images), size)]
+    return [copy_rows(images, start, start + size) for start in range(0, len(images), size)]
 
 
 def _redo(shard: Shard, images: pa.Table) -> Revision:
@@ -236,9 +239,11 @@ def _divided(revision: Revision, size: int) -> _Batch | _Split:
     return _Split(revision, _pieces(revision.redo, size))
 
 
-def _split_done(split: _Split, kept: list[Shard], set_apart: list[Shard], started: float) -> _Done:
+def _split_done(split: _Split, kept: list[Shard], set_apart: list[Shard], started: float) -> _Finished:
     revision = split.revision
     added = [*kept, *set_apart]
     change = Change(added, [revision.shard], None, bool(len(revision.edit) or len(revision.drop)), started)
     tally = Tally(updated=len(revision.edit), removed=len(revision.drop), bytes_rewritten=sum(s.size for s in added))
-    return _Done(change, tally, [_Batch(*pair) for pair in zip(split.pieces, set_apart, strict=True)], revision.redo)
+    return _Finished(
+        change, tally, [_Batch(*pair) for pair in zip(split.pieces, set_apart, strict=True)], revision.redo
+    )

@@ -21,7 +21,7 @@ from fuzzydist.tables.features import index_rows
 T = TypeVar("T")
 
 _PART_ROWS, _PART_SECONDS = 256, 1
-# The network empties the processor's caches, so each step is faster on several small images in a row.
+# The network flushes the processor's caches, so decoding is faster when several small images are decoded in a row.
 _BATCH_PIXELS, _BATCH_SECONDS = 16 * 168**2, 0.04
 
 _Decoded = tuple[Record, NDArray[Any] | None]  # an index row so far, and the preprocessed image unless it has failed
@@ -39,7 +39,7 @@ def extract_rows(
 
 
 def _read(reader: ImageReader, listed: list[Record], timeout: float) -> Iterator[Content]:
-    """A slow read is not the image's fault, and an image is only blamed for a death once it is alone."""
+    """A stalled disk must not get an image recorded as `crashed`. So a lone image's read times out without a death."""
     if any(is_s3(image["uri"]) for image in listed):  # S3 has time limits of its own
         yield from reader.read_listed(listed)
     elif len(listed) == 1:
@@ -77,7 +77,7 @@ def _described(batch: list[_Decoded], extract: Extractor, timeout: float) -> lis
 
 
 def _failed(image: Record, error: Exception) -> Record:
-    if not isinstance(error, ImageError):  # the fault may be this worker's, and pass
+    if not isinstance(error, ImageError):  # the worker may be at fault, so the next run tries the image again
         error = ImageError(ErrorKind.UNAVAILABLE, f"{type(error).__name__}: {error}")
     return image | {"error": error.cause, "error_kind": error.kind.value}
 
@@ -95,7 +95,7 @@ def _batched(items: Iterator[T], most: int, seconds: float) -> Iterator[list[T]]
 
 @contextmanager
 def _fatal_after(seconds: float) -> Iterator[None]:
-    """Nothing handles SIGALRM, so the kernel ends the process even if a decoder never lets go of the interpreter."""
+    """End the process after this long. SIGALRM has no handler, so this works even if a decoder holds the GIL."""
     signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
         yield

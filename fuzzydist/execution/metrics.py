@@ -4,23 +4,8 @@ from contextvars import ContextVar
 
 from fuzzydist.execution.tally import Tally
 
-_watcher: ContextVar["Committed | None"] = ContextVar("watcher", default=None)
-
-
-class Committed:
-    """What this thread has committed. A step that is cut short returns no summary to tell it."""
-
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self.tally = Tally()
-
-    def watch(self) -> None:
-        _watcher.set(self)
-
-    def unwatch(self) -> None:
-        _watcher.set(None)
+# What this thread's current step has committed. A run's record needs it, as an interrupted step returns no summary.
+committed: ContextVar[Tally | None] = ContextVar("committed", default=None)
 
 
 class Metrics:
@@ -33,8 +18,8 @@ class Metrics:
         self.unknown = Counter("fuzzydist_images_unknown", "Images with every class ruled out.", ("step",))
 
     def count(self, tally: Tally) -> None:
-        if watcher := _watcher.get():
-            watcher.tally.add(tally)
+        if so_far := committed.get():
+            so_far.add(tally)
         for counter, amount in ((self.processed, tally.processed), (self.unknown, tally.labels[None])):
             if amount:  # Ray refuses an increment of 0
                 counter.inc(amount, {"step": self.step})

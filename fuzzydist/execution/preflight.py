@@ -1,6 +1,6 @@
 """What a submitted job runs first, on the cluster: are the dependencies there, and do the nodes see its folders?
 
-It imports only Ray and the standard library, since the rest may be what is missing.
+It needs no library but Ray, since the others may be what is missing.
 """
 
 import json
@@ -21,8 +21,8 @@ _REMEDY = "Put it on S3, or in a folder that every node mounts at the same path"
 
 def check(packages: list[str], paths: list[str], out: str | None, resources: dict[str, float]) -> None:
     """`paths` must exist on every node. `out` need not exist yet, but must lie on a disk that they share."""
-    installed = {normal(found.name or "") for found in distributions()}
-    if missing := [name for name in packages if normal(name) not in installed]:
+    installed = {normalised_name(found.name or "") for found in distributions()}
+    if missing := [name for name in packages if normalised_name(name) not in installed]:
         raise FuzzydistError(
             f"The cluster lacks {', '.join(missing)}. Install that on its nodes, or add --install-deps."
         )
@@ -31,21 +31,24 @@ def check(packages: list[str], paths: list[str], out: str | None, resources: dic
     if not (paths or out):
         return
     with Cluster(ClusterOptions(resources=resources)) as cluster, ExitStack() as cleanup:
-        meant = {path: path for path in paths}
+        shown_as = {path: path for path in paths}
         if out:
             try:
-                witness = tempfile.NamedTemporaryFile(dir=nearest_folder(out), prefix=".fuzzydist-")  # noqa: SIM115
+                marker = tempfile.NamedTemporaryFile(dir=nearest_folder(out), prefix=".fuzzydist-")  # noqa: SIM115
             except OSError as error:
                 raise UsageError(f"The cluster cannot write to {out}: {error.strerror}. {_REMEDY}.") from error
-            meant[cleanup.enter_context(witness).name] = out
+            shown_as[cleanup.enter_context(marker).name] = out
         ray = cluster.ray
-        look = ray.remote(num_cpus=0)(_unseen)
+        find_unseen = ray.remote(num_cpus=0)(_unseen)
         on = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
-        # A node that leaves meanwhile hands its question to another.
-        tasks = [look.options(scheduling_strategy=on(node, soft=True)).remote(list(meant)) for node in cluster.nodes()]
+        # The affinity is soft, so that the check does not fail if a node leaves meanwhile.
+        tasks = [
+            find_unseen.options(scheduling_strategy=on(node, soft=True)).remote(list(shown_as))
+            for node in cluster.nodes()
+        ]
         for task in tasks:
             if unseen := cluster.result(task):
-                raise UsageError(f"Not every node of the cluster can see {meant[unseen[0]]}. {_REMEDY}.")
+                raise UsageError(f"Not every node of the cluster can see {shown_as[unseen[0]]}. {_REMEDY}.")
 
 
 def nearest_folder(path: str) -> str:
@@ -56,7 +59,7 @@ def _unseen(paths: list[str]) -> list[str]:
     return [path for path in paths if not os.path.exists(path)]
 
 
-def normal(name: str) -> str:
+def normalised_name(name: str) -> str:
     return name.lower().replace("_", "-")
 
 

@@ -21,7 +21,7 @@ from fuzzydist.storage.scratch import scratch
 from fuzzydist.tables.commits import Writer
 from fuzzydist.tables.index_rows import PRUNED
 from fuzzydist.tables.plan import Plan, Policy
-from fuzzydist.tables.table import OWN_FILES, Table
+from fuzzydist.tables.table import EXTRA_FILES, Table
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ class Sync:
                 tally.missing.report(plan.seen, self.source.location, refuse_all=False)
                 return TableSummary.of(tally, self.table, plan, policy.model, time.monotonic() - started)
             log.info("Another writer changed %s. Checking what is left to do.", self.location)
-            policy = replace(policy, retry_failed=False, retry_passing=False, retry_uris=tally.overtaken_uris)
+            policy = replace(policy, retry_only=tally.overtaken_uris)
         raise BusyError(f"Other runs keep changing the same rows of {self.location}. Run again when they end.")
 
     def _carry_out(self, plan: Plan, tally: Tally) -> None:
@@ -85,7 +85,7 @@ class Sync:
 
 def open_images(cluster: Cluster, location: str, table: str, recipe: Recipe, options: SourceOptions) -> Source:
     """Open the source whose rows go to `table`. Containers are scanned on the cluster, and cached in the table."""
-    cache = MemberCache(f"{table}/{OWN_FILES}/tars", cluster.map)
+    cache = MemberCache(f"{table}/{EXTRA_FILES}/tars", cluster.map)
     source = open_source(location, options, cache, vectors=not recipe.reads_images)
     if source.vector_length and recipe.size not in (0, source.vector_length):
         raise FuzzydistError(

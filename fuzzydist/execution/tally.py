@@ -21,8 +21,8 @@ class Tally:
     processed: int = 0
     updated: int = 0
     removed: int = 0
-    overtaken: int = 0  # changes that another writer got in the way of
-    overtaken_uris: list[str] = field(default_factory=list)  # the images that those would have read again
+    overtaken: int = 0  # changes that were not committed, because they conflicted with another writer's
+    overtaken_uris: list[str] = field(default_factory=list)  # the images that those changes would have redone
     missing: UnmatchedPaths = field(default_factory=UnmatchedPaths)  # listed without a check, and then not found
     bytes_rewritten: int = 0
     failures: Counter[str] = field(default_factory=Counter)

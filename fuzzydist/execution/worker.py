@@ -25,11 +25,11 @@ from fuzzydist.sources.listing import KEYS, UnmatchedPaths, columns_of, table_of
 from fuzzydist.sources.reading import ImageReader
 from fuzzydist.tables.features import DESCRIPTOR_COLUMNS, features_of
 from fuzzydist.tables.results import result_rows
-from fuzzydist.tables.revise import cut, keep_only
+from fuzzydist.tables.revise import copy_rows, keep_only
 from fuzzydist.tables.schema import INDEX
 from fuzzydist.tables.shards import FULL_BYTES, Shard, read_rows, write_shard
 
-# A task hands back what it has not begun by then. This bounds the work that a kill can lose.
+# After this long, a task hands back the images that it has not begun. This bounds the work that a kill can lose.
 DEADLINE_SECONDS = 15
 _ROWS_AT_ONCE = 256
 
@@ -38,11 +38,11 @@ _ROWS_AT_ONCE = 256
 class Job:
     """What all tasks of a run have in common."""
 
-    key: str  # tells it from other runs' jobs
+    key: str  # unique to the run
     table: str
     recipe: Recipe
     weights: bytes | None
-    model: Model | None  # None: the rows are an index's
+    model: Model | None  # None if the table is an index
     from_index: bool
     options: SyncOptions
     reader: ImageReader = field(default_factory=ImageReader)
@@ -81,17 +81,17 @@ def _extractor(recipe: Recipe, weights: bytes | None) -> Extractor:
 
 
 def process_images(job: Job, images: pa.Table, replaces: Shard | None) -> TaskResult:
-    """Write the rows of `images`. `replaces` is a shard that holds just their old rows."""
+    """Write the rows of `images`. `replaces` is a shard that holds exactly their old rows, if they have any."""
     if job.key not in _current:
         _current.clear()
         _current[job.key] = job
     job = _current[job.key]
     if job.model:
-        _ = job.scorer
+        _ = job.scorer  # loaded before the clock starts
     if job.from_index:
-        parts = _stored(job, images)
+        parts = _indexed_rows(job, images)
     elif not job.decodes_images:
-        parts = _given(images)
+        parts = _vector_rows(images)
     else:
         parts = extract_rows(images, job.reader, _extractor(job.recipe, job.weights), job.options.image_timeout)
     started = time.monotonic()
@@ -107,7 +107,7 @@ def process_images(job: Job, images: pa.Table, replaces: Shard | None) -> TaskRe
     seconds = time.monotonic() - started
     leftover = None
     if replaces and len(rows) < len(images):
-        leftover = keep_only(replaces, cut(images, len(rows), len(images)))
+        leftover = keep_only(replaces, copy_rows(images, len(rows), len(images)))
     failures = Counter(rows["error_kind"].drop_null().to_pylist())
     labels = Counter(rows["label"].filter(pc.is_null(rows["error"])).to_pylist() if job.model else ())
     gone = pc.and_(pc.equal(rows["error_kind"], ErrorKind.MISSING.value), pc.is_null(images["error"][: len(rows)]))
@@ -122,17 +122,17 @@ def probe(job: Job) -> None:
     _extractor(job.recipe, job.weights)(Picture(Image.new("RGB", (size, size)), size, size))
 
 
-def _given(rows: pa.Table) -> Generator[pa.Table, None, None]:
+def _vector_rows(rows: pa.Table) -> Generator[pa.Table, None, None]:
     """Yield the index rows of the user's own vectors, whose version is their digest."""
     digests = pc.if_else(pc.is_null(rows["error"]), rows["version"], None)
     yield table_of(INDEX, len(rows), columns_of(rows) | {"digest": digests})
 
 
-def _stored(job: Job, images: pa.Table) -> Generator[pa.Table, None, None]:
+def _indexed_rows(job: Job, images: pa.Table) -> Generator[pa.Table, None, None]:
     """Yield the listed rows of an index, with the descriptors that the model needs."""
     columns = DESCRIPTOR_COLUMNS if job.scorer.needs_local else ["vector"]
     origins, offsets = images["origin"].combine_chunks(), images["offset"].to_numpy()
-    # Rows are read in ascending runs. What several tasks have handed back comes in any order.
+    # A shard is read in ascending order, but images that several tasks have handed back come in any order.
     breaks = np.flatnonzero(np.asarray(pc.not_equal(origins[1:], origins[:-1])) | (np.diff(offsets) <= 0)) + 1
     for start, stop in itertools.pairwise([0, *breaks.tolist(), len(images)]):
         for part in read_rows(origins[start].as_py(), images["size"][start].as_py(), offsets[start:stop], columns):

@@ -15,7 +15,7 @@ _FILE = re.compile(r"(classes|shared|labels)/([0-9a-f]{32})\.(safetensors|json)"
 
 
 def write_file(location: str, folder: str, data: bytes, suffix: str) -> str:
-    """Store content under its own name, and return that name."""
+    """Store content under a name made from its digest, and return that name."""
     name = f"{folder}/{digest(data)}.{suffix}"
     storage(location).write(f"{location}/{name}", data)
     return name
@@ -42,7 +42,7 @@ def read_arrays(location: str, name: str) -> Arrays:
 
 
 def unfinished_entries(location: str) -> tuple[str, ...]:
-    """Return the names that an interrupted first training leaves. It always writes a shared file first."""
+    """Return the names that an interrupted first training may have left. A training writes a shared file first."""
     names = [name for name, _ in storage(location).children(f"{location}/shared")]
     if any(_FILE.fullmatch(f"shared/{name}") for name in names):
         return ("shared", "classes", "labels", "versions", "pending", "model.json", PARTIAL)

@@ -28,13 +28,13 @@ _RESTORE = "Restore it from a backup, or train into a new folder"
 @dataclass(frozen=True)
 class TrainedClass:
     file: str
-    fingerprint: str  # of its examples and corrections: the class retrains when this changes
+    fingerprint: str  # a digest of its examples and corrections; the class is retrained when it changes
     corrections: list[str]  # digests of the examples that it once got wrong
     examples: int
     precision: float  # held out
     recall: float
     confused_with: str | None
-    too_small: bool  # to catch foreign images
+    too_small: bool  # whether it has too few examples to catch foreign images
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Model:
     attributes: Ranks | None
     shared: str
     classes: dict[str, TrainedClass]  # sorted by name
-    # Where it came from. None of this is part of its id.
+    # The rest says where the model came from, and is no part of its id.
     indexes: list[str]
     label_files: list[str]
     statements: str | None  # the file that records what the label files said
@@ -126,14 +126,14 @@ class Model:
             pass
 
     def scorer(self) -> Scorer:
-        """Its classes are in the order of `classes`."""
+        """Load the model's files. The scorer's classes are in the order of `classes`."""
         shared, *classes = map_ahead(lambda name: read_arrays(self.location, name), self._files(), 8)
         return self.method.scorer(shared, classes, self.ranking)
 
     def figures(self) -> dict[str, dict[str, Any]]:
         """Return what a user is told of each class."""
         shown = ("examples", "precision", "recall", "confused_with")
-        return {name: {figure: getattr(own, figure) for figure in shown} for name, own in self.classes.items()}
+        return {name: {key: getattr(trained, key) for key in shown} for name, trained in self.classes.items()}
 
     def _files(self) -> list[str]:
         return [self.shared, *(trained.file for trained in self.classes.values())]

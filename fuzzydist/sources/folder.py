@@ -10,7 +10,7 @@ from fuzzydist.sources.listing import LISTING, first_folders, table_of
 from fuzzydist.sources.member_cache import ContainerFile
 from fuzzydist.sources.registry import container_kinds
 from fuzzydist.sources.source import IMAGE_SUFFIXES, Source
-from fuzzydist.storage.base import Found
+from fuzzydist.storage.base import WalkBatch
 from fuzzydist.storage.location import storage
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ class Folder(Source):
                 "Some links or files cannot be read, such as %r. Their images keep their rows.", self.gaps[0][:-1]
             )
 
-    def _files(self, found: Found) -> pa.Table:
+    def _files(self, found: WalkBatch) -> pa.Table:
         rows = len(found.uris)
         uris = pa.array(found.uris, pa.string())
         columns = {

@@ -25,7 +25,7 @@ _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 30
 
 HeaderTest = Callable[[list[str]], bool]
-Row = tuple[int, Sequence[Any]]  # its line (in Parquet: its number), and one cell per column
+Row = tuple[int, Sequence[Any]]  # the line number (in Parquet, the row number), and one cell per column
 
 
 @dataclass
@@ -54,7 +54,7 @@ class Sheet:
         raise self.error(line, f"expected {expected}, found {text(cell)!r}. Correct it.")
 
     def labels(self, cell: Any) -> list[str]:
-        """Return the labels in a cell, as typed but for the spaces around them."""
+        """Return the labels in a cell, without the spaces around them."""
         labels = []
         for value in cell if isinstance(cell, list) else [cell]:
             if label := unicodedata.normalize("NFC", text(value)):
@@ -63,16 +63,12 @@ class Sheet:
                 if str(value) not in spellings:
                     spellings.add(str(value))
                     if len(spellings) == 2:
-                        log.warning(
-                            "%s has the labels %r and %r. They are taken as one.",
-                            self.uri,
-                            *sorted(spellings),
-                        )
+                        log.warning("%s has the labels %r and %r. They are taken as one.", self.uri, *sorted(spellings))
         return labels
 
 
 def fold(name: str) -> str:
-    """Return what is left of a name without letter case and outer spaces."""
+    """Return a name in the form in which names are compared: without letter case and outer spaces."""
     return unicodedata.normalize("NFC", name).strip().casefold()
 
 
@@ -117,12 +113,12 @@ def _parquet(uri: str, raw: IO[bytes]) -> Sheet:
 
 def _csv(uri: str, raw: Any, is_header: HeaderTest) -> Sheet | None:
     data = io.BufferedReader(raw, 4 << 20)
-    lines = io.TextIOWrapper(data, json.detect_encoding(data.peek()), newline="")  # UTF-8, or what a mark says
+    lines = io.TextIOWrapper(data, json.detect_encoding(data.peek()), newline="")  # by its BOM, or else UTF-8
     top = list(itertools.islice(lines, _LINES_ABOVE_HEADER))
     candidates = [(number, found) for number, line in enumerate(top, 1) if (found := _as_header(line, is_header))]
     if not candidates:
         return None
-    # Where any words can be a header, so can a title with a comma in it. The header is clearly wider.
+    # A title with a comma in it can pass as a header. So a clearly wider line just below it is preferred.
     number, (header, delimiter) = candidates[0]
     for later, (cells, its_delimiter) in candidates[1:3]:
         if sum(map(bool, cells)) > sum(map(bool, header)) + 1:
@@ -164,7 +160,7 @@ def _csv_rows(sheet: Sheet, lines: Iterator[str], delimiter: str, above: int) ->
             if len(cells) > width and "".join(cells[width:]).strip():
                 cause = f"expected {width} cells, found {len(cells)}"
                 raise sheet.error(line, f"{cause}. Put quotes around a cell with {delimiter!r} in it.")
-            # Files that were joined repeat their header.
+            # A file that was concatenated from several repeats its header.
             if joined.strip() and [cells[0].lstrip("\ufeff"), *cells[1:]] != sheet.header:
                 yield line, cells + [""] * (width - len(cells))
             line = above + reader.line_num + 1

@@ -68,7 +68,7 @@ class Source(ABC):
             yield self.batch(waiting)
 
     def grouped(self, records: Iterable[Record]) -> Iterator[list[Record]]:
-        """Bring the records of each `uri` together, in bounded memory: a file has a row per image and label."""
+        """Group records by `uri`, in bounded memory. A manifest has one row for each label of an image."""
         with scratch() as space:
             space.put("lines", LISTING, self.batched(records))
             space.derive("sorted", "SELECT * EXCLUDE file_row_number FROM lines ORDER BY uri, file_row_number")
@@ -84,7 +84,7 @@ class Source(ABC):
 
 
 def merged(group: list[Record]) -> Record:
-    """Return the first record of an image, with the labels of them all."""
+    """Return the first record of an image, with the labels of all its records."""
     return group[0] | {"source_labels": sorted({label for record in group for label in record["source_labels"]})}
 
 

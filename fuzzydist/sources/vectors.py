@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 _FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true"), True) | dict.fromkeys(("0", "0.0", "0,0", "false"), False)
 _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
-# Also `1 200` and `5%`, which get an error row, but not `001.jpg` or a date.
+# This also matches `1 200` and `5%`, which then get an error row. It does not match `001.jpg` or a date.
 _MEANT_AS_NUMBER = re.compile(rf"{_NUMBER.pattern}([\s'][\d.,]+)*\s?%?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _SAMPLE_ROWS = 200
@@ -65,9 +65,9 @@ class VectorTable(Source):
             names = [fold(cell) for cell in cells if cell]
             if "embedding" in names:
                 return True
-            counted = names == [str(number) for number in range(len(names))]  # as pandas names columns
+            numbered = names == [str(number) for number in range(len(names))]  # as pandas names columns
             numbers = [name for name in names if _NUMBER.fullmatch(name)]
-            return len(names) > 1 and (counted or (len(numbers) < len(names) and all(map(str.isdigit, numbers))))
+            return len(names) > 1 and (numbered or (len(numbers) < len(names) and all(map(str.isdigit, numbers))))
 
         return open_sheet(self.location, is_header, "an embedding column, or the names of numeric columns")
 
@@ -89,7 +89,7 @@ class VectorTable(Source):
                 numbers.append(number)
             elif sample:
                 log.warning("The column %r of %s holds no numbers, and is left out.", name, self.location)
-        # By name, so that two files need not have their columns in the same order.
+        # The columns are sorted by name, so that two files need not have their columns in the same order.
         numbers.sort(key=lambda number: re.sub(r"\d+", lambda run: run[0].zfill(12), fold(sheet.header[number])))
         return _Columns(key, label, flags, None, numbers)
 
@@ -97,8 +97,8 @@ class VectorTable(Source):
         columns = self.columns
         with self._open() as sheet:
             for number, (line, cells) in enumerate(sheet.rows, 1):
-                own_id = None if columns.id is None else text(cells[columns.id])
-                if own_id == "":
+                row_id = None if columns.id is None else text(cells[columns.id])
+                if row_id == "":
                     raise sheet.error(line, "the id is empty. Fill it in, or remove the id column.")
                 labels = [] if columns.label is None else sheet.labels(cells[columns.label])
                 for name, at in columns.flags.items():
@@ -106,8 +106,8 @@ class VectorTable(Source):
                         raise sheet.error(line, f"expected 0 or 1 under {name}, found {cells[at]!r}. Correct it.")
                     labels += [name] * flag
                 record = {
-                    "uri": f"{self.location}#{own_id or number}",
-                    "id": own_id,
+                    "uri": f"{self.location}#{row_id or number}",
+                    "id": row_id,
                     "source_labels": sorted(set(labels)),
                 }
                 yield record | self._value(sheet, cells)

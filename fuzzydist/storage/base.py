@@ -22,8 +22,8 @@ class File(NamedTuple):
 
 
 @dataclass
-class Found:
-    """Part of a walk, in columns, because a walk may have millions of files."""
+class WalkBatch:
+    """A batch of the files that a walk has found. It is kept in columns, because there may be millions."""
 
     uris: list[str] = field(default_factory=list)
     versions: list[str | None] = field(default_factory=list)
@@ -35,15 +35,15 @@ class Found:
 
 
 class Storage(Protocol):
-    """Every failure is a `StorageError`. Every write is whole or absent."""
+    """Every failure is a `StorageError`, and every write is atomic."""
 
     def stat(self, uri: str) -> File | None:
-        """Return None where there is no file; a folder is none."""
+        """Return None for a folder, and where nothing exists."""
 
     def children(self, uri: str) -> Iterator[tuple[str, File | None]]:
-        """Yield what lies directly in a folder, by name, with None for a folder. A missing one is empty."""
+        """Yield each entry of a folder by name, with None for a subfolder. A missing folder counts as empty."""
 
-    def walk(self, uri: str, suffixes: tuple[str, ...]) -> Iterator[Found]:
+    def walk(self, uri: str, suffixes: tuple[str, ...]) -> Iterator[WalkBatch]:
         """Yield the visible files below a folder whose lower-cased names end in one of `suffixes`."""
 
     def read(self, uri: str, *, limit: int | None = None) -> bytes: ...
@@ -59,7 +59,7 @@ class Storage(Protocol):
     def write(self, uri: str, data: bytes | Path) -> None: ...
 
     def replace(self, uri: str, data: bytes, tag: str | None) -> bool:
-        """Write only if the file still has this tag (None: does not exist). Say whether it was written."""
+        """Write only if the file still has this tag, or, with None, does not exist. Return whether it was written."""
 
     def delete(self, uri: str) -> None: ...
 

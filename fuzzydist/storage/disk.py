@@ -13,44 +13,44 @@ from pathlib import Path
 from typing import IO
 
 from fuzzydist.errors import ErrorKind, StorageError
-from fuzzydist.storage.base import File, Found, is_hidden, text_name
+from fuzzydist.storage.base import File, WalkBatch, is_hidden, text_name
 
-PARTIAL = ".fuzzydist-"  # starts the names of the lock, and of files that are being written
+PARTIAL = ".fuzzydist-"  # the prefix of the lock file, and of files that are still being written
 _WALK_BATCH = 4096
 
 
 class Disk:
     def stat(self, uri: str) -> File | None:
-        with _explained(uri):
+        with _as_storage_error(uri):
             try:
                 return _file(os.stat(uri))
             except (FileNotFoundError, NotADirectoryError):
                 return None
 
     def children(self, uri: str) -> Iterator[tuple[str, File | None]]:
-        with _explained(uri), suppress(FileNotFoundError, NotADirectoryError), os.scandir(uri) as entries:
+        with _as_storage_error(uri), suppress(FileNotFoundError, NotADirectoryError), os.scandir(uri) as entries:
             for entry in entries:
                 try:
                     file = _file(entry.stat())
                 except FileNotFoundError:
                     continue
-                except OSError:  # a link that loops, or leads where it is forbidden
+                except OSError:  # a link that loops, or whose target is forbidden
                     if not entry.is_symlink():
                         raise
                     file = None
                 yield entry.name, file
 
-    def walk(self, uri: str, suffixes: tuple[str, ...]) -> Iterator[Found]:
-        with _explained(uri):
+    def walk(self, uri: str, suffixes: tuple[str, ...]) -> Iterator[WalkBatch]:
+        with _as_storage_error(uri):
             above = frozenset(_identity(os.stat(folder)) for folder in Path(uri).parents)
         folders = [(uri.rstrip("/"), above)]
-        found = Found()
+        found = WalkBatch()
         while folders:
             folder, above = folders.pop()
             try:
                 with _opened(folder or "/") as handle, os.scandir(handle) as entries:
                     identity = _identity(os.fstat(handle))
-                    if identity in above:  # a link that leads back up
+                    if identity in above:  # a link to a folder above
                         found.passed_over += 1
                         continue
                     above |= {identity}
@@ -59,7 +59,7 @@ class Disk:
                         if name.lower().endswith(suffixes) and name[0] != "." and _add(found, folder, entry):
                             if len(found.uris) == _WALK_BATCH:
                                 yield found
-                                found = Found()
+                                found = WalkBatch()
                         elif not is_hidden(name) and _is_folder(entry, folder, found):
                             folders.append((f"{folder}/{name}", above))
                         else:
@@ -71,13 +71,13 @@ class Disk:
         yield found
 
     def read(self, uri: str, *, limit: int | None = None) -> bytes:
-        with _explained(uri), open(uri, "rb", buffering=0) as file:
+        with _as_storage_error(uri), open(uri, "rb", buffering=0) as file:
             if limit is not None and os.fstat(file.fileno()).st_size > limit:
                 raise StorageError(ErrorKind.TOO_LARGE, f"more than {limit:,} bytes", uri, "Make it smaller")
             return file.readall()
 
     def read_range(self, uri: str, start: int, length: int) -> bytes:
-        with _explained(uri), open(uri, "rb") as file:
+        with _as_storage_error(uri), open(uri, "rb") as file:
             file.seek(start)
             return file.read(length)
 
@@ -87,14 +87,14 @@ class Disk:
 
     @contextmanager
     def open(self, uri: str, size: int | None = None) -> Iterator[IO[bytes]]:
-        with _explained(uri):
-            file = open(uri, "rb", buffering=0)  # noqa: SIM115 (errors of the caller's own are not ours to explain)
+        with _as_storage_error(uri):
+            file = open(uri, "rb", buffering=0)  # noqa: SIM115 (the caller's errors must not be converted)
         with file:
             yield file
 
     def write(self, uri: str, data: bytes | Path) -> None:
         partial = Path(uri).with_name(PARTIAL + uuid.uuid4().hex)
-        with _explained(uri):
+        with _as_storage_error(uri):
             partial.parent.mkdir(parents=True, exist_ok=True)
             try:
                 with partial.open("wb") as file:
@@ -104,14 +104,14 @@ class Disk:
                     else:
                         file.write(data)
                     file.flush()
-                    os.fsync(file.fileno())  # a commit must not outlive its data in a power cut
+                    os.fsync(file.fileno())  # or a power cut could keep the commit and lose its data
                 partial.replace(uri)
             finally:
                 partial.unlink(missing_ok=True)
 
     def replace(self, uri: str, data: bytes, tag: str | None) -> bool:
         # The kernel releases the lock when its holder dies, so a killed run blocks nobody.
-        with _explained(uri), Path(uri).with_name(PARTIAL + "lock").open("a") as lock:
+        with _as_storage_error(uri), Path(uri).with_name(PARTIAL + "lock").open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if tag != (self.read_tagged(uri)[1] if self.stat(uri) else None):
                 return False
@@ -119,11 +119,11 @@ class Disk:
             return True
 
     def delete(self, uri: str) -> None:
-        with _explained(uri):
+        with _as_storage_error(uri):
             Path(uri).unlink(missing_ok=True)
 
 
-def _add(found: Found, folder: str, entry: os.DirEntry[str]) -> bool:
+def _add(found: WalkBatch, folder: str, entry: os.DirEntry[str]) -> bool:
     """Add a file to the walk, or return False if it is a folder, pipe or device."""
     uri = f"{folder}/{entry.name}"
     version, size = None, 0
@@ -144,13 +144,13 @@ def _add(found: Found, folder: str, entry: os.DirEntry[str]) -> bool:
     return True
 
 
-def _is_folder(entry: os.DirEntry[str], folder: str, found: Found) -> bool:
+def _is_folder(entry: os.DirEntry[str], folder: str, found: WalkBatch) -> bool:
     if not entry.is_symlink():
         return entry.is_dir()
     try:
         return stat.S_ISDIR(entry.stat().st_mode)
     except OSError as error:
-        if error.errno != errno.ELOOP:  # perhaps a drive that is not mounted: its images are not gone
+        if error.errno != errno.ELOOP:  # it may lead to an unmounted drive, whose images are not gone
             found.broken_links.append(text_name(f"{folder}/{entry.name}"))
         return False
 
@@ -167,7 +167,7 @@ def _identity(status: os.stat_result) -> tuple[int, int]:
 
 @contextmanager
 def _opened(folder: str) -> Iterator[int]:
-    """Listing through a handle spares the kernel a walk along the whole path for every file."""
+    """Open a folder. With a handle, the kernel need not resolve the whole path for every file."""
     handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         yield handle
@@ -176,7 +176,7 @@ def _opened(folder: str) -> Iterator[int]:
 
 
 @contextmanager
-def _explained(uri: str) -> Iterator[None]:
+def _as_storage_error(uri: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Locations: an absolute path or an `s3://` address, each with one spelling, and the storage behind it."""
+"""Locations: an absolute path or an `s3://` address, in canonical form, and the storage behind it."""
 
 import os
 import posixpath
@@ -9,8 +9,8 @@ from fuzzydist.options import Place, Places
 from fuzzydist.storage.base import Storage
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+]+)://")
-# What operating systems leave in a folder that is empty to its owner.
-_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
+# Operating systems leave these in a folder that its owner regards as empty.
+_SYSTEM_FILES = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
 
 
 def storage(uri: str) -> Storage:
@@ -28,7 +28,7 @@ def is_s3(uri: str) -> bool:
 
 
 def locate(place: Place) -> str:
-    """Return the one spelling of a location."""
+    """Return the canonical form of a location."""
     text = os.fspath(place)
     if not text:
         raise UsageError("A location is empty. Give a path or s3://bucket/prefix.")
@@ -40,7 +40,7 @@ def locate(place: Place) -> str:
     if text.startswith("s3:/"):  # what pathlib makes of an address
         raise UsageError(f"{text} lacks a slash. Write s3://bucket/prefix, as a string.")
     path = os.path.expanduser(text)
-    # A link to a file keeps its own name and folder: `latest.csv` is one source, whatever it points to tonight.
+    # A link to a file is not resolved, so that `latest.csv` stays the same source whatever it points to.
     folder, name = os.path.split(path)
     path = os.path.join(os.path.realpath(folder), name) if os.path.isfile(path) else os.path.realpath(path)
     if path != path.encode(errors="replace").decode():
@@ -73,11 +73,14 @@ def parent(uri: str) -> str:
     return uri.rpartition("/")[0] or "/"
 
 
-def require_vacant(uri: str, what: str, ours: tuple[str, ...]) -> None:
-    """Refuse to start a table or model among files that are not the remains of an interrupted start."""
+def require_vacant(uri: str, what: str, leftovers: tuple[str, ...]) -> None:
+    """Refuse to create a table or a model in a folder that holds other files.
+
+    Names with one of the prefixes in `leftovers` come from an interrupted start, and are allowed.
+    """
     store = storage(uri)
     if store.stat(uri):
         raise FuzzydistError(f"{uri} is a file, not {what}. Name a new or empty folder.")
     for name, _ in store.children(uri):
-        if name not in _LITTER and not name.startswith(ours):
+        if name not in _SYSTEM_FILES and not name.startswith(leftovers):
             raise FuzzydistError(f"{uri} is not {what}, and holds other files ({name}). Name a new or empty folder.")

@@ -11,11 +11,14 @@ from botocore.exceptions import ClientError
 
 from fuzzydist.errors import ErrorKind, StorageError
 from fuzzydist.storage import s3_listing
-from fuzzydist.storage.base import File, Found
+from fuzzydist.storage.base import File
 from fuzzydist.storage.s3_client import request, split
 
 
 class S3:
+    children = staticmethod(s3_listing.children)
+    walk = staticmethod(s3_listing.walk)
+
     def stat(self, uri: str) -> File | None:
         if not split(uri)[1]:
             return None
@@ -28,12 +31,6 @@ class S3:
         cold = head.get("StorageClass") in s3_listing.ARCHIVE_CLASSES or "ArchiveStatus" in head
         archived = cold and 'ongoing-request="false"' not in head.get("Restore", "")
         return File(head["ETag"].strip('"'), head["ContentLength"], head["LastModified"].timestamp(), archived)
-
-    def children(self, uri: str) -> Iterator[tuple[str, File | None]]:
-        return s3_listing.children(uri)
-
-    def walk(self, uri: str, suffixes: tuple[str, ...]) -> Iterator[Found]:
-        return s3_listing.walk(uri, suffixes)
 
     def read(self, uri: str, *, limit: int | None = None) -> bytes:
         return _get(uri, limit)[0]
@@ -75,7 +72,7 @@ class S3:
                 return False
             return True
 
-        # An attempt whose reply was lost makes the next one fail its condition.
+        # If a write succeeds and its reply is lost, the retry fails its condition. The content tells the cases apart.
         return request(uri, put) or (self.stat(uri) is not None and self.read(uri) == data)
 
     def delete(self, uri: str) -> None:
@@ -102,9 +99,7 @@ class _RangeReader(io.RawIOBase):
     """An object as a file. Each read is one request, so a broken connection costs only that read."""
 
     def __init__(self, uri: str, size: int) -> None:
-        self.uri = uri
-        self.size = size
-        self.position = 0
+        self.uri, self.size, self.position = uri, size, 0
 
     def readable(self) -> bool:
         return True

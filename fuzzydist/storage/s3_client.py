@@ -46,7 +46,7 @@ def split(uri: str) -> tuple[str, str]:
 
 
 def request(uri: str, call: Callable[[Any], T]) -> T:
-    """Return `call(client)`, with back-off where that can help.
+    """Return `call(client)`, and retry it with back-off after a failure that may pass.
 
     botocore's own retries do not cover a body that breaks off, nor a credentials file that was rewritten.
     """
@@ -61,7 +61,7 @@ def request(uri: str, call: Callable[[Any], T]) -> T:
             # A reply to HEAD has no body, so its code is only the status.
             if (code in _EXPIRED or code in ("400", "403")) and not renewed:
                 renewed = True
-                # That may be a plain refusal, one of many, and connecting is slow.
+                # A 403 may simply be one of many refusals, so the slow reconnection is limited in rate.
                 if code != "403" or time.monotonic() - _current()[2] > RENEWAL_SECONDS:
                     renew_credentials()
                 continue
@@ -73,7 +73,7 @@ def request(uri: str, call: Callable[[Any], T]) -> T:
             failure = StorageError(ErrorKind.UNAVAILABLE, cause, uri, "Check AWS_ENDPOINT_URL and the network")
         except botocore.exceptions.ParamValidationError as error:
             raise StorageError(ErrorKind.BAD_NAME, "not a valid S3 address", uri, "Check the bucket's name") from error
-        except botocore.exceptions.CredentialRetrievalError as error:  # its text quotes a process's output
+        except botocore.exceptions.CredentialRetrievalError as error:  # not quoted, as its text may hold a secret
             raise StorageError(ErrorKind.DENIED, "cannot get credentials", uri, _CREDENTIALS) from error
         except botocore.exceptions.BotoCoreError as error:
             raise StorageError(ErrorKind.DENIED, str(error).rstrip("."), uri, _CREDENTIALS) from error
@@ -93,7 +93,7 @@ def renew_credentials() -> None:
 
 
 def delta_options(uri: str) -> dict[str, str]:
-    """Return the settings that make deltalake's own client act as boto3 does at this moment."""
+    """Return the settings that give deltalake's S3 client the endpoint and credentials that boto3 has now."""
 
     def options(client: Any) -> dict[str, str]:
         credentials = _current()[0].get_credentials()

@@ -1,4 +1,4 @@
-"""Listing S3: one folder, or a whole tree with its prefixes side by side."""
+"""Listing S3: one folder, or a whole tree with several prefixes in parallel."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from fuzzydist.errors import ErrorKind
-from fuzzydist.storage.base import File, Found, is_hidden
+from fuzzydist.storage.base import File, WalkBatch, is_hidden
 from fuzzydist.storage.s3_client import CONNECTIONS, request, split
 
 ARCHIVE_CLASSES = ("GLACIER", "DEEP_ARCHIVE")
 # A request per folder is slower than a flat listing when folders are small. So a walk descends only until it
-# has enough prefixes to share out, and takes very many of them in a few ranges.
+# has enough prefixes to list in parallel. If a folder has very many subfolders, they are listed in a few ranges.
 _ENOUGH_PREFIXES = 16
 TOO_MANY_PREFIXES = 256
 RANGES = 8
@@ -21,8 +21,8 @@ RANGES = 8
 @dataclass(frozen=True)
 class _Page:
     prefix: str
-    shallow: bool
-    width: int = 1  # about how many prefixes are listed beside this one
+    shallow: bool  # list only one level
+    width: int = 1  # about how many prefixes are being listed at this depth
     span: tuple[str, str] | None = None  # the first and last folder wanted, of those directly under `prefix`
     token: str | None = None
 
@@ -40,9 +40,9 @@ def children(uri: str) -> Iterator[tuple[str, File | None]]:
         page = replace(page, token=reply["NextContinuationToken"]) if reply["IsTruncated"] else None
 
 
-def walk(uri: str, suffixes: tuple[str, ...]) -> Iterator[Found]:
+def walk(uri: str, suffixes: tuple[str, ...]) -> Iterator[WalkBatch]:
     waiting = deque([_Page(_prefix(uri), shallow=True)])
-    running: set[Future[tuple[Found, list[_Page]]]] = set()
+    running: set[Future[tuple[WalkBatch, list[_Page]]]] = set()
     pool = ThreadPoolExecutor(CONNECTIONS)
     try:
         while waiting or running:
@@ -57,7 +57,7 @@ def walk(uri: str, suffixes: tuple[str, ...]) -> Iterator[Found]:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _visit(uri: str, page: _Page, suffixes: tuple[str, ...]) -> tuple[Found, list[_Page]]:
+def _visit(uri: str, page: _Page, suffixes: tuple[str, ...]) -> tuple[WalkBatch, list[_Page]]:
     reply = _fetch(uri, page)
     items = reply.get("Contents", [])
     more = _below(page, [folder["Prefix"] for folder in reply.get("CommonPrefixes", ())])
@@ -84,8 +84,8 @@ def _below(page: _Page, folders: list[str]) -> list[_Page]:
     return [_Page(folder, width < _ENOUGH_PREFIXES, width) for folder in folders]
 
 
-def _files(uri: str, items: list[dict[str, Any]], suffixes: tuple[str, ...]) -> Found:
-    found = Found()
+def _files(uri: str, items: list[dict[str, Any]], suffixes: tuple[str, ...]) -> WalkBatch:
+    found = WalkBatch()
     bucket, start = split(uri)[0], len(_prefix(uri))
     for item in items:
         key = item["Key"]

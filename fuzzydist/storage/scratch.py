@@ -23,13 +23,8 @@ class Scratch:
         self.folder = folder
 
     def put(self, name: str, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
-        with pq.ParquetWriter(
-            self.folder / f"{name}.parquet",
-            schema,
-            compression="lz4",
-            use_dictionary=False,
-            write_statistics=False,
-        ) as writer:
+        settings = {"compression": "lz4", "use_dictionary": False, "write_statistics": False}
+        with pq.ParquetWriter(self.folder / f"{name}.parquet", schema, **settings) as writer:
             waiting: list[pa.Table] = []
             rows = size = 0
             for part in parts:
@@ -48,7 +43,7 @@ class Scratch:
             options = f"FORMAT parquet, COMPRESSION lz4, ROW_GROUP_SIZE {_GROUP_ROWS // 4}"
             database.execute(f"COPY ({query}) TO {target} ({options})", parameters)
 
-    def ask(self, query: str) -> list[tuple[Any, ...]]:
+    def fetch(self, query: str) -> list[tuple[Any, ...]]:
         with self._connected() as database:
             rows: list[tuple[Any, ...]] = database.execute(query).fetchall()
             return rows

@@ -30,7 +30,7 @@ _REMOVED = "SELECT 'removed' AS change, o.uri, o.source, o.id FROM earlier o ANT
 
 
 def changed_rows(table: Table, since: int, counts: dict[str, int]) -> Iterator[pa.Table]:
-    """Yield `CHANGES` rows, and count each kind. Shards never change, so those of both versions are not read."""
+    """Yield `CHANGES` rows, and count each kind. A shard that both versions have is unchanged, and is not read."""
     earlier, later = _shards_at(table, since), table.shards()
     common = {shard.name for shard in earlier} & {shard.name for shard in later}
     earlier, later = ([shard for shard in shards if shard.name not in common] for shards in (earlier, later))
@@ -45,14 +45,14 @@ def changed_rows(table: Table, since: int, counts: dict[str, int]) -> Iterator[p
         space.derive("present", _NEW_OR_CHANGED)
         space.derive("removed", _REMOVED)
         counts.update(
-            space.ask("SELECT change, count(*) FROM (FROM present UNION ALL BY NAME FROM removed) GROUP BY 1")
+            space.fetch("SELECT change, count(*) FROM (FROM present UNION ALL BY NAME FROM removed) GROUP BY 1")
         )
         read = lru_cache(1)(read_shard)
         for part in space.read("present"):
             for number in pc.unique(part["shard"]).to_pylist():
-                own = part.filter(pc.equal(part["shard"], number))
-                rows = read(later[number]).take(own["place"])
-                yield table_of(CHANGES, len(own), columns_of(rows) | {"change": own["change"]})
+                in_shard = part.filter(pc.equal(part["shard"], number))
+                rows = read(later[number]).take(in_shard["place"])
+                yield table_of(CHANGES, len(in_shard), columns_of(rows) | {"change": in_shard["change"]})
         for part in space.read("removed"):
             yield table_of(CHANGES, len(part), columns_of(part))
 
@@ -65,12 +65,12 @@ def _shards_at(table: Table, version: int) -> list[Shard]:
             f"{table.location} has no version {version}; its latest is {table.version}. "
             "Give the version that the last export printed, or --since 0 for every image."
         )
-    if version == 0:  # always empty, even once the log has forgotten it
+    if version == 0:  # it is always empty, and the log may no longer hold it
         return []
     try:
         return Table(table.location, version).shards()
     except FuzzydistError as error:
-        table.refresh()  # fails in its own words where the whole log is out of reach
+        table.refresh()  # raises a more exact error if the whole log is out of reach
         raise _too_old(table, version) from error
 
 

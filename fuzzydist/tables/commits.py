@@ -19,9 +19,9 @@ from numpy.typing import NDArray
 
 from fuzzydist.errors import BusyError, FuzzydistError
 from fuzzydist.tables.shards import Shard, read_shard
-from fuzzydist.tables.table import Table, brief
+from fuzzydist.tables.table import Table, one_line
 
-# Unreferenced shards are deleted after an hour at the earliest, so one this young is still there.
+# A shard older than this is never committed, because `sweep` may delete it an hour after it was written.
 FRESH_SECONDS = 30 * 60
 _FAILURES = 5
 _RACES = 200
@@ -29,7 +29,7 @@ _RACES = 200
 
 @dataclass(frozen=True)
 class Change:
-    """Shards that are swapped together or not at all."""
+    """Shards that are added and removed in one atomic step."""
 
     add: Sequence[Shard]
     remove: Sequence[Shard] = ()
@@ -39,10 +39,10 @@ class Change:
 
 
 class Writer:
-    """Commits changes that were planned from the table's version at this moment."""
+    """Commits changes that were planned from the version that the table had when the writer was made."""
 
     def __init__(self, table: Table, work: str | None = None) -> None:
-        """Two writers with the same `work` would repeat each other, so the one that notices stops."""
+        """`work` names the source. A writer stops when it sees a commit of another writer with the same `work`."""
         self.table = table
         self.work = work
         self.live = {shard.name for shard in table.shards()}
@@ -50,7 +50,7 @@ class Writer:
         self._others_uris = np.empty(0, np.int64)  # sorted hashes of the rows that others have added
 
     def commit(self, changes: Sequence[Change]) -> list[bool]:
-        """Say which changes landed. The others were overtaken, and need planning again."""
+        """Return for each change whether it was committed. The others conflict with another writer's commit."""
         identity = uuid.uuid4().hex
         failures = 0
         for _ in range(_RACES):
@@ -64,7 +64,7 @@ class Writer:
                 if self.table.add_new_columns():
                     continue
                 self._send(chosen, identity)
-            except Exception as error:  # a lost race, a failure or only a lost reply: the log tells which
+            except Exception as error:  # the log tells a lost race from a failure, and both from a lost reply
                 before = self.table.version
                 self.table.refresh()
                 if self._catch_up(identity):
@@ -72,7 +72,7 @@ class Writer:
                 failures += self.table.version == before
                 if failures == _FAILURES:
                     raise FuzzydistError(
-                        f"Cannot commit to {self.table.location}: {brief(error)}. "
+                        f"Cannot commit to {self.table.location}: {one_line(error)}. "
                         "Earlier commits are kept; run again when it can be written to."
                     ) from error
                 time.sleep(random.uniform(0, 0.1) * 2**failures)
@@ -91,8 +91,8 @@ class Writer:
             return False
         if change.new_uris is None or not len(self._others_uris):
             return True
-        ours = _hashes(change.new_uris)
-        return not (self._others_uris.take(np.searchsorted(self._others_uris, ours), mode="clip") == ours).any()
+        added = _hashes(change.new_uris)
+        return not (self._others_uris.take(np.searchsorted(self._others_uris, added), mode="clip") == added).any()
 
     def _send(self, changes: Sequence[Change], identity: str) -> None:
         now = int(time.time() * 1000)
@@ -111,11 +111,11 @@ class Writer:
         )
 
     def _catch_up(self, identity: str) -> bool:
-        """Take in the commits that are not accounted for. Say whether the one named `identity` is among them."""
+        """Read the commits that this writer has not seen. Return whether the one named `identity` is among them."""
         count = self.table.version - self._known_version
         if count <= 0:
             return False
-        history = self.table.attempt(lambda: list(self.table.delta.history(count)))
+        history = self.table.read_log(lambda: list(self.table.delta.history(count)))
         others = [commit for commit in history if commit.get("fuzzydist.commit") != identity]
         if self.work and any(commit.get("fuzzydist.work") == self.work for commit in others):
             raise BusyError(
@@ -132,5 +132,5 @@ class Writer:
 
 
 def _hashes(uris: pa.ChunkedArray) -> NDArray[np.int64]:
-    """A collision only makes a change be planned again."""
+    """A hash collision does no harm: the change is only planned again."""
     return np.fromiter(map(hash, uris.to_pylist()), np.int64, len(uris))

@@ -8,10 +8,10 @@ import pyarrow as pa
 from fuzzydist.sources.listing import KEYS, LISTING, columns_of, table_of
 from fuzzydist.sources.source import Source
 from fuzzydist.storage.location import storage
-from fuzzydist.tables.table import OWN_FILES, Table
+from fuzzydist.tables.table import EXTRA_FILES, Table
 
 # Marks an index from which rows have been pruned, so that `classify` removes their results too.
-PRUNED = f"{OWN_FILES}/pruned"
+PRUNED = f"{EXTRA_FILES}/pruned"
 
 
 class IndexRows(Source):

@@ -11,7 +11,7 @@ from threading import Event
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fuzzydist.errors import PASSING_KINDS, FuzzydistError
+from fuzzydist.errors import TRANSIENT_KINDS, FuzzydistError
 from fuzzydist.sources.listing import LISTING, columns_of, table_of
 from fuzzydist.sources.registry import container_kinds
 from fuzzydist.sources.source import Source
@@ -21,21 +21,16 @@ from fuzzydist.tables.table import Table
 
 log = logging.getLogger(__name__)
 
-_KEPT = pa.schema(
-    [
-        *(LISTING.field(name) for name in ("uri", "source", "id", "version", "source_labels", "error_kind")),
-        ("model", pa.string()),
-        ("shard", pa.int32()),
-    ]
-)
-# Most rows are as they were. Comparing 64-bit hashes of their whole state leaves few for the join on text.
+_COMPARED = ("uri", "source", "id", "version", "source_labels", "error_kind")
+_STORED = pa.schema([*map(LISTING.field, _COMPARED), ("model", pa.string()), ("shard", pa.int32())])
+# Most rows are unchanged. They are set aside by a 64-bit hash of their state, which leaves few for the join on text.
 _STATE = "hash(concat_ws(chr(0), uri, source, coalesce(id, ''), version, error_kind, source_labels))"
-_UNSETTLED = f"""
+_UNMATCHED_LISTED = f"""
     SELECT * RENAME file_row_number AS position FROM listed
-    WHERE {_STATE} NOT IN (SELECT {_STATE} FROM kept WHERE error_kind IS NULL AND model IS NOT DISTINCT FROM $model)
+    WHERE {_STATE} NOT IN (SELECT {_STATE} FROM stored WHERE error_kind IS NULL AND model IS NOT DISTINCT FROM $model)
 """
-_UNCONFIRMED = f"""
-    SELECT * EXCLUDE file_row_number FROM kept
+_UNMATCHED_STORED = f"""
+    SELECT * EXCLUDE file_row_number FROM stored
     WHERE error_kind IS NOT NULL OR model IS DISTINCT FROM $model OR {_STATE} NOT IN (SELECT {_STATE} FROM listed)
 """
 _ACTIONS = """
@@ -49,8 +44,8 @@ _ACTIONS = """
                 THEN if(len(list_filter($gaps::VARCHAR[], lambda gap: starts_with(k.uri, gap))) = 0, 'drop', NULL)
             WHEN l.uri IS NULL THEN NULL
             WHEN $from_index AND l.error_kind IS DISTINCT FROM k.error_kind THEN 'redo'
-            -- A file that is out of reach tonight keeps its good row.
-            WHEN NOT $from_index AND list_contains($passing, l.error_kind) AND k.error_kind IS NULL THEN NULL
+            -- A file that cannot be reached at the moment keeps its good row.
+            WHEN NOT $from_index AND list_contains($transient, l.error_kind) AND k.error_kind IS NULL THEN NULL
             WHEN l.version IS DISTINCT FROM k.version THEN 'redo'
             WHEN k.error_kind IS NULL AND k.model IS DISTINCT FROM $model THEN 'redo'
             WHEN NOT $from_index AND l.error_kind IS DISTINCT FROM k.error_kind AND (
@@ -61,9 +56,9 @@ _ACTIONS = """
             WHEN l.source != k.source OR l.id IS DISTINCT FROM k.id OR k.model IS DISTINCT FROM $model
                 OR l.source_labels IS DISTINCT FROM k.source_labels THEN 'edit'
             WHEN NOT $from_index AND list_contains($retried::VARCHAR[], k.error_kind)
-                AND list_contains($passing, k.error_kind) THEN 'fails again'
+                AND list_contains($transient, k.error_kind) THEN 'fails again'
         END AS action
-        FROM unsettled l FULL JOIN unconfirmed k ON l.uri = k.uri
+        FROM unmatched_listed l FULL JOIN unmatched_stored k ON l.uri = k.uri
     ) WHERE action IS NOT NULL
 """
 _ROWS = "SELECT * EXCLUDE file_row_number FROM actions"
@@ -75,9 +70,8 @@ class Policy:
 
     prune: bool = False
     retry_failed: bool = False
-    retry_passing: bool = True
     model: str | None = None  # for results: the id that every row should have
-    retry_uris: Sequence[str] = ()  # these are tried again if they have failed, in whatever way
+    retry_only: Sequence[str] | None = None  # if given, no failed image but these is tried again
 
 
 @dataclass(frozen=True)
@@ -94,7 +88,7 @@ class Plan:
     """The work that brings a table up to date with a source.
 
     With an empty table there is nothing to compare, so the listing streams through `additions`, and the counts
-    grow as it does.
+    are final only when it ends.
     """
 
     def __init__(self, source: Source, table: Table | None, policy: Policy, space: Scratch) -> None:
@@ -162,7 +156,7 @@ class Plan:
         space = self._space
         abandoned = Event()
         with ThreadPoolExecutor(1) as pool:
-            keys = pool.submit(space.put, "kept", _KEPT, _kept(table, abandoned))
+            keys = pool.submit(space.put, "stored", _STORED, _stored_keys(table, abandoned))
             try:
                 space.put("listed", LISTING, self._listing)
                 keys.result()
@@ -170,11 +164,13 @@ class Plan:
                 abandoned.set()
         if policy.prune and not self.source.complete:
             log.warning("Nothing is pruned, because part of %s could not be listed.", self.source.location)
-        space.derive("unsettled", _UNSETTLED, model=policy.model)
-        if self.seen - space.ask("SELECT count(*) FROM unsettled")[0][0] == sum(shard.rows for shard in self._shards):
-            space.put("unconfirmed", _KEPT, ())  # every row of the table was matched
+        space.derive("unmatched_listed", _UNMATCHED_LISTED, model=policy.model)
+        if self.seen - space.fetch("SELECT count(*) FROM unmatched_listed")[0][0] == sum(
+            shard.rows for shard in self._shards
+        ):
+            space.put("unmatched_stored", _STORED, ())  # every row of the table was matched
         else:
-            space.derive("unconfirmed", _UNCONFIRMED, model=policy.model)
+            space.derive("unmatched_stored", _UNMATCHED_STORED, model=policy.model)
         whole = sorted(self._sources) if self.source.complete else []
         space.derive(
             "actions",
@@ -184,27 +180,27 @@ class Plan:
             from_index=self.source.is_index,
             container=f"({'|'.join(map(re.escape, container_kinds()))})$",
             pruned_sources=whole if policy.prune else [],
-            passing=[kind.value for kind in PASSING_KINDS],
-            retried=[*(kind.value for kind in PASSING_KINDS), "archived"] if policy.retry_passing else [],
-            retry_all=policy.retry_failed,
-            retried_uris=list(policy.retry_uris),
+            transient=[kind.value for kind in TRANSIENT_KINDS],
+            retried=[*(kind.value for kind in TRANSIENT_KINDS), "archived"] if policy.retry_only is None else [],
+            retry_all=policy.retry_failed and policy.retry_only is None,
+            retried_uris=list(policy.retry_only or ()),
             model=policy.model,
         )
-        counts = dict(space.ask("SELECT action, count(*) FROM actions GROUP BY ALL"))
+        counts = dict(space.fetch("SELECT action, count(*) FROM actions GROUP BY ALL"))
         self.added, self.redone, self.edited, self.dropped = (
             counts.get(action, 0) for action in ("add", "redo", "edit", "drop")
         )
         if "fails again" in counts:
             query = "SELECT error_kind, count(*) FROM actions WHERE action = 'fails again' GROUP BY ALL"
-            self.failing_again = dict(space.ask(query))
+            self.failing_again = dict(space.fetch(query))
 
 
-def _kept(table: Table, abandoned: Event) -> Iterator[pa.Table]:
-    columns = [name for name in _KEPT.names if name in table.schema.names]
+def _stored_keys(table: Table, abandoned: Event) -> Iterator[pa.Table]:
+    columns = [name for name in _STORED.names if name in table.schema.names]
     for number, (_, keys) in enumerate(table.scan(columns)):
         if abandoned.is_set():
             return
-        yield table_of(_KEPT, len(keys), columns_of(keys) | {"shard": pa.repeat(number, len(keys))})
+        yield table_of(_STORED, len(keys), columns_of(keys) | {"shard": pa.repeat(number, len(keys))})
 
 
 def _as_listing(rows: pa.Table) -> pa.Table:

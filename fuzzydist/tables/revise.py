@@ -14,10 +14,10 @@ _EDITABLE = ("source", "id", "source_labels")
 
 
 def revise(revision: Revision, pieces: list[pa.Table], model: str | None) -> tuple[list[Shard], list[Shard]]:
-    """Return the shard of the rows that stay, if any do, and one shard with the old rows of each piece.
+    """Return two lists: the shard of the rows that stay, if any do; and one shard with the old rows of each piece.
 
-    `pieces` divide `revision.redo`. Each can then be replaced as a whole, beside the others, while the table
-    always has its images' rows.
+    The `pieces` divide `revision.redo`. A task can then replace each piece's shard in one commit, so that no image
+    is ever without a row.
     """
     table = revision.shard.table
     rows = read_shard(revision.shard)
@@ -27,7 +27,7 @@ def revise(revision: Revision, pieces: list[pa.Table], model: str | None) -> tup
     if len(revision.edit):
         edited = _rows_of(rows, revision.edit)
         values = {name: revision.edit[name] for name in _EDITABLE}
-        if model:  # only a failed row is edited and not rescored
+        if model:  # an edited result under another model is a failed row, which needs no rescoring
             values["model"] = pa.repeat(model, len(edited))
         kept = _joined([kept, pa.table(columns_of(edited) | values)])
     return [write_shard(table, kept)] if len(kept) else [], set_apart
@@ -42,8 +42,8 @@ def merge(shards: list[Shard]) -> Shard:
     return write_shard(shards[0].table, _joined(map(read_shard, shards)))
 
 
-def cut(rows: pa.Table, start: int, stop: int) -> pa.Table:
-    """Slice by copying: a plain slice would carry its whole table to a worker."""
+def copy_rows(rows: pa.Table, start: int, stop: int) -> pa.Table:
+    """Return a copy of some rows. A plain slice would carry its whole table to a worker."""
     return rows.take(np.arange(start, min(stop, len(rows))))
 
 

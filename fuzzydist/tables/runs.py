@@ -10,7 +10,7 @@ from typing import Any, Literal
 from fuzzydist.errors import StorageError
 from fuzzydist.storage.location import storage
 from fuzzydist.storage.threads import map_ahead
-from fuzzydist.tables.table import OWN_FILES
+from fuzzydist.tables.table import EXTRA_FILES
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ Outcome = Literal["unfinished", "done", "failed", "stopped"]  # unfinished: stil
 
 @dataclass(frozen=True)
 class RunRecord:
-    id: str  # its start and a random part, so that names sort by time
+    id: str  # its start time and a random part, so that ids sort by time
     started: str
     ended: str | None = None
     outcome: Outcome = "unfinished"
@@ -44,18 +44,18 @@ class RunRecord:
 
 def write_record(table: str, record: RunRecord) -> None:
     data = json.dumps({"format": FORMAT} | asdict(record), indent=1).encode()
-    storage(table).write(f"{table}/{OWN_FILES}/runs/{record.id}.json", data)
+    storage(table).write(f"{table}/{EXTRA_FILES}/runs/{record.id}.json", data)
 
 
 def read_records(table: str) -> Iterator[RunRecord]:
     """Yield a table's records, the latest first."""
-    folder = f"{table}/{OWN_FILES}/runs"
+    folder = f"{table}/{EXTRA_FILES}/runs"
     names = sorted((name for name, _ in storage(folder).children(folder) if _NAME.fullmatch(name)), reverse=True)
     return filter(None, map_ahead(_read, (f"{folder}/{name}" for name in names), 4))
 
 
 def _read(uri: str) -> RunRecord | None:
-    """A record only informs, so a bad one stops nothing. Keys may be added within a format."""
+    """A damaged record is left out, as no job depends on it. Keys from a later release are ignored."""
     try:
         stored = json.loads(storage(uri).read(uri))
         if stored["format"] == FORMAT:

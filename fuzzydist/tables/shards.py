@@ -21,9 +21,9 @@ NAME = re.compile(r"shard-[0-9a-f]{32}\.parquet")
 FULL_BYTES = 32 << 20
 FULL_ROWS = 32_768
 _GROUP_BYTES = 8 << 20
-_REPEATED = ["source", "error", "error_kind", "model", "label", "ranking", "positions"]
-_REPEATED += [f"{name}.list.element" for name in ("source_labels", "labels", "possible")]
-_REPEATED += [f"{name}.key_value.key" for name in ("scores", "confidences")]
+_DICTIONARY_COLUMNS = ["source", "error", "error_kind", "model", "label", "ranking", "positions"]
+_DICTIONARY_COLUMNS += [f"{name}.list.element" for name in ("source_labels", "labels", "possible")]
+_DICTIONARY_COLUMNS += [f"{name}.key_value.key" for name in ("scores", "confidences")]
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,10 @@ class Shard:
 
 
 def write_shard(table: str, rows: pa.Table) -> Shard:
-    """Write rows beside a table. They are no part of it until they are committed."""
+    """Write rows beside a table. They become part of it only when the shard is committed."""
     store = storage(table)
     if not is_s3(table) and next(store.children(f"{table}/_delta_log"), None) is None:
-        # Writing would succeed, on a disk that the driver does not see.
+        # The write would succeed on the worker's own disk, where the driver could not find it.
         raise FuzzydistError(f"A worker cannot see {table}. Use S3, or a folder that every node mounts.")
     sink = pa.BufferOutputStream()
     pq.write_table(
@@ -52,7 +52,7 @@ def write_shard(table: str, rows: pa.Table) -> Shard:
         row_group_size=max(1, len(rows) * _GROUP_BYTES // max(rows.nbytes, 1)),
         compression="zstd",
         compression_level=1,
-        use_dictionary=_REPEATED,
+        use_dictionary=_DICTIONARY_COLUMNS,
         write_statistics=["uri", "label", "error_kind"],
         write_page_checksum=True,
         store_schema=False,

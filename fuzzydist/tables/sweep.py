@@ -11,7 +11,8 @@ from fuzzydist.tables.shards import FULL_BYTES, FULL_ROWS, NAME, Shard
 from fuzzydist.tables.table import Table
 
 GRACE_HOURS = 7 * 24
-# Above: Delta forgets its log after 30 days. Below: a running job may still commit the shard.
+# With a shorter period, a running job could still commit the shard. With a longer one, Delta's log (30 days) could
+# have forgotten its removal.
 GRACE_RANGE = (2 * FRESH_SECONDS // 3600, 28 * 24)
 _MOST_PER_MERGE = 256
 
@@ -20,7 +21,7 @@ def small_shards(table: Table) -> list[Shard]:
     return [shard for shard in table.shards() if shard.size < FULL_BYTES / 2 and shard.rows < FULL_ROWS / 2]
 
 
-def merges(shards: list[Shard]) -> list[list[Shard]]:
+def merge_groups(shards: list[Shard]) -> list[list[Shard]]:
     """Pack neighbouring shards into groups that make at most one full shard each."""
     groups: list[list[Shard]] = []
     size = rows = 0
@@ -34,7 +35,7 @@ def merges(shards: list[Shard]) -> list[list[Shard]]:
 
 
 def sweep(table: Table, grace_hours: float) -> tuple[int, int]:
-    """Delete our own files that no version has referred to within the grace period; return count and bytes.
+    """Delete the shards that no version has referred to within the grace period. Return their count and bytes.
 
     Delta's `vacuum` is not used: it deletes shards that wait for their commit, and the user's own files.
     """

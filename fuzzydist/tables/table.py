@@ -18,19 +18,19 @@ from fuzzydist.tables.shards import Shard, read_shard
 T = TypeVar("T")
 
 FORMAT = 1
-OWN_FILES = "_fuzzydist"
-ORIGIN = f"{OWN_FILES}/origin.json"  # in results: the locations of the latest `model` and `input`
+EXTRA_FILES = "_fuzzydist"
+ORIGIN = f"{EXTRA_FILES}/origin.json"  # in results: the locations of the latest `model` and `input`
 _NOUNS = {"index": "an index", "results": "a result table", None: "an index or a result table"}
 _LOG_ENTRY = re.compile(r"\d{20}\.(json|checkpoint.*parquet)")
 
 
 class Table:
-    """One version of a table. It moves on only when it is refreshed."""
+    """One version of a table. It advances to a later version only when it is refreshed."""
 
     def __init__(self, location: str, version: int | None = None) -> None:
         self.location = location
         self._options = _storage_options(location)
-        self.delta = self.attempt(lambda: DeltaTable(location, version, self._options), reopen=False)
+        self.delta = self.read_log(lambda: DeltaTable(location, version, self._options), reopen=False)
         properties = self.delta.metadata().configuration
         if properties.get("fuzzydist.kind") not in SCHEMAS:
             raise FuzzydistError(f"{location} is a Delta table that fuzzydist did not make. Name another location.")
@@ -73,7 +73,7 @@ class Table:
         if table := cls.find(location, kind):
             return table
         try:
-            require_vacant(location, _NOUNS[kind], ("_delta_log", OWN_FILES))
+            require_vacant(location, _NOUNS[kind], ("_delta_log", EXTRA_FILES))
         except FuzzydistError:
             if table := cls.find(location, kind):  # another run has just started it
                 return table
@@ -102,7 +102,7 @@ class Table:
         except Exception as error:
             if cls.find(location, kind) is None:
                 raise FuzzydistError(
-                    f"Cannot create a table at {location}: {brief(error)}. Check that it can be written to."
+                    f"Cannot create a table at {location}: {one_line(error)}. Check that it can be written to."
                 ) from error
         return cls.open(location, kind)
 
@@ -123,7 +123,7 @@ class Table:
 
     def shards(self) -> list[Shard]:
         """Return the live shards, oldest first."""
-        actions = pa.table(self.attempt(lambda: self.delta.get_add_actions(flatten=True)))
+        actions = pa.table(self.read_log(lambda: self.delta.get_add_actions(flatten=True)))
         if not len(actions):
             return []
         wanted = ["path", "size_bytes", "num_records", "null_count.error"]
@@ -155,16 +155,16 @@ class Table:
         return bool(new)
 
     def refresh(self) -> None:
-        self.attempt(lambda: self.delta.update_incremental())
+        self.read_log(lambda: self.delta.update_incremental())
 
     def renew(self) -> None:
-        """Hand deltalake the credentials that boto3 has now: it cannot renew them itself."""
+        """Give deltalake the credentials that boto3 has now, because deltalake cannot renew them."""
         if (options := _storage_options(self.location)) != self._options:
             self.delta = DeltaTable(self.location, self.version, options)
             self._options = options
 
-    def attempt(self, read: Callable[[], T], *, reopen: bool = True) -> T:
-        """Read the log, again after a failure that may pass."""
+    def read_log(self, read: Callable[[], T], *, reopen: bool = True) -> T:
+        """Call a function that reads the log, and on S3 retry it after a failure."""
         attempt = 0
         while True:
             try:
@@ -177,7 +177,7 @@ class Table:
                 attempt += 1
                 if not is_s3(self.location) or attempt == 4:
                     raise FuzzydistError(
-                        f"The log of {self.location} is damaged or out of reach: {brief(error)}. "
+                        f"The log of {self.location} is damaged or out of reach: {one_line(error)}. "
                         "Try again, or restore its _delta_log."
                     ) from error
                 from fuzzydist.storage import s3_client
@@ -188,7 +188,7 @@ class Table:
                     self._options = _storage_options(self.location)
 
 
-def brief(error: BaseException) -> str:
+def one_line(error: BaseException) -> str:
     """Return deltalake's message on one line, without S3's reply, which may quote a credential."""
     text = re.sub(r"\x1b\[[0-9;]*m|<\?xml.*|<Error.*", "", str(error), flags=re.DOTALL)
     return " ".join(text.replace("↳", "").split())[:300].rstrip(".: ")

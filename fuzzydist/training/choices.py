@@ -1,4 +1,4 @@
-"""Settling what the user has asked of a training: its options and its classes."""
+"""Choosing a training's options and classes, from what the user gives and what the model has."""
 
 from collections.abc import Mapping
 from difflib import get_close_matches
@@ -39,7 +39,7 @@ def choose_classes(labels: list[str], options: TrainingOptions, previous: Model 
         if name not in labels:
             raise FuzzydistError(f"No example has the label {name!r}. {_nearest(name, labels)}")
     for name in dropped:
-        # A nightly job goes on naming a class that is long gone, so only a likely slip is refused.
+        # A nightly job goes on naming a class that is long gone, so only a likely misspelling is refused.
         if name not in (*labels, *existing) and get_close_matches(name, [*labels, *existing], cutoff=0.8):
             raise FuzzydistError(f"There is no class {name!r} to drop. {_nearest(name, [*labels, *existing])}")
     classes = sorted(set(named or labels) - set(dropped))

@@ -64,7 +64,7 @@ def train_model(cluster: Cluster, indexes: list[str], location: str, given: Mapp
     to_train = plan.to_train()
     plan.correct_with_negatives(to_train)
     classes = {name: previous.classes[name] for name in plan.classes if previous and name not in to_train}
-    # What the classes share is frozen for as long as any class that was built on it is kept.
+    # The shared file stays the same for as long as any class that was trained with it is kept.
     shared = None
     if previous and classes:
         replace(previous, classes=classes).verify()
@@ -98,19 +98,19 @@ def train_model(cluster: Cluster, indexes: list[str], location: str, given: Mapp
 
 def _find_corrections(cluster: Cluster, plan: TrainingPlan) -> None:
     """Note which classes of the existing model get which newly stated examples wrong."""
-    previous, fresh = plan.previous, plan.fresh_statements()
-    if not previous or not fresh:
+    previous, stated = plan.previous, plan.new_statements()
+    if not previous or not stated:
         return
-    fresh.sort(key=lambda example: (example.shard.name, example.row))
-    groups = (fresh[start : start + _EXAMPLES_PER_TASK] for start in range(0, len(fresh), _EXAMPLES_PER_TASK))
+    stated.sort(key=lambda example: (example.shard.name, example.row))
+    groups = (stated[start : start + _EXAMPLES_PER_TASK] for start in range(0, len(stated), _EXAMPLES_PER_TASK))
     old = list(previous.classes)
     tasks = ((previous, ExampleSet.of(group, old, plan.recipe)) for group in groups)
-    foreign = {example.digest for example in fresh if not example.labels}
-    for (_, example_set), (claimed, possible) in cluster.map(predict, tasks):
+    negatives = {example.digest for example in stated if not example.labels}
+    for (_, example_set), (predicted, possible) in cluster.map(predict, tasks):
         keys = [row.tobytes().hex() for row in example_set.digests]
         # "None of these" corrects every possible class, or the runner-up would become the image's label.
-        claimed = claimed | (possible & np.array([[key in foreign] for key in keys]))
-        for row, column in np.argwhere(claimed != example_set.truth()):
+        predicted = predicted | (possible & np.array([[key in negatives] for key in keys]))
+        for row, column in np.argwhere(predicted != example_set.truth()):
             if old[column] in plan.corrections:
                 plan.corrections[old[column]].add(keys[row])
 
@@ -121,7 +121,7 @@ def _fit(
     location, store = plan.location, storage(plan.location)
     example_set = ExampleSet.of(plan.examples, plan.classes, plan.recipe)
     numbers = {example.digest: number for number, example in enumerate(plan.examples)}
-    everything = digest(repr([plan.options, sorted(plan.members.items()), list(numbers)]).encode())
+    inputs = digest(repr([plan.options, sorted(plan.members.items()), list(numbers)]).encode())
     with (
         ActorPool(cluster, len(to_train), Trainer, example_set, location, plan.options) as pool,
         progress("train", "classes") as show,
@@ -134,7 +134,7 @@ def _fit(
         tasks = []
         for name in sorted(to_train, key=lambda name: -len(plan.members[name])):
             fingerprint, corrections = plan.fingerprint(name), sorted(plan.corrections[name])
-            checkpoint = f"{location}/pending/{digest(f'{name} {fingerprint} {shared} {everything}'.encode())}.json"
+            checkpoint = f"{location}/pending/{digest(f'{name} {fingerprint} {shared} {inputs}'.encode())}.json"
             if checkpoint in checkpoints and (outcome := _read_checkpoint(checkpoint)):
                 trained[name] = outcome
             else:
@@ -151,12 +151,12 @@ def _fit(
 def _read_checkpoint(uri: str) -> TrainedClass | None:
     try:
         return TrainedClass(**json.loads(storage(uri).read(uri)))
-    except StorageError:  # the run that wrote it has just finished
+    except StorageError:  # the run that wrote it has just finished, and deleted it
         return None
 
 
 def _summary(model: Model, plan: TrainingPlan, trained: list[str], seconds: float) -> TrainSummary:
-    small = [name for name, own in model.classes.items() if own.too_small]
+    small = [name for name, entry in model.classes.items() if entry.too_small]
     stale = len(trained) < len(model.classes) and refresh_is_due(
         read_arrays(model.location, model.shared), len(plan.examples), len(model.classes)
     )

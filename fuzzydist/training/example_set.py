@@ -26,9 +26,9 @@ class ExampleSet:
     shards: list[Shard]
     shard_numbers: IntArray  # (examples,)
     rows: IntArray  # (examples,)
-    digests: IntArray  # (examples, 16) bytes
+    digests: IntArray  # (examples, 16): the bytes of each digest
     label_sets: BoolArray  # (distinct sets of labels, classes)
-    set_numbers: IntArray  # (examples,)
+    set_numbers: IntArray  # (examples,): each example's row of `label_sets`
 
     @classmethod
     def of(cls, examples: Sequence[Example], classes: list[str], recipe: Recipe) -> Self:
@@ -48,7 +48,7 @@ class ExampleSet:
         )
 
     def truth(self) -> BoolArray:
-        """Return (examples, classes)."""
+        """Return the (examples, classes) mask of true labels."""
         return self.label_sets[self.set_numbers]
 
     def sample(self, most: int) -> IntArray:
@@ -57,7 +57,7 @@ class ExampleSet:
 
 
 class ExampleReader:
-    """Reads examples from their shards, and keeps a bounded number for the next class."""
+    """Reads examples from their shards, with a bounded cache for the next class."""
 
     def __init__(self, example_set: ExampleSet, columns: list[str]) -> None:
         self.example_set = example_set

@@ -26,7 +26,7 @@ class Example:
 
 
 def find_examples(indexes: Sequence[Table], files: LabelFiles, *, source_labels: bool) -> list[Example]:
-    """Return the examples in the order of their digests, which no path or shard boundary can change."""
+    """Return the examples in the order of their digests, which depends on neither paths nor shards."""
     stated = pa.array(files.uris(), pa.string())
     examples: dict[str, Example] = {}
     label_sets: dict[frozenset[str], frozenset[str]] = {}
@@ -47,19 +47,18 @@ def find_examples(indexes: Sequence[Table], files: LabelFiles, *, source_labels:
                     continue
                 labels = statement.labels if statement else frozenset(key["source_labels"])
                 example = Example(key["digest"], label_sets.setdefault(labels, labels), shard, row, statement)
-                twin = examples.get(example.digest)
-                examples[example.digest] = _joined(twin, example) if twin else example
+                duplicate = examples.get(example.digest)
+                examples[example.digest] = _joined(duplicate, example) if duplicate else example
     files.report_unmatched(" or ".join(index.location for index in indexes))
     if unreadable:
         log.warning(
-            "%d labelled images could not be read, and are left out. `status` on the index says why.",
-            unreadable,
+            "%d labelled images could not be read, and are left out. `status` on the index says why.", unreadable
         )
     return [examples[key] for key in sorted(examples)]
 
 
 def _joined(one: Example, other: Example) -> Example:
-    """Identical files share their labels, but a label file beats a folder, and a later file an earlier one."""
+    """Join two identical files. A label file beats a folder, a later file beats an earlier one, and equals add up."""
     ranks = [example.statement.rank if example.statement else -1 for example in (one, other)]
     if ranks[0] != ranks[1]:
         return one if ranks[0] > ranks[1] else other

@@ -1,4 +1,4 @@
-"""What a training should end with, and which classes that leaves to train. Nothing is written here."""
+"""Which classes and examples a model should have, and which classes need training. Nothing is written here."""
 
 import json
 from collections import defaultdict
@@ -44,7 +44,7 @@ class TrainingPlan:
 
         self.earlier_statements = recall_statements(previous) if previous and not self.refresh else {}
         self.files = LabelFiles(locations(asked.labels))
-        # A file whose images have all been pruned is known to be no mistake, and must not stop every later night.
+        # A file that the model has used before may match nothing by now, because its images were pruned.
         self.files.may_match_nothing = set(previous.label_files if previous else ())
         found = find_examples(tables, self.files, source_labels=asked.source_labels is not False)
         self.statements = statements_of(found)
@@ -61,17 +61,17 @@ class TrainingPlan:
         for example in self.examples:
             for label in example.labels:
                 self.members[label].append(example.digest)
-        # By class, the stated examples that it once got wrong.
+        # For each class, the digests of the examples from label files that it has got wrong before.
         self.corrections: dict[str, set[str]] = {name: set() for name in self.classes}
         stated = {example.digest for example in self.examples if example.statement}
         for name in self.classes:
             if previous and name in previous.classes:
                 self.corrections[name] = stated.intersection(previous.classes[name].corrections)
 
-    def fresh_statements(self) -> list[Example]:
-        """Return the examples that may correct the existing model: those that a label file says something new of.
+    def new_statements(self) -> list[Example]:
+        """Return the examples that may correct the existing model: those whose label file entry is new or changed.
 
-        A new class's examples in the first index correct nothing, so adding a class leaves the others alone.
+        A new class's examples in the first index do not count, so that adding a class retrains no other.
         """
         previous = self.previous
         if previous is None or self.refresh:
@@ -89,11 +89,11 @@ class TrainingPlan:
         ]
 
     def correct_with_negatives(self, classes: list[str]) -> None:
-        """Make "none of these" hold for the classes about to change or join, which nobody has asked about them."""
+        """Make every "none of these" example a correction of the classes that are about to be trained."""
         if self.previous and not self.refresh:
-            foreign = {example.digest for example in self.examples if example.statement and not example.labels}
+            negatives = {example.digest for example in self.examples if example.statement and not example.labels}
             for name in classes:
-                self.corrections[name] |= foreign
+                self.corrections[name] |= negatives
 
     def fingerprint(self, name: str) -> str:
         return digest(json.dumps([self.members[name], sorted(self.corrections[name])]).encode())
@@ -116,4 +116,4 @@ class TrainingPlan:
 
 
 def _among(ranks: Ranks | None, classes: set[str]) -> Ranks:
-    return {attribute: {name: own[name] for name in own.keys() & classes} for attribute, own in (ranks or {}).items()}
+    return {attribute: {name: row[name] for name in row.keys() & classes} for attribute, row in (ranks or {}).items()}

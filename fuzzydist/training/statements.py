@@ -1,4 +1,4 @@
-"""What a model remembers of its label files, so that a correction is noticed once and never lost unawares."""
+"""What a model remembers of its label files, so that a correction is applied once and never lost silently."""
 
 import json
 import logging
@@ -46,7 +46,7 @@ def save_statements(location: str, stated: dict[str, Stated]) -> str | None:
 
 
 def require_kept(before: dict[str, Stated], now: dict[str, Stated], files: LabelFiles, indexes: list[str]) -> None:
-    """Stop if a label file, or the index of its images, was left out. Editing the file itself is deliberate."""
+    """Stop if a label file, or the index of its images, was left out. A row deleted from a file only gets a warning."""
     gone = [stated for digest, stated in before.items() if digest not in now]
     named = set(files.uris())
     for file, count in Counter(stated["file"] for stated in gone if stated["path"] not in named).items():

@@ -1,4 +1,4 @@
-"""What happens on the workers during training. Only they read descriptors."""
+"""The workers' part of a training. The driver never reads descriptors."""
 
 import json
 import zlib
@@ -36,7 +36,7 @@ class ClassTask:
     fingerprint: str
     corrections: list[str]
     corrected: IntArray  # the corrections' numbers among the examples
-    checkpoint: str  # where the outcome is noted, for the run after a killed one
+    checkpoint: str  # where the outcome is saved, so that a killed run's successor need not train the class again
 
 
 class Trainer:
@@ -48,7 +48,7 @@ class Trainer:
         self.reader = ExampleReader(example_set, DESCRIPTOR_COLUMNS if self.method.uses_local else ["vector"])
 
     def ready(self) -> None:
-        """Answers once the actor has a core."""
+        """Return as soon as the actor has a core."""
 
     def fit_shared(self, ranks: Ranks | None) -> str:
         example_set = self.example_set
@@ -57,9 +57,9 @@ class Trainer:
         chosen = example_set.sample(min(_SHARED_EXAMPLES, _SHARED_NUMBERS // length))
         ordering = None
         if ranks:
-            table = [[own.get(name, np.nan) for name in example_set.classes] for own in ranks.values()]
+            table = [[row.get(name, np.nan) for name in example_set.classes] for row in ranks.values()]
             ordering = Ordering(tuple(ranks), np.array(table))
-        with _explained("Cannot train"):
+        with _as_user_error("Cannot train"):
             shared = self.method.fit_shared(reader.features(chosen).vectors, self.truth[chosen], ordering)
         return write_arrays(self.location, "shared", shared)
 
@@ -69,24 +69,15 @@ class Trainer:
         corrected = np.zeros(len(truth), bool)
         corrected[task.corrected] = True
         seed = zlib.crc32(f"{self.method.options.seed} {task.name}".encode())
-        chosen = choose_examples(truth, target, corrected, np.arange(len(truth)))  # by digest
+        chosen = choose_examples(truth, target, corrected, np.arange(len(truth)))  # in the order of digests
         shared = read_arrays(self.location, shared_file)
         examples = ClassExamples(self.reader.features(chosen), truth[chosen], target, corrected[chosen])
-        with _explained(f"Cannot train the class {task.name!r}"):
+        with _as_user_error(f"Cannot train the class {task.name!r}"):
             fit = self.method.fit_class(examples, shared, seed)
         # A rule names the examples that it was built from by their number. These digests find them again.
         file = write_arrays(self.location, "classes", fit.arrays | {"examples.digests": example_set.digests[chosen]})
-        precision, recall, rival = self._held_out(fit, chosen, target)
-        trained = TrainedClass(
-            file,
-            task.fingerprint,
-            task.corrections,
-            int(truth[:, target].sum()),
-            precision,
-            recall,
-            rival,
-            too_small(fit.arrays),
-        )
+        figures = int(truth[:, target].sum()), *self._held_out(fit, chosen, target)
+        trained = TrainedClass(file, task.fingerprint, task.corrections, *figures, too_small(fit.arrays))
         storage(self.location).write(task.checkpoint, json.dumps(asdict(trained)).encode())
         return trained
 
@@ -94,15 +85,15 @@ class Trainer:
         """Return precision, recall, and the class whose examples this one scores highest by mistake."""
         example_set = self.example_set
         sets = example_set.set_numbers[chosen]
-        # Each sampled example stands for those with the same labels that were left out.
+        # Each sampled example is weighted to stand for all examples with the same labels.
         weights = np.bincount(example_set.set_numbers)[sets] / np.bincount(sets)[sets]
         truth = example_set.label_sets[sets]
         positive = truth[:, target]
         hits = weights[fit.tagged & positive].sum()
         precision, recall = precision_and_recall(hits, weights[fit.tagged].sum(), weights[positive].sum())
         mistaken = (weights * (fit.tagged + 0.01 * fit.held_out) * ~positive) @ truth
-        rival = example_set.classes[mistaken.argmax()] if mistaken.any() else None
-        return round(precision or 0.0, 4), round(recall or 0.0, 4), rival
+        confused_with = example_set.classes[mistaken.argmax()] if mistaken.any() else None
+        return round(precision or 0.0, 4), round(recall or 0.0, 4), confused_with
 
 
 def predict(task: tuple[Model, ExampleSet]) -> tuple[BoolArray, BoolArray]:
@@ -117,7 +108,7 @@ def predict(task: tuple[Model, ExampleSet]) -> tuple[BoolArray, BoolArray]:
 
 
 @contextmanager
-def _explained(start: str) -> Iterator[None]:
+def _as_user_error(start: str) -> Iterator[None]:
     try:
         yield
     except ValueError as error:

@@ -22,7 +22,7 @@ from fuzzydist.models.model import Model
 from fuzzydist.options import SyncOptions
 from fuzzydist.tables.commits import Change, Writer
 from fuzzydist.tables.index_rows import IndexRows
-from fuzzydist.tables.revise import cut
+from fuzzydist.tables.revise import copy_rows
 from fuzzydist.tables.shards import write_shard
 from fuzzydist.tables.table import Table
 from fuzzydist.training import driver as training
@@ -63,7 +63,7 @@ def calm(ray, tmp_path_factory):
 def in_small_shards(original, location):
     table = Table.create(str(location), "index", Table(str(original)).recipe)
     everything = Table(str(original)).to_arrow()
-    pieces = (cut(everything, start, start + 4) for start in range(0, len(everything), 4))
+    pieces = (copy_rows(everything, start, start + 4) for start in range(0, len(everything), 4))
     Writer(table).commit([Change([write_shard(table.location, piece) for piece in pieces])])
 
 

@@ -1,4 +1,4 @@
-"""Noticing that tonight's images get other labels than those of earlier runs."""
+"""Noticing that a run's shares of labels differ from those of earlier runs."""
 
 import itertools
 import math
@@ -10,14 +10,14 @@ from fuzzydist.tables.runs import RunRecord
 
 _RUNS = 10
 _SEARCHED = 200  # most runs of a frequent schedule have nothing to score
-# A move must be large, and too large for chance: a night of five images says little.
+# A change must be both large and statistically significant, as a run of five images says little.
 _LEAST_MOVE = 0.1
 _LEAST_DEVIATIONS = 3
 
 
-def drift(tonight: TableSummary, records: Iterable[RunRecord]) -> list[str]:
-    """Describe each share that is far from its value over the latest runs that scored images, the farthest first."""
-    if not tonight.processed:
+def drift(current: TableSummary, records: Iterable[RunRecord]) -> list[str]:
+    """Describe each label whose share is far from that of the latest runs, the largest change first."""
+    if not current.processed:
         return []
     scoring = (record for record in itertools.islice(records, _SEARCHED) if record.unknown or record.classes)
     before: Counter[str | None] = Counter()
@@ -25,7 +25,7 @@ def drift(tonight: TableSummary, records: Iterable[RunRecord]) -> list[str]:
         before += _labels(record)
     if not before:
         return []
-    now = _labels(tonight)
+    now = _labels(current)
     total_now, total_before = now.total(), before.total()
     moves = []
     for label in now.keys() | before.keys():

@@ -51,7 +51,7 @@ class IndexDryRun(Summary):
 class TrainDryRun(Summary):
     location: str
     would_train: list[str]
-    may_train: list[str]  # these train only if they get a newly labelled image wrong, which takes scoring to know
+    may_train: list[str]  # these are trained only if they get a newly labelled image wrong
     would_keep: list[str]
     would_drop: list[str]
 
@@ -102,10 +102,10 @@ def dry_run(
 
 
 class _ProjectedIndex:
-    """An index as the run would leave it, as far as training looks at it: the `wanted` rows (None: all)."""
+    """The rows that training would read from an index after the run: the `wanted` keys, or with None all rows."""
 
     def __init__(self, indexing: Sync, wanted: list[str] | None, *, read: bool) -> None:
-        """Without `read`, no model has to recognise its examples, so their content is not needed."""
+        """With `read`, new images are read for their digests, by which an existing model knows its examples."""
         self.indexing, self._read = indexing, read
         self._wanted = None if wanted is None else pa.array(wanted, pa.string())
         source = indexing.source
@@ -153,12 +153,12 @@ class _ProjectedIndex:
 def _training(
     projections: list[_ProjectedIndex], location: str, settings: Mapping[str, Any]
 ) -> tuple[TrainDryRun, str]:
-    """Also return the id that the model would have, or a stand-in for one that takes training to know."""
+    """Return the training's summary, and the model's id afterwards: "new" if only training could tell it."""
     with tempfile.TemporaryDirectory(prefix="fuzzydist-") as folder:
         real = {f"{folder}/{number}": each.indexing.location for number, each in enumerate(projections)}
         for stand_in, projection in zip(real, projections, strict=True):
             projection.write(stand_in)
-        # A model refuses to lose sight of the indexes in which its label files found their images.
+        # The real indexes are named too, because a plan refuses to lose an index that holds corrected images.
         existing = [each.indexing.location for each in projections if each.indexing.table]
         try:
             plan = TrainingPlan([*real, *existing], location, settings)
@@ -171,9 +171,9 @@ def _training(
     changed = {*plan.to_train(), *(label for statement in gone for label in statement.labels)}
     trained = [name for name in plan.classes if name in changed]
     others = [name for name in plan.classes if name not in changed]
-    doubtful = bool(plan.fresh_statements())
+    may_correct = bool(plan.new_statements())
     dropped = [name for name in (previous.classes if previous else ()) if name not in plan.classes]
-    training = TrainDryRun(location, trained, others if doubtful else [], [] if doubtful else others, dropped)
+    training = TrainDryRun(location, trained, others if may_correct else [], [] if may_correct else others, dropped)
     if previous is None or trained or dropped:
         return training, "new"
     return training, replace(previous, ranking=plan.ranking).id

@@ -19,7 +19,7 @@ from fuzzydist.storage.location import locate, parent, resolve, storage
 _MOST_BYTES = 1 << 20
 _VARIABLE = re.compile(r"\$\$(?=\{)|\$\{(?P<name>[A-Za-z_]\w*)(?::-(?P<default>[^{}]*))?\}|\$\{")
 _SECRET = re.compile(r"(^|_)(SECRET|TOKEN|PASSWORD)(_|$)", re.IGNORECASE)
-# Words from other tools, which no spelling is near.
+# Other tools' words for our keys. They are too different to be found as misspellings.
 _SYNONYMS = {"output": "out", "results": "out", "source": "input", "images": "input", "examples": "train"}
 
 
@@ -32,7 +32,7 @@ class _Entry:
 
 
 def read_job(job: Place | None, overrides: Sequence[str], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the settings that are made: those `given`, over the `KEY=VALUE` overrides, over the file's."""
+    """Return the options that are set. Those `given` win over the `KEY=VALUE` overrides, and these over the file."""
     entries = _read_file(job) if job is not None else {}
     entries |= map(_override, [overrides] if isinstance(overrides, str) else overrides)
     settings = {}
@@ -143,7 +143,7 @@ def _variable(found: re.Match[str]) -> str:
         raise UsageError("a variable is written ${NAME} or ${NAME:-default}. For the characters ${, write $${.")
     if _SECRET.search(name):
         raise UsageError(f"{name} names a secret, and a job's settings are recorded. Leave it in the environment.")
-    # An empty one would turn s3://photos/${DAY} into the whole bucket.
+    # An empty variable counts as unset, or it would turn s3://photos/${DAY} into the whole bucket.
     if (value := os.environ.get(name) or found["default"]) is None:
         raise UsageError(f"the variable {name} is not set. Export it, or write ${{{name}:-default}}.")
     return value

@@ -10,8 +10,8 @@ from typing import Any, Self
 import pyarrow as pa
 
 from fuzzydist.errors import FuzzydistError, UsageError
-from fuzzydist.execution.metrics import Committed
-from fuzzydist.execution.tally import TableSummary
+from fuzzydist.execution.metrics import committed
+from fuzzydist.execution.tally import TableSummary, Tally
 from fuzzydist.storage.location import parent, storage
 from fuzzydist.summary import Summary
 from fuzzydist.tables.runs import RunRecord, write_record
@@ -39,7 +39,7 @@ class RunSummary(Summary):
 
 
 class RunRecorder:
-    """The record lies beside `table`, the last that the job writes. A job that is refused creates no folder for it."""
+    """Keeps the record in `table`, the last table that the job writes. A refused job creates no folder for it."""
 
     def __init__(self, table: str) -> None:
         self.table = table
@@ -48,29 +48,29 @@ class RunRecorder:
         now = datetime.now(UTC)
         self._record = RunRecord(f"{now:%Y%m%dT%H%M%S.%f}Z-{uuid.uuid4().hex[:8]}", now.isoformat(timespec="seconds"))
         self._clock = time.monotonic()
-        self._checked = False
-        self._committed = Committed()
+        self._started_work = False
+        self._committed = Tally()
 
     def __enter__(self) -> Self:
-        self._committed.watch()
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        self._committed.unwatch()
+        committed.set(None)
         ended = datetime.now(UTC).isoformat(timespec="seconds")
         if error is None:
             self._write(ended=ended, outcome="done")
         elif isinstance(error, KeyboardInterrupt):
             self._write(ended=ended, outcome="stopped")
-        elif self._checked or not isinstance(error, UsageError):
-            # Only our own messages are known to hold no secret.
+        elif self._started_work or not isinstance(error, UsageError):
+            # Only fuzzydist's messages are known to hold no secret.
             cause = str(error) if isinstance(error, FuzzydistError) else type(error).__name__
             self._write(ended=ended, outcome="failed", error=cause)
 
     def note(self, **steps: Any) -> None:
         """Record the steps that have finished, so that even a run that is killed outright leaves a trace."""
-        self.summary, self._checked = replace(self.summary, **steps), True
-        self._committed.reset()
+        self.summary, self._started_work = replace(self.summary, **steps), True
+        self._committed = Tally()
+        committed.set(self._committed)
         self._write()
 
     def _write(self, **ending: Any) -> None:
@@ -81,10 +81,10 @@ class RunRecorder:
         record = replace(self._record, seconds=round(seconds, 2), model=self.model, rate=rate, steps=steps)
         folder = parent(self.table)
         try:
-            if next(storage(folder).children(folder), None) if self._checked else Table.find(self.table):
+            if next(storage(folder).children(folder), None) if self._started_work else Table.find(self.table):
                 write_record(self.table, replace(record, **figures, **ending))
         except FuzzydistError as error:
-            if ending.get("outcome") == "done":  # otherwise the run's own failure is what matters
+            if ending.get("outcome") == "done":  # a failed run reports its own error instead
                 log.warning("The run's record could not be saved. %s", error)
 
     def _figures(self) -> dict[str, Any]:
@@ -93,7 +93,7 @@ class RunRecorder:
         if last := {"results": self.summary.classify, "index": self.summary.index}.get(name, self.summary.train_index):
             kept = ("version", "seen", "processed", "failed", "skipped", "failures", "unknown", "classes", "drift")
             return {key: getattr(last, key) for key in kept}
-        tally = self._committed.tally
+        tally = self._committed
         failed = tally.failures.total()
         return {
             "seen": tally.processed + failed,

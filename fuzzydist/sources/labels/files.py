@@ -14,8 +14,8 @@ from fuzzydist.sources.registry import container_kinds, split_key
 from fuzzydist.sources.sheets import SHEET_SUFFIXES, Sheet, fold, has_columns, open_sheet, text
 from fuzzydist.storage.location import is_s3, parent, resolve
 
-# In a CSV cell, an apostrophe guards text that a spreadsheet would run as a formula, or whose outer spaces
-# count. Text that itself starts with such a guard gets one more. The report's page writes cells this way.
+# The report's page writes an apostrophe before a CSV cell that a spreadsheet would run as a formula, or that starts
+# or ends with a space. A cell that already starts with such an apostrophe gets one more.
 _GUARDED = re.compile(r"'('*[-=+@＝＋－＠\s].*|.*\s)", re.DOTALL)  # noqa: RUF001
 
 
@@ -26,12 +26,12 @@ class Statement:
     path: str  # as the file has it, made absolute
     labels: frozenset[str]
     file: str
-    rank: int  # of its file: a later one wins
+    rank: int  # its file's place in the list; the highest wins
 
 
 class LabelFiles:
     def __init__(self, files: Sequence[str], content: dict[str, set[str]] | None = None) -> None:
-        """`content` has the labels by path, of a single file that has been read already."""
+        """If the one file has been read already, `content` holds its labels by path."""
         self.files = list(files)
         self.statements = [
             Statement(path, frozenset(labels), file, rank)
@@ -51,7 +51,7 @@ class LabelFiles:
         return list(self._by_spelling)
 
     def about(self, uri: str) -> Statement | None:
-        """Return the last word on a table's row."""
+        """Return what the files say of an image. Of several files that name it, the last wins."""
         found = self._by_spelling.get(uri)
         if not found:
             return None
@@ -69,7 +69,7 @@ class LabelFiles:
 
 
 def require_distinct(labels: Iterable[str]) -> None:
-    """Refuse labels that are surely meant as one class."""
+    """Refuse two labels that differ only in letter case or outer spaces."""
     seen: dict[str, str] = {}
     for label in sorted(set(labels)):
         if (other := seen.setdefault(fold(label), label)) != label:
@@ -98,8 +98,8 @@ def _read(file: str) -> dict[str, set[str]]:
         assert path is not None and label is not None
         for line, cells in sheet.rows:
             exact = _unguarded(sheet, cells[label])
-            own = [unicodedata.normalize("NFC", exact)] if exact else sheet.labels(cells[label])
-            labels.setdefault(image_path(sheet, line, cells[path]), set()).update(own)
+            names = [unicodedata.normalize("NFC", exact)] if exact else sheet.labels(cells[label])
+            labels.setdefault(image_path(sheet, line, cells[path]), set()).update(names)
     return labels
 
 
@@ -110,7 +110,10 @@ def _unguarded(sheet: Sheet, cell: object) -> str | None:
 
 
 def _spellings(uri: str) -> set[str]:
-    """A source's own links are resolved, but not those inside it; and macOS stores accents decomposed."""
+    """Return the keys that a path may have in a table.
+
+    A key has the links above its source resolved, but not those inside it. macOS stores accents decomposed.
+    """
     folder, _, name = uri.rpartition("/")
     folders = (folder,) if is_s3(uri) else _resolved_folders(folder)
     paths = {f"{each}/{name}" for each in folders}

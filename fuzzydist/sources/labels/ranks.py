@@ -8,7 +8,7 @@ from fuzzydist.sources.sheets import fold, open_sheet, text
 
 Ranks = dict[str, dict[str, float]]  # by attribute, then by class
 
-_TAKEN = ("likeness", "typicality", "rules", "base", "others")
+_RESERVED_NAMES = ("likeness", "typicality", "rules", "base", "others")
 
 
 def read_ranks(uri: str, classes: Collection[str]) -> Ranks:
@@ -27,7 +27,7 @@ def read_ranks(uri: str, classes: Collection[str]) -> Ranks:
             attribute = unicodedata.normalize("NFC", text(cells[names]))
             if not attribute or attribute in ranks:
                 raise sheet.error(line, f"expected a new attribute's name, found {attribute!r}. Name each once.")
-            if attribute in _TAKEN:
+            if attribute in _RESERVED_NAMES:
                 raise sheet.error(line, f"{attribute!r} names a part of every score. Give the attribute another name.")
             ranks[attribute] = {
                 name: sheet.number(line, cells[at], f"a rank under {name}")
