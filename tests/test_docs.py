@@ -56,6 +56,7 @@ def test_the_pages_without_examples_are_the_expected_ones():
     """A code block that is no longer recognised would otherwise drop out of the next test unnoticed."""
     assert {page.name for page in PAGES if page not in WITH_EXAMPLES} == {
         "architecture.md",
+        "glossary.md",
         "methods.md",
         "performance.md",
     }

@@ -1,0 +1,39 @@
+"""The rules of the package's layout that import-linter cannot check."""
+
+import ast
+from collections import Counter
+from pathlib import Path
+
+import fuzzydist
+from fuzzydist.descriptors.registry import DESCRIPTORS
+from fuzzydist.sources.registry import SOURCES
+
+PACKAGE = Path(fuzzydist.__file__).parent
+MODULES = {path.relative_to(PACKAGE).as_posix(): ast.parse(path.read_text()) for path in PACKAGE.rglob("*.py")}
+
+
+def modules_with(is_wanted):
+    return {name for name, tree in MODULES.items() if any(map(is_wanted, ast.walk(tree)))}
+
+
+def test_no_folder_has_more_than_15_modules():
+    sizes = Counter(Path(name).parent for name in MODULES if not name.endswith("__init__.py"))
+    assert {folder: size for folder, size in sizes.items() if size > 15} == {}
+
+
+def test_only_the_registry_names_a_descriptor():
+    names = modules_with(lambda node: isinstance(node, ast.Constant) and node.value in DESCRIPTORS)
+    assert names == {"descriptors/registry.py", "descriptors/dinov2_graph.py"}  # the latter names its ONNX graph
+
+
+def test_no_module_imports_a_kind_of_source_or_descriptor():
+    """They are reached through their registries and interfaces."""
+    registered = {entry.partition(":")[0] for entry in (*SOURCES, *DESCRIPTORS.values())}
+    assert modules_with(lambda node: isinstance(node, ast.ImportFrom) and node.module in registered) == set()
+
+
+def test_only_the_registry_of_methods_reads_the_option_paper():
+    readers = modules_with(
+        lambda node: isinstance(node, ast.Attribute) and node.attr == "paper" and isinstance(node.ctx, ast.Load)
+    )
+    assert readers == {"fuzzy/methods/registry.py"}
