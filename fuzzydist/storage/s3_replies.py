@@ -1,31 +1,27 @@
-"""Taking the objects out of a listing's reply before botocore parses it.
+"""Parsing the objects of an S3 listing, which botocore does several times as slowly."""
 
-A listing is bound by its one Python process. botocore needs about 100 µs an object, and even a bare XML tree 20.
-"""
-
-import html
-import re
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
-
-_FIELDS = re.compile(r"<(Key|ETag|Size|LastModified|StorageClass|RestoreExpiryDate)>([^<]*)")
+from xml.etree import ElementTree
 
 
 def read_objects(response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **_: Any) -> None:
-    """Handle botocore's `before-parse` event. It still parses the rest, and so notices a reply that broke off."""
-    first, *parts = response_dict["body"].decode(errors="replace").split("<Contents>")
-    objects = [part.partition("</Contents>") for part in parts]
-    if objects and all(end for _, end, _ in objects):
-        with suppress(KeyError, ValueError):  # an unusual form is left to botocore
-            customized_response_dict["Contents"] = [_object(dict(_FIELDS.findall(text))) for text, _, _ in objects]
-            response_dict["body"] = "".join([first, *(rest for _, _, rest in objects)]).encode()
+    """Handle botocore's `before-parse` event. botocore parses the rest of the reply, and decodes URL-encoded keys."""
+    with suppress(ElementTree.ParseError, KeyError, ValueError):  # a truncated or unusual reply is left to botocore
+        root = ElementTree.fromstring(response_dict["body"])
+        namespace = root.tag[: root.tag.find("}") + 1]
+        if objects := root.findall(namespace + "Contents"):
+            customized_response_dict["Contents"] = [_object(element, namespace) for element in objects]
+            root[:] = [element for element in root if element.tag != namespace + "Contents"]
+            response_dict["body"] = ElementTree.tostring(root).replace(b"\r", b"&#13;")  # or it is read as a newline
 
 
-def _object(fields: dict[str, str]) -> dict[str, Any]:
+def _object(element: ElementTree.Element, namespace: str) -> dict[str, Any]:
+    fields = {field.tag.removeprefix(namespace): field.text or "" for field in element.iter()}
     return {
-        "Key": html.unescape(fields["Key"]),
-        "ETag": html.unescape(fields["ETag"]),
+        "Key": fields["Key"],
+        "ETag": fields["ETag"],
         "Size": int(fields["Size"]),
         "LastModified": datetime.fromisoformat(fields["LastModified"]),
         "StorageClass": fields.get("StorageClass"),

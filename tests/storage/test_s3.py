@@ -1,9 +1,16 @@
+import re
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
+import boto3
 import pytest
+from botocore.awsrequest import AWSResponse
+from botocore.config import Config
+from botocore.exceptions import ClientError
 
 from fuzzydist.storage import s3_listing
 from fuzzydist.storage.location import storage
+from fuzzydist.storage.s3_replies import read_objects
 from tests.support.collections import put
 from tests.support.servers import MINIO
 
@@ -39,6 +46,48 @@ def test_a_listing_gives_what_plain_boto3_gives(bucket, s3):
     }
     assert sorted(expected) == sorted(names)
     assert dict(storage(bucket).children(bucket)) == expected
+
+
+LISTING = """<?xml version="1.0" encoding="UTF-8"?>
+<ListBucketResult xmlns="http://s3.amazonaws.com/doc/2006-03-01/"><IsTruncated>true</IsTruncated>
+<Contents><Key>a&amp;b&#x20;&#150;é%2B+c</Key><LastModified>2026-01-02T03:04:05.678Z</LastModified>
+<ETag>&quot;abc&#34;</ETag><Size>7</Size><Owner><ID>1</ID></Owner><StorageClass>GLACIER</StorageClass></Contents>
+<CommonPrefixes><Prefix>line&#13;é%2B/</Prefix></CommonPrefixes><NextContinuationToken>a&lt;b</NextContinuationToken>
+</ListBucketResult>"""
+
+
+def parsed(body, handler=None):
+    """Return what boto3 gives for this reply, without a server."""
+    client = boto3.Session().client("s3", config=Config(retries={"total_max_attempts": 1}))
+    raw = SimpleNamespace(stream=lambda: [body.encode()])
+    client.meta.events.register("before-send", lambda request, **_: AWSResponse(request.url, 200, {}, raw))
+    if handler:
+        client.meta.events.register("before-parse.s3.ListObjectsV2", handler)
+    reply = client.list_objects_v2(Bucket="photos")
+    fields = ("Key", "ETag", "Size", "LastModified", "StorageClass")
+    return reply | {"Contents": [[item.get(name) for name in fields] for item in reply["Contents"]]}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        LISTING,
+        LISTING.replace(' xmlns="http://s3.amazonaws.com/doc/2006-03-01/"', ""),
+        re.sub(r"<(/?)(?=\w)", r"<\1s3:", LISTING).replace("xmlns", "xmlns:s3"),
+        LISTING.replace("<IsTruncated>", "<EncodingType>url</EncodingType><IsTruncated>"),
+        LISTING.replace("<Key>", "<Key><![CDATA[<Size>]]>"),
+        LISTING.replace("2026-01-02T03:04:05.678Z", "Fri, 02 Jan 2026 03:04:05 GMT"),
+        re.sub("<ETag>.*</ETag>", "", LISTING),
+    ],
+    ids=["usual", "no namespace", "prefixed", "URL-encoded", "CDATA", "HTTP date", "no ETag"],
+)
+def test_a_reply_is_parsed_as_botocore_parses_it(body):
+    assert parsed(body, read_objects) == parsed(body)
+
+
+def test_a_truncated_reply_is_a_server_error():
+    with pytest.raises(ClientError, match="500"):
+        parsed(LISTING[:-20], read_objects)
 
 
 @pytest.mark.skipif(not MINIO, reason="moto's conditional writes are not atomic")
