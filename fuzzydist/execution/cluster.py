@@ -12,8 +12,8 @@ from functools import cache
 from typing import Any, Self, TypeVar
 
 from fuzzydist.errors import FuzzydistError, UsageError
-from fuzzydist.execution.autoscaler import nodes_are_starting
-from fuzzydist.execution.local_ray import local_ray
+from fuzzydist.execution.local_ray import environment_variable, local_ray
+from fuzzydist.execution.ray_internals import nodes_are_starting
 from fuzzydist.options import ClusterOptions
 
 T = TypeVar("T")
@@ -58,8 +58,8 @@ class Cluster:
         """The `ray` module, connected."""
         if self._ray is None:
             # Under `uv run`, Ray would upload the working directory and move its workers into the copy.
-            os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
-            import ray
+            with environment_variable("RAY_ENABLE_UV_RUN_RUNTIME_ENV", os.getenv("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")):
+                import ray
 
             if not ray.is_initialized():
                 with _signal_handler_kept():

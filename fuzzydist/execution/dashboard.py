@@ -1,7 +1,6 @@
-"""The Ray Jobs API, with time limits on every request and its failures put in one line."""
+"""The Ray Jobs API, with a timeout on every request and a one-line message for every failure."""
 
 import logging
-import os
 import re
 import time
 from collections.abc import Iterator
@@ -9,52 +8,34 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from ray.exceptions import AuthenticationError
-from ray.job_submission import JobSubmissionClient
 
 from fuzzydist.errors import FuzzydistError, UsageError
+from fuzzydist.execution.local_ray import environment_variable
+from fuzzydist.execution.ray_internals import job_client
 
 log = logging.getLogger(__name__)
 
-_ADDRESS = "RAY_API_SERVER_ADDRESS"
 _CONNECT_SECONDS = 10
 _REPLY_SECONDS = 120
 _OUTAGE_SECONDS = 120
 _EXAMPLE = "such as http://HEAD:8265"
-# Ray's own lines in a job's log.
-_CHATTER = re.compile(r"Running entrypoint for job |\S+ \S+\s+INFO \w+\.py:\d+ -- ")
+_RAY_LOG_LINE = re.compile(r"Running entrypoint for job |\S+ \S+\s+INFO \w+\.py:\d+ -- ")
 
 
 class _UnreachableError(FuzzydistError):
     pass
 
 
-class _Client(JobSubmissionClient):
-    def __init__(self, url: str) -> None:
-        """Ray prefers the environment's address to the one it is given, and would send the job to another cluster."""
-        before = os.environ.get(_ADDRESS)
-        os.environ[_ADDRESS] = url
-        try:
-            super().__init__(url)
-        finally:
-            os.environ.pop(_ADDRESS) if before is None else os.environ.update({_ADDRESS: before})
-
-    def _do_request(self, method: str, endpoint: str, **more: Any) -> Any:
-        """Ray sets no time limit, and would wait for ever on a host that stays silent."""
-        reply = _CONNECT_SECONDS if endpoint == "/api/version" else _REPLY_SECONDS
-        return super()._do_request(method, endpoint, timeout=(_CONNECT_SECONDS, reply), **more)
-
-
 class Dashboard:
     def __init__(self, address: str | None) -> None:
         if not address:
             raise UsageError(f"Give --address, the URL of the cluster's dashboard, {_EXAMPLE}.")
-        if not re.fullmatch(r"https?://[^@?#\s]+", address):  # not quoted back: it may hold a password
+        if not re.fullmatch(r"https?://[^@?#\s]+", address):  # the error omits the address, which may hold a password
             raise UsageError(f"--address takes the plain URL of the cluster's dashboard, {_EXAMPLE}.")
         self.url = address.rstrip("/")
-        logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.WARNING)
-        logging.getLogger("ray._private.runtime_env.packaging").setLevel(logging.WARNING)
-        with self._explained():
-            self._client = _Client(self.url)
+        # Ray prefers this variable, or RAY_ADDRESS, to the URL it is given, and could send the job to another cluster.
+        with self._explained(), environment_variable("RAY_API_SERVER_ADDRESS", self.url):
+            self._client = job_client(self.url, _CONNECT_SECONDS, _REPLY_SECONDS)
 
     def submit(self, job_id: str, command: str, environment: dict[str, Any]) -> None:
         with self._explained():
@@ -82,13 +63,13 @@ class Dashboard:
         return status, (UsageError if info.driver_exit_code == 2 else FuzzydistError)(cause)
 
     def _relay(self, job_id: str) -> tuple[Any, str | None]:
-        """Polling outlasts a dropped connection, which Ray's log stream does not. The job's error is held back."""
+        """Poll the log, as Ray's stream ends on a dropped connection. Return the job's details and error line."""
         shown, cause = 0, None
         started = answered = time.monotonic()
         while True:
             try:
                 with self._explained():
-                    info = self._client.get_job_info(job_id)  # first, so that an ended job's log is whole
+                    info = self._client.get_job_info(job_id)  # before the log, so that no last lines are missed
                     text = self._client.get_job_logs(job_id)
             except _UnreachableError as error:
                 if time.monotonic() - answered > _OUTAGE_SECONDS:
@@ -102,7 +83,7 @@ class Dashboard:
                 for line in text[shown:end].splitlines():
                     if line.startswith("error: "):
                         cause = line.removeprefix("error: ")
-                    elif not _CHATTER.match(line):
+                    elif not _RAY_LOG_LINE.match(line):
                         log.info("%s", line)
                 shown = max(shown, end)
                 if info.status.is_terminal():
@@ -118,7 +99,7 @@ class Dashboard:
                 f"The token for {self.url} is wrong or missing. Set RAY_AUTH_TOKEN to the cluster's, "
                 "or RAY_AUTH_MODE=disabled if it has none."
             ) from error
-        except (OSError, KeyError) as error:  # a KeyError: the reply is that of another kind of server
+        except (OSError, KeyError) as error:  # a KeyError means that another kind of server replied
             raise _UnreachableError(
                 f"No Ray dashboard answers at {self.url}. Check the address ({_EXAMPLE}), and that the cluster is up."
             ) from error

@@ -1,123 +1,88 @@
-"""A Ray on this machine, for one command: quick to start, and closed to the network."""
+"""A Ray cluster on this machine, for one command. It listens on loopback only and contacts nothing."""
 
-import logging
 import os
 import secrets
 import site
+import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
+from subprocess import PIPE, Popen
 from typing import Any
-from unittest.mock import patch
 
-HUGE_PAGES = "glibc.malloc.hugetlb=1"
-_OBJECT_STORE_BYTES = 512 << 20  # it holds only the network and the tasks' lists of images
+from fuzzydist.errors import FuzzydistError
+from fuzzydist.execution.ray_internals import container_cpus
+
+HUGE_PAGES = "glibc.malloc.hugetlb=1"  # huge pages for the weights make the network about 3% faster
+_SETTINGS = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this binds Ray's servers to loopback on Linux too
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_enable_metrics_collection": "0",  # nothing exports them here, and they cost CPU time
+    "AUTOSCALER_METRIC_PORT": "0",  # any free port
+    "RAY_idle_worker_killing_time_threshold_ms": "20000",  # workers keep the network loaded through a short training
+}
+# Ray reads its settings on import, which may have happened already. So a child process starts the cluster.
+_HEAD_PROGRAM = """
+import atexit, signal, sys
+signal.signal(signal.SIGINT, lambda *_: None)  # the driver handles Ctrl-C, and needs the cluster while it does
+sys.modules["aiohttp_cors"] = None  # without this optional package, Ray's agent and API server take no fixed ports
+import ray
+atexit.register(ray.shutdown)  # Ray's exit handler would first sleep for half a second
+ray.init("local", num_cpus=int(sys.argv[1]), object_store_memory=512 << 20, include_dashboard=False)
+print("address", ray.get_runtime_context().gcs_address, flush=True)
+sys.stdin.read()  # returns if the driver is killed
+"""
 
 
 @contextmanager
 def local_ray(ray: Any, workers: int | None) -> Iterator[None]:
-    """Run Ray on the cores that this process is granted, or on `workers` of them."""
-    with tempfile.TemporaryDirectory(prefix="fuzzydist-home-") as home:
-        try:
-            with _kept_to_this_machine(ray, Path(home)), _without_cluster_services(ray):
-                ray.init(
-                    "local",
-                    num_cpus=_cores(ray, workers),
-                    object_store_memory=_OBJECT_STORE_BYTES,
-                    include_dashboard=False,
-                    log_to_driver=False,
-                    logging_level=logging.ERROR,
-                )
-            yield
-        finally:
-            ray.shutdown()
-
-
-def _cores(ray: Any, workers: int | None) -> int:
-    """Ray respects a container's quota, but not the CPU set of a process."""
-    granted = int(ray._private.utils.get_num_cpus(override_docker_cpu_warning=True))
-    if hasattr(os, "sched_getaffinity"):
-        granted = min(granted, len(os.sched_getaffinity(0)))
-    return max(min(granted, workers or granted), 1)
-
-
-@contextmanager
-def _without_cluster_services(ray: Any) -> Iterator[None]:
-    """Leave out the autoscaler, the log relay, the API server and the metrics, which take over half of a start.
-
-    `ray.init` has no switch for them. A Ray that names them otherwise only starts them again.
-    """
-    node = ray._private.node.Node
-    with ExitStack() as stack:
-        for service in ("start_monitor", "start_log_monitor", "start_api_server"):
-            stack.enter_context(patch.object(node, service, create=True))
-        # The node's agent then runs as it does where Ray is installed without its dashboard.
-        stack.enter_context(
-            patch.object(ray._private.utils, "get_dashboard_dependency_error", ImportError, create=True)
-        )
-        # The node waits two seconds for its agents. It does without them on the release where that is known to
-        # work, unless the user's settings call for a runtime environment.
-        hooked = {"RAY_RUNTIME_ENV_HOOK", "RAY_JOB_CONFIG_JSON_ENV_VAR"} & os.environ.keys()
-        if ray.__version__.startswith("2.61.") and not (
-            hooked or ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV
-        ):
-            services = ray._private.services
-            start = partial(_without_agents, services.start_ray_process)
-            stack.enter_context(patch.object(services, "start_ray_process", start))
+    """Start a cluster on the cores that this process may use, or on `workers` of them, and connect to it."""
+    with tempfile.TemporaryDirectory(prefix="fuzzydist-home-") as home, ExitStack() as stack:
+        # Ray queries cloud metadata addresses unless it finds this file, which must stay out of the real home folder.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        Path(home, ".ray").mkdir()
+        Path(home, ".ray", "auth_token").write_text(_auth_token())
+        settings = {"GLIBC_TUNABLES": HUGE_PAGES, "PYTHONUSERBASE": site.getuserbase(), **os.environ, "HOME": home}
+        command = [sys.executable, "-P", "-c", _HEAD_PROGRAM, str(usable_cores(workers))]
+        log = stack.enter_context(Path(home, "head.log").open("w"))
+        head = Popen(command, env=settings | _SETTINGS, stdin=PIPE, stdout=PIPE, stderr=log, text=True)
+        stack.callback(head.communicate)
+        stack.callback(head.terminate)
+        address = next((line.split()[1] for line in head.stdout or () if line.startswith("address ")), None)
+        if address is None:
+            cause = Path(log.name).read_text().strip().rpartition("\n")[2].rstrip(".")
+            raise FuzzydistError(f"Ray did not start: {cause}. Check its temporary folder, or give --address.")
+        stack.callback(ray.shutdown)
+        # Ray reads the token in HOME, sets PYTHONBREAKPOINT, and would swap a plain 127.0.0.1 for the network address.
+        with environment_variable("HOME", home), environment_variable("PYTHONBREAKPOINT", ""):
+            ray.init(address.replace("127.0.0.1", "[::ffff:127.0.0.1]"), log_to_driver=False, logging_level="error")
         yield
 
 
-def _without_agents(start: Callable[..., Any], command: list[str], kind: str, **settings: Any) -> Any:
-    """The node demands a process for each, whose input ends with the node. A port of -1 is none; later flags win."""
-    if kind != "raylet":
-        return start(command, kind, **settings)
-    agents = [f"--{name}_agent_command=cat" for name in ("dashboard", "runtime_env")]
-    ports = ("metrics_agent", "metrics_export", "dashboard_agent_listen", "runtime_env_agent")
-    node = start([*command, *agents, *(f"--{name}_port=-1" for name in ports)], kind, **settings)
-    time.sleep(0.1)  # if it has not registered when Ray first looks, Ray looks again only after a second
-    return node
+def usable_cores(workers: int | None) -> int:
+    """Ray respects a container's CPU quota, but not the CPU affinity of a process."""
+    affinity = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else sys.maxsize
+    return max(min(container_cpus(), affinity, workers or affinity), 1)
 
 
 @contextmanager
-def _kept_to_this_machine(ray: Any, home: Path) -> Iterator[None]:
-    """Make the processes that Ray starts listen on loopback only, and contact nothing.
-
-    Ray asks cloud metadata addresses where it is, even with usage statistics off, unless it finds a bootstrap
-    file in the home folder. That file would mislead the user's own Ray, so these processes get another home.
-    """
-    (home / "ray_bootstrap_config.yaml").write_text("{}")
-    (home / ".ray").mkdir(mode=0o700)
-    (home / ".ray" / "auth_token").touch(mode=0o600)
-    (home / ".ray" / "auth_token").write_text(_users_token())
-    settings = {
-        "HOME": str(home),
-        "PYTHONUSERBASE": site.getuserbase(),
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        "RAY_USAGE_STATS_ENABLED": "0",
-        # Actors get processes of their own. The tasks' processes outlast a short training, with the network loaded.
-        "RAY_idle_worker_killing_time_threshold_ms": "20000",
-        # Huge pages for the weights make the network about 3% faster.
-        "GLIBC_TUNABLES": os.environ.get("GLIBC_TUNABLES", HUGE_PAGES),
-    }
-    before = {name: os.environ.get(name) for name in settings}
-    os.environ.update(settings)
+def environment_variable(name: str, value: str) -> Iterator[None]:
+    before = os.environ.get(name)
+    os.environ[name] = value
     try:
-        # Ray read its environment when it was imported.
-        with patch.object(ray._private.ray_constants, "ENABLE_RAY_CLUSTER", False):
-            yield
+        yield
     finally:
-        for name, value in before.items():  # only these: Ray sets others, which it needs later
-            os.environ.pop(name) if value is None else os.environ.update({name: value})
+        os.environ.pop(name) if before is None else os.environ.update({name: before})
 
 
 @cache
-def _users_token() -> str:
-    """Return the token in the real home folder, making it as Ray would: a process keeps its first for good."""
+def _auth_token() -> str:
+    """Return the user's token, creating it as Ray would. Ray keeps the first token that a process reads."""
     path, token = Path(os.path.expanduser("~/.ray/auth_token")), secrets.token_hex(32)
-    with suppress(OSError):  # it exists, or the folder is read-only
+    with suppress(OSError):  # the token exists, or the folder is read-only
         path.parent.mkdir(mode=0o700, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=path.parent, buffering=0) as file:
             file.write(token.encode())

@@ -3,36 +3,14 @@
 import json
 import subprocess
 import sys
-from contextlib import suppress
 from pathlib import Path
-from socket import gethostname
 
-import psutil
 import pytest
 
 from tests.support.collections import CHEAP_FLAGS, collection, put, rows
 from tests.support.commands import command, finish, start
+from tests.support.deployment import LOOPBACK, contacts, guarded, listeners
 from tests.support.servers import wait_until
-
-# Notes, and refuses, every connection and name look-up that a Python process makes beyond this machine.
-GUARD = """
-import os, socket, sys
-
-def guard(event, arguments):
-    if event == "socket.connect" and isinstance(arguments[1], tuple):
-        host = arguments[1][0]
-    elif event == "socket.getaddrinfo":
-        host = arguments[0]
-    else:
-        return
-    with open(os.environ["CONTACTS"], "a") as file:
-        print(host, file=file)
-    if host not in (None, "", "127.0.0.1", "::1", "localhost", socket.gethostname()):
-        raise ConnectionRefusedError(host)
-
-sys.addaudithook(guard)
-guard("socket.getaddrinfo", ("localhost",))  # shows that this process is watched
-"""
 
 
 @pytest.fixture(scope="module")
@@ -41,23 +19,11 @@ def demo(tmp_path_factory):
     from fuzzydist.descriptors.dinov2_weights import weights_path
 
     folder = tmp_path_factory.mktemp("demo")
-    put(folder / "site/sitecustomize.py", GUARD)
-    (folder / "home").mkdir()
-    settings = {
-        "HOME": str(folder / "home"),
-        "FUZZYDIST_WEIGHTS": str(weights_path().parent),
-        "PYTHONPATH": str(folder / "site"),
-        "CONTACTS": str(folder / "contacts"),
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": None,
-        "RAY_USAGE_STATS_ENABLED": None,
-    }
+    settings = guarded(folder) | {"FUZZYDIST_WEIGHTS": str(weights_path().parent)}
     driver = start("demo", cwd=folder, env=settings)
     wait_until(lambda: list(folder.glob("fuzzydist-demo/train-index/*.parquet")) or driver.poll() is not None)
-    listeners = set()
-    for process in psutil.Process(driver.pid).children(recursive=True):
-        with suppress(psutil.Error):
-            listeners |= {each.laddr.ip for each in process.net_connections() if each.status == "LISTEN"}
-    return folder, finish(driver), listeners
+    addresses = listeners(driver.pid)
+    return folder, finish(driver), addresses
 
 
 @pytest.mark.ray
@@ -72,10 +38,10 @@ def test_the_demo_ranks_scenes_and_knows_a_stranger(demo):
 
 @pytest.mark.ray
 def test_a_local_run_keeps_to_this_machine(demo):
-    folder, _, listeners = demo
-    assert listeners
-    assert listeners <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
-    assert set((folder / "contacts").read_text().split()) <= {"None", "127.0.0.1", "::1", "localhost", gethostname()}
+    folder, _, addresses = demo
+    assert addresses
+    assert {address.ip for address in addresses} <= LOOPBACK
+    assert not contacts(folder)
     assert not (folder / "home/ray_bootstrap_config.yaml").exists()
 
 

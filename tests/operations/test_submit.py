@@ -291,14 +291,13 @@ def test_a_bad_token_gets_one_line(deployed, token):
 
 
 @pytest.mark.parametrize("peer", ["nothing", "silent", "minio"])
-def test_an_address_with_no_dashboard_gets_one_line(deployed, peer, monkeypatch, tmp_path):
-    monkeypatch.setattr("fuzzydist.execution.dashboard._CONNECT_SECONDS", 1)
-    monkeypatch.setattr("ray.dashboard.modules.dashboard_sdk.get_auth_headers_if_auth_enabled", lambda _: {})
+def test_an_address_with_no_dashboard_gets_one_line(deployed, peer, tmp_path):
     job = put(tmp_path / "job.yaml", "input: s3://a/b\nout: s3://a/c")
     with socket.create_server(("127.0.0.1", 0)) as silent:
         port = {"nothing": free_port(), "silent": silent.getsockname()[1], "minio": deployed.ports.s3}[peer]
-        with pytest.raises(fuzzydist.FuzzydistError, match=f"^[^\n]*127.0.0.1:{port}[^\n]*$"):
-            fuzzydist.submit(job, address=f"http://127.0.0.1:{port}")
+        done = finish(deployed.start(["fuzzydist", "submit", job, "--address", f"http://127.0.0.1:{port}"]), 1, 60)
+    assert done.stderr.splitlines() == [the_error(done)]
+    assert f"127.0.0.1:{port}" in done.stderr
 
 
 def test_install_deps_installs_what_the_cluster_lacks(deployed, prefix):

@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import signal
+import socket
 import subprocess
 import sysconfig
 import tempfile
@@ -22,13 +23,62 @@ SITE = Path(sysconfig.get_path("purelib"))
 TOKEN = "a-token-for-the-test-cluster"
 _FOR_WORK = ("boto", "cv2", "deltalake", "duckdb", "huggingface", "matplotlib", "onnx", "opencv", "PIL", "pillow")
 _FOR_WORK += ("safetensors", "scikit", "scipy", "sklearn")
-# The setting that keeps Ray on loopback also makes its command, and only that, refuse to start a second node.
+# RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 keeps Ray on loopback, but makes `ray start` refuse to add a second node. Without
+# it, that node looks up a route to the internet. No option separates the two, so this script lifts only the refusal.
 _RAY = """
 from types import SimpleNamespace
 from ray.scripts import scripts
 scripts.ray_constants = SimpleNamespace(**vars(scripts.ray_constants) | {"ENABLE_RAY_CLUSTER": True})
 scripts.main()
 """
+LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+# Records every connection and name look-up of a Python process, and refuses those beyond this machine.
+_GUARD = """
+import os, socket, sys
+
+def guard(event, arguments):
+    if event == "socket.connect" and isinstance(arguments[1], tuple):
+        host = arguments[1][0]
+    elif event == "socket.getaddrinfo":
+        host = arguments[0]
+    else:
+        return
+    with open(os.environ["CONTACTS"], "a") as file:
+        print(host, file=file)
+    if host not in (None, "", "127.0.0.1", "::1", "::ffff:127.0.0.1", "localhost", socket.gethostname()):
+        raise ConnectionRefusedError(host)
+
+sys.addaudithook(guard)
+guard("socket.getaddrinfo", ("localhost",))  # shows that this process is watched
+"""
+
+
+def guarded(folder):
+    """Return the environment of a user with a new home folder and no Ray settings, whose contacts are recorded."""
+    for name in ("site", "home"):
+        (folder / name).mkdir()
+    (folder / "site/sitecustomize.py").write_text(_GUARD)
+    return {
+        "HOME": str(folder / "home"),
+        "PYTHONPATH": str(folder / "site"),
+        "CONTACTS": str(folder / "contacts"),
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": None,
+        "RAY_USAGE_STATS_ENABLED": None,
+    }
+
+
+def contacts(folder):
+    """Return the hosts beyond this machine that guarded processes tried to reach."""
+    return set((folder / "contacts").read_text().split()) - {"None", "localhost", socket.gethostname(), *LOOPBACK}
+
+
+def listeners(pid):
+    """Return the addresses on which a process and its descendants listen."""
+    addresses = set()
+    for process in [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]:
+        with suppress(psutil.Error):
+            addresses |= {each.laddr for each in process.net_connections() if each.status == "LISTEN"}
+    return addresses
 
 
 def program(name):
@@ -67,19 +117,20 @@ def replaced(text, replacements):
 
 def service(name, variables, replacements):
     """Return the command and environment of a Compose service, with its hosts, ports and mounts replaced."""
-    own = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"][name]
-    words = shlex.split(own["command"]) if isinstance(own["command"], str) else own["command"]
-    command = [replaced(word, replacements) for word in [*own.get("entrypoint", []), *words]]
+    definition = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"][name]
+    words = definition["command"]
+    words = shlex.split(words) if isinstance(words, str) else words
+    command = [replaced(word, replacements) for word in [*definition.get("entrypoint", []), *words]]
     settings = {
         key: re.sub(r"\$\{(\w+).*\}", lambda found: variables[found[1]], replaced(value, replacements))
-        for key, value in own["environment"].items()
+        for key, value in definition["environment"].items()
     }
     return command, settings
 
 
 @contextmanager
 def ray_settings():
-    """Yield the variables that keep Ray's processes on loopback, and their files in a short path of their own."""
+    """Yield the variables that keep Ray's processes on loopback, and their files in a short temporary path."""
     with tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp", ignore_cleanup_errors=True) as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         yield {

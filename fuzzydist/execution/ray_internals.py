@@ -1,0 +1,42 @@
+"""Every use of a Ray name that is not public. Each function imports what it needs, because Ray is slow to import."""
+
+import json
+import logging
+from typing import Any
+
+CHATTY_LOGGERS = ("ray.dashboard.modules.dashboard_sdk", "ray._private.runtime_env.packaging")
+
+
+def container_cpus() -> int:
+    """Return the CPU quota of this container, rounded down, or the machine's CPU count if there is no quota."""
+    from ray._private.utils import get_num_cpus
+
+    return int(get_num_cpus(override_docker_cpu_warning=True))
+
+
+def nodes_are_starting(ray: Any) -> bool:
+    """Ask whichever of Ray's two autoscalers is running. On a cluster of fixed size, the answer is always no."""
+    from ray._private.ray_constants import DEBUG_AUTOSCALING_STATUS
+    from ray.autoscaler.v2.sdk import get_cluster_status
+    from ray.autoscaler.v2.utils import is_autoscaler_v2
+    from ray.experimental.internal_kv import _internal_kv_get
+
+    if is_autoscaler_v2():
+        status = get_cluster_status(ray.get_runtime_context().gcs_address)
+        return bool(status.pending_launches or status.pending_nodes)
+    report = json.loads(_internal_kv_get(DEBUG_AUTOSCALING_STATUS) or "{}").get("autoscaler_report") or {}
+    return bool(report.get("pending_launches") or report.get("pending_nodes"))
+
+
+def job_client(url: str, connect_seconds: float, reply_seconds: float) -> Any:
+    """Return a quiet `JobSubmissionClient` with timeouts. Ray's client waits for ever on a host that stays silent."""
+    from ray.job_submission import JobSubmissionClient
+
+    class Client(JobSubmissionClient):
+        def _do_request(self, method: str, endpoint: str, **options: Any) -> Any:
+            seconds = connect_seconds if endpoint == "/api/version" else reply_seconds
+            return super()._do_request(method, endpoint, timeout=(connect_seconds, seconds), **options)
+
+    for name in CHATTY_LOGGERS:
+        logging.getLogger(name).setLevel(logging.WARNING)
+    return Client(url)
