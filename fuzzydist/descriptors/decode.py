@@ -1,4 +1,4 @@
-"""Bytes to upright 8-bit RGB pixels, or the reason why not."""
+"""Decodes a file's bytes to upright 8-bit RGB pixels, or raises an `ImageError` that says why it cannot."""
 
 import io
 import warnings
@@ -18,7 +18,7 @@ _JPEG_END = b"\xff\xd9"
 # Parallelism comes from Ray, one image per core.
 pillow_heif.register_heif_opener(decode_threads=1, thumbnails=False, depth_images=False, aux_images=False)
 AvifImagePlugin.DEFAULT_MAX_THREADS = 1
-# Pillow refuses twice its limit, and its default would refuse a 200-megapixel photo.
+# Pillow refuses an image only above twice this setting. Its default would refuse a 200-megapixel photo.
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2
 
 
@@ -40,7 +40,7 @@ def decode(data: bytes, size: int) -> Picture:
     if not data:
         raise ImageError(ErrorKind.EMPTY, "the file is empty")
     try:
-        with warnings.catch_warnings(action="ignore"):  # about odd metadata, which is not used
+        with warnings.catch_warnings(action="ignore"):  # Pillow warns about odd metadata, which is not used
             return _decode(data, size)
     except UnidentifiedImageError:
         raise ImageError(ErrorKind.NOT_IMAGE, f"not an image in a known format ({', '.join(FORMATS)})") from None
@@ -48,7 +48,7 @@ def decode(data: bytes, size: int) -> Picture:
         raise ImageError(ErrorKind.TOO_LARGE, f"more than {MAX_PIXELS:,} pixels") from None
     except MemoryError:
         raise ImageError(ErrorKind.TOO_LARGE, "not enough memory to decode it") from None
-    except Exception as error:  # each format's reader fails in its own way
+    except Exception as error:  # each format's reader raises different exceptions
         raise ImageError(ErrorKind.DAMAGED, f"truncated or damaged: {error}".strip()) from None
 
 
@@ -57,7 +57,8 @@ def _decode(data: bytes, size: int) -> Picture:
     image: Image.Image = Image.open(stream, formats=FORMATS)
     width, height = image.size
     if image.format in ("JPEG", "MPO"):
-        if image.format == "MPO":  # opening it has rewound the stream to before the thumbnail, which has a marker too
+        if image.format == "MPO":
+            # Opening an MPO rewinds the stream. Read the header again to skip the thumbnail, which has an end marker.
             JpegImagePlugin.JpegImageFile(stream)
         # An interrupted download can leave zeros in place of the rest, and libjpeg decodes those as pixels.
         if data.rfind(_JPEG_END, stream.tell()) < 0:
@@ -90,14 +91,14 @@ def _rgb(image: Image.Image) -> Image.Image:
         image = _eight_bit_grey(image)
     if image.has_transparency_data:
         layer = image.convert("RGBA")
-        page = Image.new("RGB", image.size, "white")
-        page.paste(layer, mask=layer)
-        return page
+        background = Image.new("RGB", image.size, "white")
+        background.paste(layer, mask=layer)
+        return background
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def _eight_bit_grey(image: Image.Image) -> Image.Image:
-    """Scale deep grey values, which Pillow's own conversion would clip to white."""
+    """Scale 16-bit and 32-bit grey values to 8 bits. Pillow's conversion would clip them to white."""
     values = np.asarray(image)
     if image.mode.startswith("I;16"):
         return Image.fromarray((values >> 8).astype(np.uint8))

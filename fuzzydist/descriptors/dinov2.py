@@ -34,7 +34,7 @@ class Dinov2Recipe(Recipe):
         """Return the ONNX graph. Building it takes seconds, so it is kept in the model hub's cache of derived files."""
         from huggingface_hub.constants import HF_ASSETS_CACHE
 
-        # The file's name has two digests: of what the graph is built from, and of its content, to detect damage.
+        # The file's name has two digests. The first is of the recipe and the code. The second detects damaged content.
         code = Path(__file__).with_name("dinov2_graph.py").read_bytes()
         folder, key = Path(HF_ASSETS_CACHE, "fuzzydist"), _digest(self.to_json().encode() + code)
         with suppress(OSError):

@@ -13,40 +13,16 @@ HEADS = 6
 LAYERS = 12
 MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
-# Seven bits: without VNNI, x86 adds pairs of 8-bit products in 16 bits, and full-range weights saturate.
+# Weights use seven bits. Without VNNI, x86 adds pairs of 8-bit products in 16 bits, which full-range weights saturate.
 WEIGHT_LIMIT = 63
 
 Array = NDArray[Any]
 
 
-def build_graph(size: int, *, quantised: bool = True) -> bytes:
-    """Return a graph from `pixels` (size, size, 3; uint8) to `tokens` (1, 1 + patches, WIDTH).
+class GraphBuilder:
+    """Collects nodes and constants. Its linear and attention layers use 8-bit integers."""
 
-    The 8-bit operator takes one activation scale per call, so a batch would make an image depend on its
-    neighbours. The graph therefore takes a single image.
-    """
-    weights = load_file(weights_path())
-    graph = _Graph(quantised)
-    tokens = _embed(graph, weights, size // PATCH)
-    for layer in range(LAYERS):
-        prefix = f"encoder.layer.{layer}."
-        own = {name.removeprefix(prefix): array for name, array in weights.items() if name.startswith(prefix)}
-        tokens = _block(graph, own, tokens)
-    graph.nodes.append(helper.make_node("Identity", [graph.norm(tokens, weights, "layernorm")], ["tokens"]))
-    body = helper.make_graph(
-        graph.nodes,
-        "dinov2",
-        [helper.make_tensor_value_info("pixels", TensorProto.UINT8, [size, size, 3])],
-        [helper.make_tensor_value_info("tokens", TensorProto.FLOAT, [1, 1 + (size // PATCH) ** 2, WIDTH])],
-        graph.constants,
-    )
-    operators = [helper.make_opsetid("", 20), helper.make_opsetid("com.microsoft", 1)]
-    return bytes(helper.make_model(body, opset_imports=operators, ir_version=9).SerializeToString())
-
-
-class _Graph:
-    def __init__(self, quantised: bool) -> None:
-        self.quantised = quantised
+    def __init__(self) -> None:
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
 
@@ -67,29 +43,50 @@ class _Graph:
 
     def linear(self, x: str, weight: Array, bias: Array) -> str:
         """`weight` is (outputs, inputs), as PyTorch stores it."""
-        if not self.quantised:
-            return self.apply("Add", self.apply("MatMul", x, weight.T), bias)
-        return self.apply("DynamicQuantizeMatMul", x, *_quantised(weight), "", bias, domain="com.microsoft")
+        return self.apply("DynamicQuantizeMatMul", x, *_quantise(weight), "", bias, domain="com.microsoft")
 
     def attention(self, x: str, weight: Array, bias: Array) -> str:
         """`weight` and `bias` give the queries, keys and values, one after the other."""
-        if not self.quantised:
-            return self.apply("Attention", x, weight.T, bias, num_heads=HEADS, domain="com.microsoft")
         levels, scale, zero = outputs = [f"{x}.{part}" for part in ("levels", "scale", "zero")]
         self.nodes.append(helper.make_node("DynamicQuantizeLinear", [x], outputs))
-        steps, scales = _quantised(weight)
+        integers, scales = _quantise(weight)
         return self.apply(
-            "QAttention", levels, steps, bias, scale, scales, "", zero, num_heads=HEADS, domain="com.microsoft"
+            "QAttention", levels, integers, bias, scale, scales, "", zero, num_heads=HEADS, domain="com.microsoft"
         )
 
 
-def _quantised(weight: Array) -> tuple[Array, Array]:
-    """Return the (inputs, outputs) steps of an (outputs, inputs) weight, and each output's scale."""
+def build_graph(size: int, builder: type[GraphBuilder] = GraphBuilder) -> bytes:
+    """Return a graph from `pixels` (size, size, 3; uint8) to `tokens` (1, 1 + patches, WIDTH).
+
+    The 8-bit operator takes one activation scale per call, so a batch would make an image's tokens depend on the
+    other images. The graph therefore takes a single image.
+    """
+    weights = load_file(weights_path())
+    graph = builder()
+    tokens = _embed(graph, weights, size // PATCH)
+    for layer in range(LAYERS):
+        prefix = f"encoder.layer.{layer}."
+        layer_weights = {name.removeprefix(prefix): array for name, array in weights.items() if name.startswith(prefix)}
+        tokens = _block(graph, layer_weights, tokens)
+    graph.nodes.append(helper.make_node("Identity", [graph.norm(tokens, weights, "layernorm")], ["tokens"]))
+    body = helper.make_graph(
+        graph.nodes,
+        "dinov2",
+        [helper.make_tensor_value_info("pixels", TensorProto.UINT8, [size, size, 3])],
+        [helper.make_tensor_value_info("tokens", TensorProto.FLOAT, [1, 1 + (size // PATCH) ** 2, WIDTH])],
+        graph.constants,
+    )
+    operators = [helper.make_opsetid("", 20), helper.make_opsetid("com.microsoft", 1)]
+    return bytes(helper.make_model(body, opset_imports=operators, ir_version=9).SerializeToString())
+
+
+def _quantise(weight: Array) -> tuple[Array, Array]:
+    """Return the integers (inputs, outputs) and the scales (outputs,) of an (outputs, inputs) weight."""
     scale = np.maximum(np.abs(weight).max(axis=1), 1e-12) / np.float32(WEIGHT_LIMIT)
     return np.rint(weight / scale[:, None]).astype(np.int8).T, scale
 
 
-def _embed(graph: _Graph, weights: dict[str, Array], grid: int) -> str:
+def _embed(graph: GraphBuilder, weights: dict[str, Array], grid: int) -> str:
     x = graph.apply("Reshape", "pixels", np.array([grid, PATCH, grid, PATCH * 3], np.int64))
     x = graph.apply("Transpose", x, perm=[0, 2, 1, 3])
     x = graph.apply("Reshape", x, np.array([1, grid * grid, PATCH * PATCH * 3], np.int64))
@@ -103,7 +100,7 @@ def _embed(graph: _Graph, weights: dict[str, Array], grid: int) -> str:
     return graph.apply("Concat", weights["embeddings.cls_token"] + positions[0], x, axis=1)
 
 
-def _block(graph: _Graph, weights: dict[str, Array], tokens: str) -> str:
+def _block(graph: GraphBuilder, weights: dict[str, Array], tokens: str) -> str:
     def residual(x: str, branch: str, name: str, layer_scale: str) -> str:
         scale = weights[f"{layer_scale}.lambda1"]
         weight, bias = weights[f"{name}.weight"] * scale[:, None], weights[f"{name}.bias"] * scale

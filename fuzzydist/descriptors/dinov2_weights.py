@@ -1,4 +1,4 @@
-"""Finding the network's weights: in a folder the user names, or on the hub, once."""
+"""Finds the network's weights in a folder that the user names, or downloads them once from the model hub."""
 
 import hashlib
 import os

@@ -1,6 +1,6 @@
 """The interface of a descriptor: a `Recipe` that says what is computed and stored, and an `Extractor` that computes it.
 
-A descriptor's module imports its image libraries only once an extractor is made, as every command reads recipes.
+A descriptor's module imports its image libraries only when an extractor is made, because every command reads recipes.
 """
 
 import json
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Descriptors:
-    """What a recipe makes of one image."""
+    """The descriptors of one image."""
 
     vector: NDArray[np.float32]  # (length,)
     local: NDArray[Any]  # (count, ...): each row takes the recipe's `local_bytes`; count may be 0
@@ -71,10 +71,10 @@ class Recipe:
 
     @classmethod
     def new(cls, descriptor: str, size: int | None) -> Self:
-        """Return today's recipe for a new index."""
-        size, (least, most) = cls.default_size if size is None else size, cls.size_range
-        if not least <= size <= most:
-            raise UsageError(f"{descriptor} cannot work at {size} px. Give a --size from {least} to {most}.")
+        """Return the latest edition of the recipe, for a new index."""
+        size, (smallest, largest) = cls.default_size if size is None else size, cls.size_range
+        if not smallest <= size <= largest:
+            raise UsageError(f"{descriptor} cannot work at {size} px. Give a --size from {smallest} to {largest}.")
         return cls(descriptor, size)
 
     def is_supported(self) -> bool:
@@ -89,7 +89,7 @@ class Recipe:
         raise NotImplementedError
 
     def local_values(self, data: bytes | memoryview) -> NDArray[np.float32]:
-        """Return (count, dimensions), the rows of length 1 that the rules see, from stored local descriptors."""
+        """Decode stored local descriptors to (count, dimensions): the rows of length 1 that the rules see."""
         raise NotImplementedError
 
     def __str__(self) -> str:
@@ -109,6 +109,6 @@ def position_values(data: bytes | memoryview) -> NDArray[np.float32]:
 
 
 def unit(rows: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Scale rows to length 1, in place. A row of zeros stays one."""
+    """Scale rows to length 1, in place. A row of zeros stays zero."""
     rows *= 1 / np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows)), 1e-12)[:, None]
     return rows

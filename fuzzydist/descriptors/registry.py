@@ -21,10 +21,10 @@ DEFAULT_DESCRIPTOR = next(iter(DESCRIPTORS))
 
 
 def new_recipe(descriptor: str | None = None, size: int | None = None) -> "Recipe":
-    """Return today's recipe for a new index."""
+    """Return the latest edition of a descriptor's recipe, for a new index."""
     descriptor = descriptor or DEFAULT_DESCRIPTOR
-    kind: type[Recipe] = resolve_name(DESCRIPTORS[descriptor])
-    return kind.new(descriptor, size)
+    recipe_class: type[Recipe] = resolve_name(DESCRIPTORS[descriptor])
+    return recipe_class.new(descriptor, size)
 
 
 def stored_recipe(text: str, where: str) -> "Recipe":

@@ -1,4 +1,4 @@
-"""The user's own vectors in place of descriptors. They come with the listing, so nothing is extracted."""
+"""Vectors that the user supplies in place of descriptors. They are read with the listing, so nothing is extracted."""
 
 from typing import Self
 

@@ -10,7 +10,7 @@ from fuzzydist import FuzzydistError, UsageError
 from fuzzydist.descriptors import dinov2_graph
 from fuzzydist.descriptors.decode import Picture, decode
 from fuzzydist.descriptors.dinov2 import Dinov2, Dinov2Recipe
-from fuzzydist.descriptors.dinov2_graph import build_graph
+from fuzzydist.descriptors.dinov2_graph import HEADS, GraphBuilder, build_graph
 from fuzzydist.descriptors.dinov2_weights import FILE_NAME, weights_path
 from fuzzydist.descriptors.recipe import position_values, unit
 from fuzzydist.descriptors.registry import new_recipe, stored_recipe
@@ -29,8 +29,18 @@ def extract():
     return RECIPE.extractor(RECIPE.load_weights())
 
 
+class FloatGraphBuilder(GraphBuilder):
+    """Builds the same network without quantisation, so that it can be compared closely with the reference."""
+
+    def linear(self, x, weight, bias):
+        return self.apply("Add", self.apply("MatMul", x, weight.T), bias)
+
+    def attention(self, x, weight, bias):
+        return self.apply("Attention", x, weight.T, bias, num_heads=HEADS, domain="com.microsoft")
+
+
 def test_float_graph_gives_the_values_of_transformers():
-    tokens = Dinov2(RECIPE, build_graph(SIZE, quantised=False)).tokens(PATTERN)
+    tokens = Dinov2(RECIPE, build_graph(SIZE, FloatGraphBuilder)).tokens(PATTERN)
     np.testing.assert_allclose(tokens[ROWS], REFERENCE, atol=3e-3)
 
 
@@ -41,10 +51,10 @@ def test_int8_graph_stays_close_to_transformers(extract):
 
 def test_regions_are_the_means_of_their_patches(extract):
     grid = extract.tokens(PATTERN)[1:].reshape(4, 3, 4, 3, -1).mean(axis=(1, 3)).reshape(16, -1)
-    found = extract(Picture(Image.fromarray(PATTERN), SIZE, SIZE))
-    assert (RECIPE.local_values(found.local.tobytes()) * unit(grid)).sum(axis=1).min() > 0.999
-    assert position_values(found.positions.tobytes())[6].tolist() == [0.5, 0.25, 0.75, 0.5]
-    assert found.vector.nbytes + found.local.nbytes + found.positions.nbytes < 10_000
+    result = extract(Picture(Image.fromarray(PATTERN), SIZE, SIZE))
+    assert (RECIPE.local_values(result.local.tobytes()) * unit(grid)).sum(axis=1).min() > 0.999
+    assert position_values(result.positions.tobytes())[6].tolist() == [0.5, 0.25, 0.75, 0.5]
+    assert result.vector.nbytes + result.local.nbytes + result.positions.nbytes < 10_000
 
 
 def saved(image, format, **more):
@@ -78,7 +88,7 @@ def test_every_exif_orientation_is_turned_upright(extract, photo):
     pictures = [decode(path.read_bytes(), SIZE) for path in sorted((DATA / "formats/exif").glob(f"{photo}_*"))]
     assert {(picture.width, picture.height) for picture in pictures} == {(pictures[1].width, pictures[1].height)}
     vectors = np.stack([extract(picture).vector for picture in pictures])
-    assert (vectors @ vectors[1]).min() > 0.93  # each photo has its own number printed on it
+    assert (vectors @ vectors[1]).min() > 0.93  # each photo has a different number printed on it
 
 
 def test_weights_come_from_the_folder_that_the_user_names(tmp_path, monkeypatch):

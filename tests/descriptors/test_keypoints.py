@@ -24,22 +24,22 @@ def describe(descriptor, grey, size=None):
 @pytest.mark.parametrize("size", [32, 33, 100, 256, 1024])
 @pytest.mark.parametrize("descriptor", ["sift", "orb"])
 def test_every_size_has_the_same_layout_and_a_cap(descriptor, size):
-    found = describe(descriptor, tiles(300, 500), size)
-    assert (found.vector.shape, found.vector.dtype) == ((560,), np.float32)
-    assert np.linalg.norm(found.vector) == pytest.approx(1, abs=1e-6)
-    assert (found.local.shape[1], found.local.dtype) == (new_recipe(descriptor).local_bytes, np.uint8)
-    assert (found.positions.shape, found.positions.dtype) == ((len(found.local), 4), np.float16)
-    assert 0 < len(found.local) <= 130
-    near, far = found.positions[:, :2], found.positions[:, 2:]
+    result = describe(descriptor, tiles(300, 500), size)
+    assert (result.vector.shape, result.vector.dtype) == ((560,), np.float32)
+    assert np.linalg.norm(result.vector) == pytest.approx(1, abs=1e-6)
+    assert (result.local.shape[1], result.local.dtype) == (new_recipe(descriptor).local_bytes, np.uint8)
+    assert (result.positions.shape, result.positions.dtype) == ((len(result.local), 4), np.float16)
+    assert 0 < len(result.local) <= 130
+    near, far = result.positions[:, :2], result.positions[:, 2:]
     assert ((near >= 0) & (near < far) & (far <= 1)).all()
 
 
 @pytest.mark.parametrize("shade", [0, 128, 255])
 @pytest.mark.parametrize("descriptor", ["sift", "orb"])
 def test_a_blank_image_has_a_vector_and_no_keypoints(descriptor, shade):
-    found = describe(descriptor, np.full((1, 7), shade, np.uint8))
-    assert (found.local.shape, found.positions.shape) == ((0, new_recipe(descriptor).local_bytes), (0, 4))
-    assert np.linalg.norm(found.vector[512:]) == pytest.approx(1, abs=1e-3)  # all colour, no texture
+    result = describe(descriptor, np.full((1, 7), shade, np.uint8))
+    assert (result.local.shape, result.positions.shape) == ((0, new_recipe(descriptor).local_bytes), (0, 4))
+    assert np.linalg.norm(result.vector[512:]) == pytest.approx(1, abs=1e-3)  # all colour, no texture
 
 
 @pytest.mark.parametrize("descriptor", ["sift", "orb"])
@@ -60,11 +60,11 @@ def test_boxes_lie_where_the_detail_is(descriptor):
 
 
 def test_sift_is_opencvs_at_the_documented_windows():
-    found = describe("sift", tiles())
+    result = describe("sift", tiles())
     # The first 32 px window and the last 64 px one.
     points = [cv2.KeyPoint(16, 16, 32 / 6, 0), cv2.KeyPoint(224, 224, 64 / 6, 0)]
-    assert (found.local[[0, 129]] == cv2.SIFT.create(sigma=0.8).compute(tiles(), points)[1]).all()
-    assert found.positions[[0, 129]].tolist() == [[0, 0, 0.125, 0.125], [0.75, 0.75, 1, 1]]
+    assert (result.local[[0, 129]] == cv2.SIFT.create(sigma=0.8).compute(tiles(), points)[1]).all()
+    assert result.positions[[0, 129]].tolist() == [[0, 0, 0.125, 0.125], [0.75, 0.75, 1, 1]]
 
 
 def test_stored_sift_is_read_as_root_sift():
@@ -87,5 +87,5 @@ def test_gist_finds_the_scale_direction_and_place_of_stripes(size, scale, orient
     wave = np.sin(2 * np.pi * 0.3 / 2**scale * (x * np.cos(angle) + y * np.sin(angle)))
     grey = (128 + 40 * wave * ((y < size / 2) & (x >= size / 2))).astype(np.uint8)
     texture = Gist(size)(np.dstack([grey] * 3))[:512].reshape(4, 8, 4, 4)
-    *found, row, column = np.unravel_index(texture.argmax(), texture.shape)
-    assert (*found, row // 2, column // 2) == (scale, orientation, 0, 1)
+    *peak, row, column = np.unravel_index(texture.argmax(), texture.shape)
+    assert (*peak, row // 2, column // 2) == (scale, orientation, 0, 1)
