@@ -1,9 +1,9 @@
-"""When a user should add examples, or train afresh."""
+"""When a user should add examples, or retrain every class."""
 
 from fuzzydist.fuzzy.features import Arrays
 from fuzzydist.fuzzy.space import MAX_LANDMARKS
 
-ENOUGH_EXAMPLES = 20  # to catch most foreign images
+ENOUGH_EXAMPLES = 20  # a class needs this many to rule out most foreign images
 
 
 def too_small(arrays: Arrays) -> bool:
@@ -12,10 +12,10 @@ def too_small(arrays: Arrays) -> bool:
 
 
 def refresh_is_due(shared: Arrays, examples: int, classes: int) -> bool:
-    """Whether a model that now has this many examples and classes would gain from training afresh.
+    """Whether a model that has grown to this many examples and classes would gain from `--refresh`.
 
-    It would once a quarter of its classes came later, whose images the others may tag; or once its examples
-    have doubled, if it began with too few to fill its landmarks.
+    It would if a quarter of its classes were added later, because the older classes may tag their images.
+    It also would if it began with too few examples to fill its landmarks, and has twice as many.
     """
     first_examples, _, first_classes = shared["fitted.shape"].tolist()
     outgrown = "space.centre" in shared and first_examples < MAX_LANDMARKS and examples >= 2 * first_examples

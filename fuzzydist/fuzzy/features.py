@@ -1,4 +1,4 @@
-"""A batch of images, as the mathematics sees them."""
+"""The descriptors of a batch of images, and the training examples of one class."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,20 +20,25 @@ class Features:
     vectors: FloatArray  # (images, length)
     local: FloatArray  # (descriptors, dimensions), image after image
     positions: FloatArray  # (descriptors, 4): left, top, right, bottom, in 0..1
-    offsets: IntArray  # (images + 1,): image i owns local[offsets[i]:offsets[i + 1]]
+    offsets: IntArray  # (images + 1,): the descriptors of image i are local[offsets[i]:offsets[i + 1]]
 
     def __len__(self) -> int:
         return len(self.vectors)
 
+    @property
+    def counts(self) -> IntArray:
+        """(images,): the number of local descriptors of each image."""
+        return np.diff(self.offsets)
+
     @classmethod
     def of_vectors(cls, vectors: FloatArray) -> Self:
-        """Images with no local descriptors."""
-        none = np.zeros((0, 4), np.float32)
-        return cls(vectors, none[:, :1], none, np.zeros(len(vectors) + 1, np.int64))
+        """Return the features of images that have no local descriptors."""
+        empty = np.zeros((0, 4), np.float32)
+        return cls(vectors, empty[:, :1], empty, np.zeros(len(vectors) + 1, np.int64))
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
-        counts = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)])
+        counts = np.concatenate([[0], *(part.counts for part in parts)])
         return cls(
             np.concatenate([part.vectors for part in parts]),
             np.concatenate([part.local for part in parts]),
@@ -42,16 +47,15 @@ class Features:
         )
 
     def rows_of(self, images: IntArray | BoolArray) -> IntArray:
-        """Return the rows of `local` that `images` own, in their order."""
-        starts, counts = self.offsets[:-1][images], np.diff(self.offsets)[images]
+        """Return the row numbers in `local` of the descriptors of `images`, image after image."""
+        starts, counts = self.offsets[:-1][images], self.counts[images]
         return np.asarray(np.repeat(starts + counts - np.cumsum(counts), counts) + np.arange(counts.sum()))
 
     def take(self, images: IntArray | BoolArray) -> Self:
         """Select images by number or by mask."""
-        rows, offsets = self.rows_of(images), np.concatenate([[0], np.cumsum(np.diff(self.offsets)[images])])
-        return type(self)(
-            self.vectors[images], self.local.take(rows, axis=0), self.positions.take(rows, axis=0), offsets
-        )
+        rows, offsets = self.rows_of(images), np.concatenate([[0], np.cumsum(self.counts[images])])
+        local, positions = self.local.take(rows, axis=0), self.positions.take(rows, axis=0)
+        return type(self)(self.vectors[images], local, positions, offsets)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""One class's evidence, merged into the logit of its score by weights learnt on held-out values."""
+"""The logistic regression that merges one class's attributes and rule score into the class's score."""
 
 from dataclasses import dataclass
 
@@ -6,17 +6,17 @@ import numpy as np
 
 from fuzzydist.fuzzy.features import BoolArray, FloatArray
 
-TAG_FROM = 0.25  # the score from which a possible class is a tag
+TAG_THRESHOLD = 0.25  # a possible class is a tag if it scores at least this
 
 
 @dataclass(frozen=True)
 class Prior:
-    """What is expected of one kind of evidence. With few examples it keeps the classes' scores comparable."""
+    """A Gaussian prior on the weight of one input. It keeps the scores of classes with few examples comparable."""
 
-    neutral: float  # the value that speaks neither for the class nor against it
-    weight: float
+    neutral: float  # the input value that counts neither for the class nor against it
+    mean: float
     deviation: float
-    least: float
+    minimum: float
 
 
 LIKENESS = Prior(0.35, 9, 4, 1)
@@ -27,27 +27,27 @@ RELATIVE = Prior(0, 0, 0.3, -np.inf)
 BIAS = Prior(0, 0, 2, -np.inf)
 
 
-def fit_weights(evidence: FloatArray, positive: BoolArray, priors: dict[int, Prior]) -> FloatArray:
-    """Return the most probable weight of each column of (examples, kinds) evidence, and last the constant.
+def fit_weights(inputs: FloatArray, positive: BoolArray, priors: dict[int, Prior]) -> FloatArray:
+    """Return (columns + 1,): the most probable weight of each column of (examples, columns) inputs, then the bias.
 
-    `priors` are by column. A column that has none weighs 0.
+    `priors` maps a column's number to its prior. A column without a prior gets the weight 0.
     """
     from scipy.optimize import minimize
 
     used = [*priors.values(), BIAS]
-    neutral, expected, deviation = np.array([(each.neutral, each.weight, each.deviation) for each in used]).T
-    design = np.column_stack([evidence[:, list(priors)], np.ones(len(evidence))]) - neutral
+    neutral, mean, deviation = np.array([(each.neutral, each.mean, each.deviation) for each in used]).T
+    design = np.column_stack([inputs[:, list(priors)], np.ones(len(inputs))]) - neutral
 
     def loss(weights: FloatArray) -> tuple[float, FloatArray]:
-        logits, off = design @ weights, (weights - expected) / deviation
-        value = (np.logaddexp(0, logits) - positive * logits).sum() + off @ off / 2
-        return float(value), (sigmoid(logits) - positive) @ design + off / deviation
+        logits, z_scores = design @ weights, (weights - mean) / deviation
+        value = (np.logaddexp(0, logits) - positive * logits).sum() + z_scores @ z_scores / 2
+        return float(value), (sigmoid(logits) - positive) @ design + z_scores / deviation
 
-    bounds = [(each.least, np.inf) for each in used]
-    found = minimize(loss, expected, jac=True, method="L-BFGS-B", bounds=bounds).x
-    weights = np.zeros(evidence.shape[1] + 1)
-    weights[list(priors)] = found[:-1]
-    weights[-1] = found[-1] - found @ neutral
+    bounds = [(each.minimum, np.inf) for each in used]
+    fitted = minimize(loss, mean, jac=True, method="L-BFGS-B", bounds=bounds).x
+    weights = np.zeros(inputs.shape[1] + 1)
+    weights[list(priors)] = fitted[:-1]
+    weights[-1] = fitted[-1] - fitted @ neutral
     return weights
 
 

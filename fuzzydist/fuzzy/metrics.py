@@ -5,30 +5,30 @@ import numpy as np
 from fuzzydist.fuzzy.features import BoolArray, FloatArray
 
 
-def precision_and_recall(right: float, given: float, true: float) -> tuple[float | None, float | None]:
-    """Take the counts of right tags, of all tags and of true labels. A figure that would be 0/0 is None."""
-    return float(right / given) if given else None, float(right / true) if true else None
+def precision_and_recall(correct: float, predicted: float, actual: float) -> tuple[float | None, float | None]:
+    """Return precision and recall from counts of correct tags, all tags and true labels. A figure of 0/0 is None."""
+    return float(correct / predicted) if predicted else None, float(correct / actual) if actual else None
 
 
 def alpha_evaluation(
     truth: BoolArray, predicted: BoolArray, alpha: float = 1, beta: float = 1, gamma: float = 1
 ) -> FloatArray:
-    """Return the score of each row of two (images, classes) masks; eq. 31. Its mean is eq. 32.
+    """Return (images,): the score of eq. 31, from two (images, classes) masks. Its mean is eq. 32.
 
     `alpha` is the harshness, `beta` the cost of a missed label and `gamma` that of a false one. A fully
-    wrong row scores 0 even at `alpha` = 0, and a row rightly left without labels scores 1.
+    wrong row scores 0 even at `alpha` = 0, and a row that correctly has no labels scores 1.
     """
     if alpha < 0 or not (0 <= beta <= 1 and 0 <= gamma <= 1):
         raise ValueError(f"expected alpha ≥ 0 and beta and gamma in 0..1, found {alpha}, {beta} and {gamma}")
     missed, false = (truth & ~predicted).sum(axis=1), (predicted & ~truth).sum(axis=1)
-    right = 1 - (beta * missed + gamma * false) / np.maximum((truth | predicted).sum(axis=1), 1)
-    return np.where(right > 0, np.maximum(right, 0) ** alpha, 0.0)
+    agreement = 1 - (beta * missed + gamma * false) / np.maximum((truth | predicted).sum(axis=1), 1)
+    return np.where(agreement > 0, np.maximum(agreement, 0) ** alpha, 0.0)
 
 
 def vote_cosine(votes: FloatArray, confidences: FloatArray) -> FloatArray:
-    """Return the cosine between the rows of two (images, classes) arrays, 0 for an empty one; eq. 33.
+    """Return (images,): the cosine between the rows of two (images, classes) arrays, 0 for a row of zeros; eq. 33.
 
-    Its mean is the similarity. Eq. 34 subtracts it from 1, which would score a perfect match 0.
+    The mean cosine is the similarity. Eq. 34 subtracts it from 1, which would score a perfect match 0.
     """
     lengths = np.linalg.norm(votes, axis=1) * np.linalg.norm(confidences, axis=1)
     cosines: FloatArray = (votes * confidences).sum(axis=1) / np.where(lengths > 0, lengths, 1)
@@ -36,7 +36,7 @@ def vote_cosine(votes: FloatArray, confidences: FloatArray) -> FloatArray:
 
 
 def vote_error(votes: FloatArray, confidences: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Return each image's mean and standard deviation of |confidence − share of votes|; eq. 35, Fig. 8."""
+    """Return the mean and the standard deviation, each (images,), of |confidence − share of votes|; eq. 35, Fig. 8."""
     totals = votes.sum(axis=1, keepdims=True)
     errors = np.abs(confidences - votes / np.where(totals > 0, totals, 1))
     return errors.mean(axis=1), errors.std(axis=1)

@@ -20,16 +20,15 @@ def alpha_cut(confidences: FloatArray, level: float) -> FloatArray:
     return shares
 
 
-def rank(confidences: FloatArray, strengths: FloatArray) -> IntArray:
-    """Return (images, classes) class numbers, most confident first; `strengths` break the ties."""
-    return np.lexsort((-strengths, -confidences), axis=1)
+def rank(confidences: FloatArray, tie_breakers: FloatArray) -> IntArray:
+    """Return (images, classes): the class numbers, most confident first."""
+    return np.lexsort((-tie_breakers, -confidences), axis=1)
 
 
 def ranking_words(confidences: FloatArray, order: IntArray, options: RankingOptions) -> tuple[IntArray, IntArray]:
-    """Return twice (images, classes), in the order of writing: each word's place in `SYMBOLS`, and its class.
+    """Return `symbols` (indices into `SYMBOLS`) and `classes` (class numbers), each (images, classes), as written.
 
-    Differences are taken between neighbours, and the classes ruled out follow in their own order, both as in
-    Tables II and VIII.
+    As in Tables II and VIII, a symbol compares neighbours, and the ruled-out classes come last, by class number.
     """
     count = confidences.shape[1]
     ranked = np.take_along_axis(confidences, order, axis=1).astype(np.float64)

@@ -1,4 +1,4 @@
-"""Which examples a class trains on, where there are too many for all."""
+"""Sampling the examples that a class trains on, when there are too many to use all."""
 
 import numpy as np
 
@@ -12,21 +12,21 @@ MAX_NEGATIVES = 1400
 def choose_examples(truth: BoolArray, target: int, corrected: BoolArray, order: IntArray) -> IntArray:
     """Return the sorted numbers of the examples for column `target` of the (examples, classes) truth.
 
-    Corrections come first, and fill up to half of a side that overflows. The other classes take turns among the
-    negatives, so that a huge one crowds none out. `order` is a shuffle of the examples that all classes share:
-    a class's negatives are then among the others' positives, by which `Precedence` knows that they have met.
+    Corrections are chosen first, up to half of each side's limit. The negatives are drawn from the other classes
+    in rotation, so that a huge class crowds out no other. `order` is a shuffle of the examples that all classes
+    share. A class's negatives are therefore among the other classes' positives, which `Precedence` relies on.
     """
     chosen = []
-    for positive, cap in ((True, MAX_POSITIVES), (False, MAX_NEGATIVES)):
+    for positive, limit in ((True, MAX_POSITIVES), (False, MAX_NEGATIVES)):
         rows = order[truth[order, target] == positive]
-        first = rows[corrected[rows]][: cap // 2]
-        rest = rows[~np.isin(rows, first)]
-        if not positive and len(rows) > cap:
+        corrections = rows[corrected[rows]][: limit // 2]
+        rest = rows[~np.isin(rows, corrections)]
+        if not positive and len(rows) > limit:
             rest = take_turns(rest, truth)
-        chosen += [first, rest[: cap - len(first)]]
+        chosen += [corrections, rest[: limit - len(corrections)]]
     return np.sort(np.concatenate(chosen))
 
 
-def least_turns(classes: int) -> int:
-    """Return how many examples of each other class are sure to be among a class's negatives, if it has so many."""
+def guaranteed_negatives(classes: int) -> int:
+    """Return how many examples of each other class a class's negatives always include, if that class has so many."""
     return MAX_NEGATIVES // 2 // classes

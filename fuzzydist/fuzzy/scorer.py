@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fuzzydist.fuzzy.explanation import Attribute, Explanation
+from fuzzydist.fuzzy.explanation import Attribute, Explanation, ScoreParts
 from fuzzydist.fuzzy.features import Arrays, BoolArray, Features, FloatArray, IntArray
 from fuzzydist.fuzzy.fqrc.trapezoids import Trapezoids, confidences
 from fuzzydist.fuzzy.ranking import alpha_cut, rank
@@ -15,14 +15,14 @@ from fuzzydist.fuzzy.rules.forms import RuleForm
 from fuzzydist.fuzzy.space import check_vectors
 from fuzzydist.options import MethodOptions, RankingOptions
 
-CHUNK_VALUES = 1 << 21  # in the largest array of one chunk of images
+CHUNK_VALUES = 1 << 21  # the most values in any array of one chunk of images
 
 
 @dataclass(frozen=True)
 class Scores:
     """Each array is (images, classes)."""
 
-    scores: FloatArray  # 0..1, each class on its own
+    scores: FloatArray  # 0..1, independent of the other classes
     confidences: FloatArray  # Lim et al., eq. 12: sums to 1, 0 where ruled out, all 0 for an unknown image
     order: IntArray  # class numbers, best first
     tagged: BoolArray  # only possible classes
@@ -33,10 +33,13 @@ class Scores:
 
 
 class Scorer(ABC):
-    """What the methods' scorers have in common. Each method has a subclass."""
+    """Scores images with the classes of a model. Each method has a subclass.
+
+    In the methods below, `raw` is the result of `rule_scores`, and `values` is the result of `attribute_values`.
+    """
 
     names: tuple[str, ...] = ()  # of the attributes
-    meanings: tuple[str, ...] = ()  # for the first attributes: what it says of an image that one rules a class out
+    meanings: tuple[str, ...] = ()  # what it means when the first, second, ... attribute rules a class out
 
     def __init__(
         self, shared: Arrays, classes: Sequence[Arrays], options: MethodOptions, ranking: RankingOptions, form: RuleForm
@@ -52,14 +55,14 @@ class Scorer(ABC):
     def __call__(self, features: Features) -> Scores:
         check_vectors(features.vectors, self.length)
         raw = self.rule_scores(features)
-        scores, strengths, logs = np.empty((3, *raw.shape))
+        scores, tie_breakers, log_products = np.empty((3, *raw.shape))
         for start in range(0, len(features), self.chunk_images):
             rows = slice(start, start + self.chunk_images)
             values = self.attribute_values(features.vectors[rows], raw[rows])
-            scores[rows], strengths[rows], logs[rows] = self.infer(values, raw[rows])
-        shares = alpha_cut(confidences(logs), self.ranking.alpha_cut)
-        order = rank(shares, strengths)
-        return Scores(scores.astype(np.float32), shares, order, (shares > 0) & self.qualifies(scores, order))
+            scores[rows], tie_breakers[rows], log_products[rows] = self.infer(values, raw[rows])
+        shares = alpha_cut(confidences(log_products), self.ranking.alpha_cut)
+        order = rank(shares, tie_breakers)
+        return Scores(scores.astype(np.float32), shares, order, (shares > 0) & self.taggable(scores, order))
 
     def explain(self, image: Features, class_number: int) -> Explanation:
         """Split a single image's score for one class among its rules and attributes."""
@@ -71,17 +74,13 @@ class Scorer(ABC):
         score = float(self.infer(all_values, raw)[0][0, class_number])
         values = np.broadcast_to(all_values[0], self.trapezoids.a.shape)[class_number]
         arrays = self.classes[class_number]
-        memberships = Trapezoids(*arrays["trapezoids"])(values)
         votes = None
         if self.rules and class_number in self.ruled:
             votes = self.rules.votes(image, int(np.searchsorted(self.ruled, class_number)))
-        by_rule = votes.contributions.astype(np.float64) if votes else np.zeros(0)
-        constant, parts = self.split_score(class_number, values, memberships, by_rule, raw[0, class_number])
-        edges, counts, corners = (
-            arrays["histograms.edges"],
-            arrays["histograms.counts"],
-            arrays["trapezoids"].T.tolist(),
-        )
+        rule_votes = votes.contributions.astype(np.float64) if votes else np.zeros(0)
+        constant, parts = self.split_score(class_number, values, rule_votes, raw[0, class_number])
+        edges, counts, table = arrays["histograms.edges"], arrays["histograms.counts"], arrays["trapezoids"]
+        memberships, corners = Trapezoids(*table)(values), table.T.tolist()
         attributes = tuple(
             Attribute(name, float(values[j]), float(memberships[j]), float(parts[j]), edges[j], counts[j], corners[j])
             for j, name in enumerate(self.names)
@@ -101,14 +100,12 @@ class Scorer(ABC):
 
     @abstractmethod
     def infer(self, values: FloatArray, raw: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """Return the scores, the strengths that break ties, and the log P of eq. 12. Each is (images, classes)."""
+        """Return the scores, the tie-breakers for `rank`, and the log P of eq. 12. Each is (images, classes)."""
 
-    def qualifies(self, scores: FloatArray, order: IntArray) -> BoolArray | bool:
-        """Mark (images, classes): the classes that become tags, if they are possible."""
+    def taggable(self, scores: FloatArray, order: IntArray) -> BoolArray | bool:
+        """Return (images, classes): whether each class is a tag, provided that it is possible."""
         return True
 
     @abstractmethod
-    def split_score(
-        self, class_number: int, values: FloatArray, memberships: FloatArray, by_rule: FloatArray, raw: float
-    ) -> tuple[float, FloatArray]:
-        """Return one score's constant part, and the parts of its attributes followed by those of its rules."""
+    def split_score(self, class_number: int, values: FloatArray, rule_votes: FloatArray, raw: float) -> ScoreParts:
+        """Split one image's score for one class into a constant, and (attributes + rules,) contributions."""

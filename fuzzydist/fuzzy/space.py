@@ -1,4 +1,4 @@
-"""What all classes share: a centre, a scale, and landmarks that give the vectors a Gaussian kernel."""
+"""The feature space that all classes share: a centre, a scale, and the landmarks of a Gaussian kernel."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,43 +9,44 @@ import numpy as np
 from fuzzydist.fuzzy.features import Arrays, BoolArray, FloatArray, IntArray
 
 MAX_LANDMARKS = 1024
-# Points are whole numbers, STEPS to the examples' spread. Up to four spreads from the centre their float32
-# products are then exact in any order of summation, so no batch size or processor changes a distance.
+# A *point* is a vector that is centred, divided by the spread, multiplied by STEPS and rounded. Within four spreads of
+# the centre, float32 products of points are exact in any order of summation. So no batch size or processor changes
+# a distance.
 STEPS = 1024
-FARTHEST = 2**15 - 1  # so that a point fits 16 bits
-SHARPNESS = 0.4  # of the kernel, against the variance within a class
-MIXED_UNITS = 10  # a column that varies this many times more than the middle one is taken to be in other units
-LARGEST = float(np.finfo(np.float32).max)
+MAX_COORDINATE = 2**15 - 1  # so that a point fits 16 bits
+RELATIVE_GAMMA = 0.4  # the kernel's γ is this, divided by the variance within a class
+MIXED_UNITS_RATIO = 10  # a column with this many times the median deviation is taken to be in other units
+FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True)
 class Space:
     centre: FloatArray  # (length,)
-    spread: FloatArray  # (length,): divided by this, the examples lie 1 from the centre, as a root mean square
-    sharpness: float  # the kernel is exp(-sharpness * squared distance in spreads)
+    spread: FloatArray  # (length,): the divisor that gives the centred examples a root mean square length of 1
+    gamma: float  # the kernel is exp(-gamma * squared distance in spreads)
     landmarks: FloatArray  # (landmarks, length): points
 
     @classmethod
     def fit(cls, vectors: FloatArray, truth: BoolArray, seed: int) -> Self:
         """Fit on (examples, length) vectors and their (examples, classes) truth."""
         centre = vectors.mean(axis=0, dtype=np.float64)
-        spread = spreads(vectors)
+        spread = column_spreads(vectors)
         points = _points(vectors, centre, spread)
         groups = [np.flatnonzero(column) for column in truth.T if column.sum() > 1]
         variances = [points[group].var(axis=0, ddof=1).sum() / STEPS**2 for group in groups]
-        within = float(np.clip(np.mean(variances), 0.02, 1)) if groups else 1.0
+        within_class = float(np.clip(np.mean(variances), 0.02, 1)) if groups else 1.0
         chosen = take_turns(np.random.default_rng(seed).permutation(len(truth)), truth)[:MAX_LANDMARKS]
-        return cls(centre, spread, SHARPNESS / within, points[chosen])
+        return cls(centre, spread, RELATIVE_GAMMA / within_class, points[chosen])
 
     @classmethod
     def from_arrays(cls, shared: Arrays) -> Self:
-        spread, sharpness = shared["space.scales"][:-1], float(shared["space.scales"][-1])
-        return cls(shared["space.centre"], spread, sharpness, shared["space.landmarks"].astype(np.float32))
+        spread, gamma = shared["space.scales"][:-1], float(shared["space.scales"][-1])
+        return cls(shared["space.centre"], spread, gamma, shared["space.landmarks"].astype(np.float32))
 
     def arrays(self) -> Arrays:
         return {
             "space.centre": self.centre,
-            "space.scales": np.append(self.spread, self.sharpness),
+            "space.scales": np.append(self.spread, self.gamma),
             "space.landmarks": self.landmarks.astype(np.int16),
         }
 
@@ -56,7 +57,7 @@ class Space:
     def kernel(self, points: FloatArray) -> FloatArray:
         """Return (images, landmarks) similarities in 0..1."""
         exponents = self._anchors.squared_distances(points)
-        exponents *= np.float32(-self.sharpness)
+        exponents *= np.float32(-self.gamma)
         # Smaller values would be subnormal numbers, which make products very slow.
         similarities: FloatArray = np.exp(np.maximum(exponents, -20, out=exponents), out=exponents)
         return similarities
@@ -66,19 +67,19 @@ class Space:
         return Anchors(self.landmarks)
 
 
-def spreads(vectors: FloatArray) -> FloatArray:
-    """Return what to divide each column by, for a total variance of 1.
+def column_spreads(vectors: FloatArray) -> FloatArray:
+    """Return (length,): the divisor of each column that gives the vectors a total variance of 1.
 
-    An embedding's columns share one divisor, which keeps its distances. In a table of mixed units one column would
-    then drown the others, so there none may vary more than the middle one.
+    An embedding's columns share one divisor, which preserves its distances. In a table of mixed units one column
+    would then dominate the others, so there each wider column is scaled down to the median deviation.
     """
     deviations = vectors.std(axis=0, dtype=np.float64)
     varying = np.sort(deviations[vectors.max(axis=0) > vectors.min(axis=0)])
     units = np.ones(len(deviations))
-    if not len(varying) or not (middle := varying[(len(varying) - 1) // 2]):
+    if not len(varying) or not (median := varying[(len(varying) - 1) // 2]):
         return units
-    if varying[-1] > MIXED_UNITS * middle:
-        units = np.maximum(deviations / middle, 1)
+    if varying[-1] > MIXED_UNITS_RATIO * median:
+        units = np.maximum(deviations / median, 1)
     return np.asarray(units * np.linalg.norm(deviations / units))
 
 
@@ -89,27 +90,27 @@ def check_vectors(vectors: FloatArray, length: int | None = None) -> None:
         raise ValueError(f"expected vectors of length {length} as in training, found {vectors.shape[1]}")
     if not np.isfinite(vectors).all():
         raise ValueError("expected finite numbers in the vectors, found NaN or infinity")
-    if vectors.itemsize > 4 and (largest := np.abs(vectors).max(initial=0)) > LARGEST:
+    if vectors.itemsize > 4 and (largest := np.abs(vectors).max(initial=0)) > FLOAT32_MAX:
         raise ValueError(f"expected numbers that fit 32 bits in the vectors, found {largest:.3g}: scale them down")
 
 
 def take_turns(rows: IntArray, truth: BoolArray) -> IntArray:
-    """Reorder `rows` so that the classes of the (examples, classes) truth, and "none of these", alternate."""
-    turns = np.full(len(rows), -1)
-    places = np.full(len(truth), -1)
-    places[rows] = np.arange(len(rows))
+    """Reorder `rows` to cycle through the classes of the (examples, classes) truth. Unlabelled rows are one class."""
+    ranks = np.full(len(rows), -1)
+    positions = np.full(len(truth), -1)
+    positions[rows] = np.arange(len(rows))
     for column in truth.T:
-        own = np.sort(places[column & (places >= 0)])
-        turn = np.arange(len(own))
-        turns[own] = np.where(turns[own] < 0, turn, np.minimum(turns[own], turn))
-    turns[turns < 0] = np.arange(np.count_nonzero(turns < 0))
-    return rows[np.argsort(turns, kind="stable")]
+        members = np.sort(positions[column & (positions >= 0)])
+        rank = np.arange(len(members))
+        ranks[members] = np.where(ranks[members] < 0, rank, np.minimum(ranks[members], rank))
+    ranks[ranks < 0] = np.arange(np.count_nonzero(ranks < 0))
+    return rows[np.argsort(ranks, kind="stable")]
 
 
 def _points(vectors: FloatArray, centre: FloatArray, spread: FloatArray) -> FloatArray:
     steps = vectors - centre
     steps *= STEPS / spread
-    points: FloatArray = np.rint(np.clip(steps, -FARTHEST, FARTHEST, out=steps), dtype=np.float32)
+    points: FloatArray = np.rint(np.clip(steps, -MAX_COORDINATE, MAX_COORDINATE, out=steps), dtype=np.float32)
     return points
 
 
@@ -119,19 +120,19 @@ def squared_lengths(points: FloatArray) -> FloatArray:
 
 
 class Anchors:
-    """Points that many others are measured against."""
+    """Fixed points, prepared so that the distances to them take one matrix product."""
 
     def __init__(self, anchors: FloatArray) -> None:
         # Scaling by a power of two keeps the sums exact.
-        self.doubled = np.multiply(anchors, -2 * STEPS**-2, dtype=np.float32)
+        self.scaled = np.multiply(anchors, -2 * STEPS**-2, dtype=np.float32)
         self.lengths = squared_lengths(anchors.astype(np.float32, copy=False)) * np.float32(STEPS**-2)
 
     def __len__(self) -> int:
         return len(self.lengths)
 
     def squared_distances(self, points: FloatArray) -> FloatArray:
-        """Return (points, anchors), in squared spreads."""
-        distances: FloatArray = points @ self.doubled.T
+        """Return (points, anchors): the squared distances, with the spread as the unit of length."""
+        distances: FloatArray = points @ self.scaled.T
         distances += self.lengths
         distances += (squared_lengths(points) * np.float32(STEPS**-2))[:, None]
         return np.maximum(distances, 0, out=distances)

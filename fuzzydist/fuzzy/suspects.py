@@ -1,4 +1,4 @@
-"""Training examples whose label looks wrong: the other examples, asked without it, give it another."""
+"""Training examples whose label looks wrong, because leave-one-out regression predicts another class."""
 
 from dataclasses import dataclass
 
@@ -9,13 +9,13 @@ from fuzzydist.fuzzy.space import STEPS, Space
 
 RIDGE = 0.5
 ROUNDS = 3
-LEAST_MARGIN = 0.2  # below it an example lies between two classes, and either label will do
-LEAST_LIKENESS = 0.3  # below it an example is odd, but of no other class
+MIN_MARGIN = 0.2  # below this, an example lies between two classes, and either label will do
+MIN_LIKENESS = 0.3  # below this, an example is unusual but resembles no other class
 
 
 @dataclass(frozen=True)
 class Suspects:
-    """Each array is (suspects,), the surest first."""
+    """Each array is (suspects,), with the most certain suspect first."""
 
     examples: IntArray
     likely: IntArray  # the class that it looks like; one past the last is "none of these"
@@ -23,35 +23,35 @@ class Suspects:
 
 
 def find_suspects(vectors: FloatArray, truth: BoolArray) -> Suspects:
-    """Judge (examples, length) vectors against their (examples, classes) truth."""
+    """Find the suspects among (examples, length) vectors with their (examples, classes) truth."""
     truth = np.column_stack([truth, ~truth.any(axis=1)])
     space = Space.fit(vectors, truth, seed=0)
     points = space.points(vectors)
     basis = np.column_stack([space.kernel(points), points / STEPS, np.ones(len(points), np.float32)])
-    # Held out, the only example of a class has nothing to look like.
+    # The only example of a class is not judged: without it, nothing is left of the class to compare it with.
     judged = truth & (truth.sum(axis=0) > 1)
-    everyone = np.arange(len(truth))
+    rows = np.arange(len(truth))
     suspect = np.zeros(len(truth), bool)
-    for _ in range(ROUNDS):  # wrong labels vouch for each other, so each round learns without the last one's suspects
-        likeness = _held_out(basis, truth, ~suspect)
+    for _ in range(ROUNDS):  # wrong labels support each other, so each round leaves out the previous suspects
+        likeness = _leave_one_out(basis, truth, ~suspect)
         others = np.where(truth, -np.inf, likeness)
         likely = others.argmax(axis=1)
-        behind = np.where(judged, others[everyone, likely, None] - likeness, -np.inf)
-        margins = behind.max(axis=1)
-        suspect = (margins > 0) & (others[everyone, likely] > LEAST_LIKENESS)
+        gaps = np.where(judged, others[rows, likely, None] - likeness, -np.inf)
+        margins = gaps.max(axis=1)
+        suspect = (margins > 0) & (others[rows, likely] > MIN_LIKENESS)
     order = np.argsort(-margins, kind="stable")
-    order = order[suspect[order] & (margins[order] > LEAST_MARGIN)]
-    return Suspects(order, likely[order], behind[order].argmax(axis=1))
+    order = order[suspect[order] & (margins[order] > MIN_MARGIN)]
+    return Suspects(order, likely[order], gaps[order].argmax(axis=1))
 
 
-def _held_out(basis: FloatArray, truth: BoolArray, used: BoolArray) -> FloatArray:
-    """Return (examples, classes): a ridge regression on the `used` examples, each left out in its turn."""
+def _leave_one_out(basis: FloatArray, truth: BoolArray, used: BoolArray) -> FloatArray:
+    """Return (examples, classes): the leave-one-out predictions of a ridge regression on the `used` examples."""
     from scipy.linalg import cholesky, solve_triangular
 
-    learnt = basis[used].astype(np.float64)
-    root = cholesky(learnt.T @ learnt + RIDGE * np.eye(basis.shape[1]), lower=True)
-    white = solve_triangular(root.astype(np.float32), basis.T, lower=True).T
-    fitted = white @ (white[used].T @ truth[used])
-    leverage = (np.einsum("ij,ij->i", white, white) * used)[:, None]
+    training = basis[used].astype(np.float64)
+    factor = cholesky(training.T @ training + RIDGE * np.eye(basis.shape[1]), lower=True)
+    whitened = solve_triangular(factor.astype(np.float32), basis.T, lower=True).T
+    fitted = whitened @ (whitened[used].T @ truth[used])
+    leverage = (np.einsum("ij,ij->i", whitened, whitened) * used)[:, None]
     likeness: FloatArray = (fitted - leverage * truth) / (1 - leverage)
     return likeness

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fuzzydist.fuzzy.rules.memberships import SILENT, Logic, Premises, log_membership, t_conorm
+from fuzzydist.fuzzy.rules.memberships import LOG_ZERO, Logic, Premises, log_membership, t_conorm
 
 SHAPES = {
     "gaussian": lambda x, m, r: np.exp(-(((x - m) / (2 * r / (2 * np.sqrt(-np.log(0.5))))) ** 2)),  # eqs. 2, 11
@@ -47,15 +47,15 @@ def test_activations_follow_equation_21(shape, t_norm, counts, rules, radii_per_
     if radii_per_rule == 1:
         local /= np.linalg.norm(local, axis=1, keepdims=True)
     offsets = np.cumsum([0, *counts])
-    found = Premises(centres, radii, Logic(t_norm, shape)).on_images(local, offsets)
-    for logs, image in zip(found, np.split(local, offsets[1:-1]), strict=True):
+    activations = Premises(centres, radii, Logic(t_norm, shape)).on_images(local, offsets)
+    for logs, image in zip(activations, np.split(local, offsets[1:-1]), strict=True):
         memberships = SHAPES[shape](image[:, None], centres, radii)
         if t_norm == "min":
             expected = memberships.min(axis=2).max(axis=0, initial=0)
         else:
             expected = 1 - (1 - memberships.prod(axis=2)).prod(axis=0)
         assert np.exp(logs) == pytest.approx(expected, abs=2e-5)
-        assert len(image) or (logs == SILENT).all()
+        assert len(image) or (logs == LOG_ZERO).all()
 
 
 def test_a_rule_on_one_dimension_takes_descriptors_of_any_length():

@@ -50,17 +50,17 @@ def scorer(request):
 @pytest.fixture(scope="module")
 def images():
     """Known images, foreign ones, and last one with no local descriptors."""
-    found = sample([5] * 4, seed=2, local=4)[0]
-    bare = replace(Features.of_vectors(found.vectors[:1]), local=found.local[:0])
-    return Features.concatenate([found, bare])
+    described = sample([5] * 4, seed=2, local=4)[0]
+    bare = replace(Features.of_vectors(described.vectors[:1]), local=described.local[:0])
+    return Features.concatenate([described, bare])
 
 
 def test_results_agree_with_each_other(scorer, images):
-    found = scorer(images)
-    assert ((found.scores >= 0) & (found.scores <= 1)).all()
-    assert found.confidences.sum(axis=1) == pytest.approx(found.confidences.any(axis=1) * 1.0, abs=1e-6)
-    assert (np.diff(np.take_along_axis(found.confidences, found.order, axis=1)) <= 0).all()
-    assert not (found.tagged & (found.confidences == 0)).any()
+    result = scorer(images)
+    assert ((result.scores >= 0) & (result.scores <= 1)).all()
+    assert result.confidences.sum(axis=1) == pytest.approx(result.confidences.any(axis=1) * 1.0, abs=1e-6)
+    assert (np.diff(np.take_along_axis(result.confidences, result.order, axis=1)) <= 0).all()
+    assert not (result.tagged & (result.confidences == 0)).any()
 
 
 def test_scores_depend_on_neither_neighbours_nor_other_classes(scorer, images):
@@ -76,10 +76,11 @@ def test_scores_depend_on_neither_neighbours_nor_other_classes(scorer, images):
 def test_contributions_add_up_to_the_score(scorer, images):
     scores = scorer(images).scores
     for row in (0, 7, 16, 20):
-        why = scorer.explain(images.take(np.array([row])), 1)
-        total = why.constant + why.rules.sum() + sum(each.contribution for each in why.attributes)
+        explanation = scorer.explain(images.take(np.array([row])), 1)
+        from_attributes = sum(each.contribution for each in explanation.attributes)
+        total = explanation.constant + explanation.rules.sum() + from_attributes
         assert total == pytest.approx(scores[row, 1], abs=1e-5)
-        assert all(each.counts.sum() == 25 for each in why.attributes)
+        assert all(each.counts.sum() == 25 for each in explanation.attributes)
 
 
 def test_training_repeats_byte_for_byte():
@@ -121,12 +122,12 @@ def test_identical_vectors_leave_every_class_possible(options):
     assert train(features, truth, options)(features).confidences == pytest.approx(0.5, abs=0.01)
 
 
-@pytest.mark.parametrize(("rate", "least"), [(0.02, 0), (0.1, 0), (0.2, 0.1)])
-def test_misses_stay_within_the_rate_and_foreign_images_are_unknown(rate, least):
-    """Classes this far apart need not use up a low rate."""
+@pytest.mark.parametrize(("rate", "minimum"), [(0.02, 0), (0.1, 0), (0.2, 0.1)])
+def test_misses_stay_within_the_rate_and_foreign_images_are_unknown(rate, minimum):
+    """The rate is an upper bound, so well-separated classes may miss far less than a low one."""
     test, truth = sample([400] * 4, seed=2)
     possible = train(*sample([100] * 3), MethodOptions(miss_rate=rate))(test).confidences > 0
-    assert least <= 1 - possible[truth[:, :3]].mean() <= rate * 1.3
+    assert minimum <= 1 - possible[truth[:, :3]].mean() <= rate * 1.3
     assert possible[truth[:, 3]].any(axis=1).mean() <= 0.05
 
 
@@ -166,10 +167,10 @@ def test_corrections_hold_and_spare_other_images():
 
 def test_relative_attributes_follow_the_ordering_under_its_names():
     scorer = train(*sample([25] * 3), MethodOptions("fqrc", paper=True), ORDERING)
-    found = [scorer.explain(Features.of_vectors(CENTRES[k : k + 1]), 0).attributes for k in range(3)]
-    assert [each.name for each in found[0]] == ["wet", "höhe"]
-    assert found[0][0].value < found[1][0].value < found[2][0].value
-    assert found[0][1].value > found[2][1].value
+    result = [scorer.explain(Features.of_vectors(CENTRES[k : k + 1]), 0).attributes for k in range(3)]
+    assert [each.name for each in result[0]] == ["wet", "höhe"]
+    assert result[0][0].value < result[1][0].value < result[2][0].value
+    assert result[0][1].value > result[2][1].value
 
 
 def test_held_out_scores_do_not_know_random_labels():
@@ -202,7 +203,7 @@ def test_classes_that_train_together_take_no_precedence_over_each_other(sizes):
 def test_advice_on_small_classes_and_refreshing():
     scorer = train(*sample([5, 30, 30, 30]))
     assert [too_small(arrays) for arrays in scorer.classes] == [True, False, False, False]
-    assert [refresh_is_due(scorer.shared, *now) for now in ((120, 5), (120, 6), (200, 4))] == [False, True, True]
+    assert [refresh_is_due(scorer.shared, *size) for size in ((120, 5), (120, 6), (200, 4))] == [False, True, True]
 
 
 @pytest.mark.parametrize(

@@ -68,9 +68,9 @@ def test_alpha_evaluation_of_the_papers_five_answers(options, expected):
 
 
 def test_cosine_and_error_against_votes():
-    votes, found = np.array([[3, 1.0], [3, 4], [1, 1]]), np.array([[0.75, 0.25], [1, 0], [0, 0]])
-    assert vote_cosine(votes, found) == pytest.approx([1, 0.6, 0])
-    mean, deviation = vote_error(votes, found)
+    votes, confidences = np.array([[3, 1.0], [3, 4], [1, 1]]), np.array([[0.75, 0.25], [1, 0], [0, 0]])
+    assert vote_cosine(votes, confidences) == pytest.approx([1, 0.6, 0])
+    mean, deviation = vote_error(votes, confidences)
     assert mean == pytest.approx([0, 4 / 7, 0.5])
     assert deviation == pytest.approx([0, 0, 0])
     mean, deviation = vote_error(np.array([[2, 2, 0, 0.0]]), np.array([[1, 0, 0, 0.0]]))

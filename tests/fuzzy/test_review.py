@@ -16,9 +16,9 @@ def test_flipped_labels_are_the_suspects_and_their_true_class_is_suggested():
     truth = np.eye(3, dtype=bool)[classes]
     assert len(find_suspects(vectors, truth).examples) == 0
     truth[[4, 40, 70]] = [[0, 1, 0], [0, 0, 1], [0, 0, 0]]
-    truth[71] = False  # with one like it, "none of these" is judged too
-    found = find_suspects(vectors, truth)
-    assert dict(zip(found.examples.tolist(), found.likely.tolist(), strict=True)) == {4: 0, 40: 1, 70: 2, 71: 2}
+    truth[71] = False  # a second unlabelled example, so that "none of these" is judged too
+    suspects = find_suspects(vectors, truth)
+    assert dict(zip(suspects.examples.tolist(), suspects.likely.tolist(), strict=True)) == {4: 0, 40: 1, 70: 2, 71: 2}
 
 
 def test_the_only_example_of_a_class_is_no_suspect():
@@ -39,5 +39,5 @@ def test_look_alikes_are_the_sure_images_of_a_partly_doubtful_kind():
     vectors, classes = clouds(3, 20)
     doubtful = np.arange(60) < 12
     assert (look_alikes(vectors, doubtful, np.ones(60)) == (classes == 0)).all()
-    # If each sure image stands for a thousand, the doubtful ones are rare even among their own kind.
+    # If each sure image stands for a thousand, the doubtful ones are rare even among similar images.
     assert not look_alikes(vectors, doubtful, np.where(doubtful, 1.0, 1000))[12:].any()

@@ -60,9 +60,9 @@ def test_the_support_spans_the_data_and_no_more(values):
 @QUICK
 @given(arrays(float, (3, 4, 2), elements=st.floats(0, 1)))
 def test_confidences_sum_to_one_over_the_possible_classes(memberships):
-    found, possible = confidences(aggregate(memberships)), memberships.all(axis=2)
-    assert ((found > 0) == possible).all()
-    assert found.sum(axis=1) == pytest.approx(possible.any(axis=1).astype(float), abs=1e-6)
+    shares, possible = confidences(aggregate(memberships)), memberships.all(axis=2)
+    assert ((shares > 0) == possible).all()
+    assert shares.sum(axis=1) == pytest.approx(possible.any(axis=1).astype(float), abs=1e-6)
 
 
 @pytest.mark.parametrize("count", [5, 30, 300])

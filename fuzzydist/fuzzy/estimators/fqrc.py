@@ -23,7 +23,7 @@ class FQRCClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     The parameters are the options of `train` with these names. `y` is one label per row, or a (rows,
     classes) array of 0 and 1. scikit-learn expects a class for every row, so `predict` and `predict_proba`
     fall back on the scores where all are ruled out. `predict_confidences` and `predict_ranking` do not.
-    As printed those scores are all 0, so such a row gets equal shares and the first class.
+    With `paper=True` those scores are all 0, so such a row gets equal probabilities and the first class.
     """
 
     def __init__(
@@ -65,31 +65,32 @@ class FQRCClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError("expected at least two classes, found one class")
         if not truth.any(axis=0).all():
             raise ValueError(f"expected an example of every class, found none in column {truth.any(axis=0).argmin()}")
-        given = check_estimator_parameters(self.get_params())
+        parameters = check_estimator_parameters(self.get_params())
         seed = int(check_random_state(self.random_state).randint(2**31))
-        method = method_of(MethodOptions.of(given, MethodOptions("fqrc", seed=seed)))
+        method = method_of(MethodOptions.of(parameters, MethodOptions("fqrc", seed=seed)))
         shared, classes, corrected = method.fit_shared(vectors, truth), [], np.zeros(len(truth), bool)
         order = np.random.default_rng(seed).permutation(len(truth))
         for target in range(truth.shape[1]):
             rows = choose_examples(truth, target, corrected, order)
             examples = ClassExamples(Features.of_vectors(vectors[rows]), truth[rows], target, corrected[rows])
             classes.append(method.fit_class(examples, shared, seed + target).arrays)
-        self.scorer_ = method.scorer(shared, classes, RankingOptions.of(given))
+        self.scorer_ = method.scorer(shared, classes, RankingOptions.of(parameters))
         return self
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """Return each row's first class; after a multi-label fit, its (rows, classes) tags as 0 and 1."""
-        if not self._is_multilabel():
+        """Return (rows,): the best class. After a multi-label fit, return (rows, classes): the tags as 0 and 1."""
+        check_is_fitted(self)
+        if not self.multilabel_:
             return np.asarray(self.classes_[self.predict_proba(X).argmax(axis=1)])
         return self._score(X).tagged.astype(int)
 
     def predict_proba(self, X: ArrayLike) -> FloatArray:
-        """Return (rows, classes) that sum to 1; after a multi-label fit, each class's own score."""
-        found = self._score(X)
+        """Return (rows, classes): probabilities that sum to 1, or independent scores after a multi-label fit."""
+        result = self._score(X)
         if self.multilabel_:
-            return found.scores.astype(np.float64)
-        known = found.confidences.any(axis=1, keepdims=True)
-        shares = np.where(known, found.confidences, found.scores.astype(np.float64) + 1e-300)
+            return result.scores.astype(np.float64)
+        known = result.confidences.any(axis=1, keepdims=True)
+        shares = np.where(known, result.confidences, result.scores.astype(np.float64) + 1e-300)
         return np.asarray(shares / shares.sum(axis=1, keepdims=True))
 
     def predict_confidences(self, X: ArrayLike) -> FloatArray:
@@ -98,13 +99,9 @@ class FQRCClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict_ranking(self, X: ArrayLike) -> list[str]:
         """Return each row's ranking, such as `coast > opencountry ≫ mountain, × forest`."""
-        found, names = self._score(X), [str(name) for name in self.classes_]
-        rows = zip(found.confidences, found.order, strict=True)
+        result, names = self._score(X), [str(name) for name in self.classes_]
+        rows = zip(result.confidences, result.order, strict=True)
         return [ranking_text(names, shares, order, self.scorer_.ranking) for shares, order in rows]
-
-    def _is_multilabel(self) -> bool:
-        check_is_fitted(self)
-        return bool(self.multilabel_)
 
     def _score(self, X: ArrayLike) -> Scores:
         check_is_fitted(self)

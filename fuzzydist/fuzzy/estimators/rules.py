@@ -27,7 +27,7 @@ class BoostedRulesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
     paper : train and decide exactly as printed.
     t_norm : "min" or "product". None means min as printed, and product otherwise.
     membership : "gaussian", "triangular" or "bell".
-    random_state : seeds the draws.
+    random_state : seeds the random sampling.
 
     Attributes
     ----------
@@ -67,20 +67,20 @@ class BoostedRulesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         self.scale_ = float(np.sqrt(local.var(axis=0, dtype=np.float64).sum())) or 1.0
         examples = self._features(local, offsets)
         seeds = check_random_state(self.random_state).randint(2**31 - 1, size=len(classes))
-        self.rules_, lines = [], []
+        self.rules_, calibrations = [], []
         for name, seed in zip(classes, seeds, strict=True):
             positive = labels == name
             rules, held_out = fit_rules(examples, positive, np.zeros_like(positive), self._form, int(seed))
             self.rules_.append(rules)
-            lines.append(_log_odds_line(held_out, positive) if method.is_calibrated else (1.0, 0.0))
-        self.slopes_, self.intercepts_ = np.array(lines).T
+            calibrations.append(_platt_scaling(held_out, positive) if method.is_calibrated else (1.0, 0.0))
+        self.slopes_, self.intercepts_ = np.array(calibrations).T
         self.classes_ = classes
         return self
 
     def decision_function(self, X: Sequence[ArrayLike]) -> FloatArray:
-        """Return (images, classes): log odds, or eq. 22 as printed.
+        """Return (images, classes): the log odds, or the scores of eq. 22 with `paper=True`.
 
-        With two classes, return (images,): the second's score less the first's.
+        With two classes, return (images,): the second class's score minus the first class's.
         """
         scores = self._scores(X)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
@@ -96,31 +96,31 @@ class BoostedRulesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         return np.asarray(raw * self.slopes_ + self.intercepts_)
 
     def _features(self, local: FloatArray, offsets: NDArray[np.intp]) -> Features:
-        local = (local - self.mean_) / self.scale_  # as printed, this moves nothing but the least radius
+        local = (local - self.mean_) / self.scale_  # for the printed rules, this only rescales the minimum radius
         if self._form.needs_unit_length:
-            # The default rules want length 1. One more, constant dimension keeps what the length told.
+            # The default rules need length 1. An extra constant dimension preserves the original length.
             local = np.hstack([local, np.ones((len(local), 1), np.float32)])
             local /= np.linalg.norm(local, axis=1, keepdims=True)
         return Features(np.zeros((len(offsets) - 1, 0)), local, np.zeros((len(local), 4), np.float32), offsets)
 
 
 def _stack(images: Sequence[ArrayLike], dimensions: int | None) -> tuple[FloatArray, NDArray[np.intp]]:
-    """Return all descriptors, and the offset of each image's. None, as OpenCV gives it, is no descriptor."""
+    """Return `local` and `offsets` as in `Features`. An image may be None, which OpenCV gives for no descriptors."""
     arrays = [np.asarray([] if image is None else image, np.float32) for image in images]
-    filled = [array for array in arrays if array.size]
-    if dimensions is None and not filled:
+    nonempty = [array for array in arrays if array.size]
+    if dimensions is None and not nonempty:
         raise ValueError("expected at least one descriptor, found none in any image")
-    dimensions = dimensions or np.atleast_1d(filled[0]).shape[-1]
-    for array in filled:
+    dimensions = dimensions or np.atleast_1d(nonempty[0]).shape[-1]
+    for array in nonempty:
         if array.shape[1:] != (dimensions,):
             raise ValueError(f"expected one (count, {dimensions}) array per image, found shape {array.shape}")
-    local = np.concatenate([np.zeros((0, dimensions), np.float32), *filled])
+    local = np.concatenate([np.zeros((0, dimensions), np.float32), *nonempty])
     if not np.isfinite(local).all():
         raise ValueError("expected finite descriptors, found NaN or infinity")
     return local, np.cumsum([0, *(array.size // dimensions for array in arrays)])
 
 
-def _log_odds_line(held_out: FloatArray, positive: NDArray[np.bool_]) -> tuple[float, float]:
-    """Put the classes on one scale. Raw scores lie in 0..1, hence the weak penalty."""
-    line = LogisticRegression(C=100, class_weight="balanced").fit(held_out[:, None], positive)
-    return float(line.coef_[0, 0]), float(line.intercept_[0])
+def _platt_scaling(held_out: FloatArray, positive: NDArray[np.bool_]) -> tuple[float, float]:
+    """Return the slope and intercept that map raw scores to log odds. Scores lie in 0..1, so the penalty is weak."""
+    regression = LogisticRegression(C=100, class_weight="balanced").fit(held_out[:, None], positive)
+    return float(regression.coef_[0, 0]), float(regression.intercept_[0])

@@ -1,6 +1,6 @@
-"""A user's corrections hold for the corrected image and its near copies, whatever the rest of the class says.
+"""A user's correction shifts the attributes of the corrected image and of its near copies, and of no other image.
 
-Weighing them heavily in the regression would do that too, but bends it for every other image.
+A large weight in the regression would also fix those images, but would distort the fit for all others.
 """
 
 from collections.abc import Sequence
@@ -10,42 +10,42 @@ import numpy as np
 from fuzzydist.fuzzy.features import Arrays, FloatArray, IntArray
 from fuzzydist.fuzzy.space import STEPS, Anchors
 
-FARTHEST = 0.25  # squared, in spreads: the reach of a correction with no other example about
-SAME = 16 / STEPS**2  # squared distances below this are rounding
+MAX_SQUARED_RADIUS = 0.25  # in squared spreads; it applies where no other example is near
+ROUNDING_ERROR = 16 / STEPS**2  # two points with a smaller squared distance are the same point
 
 
 def fit_corrections(points: FloatArray, rows: IntArray, shifts: FloatArray) -> Arrays:
-    """Let each of the `rows` of the examples' points move its attributes by its row of `shifts`.
+    """Return the arrays that shift the attributes around `points[rows]` by the (rows, attributes) `shifts`.
 
-    It reaches half of the way to the nearest other example, so that no two overlap.
+    A correction's radius is half of the distance to the nearest other example, so that no two overlap.
     """
     needed = np.flatnonzero(shifts.any(axis=1))
     needed = needed[np.sort(np.unique(points[rows[needed]], axis=0, return_index=True)[1])]
     centres = points[rows[needed]]
     distances = Anchors(points).squared_distances(centres)
-    reaches = np.min(distances / 4, axis=1, where=distances > SAME, initial=FARTHEST)
+    squared_radii = np.min(distances / 4, axis=1, where=distances > ROUNDING_ERROR, initial=MAX_SQUARED_RADIUS)
     return {
         "corrections.points": centres.astype(np.int16),
-        "corrections.reaches": reaches,
+        "corrections.reaches": squared_radii,
         "corrections.shifts": shifts[needed],
     }
 
 
 class Corrections:
-    """Those of any number of classes."""
+    """The corrections of any number of classes, applied together."""
 
     def __init__(self, classes: Sequence[Arrays]) -> None:
-        points, self.reaches, self.shifts = (
+        points, self.squared_radii, self.shifts = (
             np.concatenate([arrays[f"corrections.{key}"] for arrays in classes]).astype(np.float32)
             for key in ("points", "reaches", "shifts")
         )
         self.points = Anchors(points)
         sizes = [len(arrays["corrections.points"]) for arrays in classes]
-        self.owners = np.repeat(np.arange(len(classes)), sizes)
+        self.class_numbers = np.repeat(np.arange(len(classes)), sizes)
 
     def apply(self, points: FloatArray, values: FloatArray) -> None:
-        """Shift the (images, classes, attributes) values in place: fully near a correction, then fading."""
+        """Shift the (images, classes, attributes) values in place. A shift is full near its centre, and then fades."""
         if len(self.points):
-            pulls = np.minimum(2 - 2 * self.points.squared_distances(points) / self.reaches, 1)
-            images, near = np.nonzero(pulls > 0)
-            np.add.at(values, (images, self.owners[near]), pulls[images, near, None] * self.shifts[near])
+            strengths = np.minimum(2 - 2 * self.points.squared_distances(points) / self.squared_radii, 1)
+            images, near = np.nonzero(strengths > 0)
+            np.add.at(values, (images, self.class_numbers[near]), strengths[images, near, None] * self.shifts[near])

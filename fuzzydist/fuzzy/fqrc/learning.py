@@ -12,82 +12,81 @@ from fuzzydist.fuzzy.fqrc.supports import lower_edge, mislabelled
 from fuzzydist.fuzzy.space import Space
 from fuzzydist.options import MethodOptions
 
-# Shares of the miss rate. A miss by typicality mostly leaves the image unknown, so it gets a small one.
+# Shares of the miss rate. Typicality gets a small one, because its misses mostly leave the image unknown.
 TYPICALITY_SHARE = 0.25
 RELATIVE_SHARE = 0.25
-# What an image that is partly of a class still reaches. Typicality is from the negatives' mean to its own.
-PARTLY_LIKE, PARTLY_TYPICAL, PARTLY_VOTED = 0.05, 0.25, 0.25
+# The values expected of a mixed image, which shows a class only in part. The one for typicality is a fraction of
+# the way from the negatives' mean to the positives' mean.
+MIXED_LIKENESS, MIXED_TYPICALITY, MIXED_VOTES = 0.05, 0.25, 0.25
 CORRECTED_LIKENESS = 1.0
-MAX_PEERS = 16  # other classes that a small one borrows its variances from
+MAX_PEERS = 16  # the other classes whose variances a small class borrows
 
 
 @dataclass(frozen=True)
-class Attributes:
-    """A class's attributes, learnt and measured."""
+class FittedAttributes:
+    """A class's learnt attributes, with their held-out values and their supports."""
 
     arrays: Arrays
     values: FloatArray  # (examples, attributes), held out
     trusted: BoolArray  # (examples,): all but those that look mislabelled
     low: FloatArray  # (attributes,): where each support begins
-    high: FloatArray
+    high: FloatArray  # (attributes,): where each support ends
 
 
-def fit_attributes(examples: ClassExamples, shared: Arrays, options: MethodOptions, seed: int) -> Attributes:
+def fit_attributes(examples: ClassExamples, shared: Arrays, options: MethodOptions, seed: int) -> FittedAttributes:
     vectors, truth, target, corrected = examples.features.vectors, examples.truth, examples.target, examples.corrected
-    space, random = Space.from_arrays(shared), np.random.default_rng(seed)
+    space, rng = Space.from_arrays(shared), np.random.default_rng(seed)
     points = space.points(vectors)
     weights, likeness = fit_likeness(space, points, truth, target)
     trusted = corrected | ~mislabelled(likeness, truth, target)
-    own = random.permutation(np.flatnonzero(truth[:, target] & trusted))
-    # Corrections are prototypes on top of the others: a missed image is then not foreign, nor are its like.
-    chosen = np.concatenate([own[corrected[own]][:MAX_PROTOTYPES], own[~corrected[own]][:MAX_PROTOTYPES]])
+    positives = rng.permutation(np.flatnonzero(truth[:, target] & trusted))
+    # Corrections become extra prototypes, so that a missed image and similar ones do not count as foreign.
+    corrections, others = positives[corrected[positives]], positives[~corrected[positives]]
+    chosen = np.concatenate([corrections[:MAX_PROTOTYPES], others[:MAX_PROTOTYPES]])
     prototypes, typicality = fit_typicality(points, chosen)
     relative = held_out_relative_values(shared, vectors)
 
-    peers = random.permutation(np.setdiff1d(np.flatnonzero(truth.any(axis=0)), target))[:MAX_PEERS]
-    samples = [random.permutation(np.flatnonzero(truth[:, peer]))[:MAX_PROTOTYPES] for peer in peers]
+    peers = rng.permutation(np.setdiff1d(np.flatnonzero(truth.any(axis=0)), target))[:MAX_PEERS]
+    samples = [rng.permutation(np.flatnonzero(truth[:, peer]))[:MAX_PROTOTYPES] for peer in peers]
     peer_likeness = [likeness[rows, peer] for peer, rows in zip(peers, samples, strict=True)]
     peer_typicality = [fit_typicality(points[rows], np.arange(len(rows)))[1] for rows in samples]
 
-    share = RELATIVE_SHARE if relative.size else 0
-    each_side = options.miss_rate * share / max(2 * relative.shape[1], 1)
-    low = np.array(
-        [
-            lower_edge(likeness[own, target], options.miss_rate * (1 - TYPICALITY_SHARE - share), peer_likeness),
-            lower_edge(typicality[own], options.miss_rate * TYPICALITY_SHARE, peer_typicality),
-            *(lower_edge(column, each_side) for column in relative[own].T),
-        ]
-    )
-    if not truth[:, target].all():
-        usual = typicality[~truth[:, target]].mean()
-        partly = usual + _partly(PARTLY_TYPICAL, options) * (typicality[own].mean() - usual)
-        # Below most negatives' likeness, the allowance would leave every class possible.
-        like = max(_partly(PARTLY_LIKE, options), float(np.quantile(likeness[~truth[:, target], target], 0.96)))
-        low[:2] = np.minimum(low[:2], [like, partly])
+    relative_share = RELATIVE_SHARE if relative.size else 0
+    likeness_rate = options.miss_rate * (1 - TYPICALITY_SHARE - relative_share)
+    rate_per_side = options.miss_rate * relative_share / max(2 * relative.shape[1], 1)
+    likeness_edge = lower_edge(likeness[positives, target], likeness_rate, peer_likeness)
+    typicality_edge = lower_edge(typicality[positives], options.miss_rate * TYPICALITY_SHARE, peer_typicality)
+    low = np.array([likeness_edge, typicality_edge, *(lower_edge(x, rate_per_side) for x in relative[positives].T)])
     # More likeness or typicality is never worse.
-    high = np.array([np.inf, np.inf, *(-lower_edge(-column, each_side) for column in relative[own].T)])
+    high = np.array([np.inf, np.inf, *(-lower_edge(-x, rate_per_side) for x in relative[positives].T)])
+    if (negative := ~examples.positive).any():
+        baseline = typicality[negative].mean()
+        typicality_limit = baseline + _edge_limit(MIXED_TYPICALITY, options) * (typicality[positives].mean() - baseline)
+        # A limit below the likeness of most negatives would leave every class possible.
+        likeness_limit = max(_edge_limit(MIXED_LIKENESS, options), float(np.quantile(likeness[negative, target], 0.96)))
+        low[:2] = np.minimum(low[:2], [likeness_limit, typicality_limit])
 
     arrays, rows = weights | prototypes, np.flatnonzero(corrected)
-    found = AttributeBank(space, [arrays])(points[rows])[:, 0]
-    raised = np.maximum(found, [CORRECTED_LIKENESS, np.median(typicality[own])])
-    lowered = np.minimum(found, [np.clip(low[0] - 0.05, -0.5, -0.05), np.inf])
-    arrays |= fit_corrections(points, rows, np.where(truth[rows, target, None], raised, lowered) - found)
-    return Attributes(arrays, np.column_stack([likeness[:, target], typicality, relative]), trusted, low, high)
+    current = AttributeBank(space, [arrays])(points[rows])[:, 0]
+    raised = np.maximum(current, [CORRECTED_LIKENESS, np.median(typicality[positives])])
+    lowered = np.minimum(current, [np.clip(low[0] - 0.05, -0.5, -0.05), np.inf])
+    arrays |= fit_corrections(points, rows, np.where(truth[rows, target, None], raised, lowered) - current)
+    values = np.column_stack([likeness[:, target], typicality, relative])
+    return FittedAttributes(arrays, values, trusted, low, high)
 
 
-def votes_as_attribute(
-    raw: FloatArray, positive: BoolArray, described: BoolArray, options: MethodOptions
-) -> Attributes:
-    """With the rules alone, their raw score is the one attribute that can rule a class out."""
-    trusted = described | (positive & ~(positive & described).any())
-    edge = min(lower_edge(raw[positive & trusted], options.miss_rate), _partly(PARTLY_VOTED, options))
-    # Above 0, so that an image on which nothing fires is unknown.
-    return Attributes({}, raw[:, None], trusted, np.array([max(edge, 1e-6)]), np.array([np.inf]))
+def votes_as_attribute(examples: ClassExamples, raw: FloatArray, options: MethodOptions) -> FittedAttributes:
+    """Make the rules' held-out raw scores, (examples,), the only attribute that can rule a class out."""
+    positive, has_local = examples.positive, examples.features.counts > 0
+    trusted = has_local | (positive & ~(positive & has_local).any())
+    edge = min(lower_edge(raw[positive & trusted], options.miss_rate), _edge_limit(MIXED_VOTES, options))
+    # The edge is above 0, so that an image on which no rule fires is unknown.
+    return FittedAttributes({}, raw[:, None], trusted, np.array([max(edge, 1e-6)]), np.array([np.inf]))
 
 
-def _partly(level: float, options: MethodOptions) -> float:
-    """Return the highest edge allowed: examples may all be clear cases, and an image only partly so.
+def _edge_limit(mixed_value: float, options: MethodOptions) -> float:
+    """Return the highest lower edge allowed, so that a mixed image stays possible when all examples are clear cases.
 
-    A user who accepts more misses gets less of this allowance.
+    The limit rises with the miss rate, as the user then accepts more misses.
     """
-    return level + 5 * options.miss_rate
+    return mixed_value + 5 * options.miss_rate

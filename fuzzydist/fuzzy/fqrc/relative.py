@@ -7,9 +7,9 @@ import numpy as np
 
 from fuzzydist.fuzzy.features import Arrays, BoolArray, FloatArray
 from fuzzydist.fuzzy.precedence import digests
-from fuzzydist.fuzzy.space import spreads, take_turns
+from fuzzydist.fuzzy.space import column_spreads, take_turns
 
-PENALTY = 1.0  # on the squared weights, for vectors of unit spread; each example's pairs weigh 1 together
+PENALTY = 1.0  # on the squared weights, for vectors of unit spread. The pairs of one example have a total weight of 1
 MAX_EXAMPLES = 800
 MAX_DIRECTIONS = 256
 FOLDS = 3
@@ -20,13 +20,13 @@ class Ordering:
     """How strongly each class shows each named attribute."""
 
     names: tuple[str, ...]
-    ranks: FloatArray  # (attributes, classes): higher is stronger, equal is alike, NaN is not ranked
+    ranks: FloatArray  # (attributes, classes): higher is stronger, equal is tied, NaN is not ranked
 
 
 def fit_rankers(vectors: FloatArray, truth: BoolArray, ordering: Ordering, seed: int, held_out: bool) -> Arrays:
     """Learn one ranker per attribute from (examples, length) vectors and their (examples, classes) truth.
 
-    With `held_out`, also learn it without each fold, for `held_out_relative_values`.
+    With `held_out`, also learn each ranker once without each fold, for `held_out_relative_values`.
     """
     expected = (len(ordering.names), truth.shape[1])
     if ordering.ranks.shape != expected or not ordering.names:
@@ -34,7 +34,7 @@ def fit_rankers(vectors: FloatArray, truth: BoolArray, ordering: Ordering, seed:
     labelled = np.random.default_rng(seed).permutation(np.flatnonzero(truth.any(axis=1)))
     chosen = take_turns(labelled, truth)[:MAX_EXAMPLES]
     centre = vectors.mean(axis=0, dtype=np.float64)
-    spread = spreads(vectors)
+    spread = column_spreads(vectors)
     centred = (vectors[chosen] - centre) / spread
     directions = np.linalg.svd(centred, full_matrices=False)[2][:MAX_DIRECTIONS].T
     points, folds = centred @ directions, digests(vectors[chosen]) % FOLDS
@@ -45,10 +45,10 @@ def fit_rankers(vectors: FloatArray, truth: BoolArray, ordering: Ordering, seed:
         levels = ranked @ np.nan_to_num(ranks) / np.maximum(ranked.sum(axis=1), 1)
         if len(np.unique(levels[rows])) < 2:
             raise ValueError(f"the attribute {name!r} must give different ranks to at least two classes")
-        for place, matrix in enumerate(weights):  # the first leaves no fold out
-            kept = rows & (folds + 1 != place)
+        for fit_number, matrix in enumerate(weights):  # fit 0 leaves no fold out
+            kept = rows & (folds + 1 != fit_number)
             kept = kept if len(np.unique(levels[kept])) > 1 else rows
-            matrix[:, number] = directions @ _ranker(points[kept], levels[kept]) / spread
+            matrix[:, number] = directions @ _fit_ranker(points[kept], levels[kept]) / spread
     return {
         "relative.names": np.frombuffer(json.dumps(ordering.names).encode(), np.uint8).copy(),
         "relative.centre": centre,
@@ -56,21 +56,21 @@ def fit_rankers(vectors: FloatArray, truth: BoolArray, ordering: Ordering, seed:
     }
 
 
-def _ranker(points: FloatArray, levels: FloatArray) -> FloatArray:
-    """Minimise the squared hinge of ordered pairs and the squared gap of alike ones, by Newton's method.
+def _fit_ranker(points: FloatArray, levels: FloatArray) -> FloatArray:
+    """Return (dimensions,) weights that minimise the squared hinge loss of ordered pairs and the squared gap of ties.
 
-    Each step is a least-squares fit on the Laplacian of the pairs in play, so no pair is ever listed.
+    Each Newton step is a least-squares fit on the Laplacian of the active pairs, so the pairs are never listed.
     """
-    above, alike = levels[:, None] > levels, levels[:, None] == levels
-    ridge = PENALTY / len(points) * (above.sum() + alike.sum() / 2) * np.eye(points.shape[1])
-    short = above
+    above, tied = levels[:, None] > levels, levels[:, None] == levels
+    ridge = PENALTY / len(points) * (above.sum() + tied.sum() / 2) * np.eye(points.shape[1])
+    violated = above
     for _ in range(12):
-        pairs = (short | short.T | alike).astype(np.float64)
-        curvature = points.T @ (pairs.sum(axis=1)[:, None] * points - pairs @ points) + ridge
-        weights = np.linalg.solve(curvature, points.T @ (short.sum(axis=1) - short.sum(axis=0)))
+        pairs = (violated | violated.T | tied).astype(np.float64)
+        hessian = points.T @ (pairs.sum(axis=1)[:, None] * points - pairs @ points) + ridge
+        weights = np.linalg.solve(hessian, points.T @ (violated.sum(axis=1) - violated.sum(axis=0)))
         values = points @ weights
-        short, before = above & (values[:, None] - values < 1), short
-        if np.count_nonzero(short != before) <= 1e-3 * np.count_nonzero(before):
+        violated, previous = above & (values[:, None] - values < 1), violated
+        if np.count_nonzero(violated != previous) <= 1e-3 * np.count_nonzero(previous):
             break
     return weights
 
@@ -81,13 +81,13 @@ def relative_names(shared: Arrays) -> tuple[str, ...]:
 
 
 def relative_values(shared: Arrays, vectors: FloatArray) -> FloatArray:
-    """Return (images, relative attributes)."""
+    """Return (images, relative attributes): the value of each ranker."""
     values: FloatArray = (vectors - shared["relative.centre"]) @ shared["relative.weights"][0]
     return values
 
 
 def held_out_relative_values(shared: Arrays, vectors: FloatArray) -> FloatArray:
-    """The same, each from rankers that never saw that vector, whose digest gives its fold."""
+    """Return `relative_values`, each from the rankers that were fitted without that vector's fold."""
     if "relative.weights" not in shared:
         return np.zeros((len(vectors), 0))
     by_fold: FloatArray = (vectors - shared["relative.centre"]) @ shared["relative.weights"][1:]

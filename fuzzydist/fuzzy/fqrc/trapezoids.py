@@ -17,12 +17,12 @@ class Histograms:
 
     @classmethod
     def of(cls, values: FloatArray, bins: int) -> Self:
-        """Count (examples, attributes) values; eq. 8, whose ceiling would leave one bin in [0, 1]."""
+        """Count (examples, attributes) values; eq. 8 without its ceiling, which would leave one bin for [0, 1]."""
         values = values.astype(np.float64)
         low, high = values.min(axis=0), values.max(axis=0)
         span = np.where(high > low, high - low, 1.0)
-        found = np.minimum(((values - low) * bins / span).astype(np.int64), bins - 1)
-        counts = np.bincount((found + bins * np.arange(len(low))).ravel(), minlength=bins * len(low))
+        indices = np.minimum(((values - low) * bins / span).astype(np.int64), bins - 1)
+        counts = np.bincount((indices + bins * np.arange(len(low))).ravel(), minlength=bins * len(low))
         edges = np.minimum(low[:, None] + (high - low)[:, None] * np.arange(bins + 1) / bins, high[:, None])
         edges[:, -1] = high
         return cls(edges, counts.reshape(-1, bins).astype(np.int32))
@@ -49,19 +49,19 @@ class Trapezoids:
         edges, counts = histograms.edges, histograms.counts
         mean = counts.sum(axis=1, keepdims=True) / np.count_nonzero(counts, axis=1, keepdims=True)
         dominant = counts >= mean if core_at_mean else counts > mean
-        # Where all filled bins are level, none is above the mean, and both searches stop at the ends.
+        # If all filled bins have the same count, none is above the mean, and the core spans all bins.
         first, past = dominant.argmax(axis=1), counts.shape[1] - dominant[:, ::-1].argmax(axis=1)
         a, b = edges[np.arange(len(edges)), first], edges[np.arange(len(edges)), past]
         margin = edges[:, 1] - edges[:, 0] if wide_support else 0.0
         return cls(a, b, a - edges[:, 0] + margin, edges[:, -1] - b + margin)
 
     def table(self) -> FloatArray:
-        """Return (4, attributes), from which `Trapezoids(*table)` is made again."""
+        """Return (4, attributes): a, b, alpha and beta. `Trapezoids(*table)` is the inverse."""
         return np.stack([self.a, self.b, self.alpha, self.beta])
 
     def __call__(self, values: FloatArray) -> FloatArray:
         """Return the membership of each value, broadcast against the parameters; eq. 10."""
-        # An upright side divides by zero: -inf outside it, and inf or NaN inside, which fmin turns into 1.
+        # A vertical side divides by zero: -inf outside it, and inf or NaN inside, which fmin turns into 1.
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             rising = (values - (self.a - self.alpha)) / self.alpha
             falling = (self.b + self.beta - values) / self.beta

@@ -20,7 +20,7 @@ from fuzzydist.options import MethodOptions, RankingOptions
 class ClassFit:
     arrays: Arrays  # the class's file
     held_out: FloatArray  # (examples,): each example's score when it is held out
-    tagged: BoolArray  # (examples,): whether it is then tagged
+    tagged: BoolArray  # (examples,): whether each example is tagged when it is held out
 
 
 class Method(ABC):
@@ -28,8 +28,8 @@ class Method(ABC):
     scorer_class: ClassVar[type[Scorer]]
     rule_form_class: ClassVar[type[RuleForm]] = RuleForm
     uses_local: ClassVar[bool] = True  # whether it learns from local descriptors where there are any
-    needs_local: ClassVar[bool] = False  # whether it has nothing else to learn from
-    uses_attributes: ClassVar[bool] = True
+    needs_local: ClassVar[bool] = False  # whether it learns from local descriptors only
+    uses_attributes: ClassVar[bool] = True  # whether it can learn relative attributes
     is_calibrated: ClassVar[bool] = True  # whether a score estimates a probability
 
     def __init__(self, options: MethodOptions) -> None:

@@ -1,15 +1,16 @@
 """The default method, which merges the rules' votes with learnt attributes, and each of its two halves alone."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fuzzydist.fuzzy import merge
-from fuzzydist.fuzzy.explanation import shares_of_logit
+from fuzzydist.fuzzy.explanation import ScoreParts, split_logit
 from fuzzydist.fuzzy.features import Arrays, BoolArray, ClassExamples, Features, FloatArray, IntArray
 from fuzzydist.fuzzy.fqrc.attributes import NAMES, AttributeBank
 from fuzzydist.fuzzy.fqrc.corrections import Corrections
-from fuzzydist.fuzzy.fqrc.learning import Attributes, fit_attributes, votes_as_attribute
+from fuzzydist.fuzzy.fqrc.learning import FittedAttributes, fit_attributes, votes_as_attribute
 from fuzzydist.fuzzy.fqrc.relative import Ordering, fit_rankers, relative_names, relative_values
 from fuzzydist.fuzzy.fqrc.supports import with_supports
 from fuzzydist.fuzzy.fqrc.trapezoids import Histograms, aggregate
@@ -18,11 +19,10 @@ from fuzzydist.fuzzy.precedence import Precedence
 from fuzzydist.fuzzy.rules.bank import fit_rules
 from fuzzydist.fuzzy.scorer import CHUNK_VALUES, Scorer
 from fuzzydist.fuzzy.space import Space
-from fuzzydist.options import MethodOptions
 
 
 class RulesScorer(Scorer):
-    """A score is the logistic function of weighted evidence. With the rules alone, their vote is the one attribute."""
+    """Scores by logistic regression on the attributes and the rules. Here the rules' vote is the only attribute."""
 
     names: tuple[str, ...] = ("votes",)
     meanings: tuple[str, ...] = ("too few of its rules fire",)
@@ -37,23 +37,21 @@ class RulesScorer(Scorer):
         return raw[..., None]
 
     def infer(self, values: FloatArray, raw: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-        logs = aggregate(self.trapezoids(values), self.options.sum_memberships)
+        log_products = aggregate(self.trapezoids(values), self.options.sum_memberships)
         logits = np.einsum("ikj,kj->ik", values, self.weights[:, :-2])
         logits += raw * self.weights[:, -2] + self.weights[:, -1]
         scores = merge.sigmoid(logits)
         # Memberships tie at 1 wherever classes overlap, so the score is one more factor of the product.
-        return scores, logits, logs + np.log(scores) + self.precedence(scores)
+        return scores, logits, log_products + np.log(scores) + self.precedence(scores)
 
-    def qualifies(self, scores: FloatArray, order: IntArray) -> BoolArray:
-        return scores >= merge.TAG_FROM
+    def taggable(self, scores: FloatArray, order: IntArray) -> BoolArray:
+        return scores >= merge.TAG_THRESHOLD
 
-    def split_score(
-        self, class_number: int, values: FloatArray, memberships: FloatArray, by_rule: FloatArray, raw: float
-    ) -> tuple[float, FloatArray]:
-        *weights, on_rules, constant = self.weights[class_number]
-        # On an image without descriptors no rule votes, and the neutral score that it gets counts as constant.
-        constant += on_rules * (raw - by_rule.sum())
-        return shares_of_logit(constant, np.concatenate([values * weights, by_rule * on_rules]))
+    def split_score(self, class_number: int, values: FloatArray, rule_votes: FloatArray, raw: float) -> ScoreParts:
+        *weights, rules_weight, constant = self.weights[class_number]
+        # An image without descriptors has a neutral raw score but no votes. That score is added to the constant.
+        constant += rules_weight * (raw - rule_votes.sum())
+        return split_logit(constant, np.concatenate([values * weights, rule_votes * rules_weight]))
 
 
 class MergedScorer(RulesScorer):
@@ -70,7 +68,7 @@ class MergedScorer(RulesScorer):
 
     def rule_scores(self, features: Features) -> FloatArray:
         raw = super().rule_scores(features)
-        raw[np.diff(features.offsets) == 0] = merge.RULES.neutral
+        raw[features.counts == 0] = merge.RULES.neutral
         return raw
 
     def attribute_values(self, vectors: FloatArray, raw: FloatArray) -> FloatArray:
@@ -83,7 +81,22 @@ class MergedScorer(RulesScorer):
         return np.concatenate([learnt, relative], axis=2)
 
 
-class Merged(Method):
+class _CalibratedMethod(Method):
+    def calibrate(
+        self, examples: ClassExamples, fitted: FittedAttributes, raw: FloatArray, priors: dict[int, merge.Prior]
+    ) -> ClassFit:
+        """Fit the trapezoids and the merging weights to the held-out attributes and `raw` rule scores."""
+        inputs, positive = np.column_stack([fitted.values, raw]), examples.positive
+        weights = merge.fit_weights(inputs[fitted.trusted], positive[fitted.trusted], priors)
+        histograms = Histograms.of(fitted.values[positive & fitted.trusted], self.options.bins)
+        trapezoids = with_supports(histograms, fitted.low, fitted.high, self.options)
+        scores = merge.sigmoid(inputs @ weights[:-1] + weights[-1])
+        possible = aggregate(trapezoids(fitted.values), self.options.sum_memberships) > -np.inf
+        arrays = fitted.arrays | histograms.arrays() | {"trapezoids": trapezoids.table(), "merge.weights": weights}
+        return ClassFit(arrays, scores, possible & (scores >= merge.TAG_THRESHOLD))
+
+
+class Merged(_CalibratedMethod):
     title, scorer_class = "merged", MergedScorer
 
     def learn_shared(self, vectors: FloatArray, truth: BoolArray, ordering: Ordering | None) -> Arrays:
@@ -91,44 +104,26 @@ class Merged(Method):
         return Space.fit(vectors, truth, self.options.seed).arrays() | rankers
 
     def learn_class(self, examples: ClassExamples, shared: Arrays, seed: int) -> ClassFit:
-        described = np.diff(examples.features.offsets) > 0
+        has_local = examples.features.counts > 0
         rules: Arrays = {}
-        raw: FloatArray = np.zeros(len(described))
-        if self.uses_local and described.any():
+        raw: FloatArray = np.zeros(len(has_local))
+        if self.uses_local and has_local.any():
             rules, raw = fit_rules(examples.features, examples.positive, examples.corrected, self.rule_form, seed)
-        learnt = fit_attributes(examples, shared, self.options, seed)
-        relative = [merge.RELATIVE] * (learnt.values.shape[1] - len(NAMES))
+        fitted = fit_attributes(examples, shared, self.options, seed)
+        relative = [merge.RELATIVE] * (fitted.values.shape[1] - len(NAMES))
         priors = dict(enumerate([merge.LIKENESS, merge.TYPICALITY, *relative] + [merge.RULES] * bool(rules)))
-        return _merge(learnt, rules, np.where(described, raw, merge.RULES.neutral), priors, examples, self.options)
+        fit = self.calibrate(examples, fitted, np.where(has_local, raw, merge.RULES.neutral), priors)
+        return replace(fit, arrays=rules | fit.arrays)
 
 
 class FqrcAlone(Merged):
     title, uses_local = "fqrc", False
 
 
-class RulesAlone(Method):
+class RulesAlone(_CalibratedMethod):
     title, scorer_class, needs_local, uses_attributes = "rules", RulesScorer, True, False
 
     def learn_class(self, examples: ClassExamples, shared: Arrays, seed: int) -> ClassFit:
         rules, raw = fit_rules(examples.features, examples.positive, examples.corrected, self.rule_form, seed)
-        learnt = votes_as_attribute(raw, examples.positive, np.diff(examples.features.offsets) > 0, self.options)
-        return _merge(learnt, rules, raw, {1: merge.RULES_ALONE}, examples, self.options)
-
-
-def _merge(
-    learnt: Attributes,
-    rules: Arrays,
-    raw: FloatArray,
-    priors: dict[int, merge.Prior],
-    examples: ClassExamples,
-    options: MethodOptions,
-) -> ClassFit:
-    """Weigh the attributes' held-out values and the rules' held-out `raw` scores, and set the trapezoids."""
-    evidence, positive = np.column_stack([learnt.values, raw]), examples.positive
-    weights = merge.fit_weights(evidence[learnt.trusted], positive[learnt.trusted], priors)
-    histograms = Histograms.of(learnt.values[positive & learnt.trusted], options.bins)
-    trapezoids = with_supports(histograms, learnt.low, learnt.high, options)
-    scores = merge.sigmoid(evidence @ weights[:-1] + weights[-1])
-    possible = aggregate(trapezoids(learnt.values), options.sum_memberships) > -np.inf
-    arrays = rules | learnt.arrays | histograms.arrays() | {"trapezoids": trapezoids.table(), "merge.weights": weights}
-    return ClassFit(arrays, scores, possible & (scores >= merge.TAG_FROM))
+        fit = self.calibrate(examples, votes_as_attribute(examples, raw, self.options), raw, {1: merge.RULES_ALONE})
+        return replace(fit, arrays=rules | fit.arrays)

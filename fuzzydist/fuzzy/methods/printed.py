@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fuzzydist.fuzzy.explanation import shares_of_product
+from fuzzydist.fuzzy.explanation import ScoreParts, split_product
 from fuzzydist.fuzzy.features import Arrays, BoolArray, ClassExamples, FloatArray, IntArray
 from fuzzydist.fuzzy.fqrc.relative import Ordering, fit_rankers, relative_names, relative_values
 from fuzzydist.fuzzy.fqrc.trapezoids import Histograms, Trapezoids, aggregate
@@ -14,7 +14,7 @@ from fuzzydist.fuzzy.rules.forms import PrintedRuleForm
 from fuzzydist.fuzzy.scorer import Scorer
 from fuzzydist.options import MethodOptions
 
-_FOLDS = 10  # for the held-out figures, which neither paper has
+_FOLDS = 10  # for the held-out scores, which the papers do not have
 
 
 class PrintedFqrcScorer(Scorer):
@@ -26,13 +26,12 @@ class PrintedFqrcScorer(Scorer):
         return _attribute_values(self.shared, vectors)[:, None]
 
     def infer(self, values: FloatArray, raw: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-        logs = aggregate(self.trapezoids(values), self.options.sum_memberships)
-        return np.exp(logs), logs, logs
+        log_products = aggregate(self.trapezoids(values), self.options.sum_memberships)
+        return np.exp(log_products), log_products, log_products
 
-    def split_score(
-        self, class_number: int, values: FloatArray, memberships: FloatArray, by_rule: FloatArray, raw: float
-    ) -> tuple[float, FloatArray]:
-        return (0.0, memberships / len(memberships)) if self.options.sum_memberships else shares_of_product(memberships)
+    def split_score(self, class_number: int, values: FloatArray, rule_votes: FloatArray, raw: float) -> ScoreParts:
+        memberships = Trapezoids(*self.classes[class_number]["trapezoids"])(values)
+        return (0.0, memberships / len(memberships)) if self.options.sum_memberships else split_product(memberships)
 
 
 class PrintedFqrc(Method):
@@ -46,13 +45,13 @@ class PrintedFqrc(Method):
     def learn_class(self, examples: ClassExamples, shared: Arrays, seed: int) -> ClassFit:
         values, positive = _attribute_values(shared, examples.features.vectors), examples.positive
         arrays, trapezoids = _fit_trapezoids(values[positive], self.options)
-        logs = aggregate(trapezoids(values), self.options.sum_memberships)
+        log_products = aggregate(trapezoids(values), self.options.sum_memberships)
         folds = np.cumsum(positive) % _FOLDS
         for fold in np.unique(folds[positive]) if positive.sum() > 1 else ():
-            held = positive & (folds == fold)
-            trapezoids = _fit_trapezoids(values[positive & ~held], self.options)[1]
-            logs[held] = aggregate(trapezoids(values[held]), self.options.sum_memberships)
-        return ClassFit(arrays, np.exp(logs), logs > -np.inf)
+            left_out = positive & (folds == fold)
+            trapezoids = _fit_trapezoids(values[positive & ~left_out], self.options)[1]
+            log_products[left_out] = aggregate(trapezoids(values[left_out]), self.options.sum_memberships)
+        return ClassFit(arrays, np.exp(log_products), log_products > -np.inf)
 
 
 class PrintedRulesScorer(Scorer):
@@ -63,13 +62,11 @@ class PrintedRulesScorer(Scorer):
         with np.errstate(divide="ignore"):
             return raw, raw, np.log(raw)
 
-    def qualifies(self, scores: FloatArray, order: IntArray) -> BoolArray:
+    def taggable(self, scores: FloatArray, order: IntArray) -> BoolArray:
         return np.asarray(np.arange(len(self.classes)) == order[:, :1])  # eq. 23: only the best class
 
-    def split_score(
-        self, class_number: int, values: FloatArray, memberships: FloatArray, by_rule: FloatArray, raw: float
-    ) -> tuple[float, FloatArray]:
-        return 0.0, by_rule
+    def split_score(self, class_number: int, values: FloatArray, rule_votes: FloatArray, raw: float) -> ScoreParts:
+        return 0.0, rule_votes
 
 
 class PrintedRules(Method):
@@ -82,7 +79,7 @@ class PrintedRules(Method):
         count = examples.positive.sum()
         rules, raw = fit_rules(examples.features, examples.positive, examples.corrected, self.rule_form, seed)
         no_attributes = _fit_trapezoids(np.zeros((count, 0)), self.options)[0]
-        # Eq. 23 needs the other classes. Judged alone, a class tags as many examples as it has.
+        # Eq. 23 needs the other classes. Without them, a class with n positives tags its n best-scored examples.
         return ClassFit(no_attributes | rules, raw, (raw > 0) & (raw >= np.sort(raw)[-count]))
 
 

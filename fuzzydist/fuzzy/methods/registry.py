@@ -1,4 +1,4 @@
-"""The methods, by the options `method` and `paper`. Nothing else reads those two."""
+"""Chooses the method from the options `method` and `paper`. No other module reads those two options."""
 
 from fuzzydist.errors import UsageError
 from fuzzydist.fuzzy.methods.base import Method

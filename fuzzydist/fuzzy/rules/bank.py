@@ -1,4 +1,4 @@
-"""Boosted fuzzy rules (Korytkowski et al., 2016): learning one class, and scoring many."""
+"""Learning the rules of one class, and scoring those of many. Equation numbers are those of Korytkowski et al."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,18 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fuzzydist.fuzzy.features import Arrays, BoolArray, Features, FloatArray, IntArray
-from fuzzydist.fuzzy.rules.base import Rules
+from fuzzydist.fuzzy.rules.base import Rules, TrainingSet
 from fuzzydist.fuzzy.rules.forms import RuleForm
 from fuzzydist.fuzzy.rules.memberships import Premises, t_conorm
 
 FOLDS = 3
-COPIED_AT_ONCE = 2048  # descriptors
+HELD_OUT_BATCH = 2048  # descriptors that are copied and scored at once
 CORRECTION_WEIGHT = 4.0  # a correction weighs as much as this many other examples
 
 
 @dataclass(frozen=True)
 class Votes:
-    """Why one image got its score for one class."""
+    """The votes of one class's rules on one image."""
 
     contributions: FloatArray  # (rules,): they sum to the raw score
     descriptors: IntArray  # (rules,): the image's descriptor that fired each rule most; -1 if it has none
@@ -30,50 +30,46 @@ class RuleBank:
 
     def __init__(self, classes: Sequence[Arrays], form: RuleForm) -> None:
         self.classes = [Rules.from_arrays(arrays) for arrays in classes]
-        self.form, self.logic = form, form.logic
+        self.form = form
         together = Rules.concatenate(self.classes)
         self._premises = self._premises_of(together)
-        self._all = replace(together, centres=np.zeros((len(together), 0)))  # the premises hold the centres
+        self._all_rules = replace(together, centres=np.zeros((len(together), 0)))  # the premises hold the centres
         sizes = np.array([len(rules) for rules in self.classes], np.intp)
-        self._filled = np.flatnonzero(sizes)
-        self._starts = (np.cumsum(sizes) - sizes)[self._filled]
+        self._nonempty = np.flatnonzero(sizes)
+        self._starts = (np.cumsum(sizes) - sizes)[self._nonempty]
 
     def __call__(self, features: Features) -> FloatArray:
         """Return raw scores (images, classes) in 0..1, by eq. 22. An image with no descriptor scores 0."""
         scores = np.zeros((len(features), len(self.classes)), np.float32)
-        if not len(self._all):
+        if not len(self._all_rules):
             return scores
-        for images in self._premises.chunks(features.offsets):
-            bounds = features.offsets[images.start : images.stop + 1]
-            each = self._premises.on_descriptors(features.local[bounds[0] : bounds[-1]])
-            votes = self._weighted_votes(self._all, t_conorm(each, bounds - bounds[0], self.logic.t_norm))
-            scores[images, self._filled] = np.add.reduceat(votes, self._starts, axis=1)
-        scores[np.diff(features.offsets) == 0] = 0
+        for images, logs in self._premises.on_chunks(features.local, features.offsets):
+            votes = self._weighted_votes(self._all_rules, logs)
+            scores[images, self._nonempty] = np.add.reduceat(votes, self._starts, axis=1)
+        scores[features.counts == 0] = 0
         return scores
 
     def votes(self, image: Features, class_number: int) -> Votes:
         """Split the raw score of a single image among the class's rules."""
-        if len(image) != 1:
-            raise ValueError(f"expected the features of one image, found {len(image)}")
         rules = self.classes[class_number]
         if not len(image.local):
             nothing = np.zeros(len(rules), np.float32)
             return Votes(nothing, np.full(len(rules), -1), rules.slopes < 0, nothing > 0)
-        each = self._premises_of(rules).on_descriptors(image.local)
-        strongest = each.argmax(axis=0)
-        logs = t_conorm(each, image.offsets, self.logic.t_norm)
-        contributions = self._weighted_votes(rules, logs)[0]
+        descriptor_logs = self._premises_of(rules).on_descriptors(image.local)
+        strongest = descriptor_logs.argmax(axis=0)
+        image_logs = t_conorm(descriptor_logs, image.offsets, self.form.logic.t_norm)
+        contributions = self._weighted_votes(rules, image_logs)[0]
         fired = self.form.fired(rules, contributions / np.maximum(rules.importances, 1e-30))
         return Votes(contributions, strongest, rules.slopes < 0, fired)
 
     def evidence(self, local: FloatArray, class_number: int) -> FloatArray:
-        """Return (descriptors,): how much each speaks for the class, on no fixed scale."""
+        """Return (descriptors,): how strongly each descriptor supports the class, on no fixed scale."""
         rules = self.classes[class_number]
         logs = self._premises_of(rules).on_descriptors(local)
         return np.asarray(self.form.evidence(rules, logs) @ rules.importances)
 
     def _premises_of(self, rules: Rules) -> Premises:
-        return Premises(rules.centres, rules.radii, self.logic)
+        return Premises(rules.centres, rules.radii, self.form.logic)
 
     def _weighted_votes(self, rules: Rules, logs: FloatArray) -> FloatArray:
         votes = self.form.votes(rules, logs)
@@ -84,33 +80,27 @@ class RuleBank:
 def fit_rules(
     examples: Features, positive: BoolArray, corrected: BoolArray, form: RuleForm, seed: int
 ) -> tuple[Arrays, FloatArray]:
-    """Return one class's rules, and each example's raw score under rules that were learnt without it.
+    """Return one class's rules, and (examples,): each example's raw score under rules learnt without it.
 
     `corrected` marks the examples that a user corrected. A lone positive or negative cannot be held out, so
-    its score is too good. A class with no local descriptors on one side gets no rules.
+    its score is optimistic. A class with no local descriptors on one side gets no rules.
     """
-    random = np.random.default_rng(seed)
-    counts = np.diff(examples.offsets)
-    order = random.permutation(np.flatnonzero(counts))
-    order = order[np.argsort(~corrected[order], kind="stable")]  # a bounded sample keeps the corrections
+    rng, counts = np.random.default_rng(seed), examples.counts
+    order = rng.permutation(np.flatnonzero(counts))
+    order = order[np.argsort(~corrected[order], kind="stable")]  # corrections first, so that every sample has them
     sides = order[positive[order]], order[~positive[order]]
     held_out = np.zeros(len(examples), np.float32)
-    fewest = min(map(len, sides))
-    if not fewest:
-        return Rules.none(examples.local.shape[1]).to_arrays(), held_out
-    weights = np.where(corrected, CORRECTION_WEIGHT, 1.0)
-    plenty = min(counts[side].sum() for side in sides) / examples.local.shape[1]
-
-    def learn_from(positives: IntArray, negatives: IntArray) -> Rules:
-        return form.learn(examples, (positives, negatives), weights, plenty, random)
-
-    bases = []
+    if min(map(len, sides)) == 0:
+        return Rules.empty(examples.local.shape[1]).to_arrays(), held_out
+    descriptors_per_dimension = min(counts[side].sum() for side in sides) / examples.local.shape[1]
+    data = TrainingSet(examples, *sides, np.where(corrected, CORRECTION_WEIGHT, 1.0), descriptors_per_dimension)
+    fold_rules = []
     for fold in range(FOLDS):
-        # A side of one image stays in every fold's training.
-        kept = [np.delete(side, np.s_[fold::FOLDS]) if len(side) > 1 else side for side in sides]
-        bases.append(learn_from(*kept))
+        # A side that has only one image keeps it in every fold.
+        positives, negatives = (np.delete(side, np.s_[fold::FOLDS]) if len(side) > 1 else side for side in sides)
+        fold_rules.append(form.learn(replace(data, positives=positives, negatives=negatives), rng))
         left_out = np.sort(np.concatenate([side[fold::FOLDS] for side in sides]))
-        bank = RuleBank([bases[-1].to_arrays()], form)
-        for part in np.array_split(left_out, 1 + counts[left_out].sum() // COPIED_AT_ONCE):
-            held_out[part] = bank(examples.take(part))[:, 0]
-    return form.final_rules(bases, lambda: learn_from(*sides)).to_arrays(), held_out
+        bank = RuleBank([fold_rules[-1].to_arrays()], form)
+        for batch in np.array_split(left_out, 1 + counts[left_out].sum() // HELD_OUT_BATCH):
+            held_out[batch] = bank(examples.take(batch))[:, 0]
+    return form.final_rules(fold_rules, data, rng).to_arrays(), held_out

@@ -1,4 +1,4 @@
-"""A class's rule base, as it is stored, and the votes that its rules cast."""
+"""A class's rule base as it is stored, the votes of its rules, and the training set that it is learnt from."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -9,9 +9,26 @@ import numpy as np
 from fuzzydist.fuzzy.features import Arrays, Features, FloatArray, IntArray
 
 PREFIX = "rules."
-PATCHES = 3  # training patches remembered per rule
+PATCHES = 3  # training patches stored per rule
 
-Sides = tuple[IntArray, IntArray]  # the numbers of the positive images, and of the negative ones
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """The images that one rule base is learnt from. Each side lists its images in order of priority for sampling."""
+
+    examples: Features
+    positives: IntArray  # numbers of examples
+    negatives: IntArray
+    weights: FloatArray  # (examples,)
+    descriptors_per_dimension: float  # on the side that has fewer, counted before any fold is left out
+
+    @property
+    def sides(self) -> tuple[IntArray, IntArray]:
+        return self.positives, self.negatives
+
+    def first_images(self, side: IntArray, descriptors: int) -> IntArray:
+        """Return the first images of `side` that together have about so many descriptors, and at least 8 images."""
+        return side[: max(8, int(np.searchsorted(np.cumsum(self.examples.counts[side]), descriptors)))]
 
 
 @dataclass(frozen=True)
@@ -22,27 +39,18 @@ class Rules:
     radii: FloatArray  # (rules, dimensions), or (rules, 1) for round rules: where membership is 1/2
     importances: FloatArray  # (rules,): β, which sums to 1
     thresholds: FloatArray  # (rules,): the log activation at which a rule casts half of its vote
-    slopes: FloatArray  # (rules,): how fast the vote rises there; negative against the class, 0 as printed
-    patch_examples: IntArray  # (rules, PATCHES): the examples it was built from, best first; -1 for none
+    slopes: FloatArray  # (rules,): the slope of the vote's logit; negative for a rule against the class, 0 as printed
+    patch_examples: IntArray  # (rules, PATCHES): the examples that show each rule best, best first; -1 for none
     patch_boxes: FloatArray  # (rules, PATCHES, 4): left, top, right, bottom, in 0..1
 
     def __len__(self) -> int:
         return len(self.centres)
 
     @classmethod
-    def none(cls, dimensions: int) -> Self:
-        """The rule base of a class that has nothing to learn from. It scores every image 0."""
-        empty = np.zeros(0)
-        patches = np.zeros((0, PATCHES), np.int32)
-        return cls(
-            np.zeros((0, dimensions)),
-            np.zeros((0, 1)),
-            empty,
-            empty,
-            empty,
-            patches,
-            np.zeros((0, PATCHES, 4)),
-        )
+    def empty(cls, dimensions: int) -> Self:
+        """Return a rule base with no rules, for a class that has nothing to learn from. It scores every image 0."""
+        nothing, examples, boxes = np.zeros(0), np.zeros((0, PATCHES), np.int32), np.zeros((0, PATCHES, 4))
+        return cls(np.zeros((0, dimensions)), np.zeros((0, 1)), nothing, nothing, nothing, examples, boxes)
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
@@ -60,20 +68,20 @@ class Rules:
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
-        filled = [part for part in parts if len(part)] or [cls.none(1)]
-        return cls(*(np.concatenate([getattr(part, field.name) for part in filled]) for field in fields(cls)))
+        nonempty = [part for part in parts if len(part)] or [cls.empty(1)]
+        return cls(*(np.concatenate([getattr(part, field.name) for part in nonempty]) for field in fields(cls)))
 
 
-def soft_votes(logs: FloatArray, thresholds: FloatArray, slopes: FloatArray) -> FloatArray:
-    """Return votes from log activations (..., rules): eq. 14, with a logistic curve for its step."""
-    return np.tanh((logs - thresholds) * slopes / 2) / 2 + 0.5
+def soft_votes(log_activations: FloatArray, thresholds: FloatArray, slopes: FloatArray) -> FloatArray:
+    """Return (..., rules): the votes in 0..1. This is eq. 14, with a logistic curve in place of its step."""
+    return np.tanh((log_activations - thresholds) * slopes / 2) / 2 + 0.5
 
 
 def patches(examples: Features, rows: IntArray) -> tuple[IntArray, FloatArray]:
-    """Return the example and box of the first `PATCHES` descriptors in each row of `rows` (rules, any)."""
+    """Return `Rules.patch_examples` and `Rules.patch_boxes`, from (rules, any) rows of `examples.local`, best first."""
     rows = rows[:, :PATCHES]
-    owners = np.full((len(rows), PATCHES), -1)
+    patch_examples = np.full((len(rows), PATCHES), -1)
     boxes = np.zeros((len(rows), PATCHES, 4), np.float32)
-    owners[:, : rows.shape[1]] = np.searchsorted(examples.offsets, rows, side="right") - 1
+    patch_examples[:, : rows.shape[1]] = np.searchsorted(examples.offsets, rows, side="right") - 1
     boxes[:, : rows.shape[1]] = examples.positions[rows]
-    return owners, boxes
+    return patch_examples, boxes

@@ -4,89 +4,76 @@ from dataclasses import replace
 
 import numpy as np
 
-from fuzzydist.fuzzy.features import Features, FloatArray, IntArray
-from fuzzydist.fuzzy.rules.base import Rules, Sides, patches, soft_votes
+from fuzzydist.fuzzy.features import FloatArray, IntArray
+from fuzzydist.fuzzy.rules.base import Rules, TrainingSet, patches, soft_votes
 from fuzzydist.fuzzy.rules.memberships import Logic, Premises
 from fuzzydist.fuzzy.rules.proposals import Background, best_rows, propose
 from fuzzydist.fuzzy.rules.tuning import tune
 
-LEAST_RULES, MOST_RULES = 8, 20
-PLENTY_PER_RULE = 8
+MIN_RULES, MAX_RULES = 8, 20
+DESCRIPTORS_PER_RULE = 8  # per dimension; this sets the number of rules between those limits
 ROUNDS = 60  # the first ones each add a rule, and the rest adjust importances
 LEARNING_RATE = 0.1
 DAMPING = 0.1  # keeps the step finite for a rule whose votes hardly vary
 CANDIDATES = 64
-# These bound time and memory. They count descriptors.
-BOOSTED_ON = 12_000
-NEIGHBOURS_FROM = 3_000
-BACKGROUND = 3_000
+BOOSTING_SAMPLE, BACKGROUND_SAMPLE = 12_000, 3_000  # in descriptors; they bound time and memory
 # A rule has a parameter per dimension. Rules against the class overfit unless each side has this many
 # descriptors per parameter.
-PLENTY = 16
+MANY_DESCRIPTORS = 16
 FEW_DIMENSIONS = 256
 
 
-def learn(
-    examples: Features,
-    sides: Sides,
-    weights: FloatArray,
-    logic: Logic,
-    plenty: float,
-    random: np.random.Generator,
-) -> Rules:
-    """Learn from the positive and the negative images in `sides`, each in the order in which they are wanted.
-
-    `plenty` is the number of descriptors per dimension on the smaller side.
-    """
-    # Long tuning makes up for a rougher start, and few dimensions need few descriptors for their covariance.
-    rough = plenty >= PLENTY and examples.local.shape[1] <= FEW_DIMENSIONS
-    boosted_on, sampled = (BOOSTED_ON // 2, BACKGROUND // 2) if rough else (BOOSTED_ON, BACKGROUND)
-    background = _background(examples, sides[1], sampled, random)
-    if plenty < PLENTY:
-        candidates = _candidates(examples, sides[0], weights, background, logic, CANDIDATES, random)
-    else:  # fewer candidates, as tuning will move them far
-        own = _background(examples, sides[0], sampled, random)
-        against = _candidates(examples, sides[1], weights, own, logic, CANDIDATES // 4, random)
-        candidates = _candidates(examples, sides[0], weights, background, logic, CANDIDATES // 4, random)
+def learn_rules(data: TrainingSet, logic: Logic, rng: np.random.Generator) -> Rules:
+    examples, has_many = data.examples, data.descriptors_per_dimension >= MANY_DESCRIPTORS
+    # Half the samples suffice if long tuning follows, and the covariance has few dimensions to estimate.
+    divisor = 2 if has_many and examples.local.shape[1] <= FEW_DIMENSIONS else 1
+    boosting_sample, background_sample = BOOSTING_SAMPLE // divisor, BACKGROUND_SAMPLE // divisor
+    background = _background(data, data.negatives, background_sample, rng)
+    if has_many:  # fewer candidates suffice, as tuning will move them far
+        foreground = _background(data, data.positives, background_sample, rng)
+        against = propose(data, data.negatives, foreground, CANDIDATES // 4, logic, rng)
+        candidates = propose(data, data.positives, background, CANDIDATES // 4, logic, rng)
         candidates = Rules.concatenate([candidates, replace(against, slopes=-against.slopes)])
-    positives = _first_images(examples, sides[0], boosted_on // 2)
-    negatives = _first_images(examples, sides[1], boosted_on - np.diff(examples.offsets)[positives].sum())
+    else:
+        candidates = propose(data, data.positives, background, CANDIDATES, logic, rng)
+    positives = data.first_images(data.positives, boosting_sample // 2)
+    negatives = data.first_images(data.negatives, boosting_sample - examples.counts[positives].sum())
     images = np.concatenate([positives, negatives])
     sample = examples.take(images)
     logs = Premises(candidates.centres, candidates.radii, logic).on_images(sample.local, sample.offsets)
     signs = np.repeat([1.0, -1.0], [len(positives), len(negatives)])
-    balanced = _balanced(weights[images], (signs > 0).astype(np.intp))
-    thresholds = balanced @ logs  # halfway between the two sides' means
-    spreads = np.sqrt(balanced @ np.square(logs - thresholds))
-    slopes = candidates.slopes / np.maximum(spreads, 1e-3)
-    most = int(np.clip(plenty / PLENTY_PER_RULE, LEAST_RULES, MOST_RULES))
-    alphas = boost(2 * soft_votes(logs, thresholds, slopes) - 1, signs, balanced, most)
+    weights = _balanced(data.weights[images], (signs > 0).astype(np.intp))
+    thresholds = weights @ logs  # halfway between the two sides' means
+    deviations = np.sqrt(weights @ np.square(logs - thresholds))
+    slopes = candidates.slopes / np.maximum(deviations, 1e-3)
+    max_rules = int(np.clip(data.descriptors_per_dimension / DESCRIPTORS_PER_RULE, MIN_RULES, MAX_RULES))
+    alphas = boost(2 * soft_votes(logs, thresholds, slopes) - 1, signs, weights, max_rules)
     if not alphas.any():
-        return Rules.none(examples.local.shape[1])
+        return Rules.empty(examples.local.shape[1])
     rules = replace(candidates, importances=alphas / alphas.sum(), thresholds=thresholds, slopes=slopes)
     rules = rules.take(np.flatnonzero(alphas))
     if logic != Logic("product", "gaussian"):
         return rules
-    return _with_best_patches(tune(rules, examples, sides, weights, background, plenty, random), examples, sides, logic)
+    return _with_best_patches(tune(rules, data, background, rng), data, logic)
 
 
-def _with_best_patches(rules: Rules, examples: Features, sides: Sides, logic: Logic) -> Rules:
-    """Remember the patches that fire each rule most, one per image: tuning has moved it from its first ones."""
+def _with_best_patches(rules: Rules, data: TrainingSet, logic: Logic) -> Rules:
+    """Store the patches that fire each rule most, one per image. Tuning has moved the rule from its first patches."""
     premises = Premises(rules.centres, rules.radii, logic)
-    owners, boxes = rules.patch_examples.copy(), rules.patch_boxes.copy()
-    for side, described in zip(sides, (rules.slopes > 0, rules.slopes < 0), strict=True):
-        images = _first_images(examples, side, BOOSTED_ON // 2)
-        own = examples.take(images)
-        logs = premises.on_descriptors(own.local)[:, described]
-        rows = examples.rows_of(images)[best_rows(logs, own.offsets)]
-        owners[described], boxes[described] = patches(examples, rows)
-    return replace(rules, patch_examples=owners, patch_boxes=boxes)
+    patch_examples, patch_boxes = rules.patch_examples.copy(), rules.patch_boxes.copy()
+    for side, its_rules in zip(data.sides, (rules.slopes > 0, rules.slopes < 0), strict=True):
+        images = data.first_images(side, BOOSTING_SAMPLE // 2)
+        sample = data.examples.take(images)
+        logs = premises.on_descriptors(sample.local)[:, its_rules]
+        rows = data.examples.rows_of(images)[best_rows(logs, sample.offsets)]
+        patch_examples[its_rules], patch_boxes[its_rules] = patches(data.examples, rows)
+    return replace(rules, patch_examples=patch_examples, patch_boxes=patch_boxes)
 
 
-def boost(votes: FloatArray, signs: FloatArray, weights: FloatArray, most: int) -> FloatArray:
-    """Return α per candidate, above 0 for `most`, from their votes (images, candidates) in -1..1; eqs. 15-18.
+def boost(votes: FloatArray, signs: FloatArray, weights: FloatArray, max_rules: int) -> FloatArray:
+    """Return (candidates,): α of eqs. 15-18, from votes (images, candidates) in -1..1. At most `max_rules` are not 0.
 
-    Both sides weigh half in every round, so a rule gains nothing by voting for the larger one.
+    Each side has half of the weight in every round, so a rule gains nothing by voting for the larger side.
     """
     alphas = np.zeros(votes.shape[1])
     margins, sides = signs[:, None] * votes, (signs > 0).astype(np.intp)
@@ -95,7 +82,7 @@ def boost(votes: FloatArray, signs: FloatArray, weights: FloatArray, most: int) 
         weights = _balanced(weights, sides)
         edges, means, squares = weights @ moments  # an edge is 1 - 2ε
         variances = squares - means * means + DAMPING
-        allowed = (alphas == 0) if round_ < most else (alphas > 0)
+        allowed = (alphas == 0) if round_ < max_rules else (alphas > 0)
         best = (edges / np.sqrt(variances) * allowed).argmax()
         if allowed[best] and edges[best] > 1e-6:
             # Newton's step takes the place of eq. 17, which holds for votes of exactly ±1.
@@ -105,36 +92,11 @@ def boost(votes: FloatArray, signs: FloatArray, weights: FloatArray, most: int) 
     return alphas
 
 
-def _first_images(examples: Features, images: IntArray, descriptors: int) -> IntArray:
-    """Return the first of `images` that together hold about so many descriptors, and at least a few."""
-    held = np.cumsum(np.diff(examples.offsets)[images])
-    return images[: max(8, int(np.searchsorted(held, descriptors)))]
-
-
 def _balanced(weights: FloatArray, sides: IntArray) -> FloatArray:
     """Scale the weights so that side 0 and side 1 each sum to 1/2."""
     return np.asarray(weights * (0.5 / np.bincount(sides, weights))[sides])
 
 
-def _background(examples: Features, images: IntArray, most: int, random: np.random.Generator) -> Background:
-    rows = examples.rows_of(images)
-    return Background.of(examples.local.take(random.choice(rows, min(most, len(rows)), replace=False), axis=0))
-
-
-def _candidates(
-    examples: Features,
-    images: IntArray,
-    weights: FloatArray,
-    background: Background,
-    logic: Logic,
-    count: int,
-    random: np.random.Generator,
-) -> Rules:
-    """Return rules that describe `images`, with their votes still to be fitted."""
-    images = _first_images(examples, images, NEIGHBOURS_FROM)
-    own = examples.take(images)
-    chances = np.repeat(weights[images], np.diff(own.offsets))
-    seeds = random.choice(len(chances), min(count, len(chances)), replace=False, p=chances / chances.sum())
-    found = propose(own, seeds, background, logic)
-    ones = np.ones(len(seeds))
-    return Rules(found.centres, found.radii, ones, ones, ones, *patches(examples, examples.rows_of(images)[found.rows]))
+def _background(data: TrainingSet, side: IntArray, sample_size: int, rng: np.random.Generator) -> Background:
+    rows = data.examples.rows_of(side)
+    return Background.of(data.examples.local.take(rng.choice(rows, min(sample_size, len(rows)), replace=False), axis=0))

@@ -1,22 +1,21 @@
 """The two forms of the rules: the default one with soft votes, and the one that the paper prints."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
 
-from fuzzydist.fuzzy.features import BoolArray, Features, FloatArray
-from fuzzydist.fuzzy.rules.base import Rules, Sides, soft_votes
-from fuzzydist.fuzzy.rules.boosting import learn
-from fuzzydist.fuzzy.rules.memberships import SILENT, Logic
+from fuzzydist.fuzzy.features import BoolArray, FloatArray
+from fuzzydist.fuzzy.rules.base import Rules, TrainingSet, soft_votes
+from fuzzydist.fuzzy.rules.boosting import learn_rules
+from fuzzydist.fuzzy.rules.memberships import LOG_ZERO, Logic
 from fuzzydist.fuzzy.rules.printed import learn_as_printed
 from fuzzydist.options import MethodOptions, TNorm
 
 
 @dataclass(frozen=True)
 class RuleForm:
-    """The default form. It boosts over images, and expects descriptors of length 1, as every recipe gives them."""
+    """The default form. It boosts over images, and expects descriptors of length 1, which every recipe gives."""
 
     logic: Logic
     default_t_norm: ClassVar[TNorm] = "product"
@@ -26,23 +25,21 @@ class RuleForm:
     def of(cls, options: MethodOptions) -> Self:
         return cls(Logic(options.t_norm or cls.default_t_norm, options.membership))
 
-    def learn(
-        self, examples: Features, sides: Sides, weights: FloatArray, plenty: float, random: np.random.Generator
-    ) -> Rules:
-        return learn(examples, sides, weights, self.logic, plenty, random)
+    def learn(self, data: TrainingSet, rng: np.random.Generator) -> Rules:
+        return learn_rules(data, self.logic, rng)
 
-    def final_rules(self, folds: list[Rules], learn_from_all: Callable[[], Rules]) -> Rules:
-        """Return the mean of the folds' rules, which needs no further fit and is on the held-out scores' scale."""
+    def final_rules(self, folds: list[Rules], data: TrainingSet, rng: np.random.Generator) -> Rules:
+        """Average the folds' rule bases. That needs no further fit, and keeps the scale of the held-out scores."""
         rules = Rules.concatenate(folds)
         return replace(rules, importances=rules.importances / len(folds))
 
-    def votes(self, rules: Rules, logs: FloatArray) -> FloatArray:
-        """Return the votes in 0..1, from log activations (..., rules)."""
-        return soft_votes(logs, rules.thresholds, rules.slopes)
+    def votes(self, rules: Rules, log_activations: FloatArray) -> FloatArray:
+        """Return (..., rules): the votes in 0..1."""
+        return soft_votes(log_activations, rules.thresholds, rules.slopes)
 
-    def evidence(self, rules: Rules, logs: FloatArray) -> FloatArray:
-        """Return the votes' logits. A map of the votes themselves would saturate, and have no strongest point."""
-        return (logs - rules.thresholds) * rules.slopes
+    def evidence(self, rules: Rules, log_activations: FloatArray) -> FloatArray:
+        """Return the votes' logits. A heat map of the votes themselves would saturate, and have no peak."""
+        return (log_activations - rules.thresholds) * rules.slopes
 
     def fired(self, rules: Rules, votes: FloatArray) -> BoolArray:
         """Mark the rules that are past their threshold. A rule against the class then votes less than half."""
@@ -50,20 +47,18 @@ class RuleForm:
 
 
 class PrintedRuleForm(RuleForm):
-    """As printed. It boosts over descriptors, and a rule's vote is its activation, however faint (eq. 22)."""
+    """The paper's form. It boosts over descriptors, and a rule's vote is its activation, however small (eq. 22)."""
 
     default_t_norm, needs_unit_length = "min", False
 
-    def learn(
-        self, examples: Features, sides: Sides, weights: FloatArray, plenty: float, random: np.random.Generator
-    ) -> Rules:
-        return learn_as_printed(examples, sides, weights, self.logic, random)
+    def learn(self, data: TrainingSet, rng: np.random.Generator) -> Rules:
+        return learn_as_printed(data, self.logic, rng)
 
-    def final_rules(self, folds: list[Rules], learn_from_all: Callable[[], Rules]) -> Rules:
-        return learn_from_all()
+    def final_rules(self, folds: list[Rules], data: TrainingSet, rng: np.random.Generator) -> Rules:
+        return self.learn(data, rng)
 
-    def votes(self, rules: Rules, logs: FloatArray) -> FloatArray:
-        return np.where(logs > SILENT, np.exp(logs), 0)
+    def votes(self, rules: Rules, log_activations: FloatArray) -> FloatArray:
+        return np.where(log_activations > LOG_ZERO, np.exp(log_activations), 0)
 
     evidence = votes
 

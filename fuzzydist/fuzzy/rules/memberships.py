@@ -15,16 +15,16 @@ from fuzzydist.fuzzy.features import FloatArray, IntArray
 from fuzzydist.options import Membership, TNorm
 
 LN2 = float(np.log(2))
-SILENT = -80.0  # the logarithm that stands for no activation; its exponential is still a normal float32
-SMALL = 5e-4  # an activation whose cube is lost beside it in float32
-WIDE = 64  # columns
-CHUNK = 1 << 19  # values in one temporary array
-LEAST_ROWS = 256  # a matrix product with fewer spends its time on reading the rules
+LOG_ZERO = -80.0  # stands for the logarithm of no activation; its exponential is still a normal float32
+SMALL_ACTIVATION = 5e-4  # an activation whose cube is negligible beside it in float32
+MANY_COLUMNS = 64
+CHUNK_VALUES = 1 << 19  # in one temporary array
+MIN_CHUNK_ROWS = 256  # a matrix product with fewer rows spends most of its time reading the rules
 
 
 @dataclass(frozen=True)
 class Logic:
-    """The fuzzy operators that rules are read with."""
+    """The fuzzy operators with which rules are evaluated."""
 
     t_norm: TNorm
     membership: Membership
@@ -49,10 +49,10 @@ class Premises:
         self.count = len(centres)
         self.quadratic = logic == Logic("product", "gaussian") and radii.shape[1] == 1 < centres.shape[1]
         if self.quadratic:
-            # A product of Gaussians is exp(-k |x - m|²), and expanding the square leaves a matrix product.
-            sharpness = LN2 / np.square(radii, dtype=np.float32)
-            self.constant = (-sharpness[:, 0] * (1 + np.square(centres).sum(axis=1))).astype(np.float32)
-            self.linear = np.ascontiguousarray((2 * sharpness * centres).T, np.float32)
+            # A product of Gaussians is exp(-γ |x - m|²), and expanding the square leaves a matrix product.
+            gamma = LN2 / np.square(radii, dtype=np.float32)
+            self.constant = (-gamma[:, 0] * (1 + np.square(centres).sum(axis=1))).astype(np.float32)
+            self.linear = np.ascontiguousarray((2 * gamma * centres).T, np.float32)
         else:
             self.centres, self.scales = centres.astype(np.float32), (1 / radii).astype(np.float32)
 
@@ -66,26 +66,25 @@ class Premises:
             logs = local @ self.linear
             logs += self.constant
         else:
-            step = max(1, CHUNK // 8 // self.centres.size)
+            step = max(1, CHUNK_VALUES // 8 // self.centres.size)
             logs = np.concatenate([self._t_norm(local[at : at + step]) for at in range(0, len(local), step)])
-        return np.clip(logs, SILENT, 0, out=logs)
+        return np.clip(logs, LOG_ZERO, 0, out=logs)
 
     def on_images(self, local: FloatArray, offsets: IntArray) -> FloatArray:
-        """Return the log activations (images, rules) of eq. 21. An image with no descriptor is `SILENT`."""
-        logs = np.full((len(offsets) - 1, self.count), SILENT, np.float32)
-        for images in self.chunks(offsets):
-            bounds = offsets[images.start : images.stop + 1]
-            each = self.on_descriptors(local[bounds[0] : bounds[-1]])
-            logs[images] = t_conorm(each, bounds - bounds[0], self.logic.t_norm)
+        """Return the log activations (images, rules) of eq. 21. An image with no descriptor gets `LOG_ZERO`."""
+        logs = np.full((len(offsets) - 1, self.count), LOG_ZERO, np.float32)
+        for images, chunk in self.on_chunks(local, offsets):
+            logs[images] = chunk
         return logs
 
-    def chunks(self, offsets: IntArray) -> Iterator[slice]:
-        """Cut the images into runs whose activations take bounded memory."""
-        rows = max(LEAST_ROWS, CHUNK // max(self.count, 256))
-        # Counting each image as a row too bounds a run of images that have no descriptors.
-        runs = (offsets[:-1] + np.arange(len(offsets) - 1)) // rows
-        starts = np.flatnonzero(np.diff(runs, prepend=-1)).tolist()
-        return (slice(start, stop) for start, stop in pairwise([*starts, len(runs)]))
+    def on_chunks(self, local: FloatArray, offsets: IntArray) -> Iterator[tuple[slice, FloatArray]]:
+        """Yield a slice of the images and their log activations (images, rules), in chunks of bounded memory."""
+        rows = max(MIN_CHUNK_ROWS, CHUNK_VALUES // max(self.count, 256))
+        # Each image counts as one more row, so that a chunk of images without descriptors is bounded too.
+        chunks = (offsets[:-1] + np.arange(len(offsets) - 1)) // rows
+        for start, stop in pairwise([*np.flatnonzero(np.diff(chunks, prepend=-1)).tolist(), len(chunks)]):
+            logs = self.on_descriptors(local[offsets[start] : offsets[stop]])
+            yield slice(start, stop), t_conorm(logs, offsets[start : stop + 1] - offsets[start], self.logic.t_norm)
 
     def _t_norm(self, local: FloatArray) -> FloatArray:
         distances = local[:, None, :] - self.centres
@@ -97,12 +96,9 @@ class Premises:
 
 
 def t_conorm(logs: FloatArray, offsets: IntArray, t_norm: TNorm) -> FloatArray:
-    """Join log activations (descriptors, rules) into (images, rules) by the t-norm's dual.
-
-    `logs` is overwritten.
-    """
+    """Reduce log activations (descriptors, rules) to (images, rules) by the t-norm's dual. This overwrites `logs`."""
     if t_norm == "min":
-        return per_image(np.maximum, logs, offsets, SILENT)
+        return reduce_per_image(np.maximum, logs, offsets, LOG_ZERO)
     # The probabilistic sum 1 - Π(1 - f), in a form that keeps the digits of tiny activations.
     # Where f is small, -ln(1 - f) is f + f²/2 to the last digit, and log1p would take most of the time.
     activations = np.exp(logs, out=logs)
@@ -110,23 +106,23 @@ def t_conorm(logs: FloatArray, offsets: IntArray, t_norm: TNorm) -> FloatArray:
     hazards += 1
     hazards *= activations
     with np.errstate(divide="ignore"):
-        if activations.max(initial=0) > SMALL:
-            large = activations > SMALL
+        if activations.max(initial=0) > SMALL_ACTIVATION:
+            large = activations > SMALL_ACTIVATION
             hazards[large] = -np.log1p(-activations[large])
-        return np.maximum(np.log(-np.expm1(-per_image(np.add, hazards, offsets, 0.0))), SILENT)
+        return np.maximum(np.log(-np.expm1(-reduce_per_image(np.add, hazards, offsets, 0.0))), LOG_ZERO)
 
 
-def per_image(join: np.ufunc, values: FloatArray, offsets: IntArray, empty: float) -> FloatArray:
+def reduce_per_image(ufunc: np.ufunc, values: FloatArray, offsets: IntArray, empty: float) -> FloatArray:
     """Reduce (descriptors, columns) to (images, columns), with `empty` for images that have no descriptor."""
-    # Three ways to the same result, as reduceat is up to twenty times slower than the others on many columns.
+    # All three branches give the same result. On many columns, reduceat is up to twenty times slower than the others.
     counts = offsets[1:] - offsets[:-1]
     if len(values) and (counts == counts[0]).all():
         stacked = values.reshape(len(counts), counts[0], values.shape[1])
-        return np.asarray(np.ones(counts[0], values.dtype) @ stacked if join is np.add else join.reduce(stacked, 1))
-    joined = np.full((len(counts), values.shape[1]), empty, values.dtype)
-    if values.shape[1] < WIDE:
-        joined[counts > 0] = join.reduceat(values, offsets[:-1][counts > 0], axis=0)
+        return np.asarray(np.ones(counts[0], values.dtype) @ stacked if ufunc is np.add else ufunc.reduce(stacked, 1))
+    reduced = np.full((len(counts), values.shape[1]), empty, values.dtype)
+    if values.shape[1] < MANY_COLUMNS:
+        reduced[counts > 0] = ufunc.reduceat(values, offsets[:-1][counts > 0], axis=0)
     else:
         for image in np.flatnonzero(counts):
-            join.reduce(values[offsets[image] : offsets[image + 1]], axis=0, out=joined[image])
-    return joined
+            ufunc.reduce(values[offsets[image] : offsets[image + 1]], axis=0, out=reduced[image])
+    return reduced
