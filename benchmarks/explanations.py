@@ -20,7 +20,7 @@ from fuzzydist.descriptors.registry import new_recipe
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.fuzzy.scorer import Scorer
 from fuzzydist.models.model import Model
-from fuzzydist.report.heat_maps import heat_map, strongest_point
+from fuzzydist.report.evidence import heat_map, strongest_point
 from fuzzydist.report.reasons import class_reasons
 from fuzzydist.tables.features import as_features
 
@@ -31,9 +31,9 @@ TOP = 20
 
 @cache
 def voc() -> tuple[Scorer, Split, Extractor]:
-    known = load("voc", "train", size=RECIPE.size)
+    training = load("voc", "train", size=RECIPE.size)
     extract = RECIPE.extractor(RECIPE.load_weights())
-    return train(known.features, known.truth), load("voc", "test", size=RECIPE.size), extract
+    return train(training.features, training.truth), load("voc", "test", size=RECIPE.size), extract
 
 
 def pointing() -> None:
@@ -52,8 +52,8 @@ def pointing() -> None:
             fired = class_reasons(scorer, test.features.take(np.array([row])), number, RECIPE.regions_shown)["regions"]
             point = strongest_point(heat_map(scorer, number, tokens)) if fired else [-1, -1]
             points = np.array([[point], [[0.5, 0.5]]]) * [picture.width, picture.height]
-            own = np.array(boxes[path, test.classes[number]])
-            hits.append(((own[:, :2] <= points) & (points <= own[:, 2:])).all(axis=2).any(axis=1))
+            true_boxes = np.array(boxes[path, test.classes[number]])
+            hits.append(((true_boxes[:, :2] <= points) & (points <= true_boxes[:, 2:])).all(axis=2).any(axis=1))
     ours, centre = np.mean(hits, axis=0)
     print(f"VOC test, {len(hits)} true classes: in a box, the strongest point {ours:.1%}, the centre {centre:.1%}")
 
@@ -78,7 +78,7 @@ def masking() -> None:
         picture = decode(test.paths[row].read_bytes(), RECIPE.size)
         chance = random.choice(image.positions, len(shown), replace=False).tolist()
         after = [scorer(as_features(extract(masked(picture, boxes)), RECIPE)) for boxes in (shown, chance)]
-        drops.append([reasons["score"] - found.scores[0, number] for found in after])
+        drops.append([reasons["score"] - each.scores[0, number] for each in after])
         sizes.append(len(shown))
     ours, by_chance = np.mean(drops, axis=0)
     print(
@@ -97,8 +97,8 @@ def search() -> None:
         fuzzydist.train(index, model)  # on the same images: how good the model is does not matter here
 
         def agrees(values: np.ndarray, **query: object) -> bool:
-            found = fuzzydist.search(index, top=TOP, workers=workers, **query)
-            return [match["uri"] for match in found.matches] == uris[np.lexsort((uris, -values))[:TOP]].tolist()
+            summary = fuzzydist.search(index, top=TOP, workers=workers, **query)
+            return [match["uri"] for match in summary.matches] == uris[np.lexsort((uris, -values))[:TOP]].tolist()
 
         vectors = test.features.vectors.astype(np.float64)
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)

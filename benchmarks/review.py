@@ -25,8 +25,8 @@ from fuzzydist.fuzzy.groups import GROUPED
 from fuzzydist.fuzzy.suspects import find_suspects
 from fuzzydist.models.model import Model
 from fuzzydist.report.page.contents import Contents, choose_contents
-from fuzzydist.report.page.origin import Origin
-from fuzzydist.report.page.survey import Survey
+from fuzzydist.report.page.provenance import Provenance
+from fuzzydist.report.page.scan import ResultScan
 from fuzzydist.report.page.thumbnails import Thumbnails
 from fuzzydist.sources.labels.files import LabelFiles
 from fuzzydist.sources.listing import table_of
@@ -55,7 +55,7 @@ def write_index(location: Path, collection: str, part: str, without: str | None 
         "digest": [digest(path.read_bytes()) for path in split.paths],
         "vector": list(split.features.vectors),
     } | {name: [each.tobytes() for each in values] for name, values in stored.items()}
-    rows = table_of(INDEX, len(labels), columns).filter([without not in own for own in labels])
+    rows = table_of(INDEX, len(labels), columns).filter([without not in names for names in labels])
     commit(Table.create(str(location), "index", RECIPE), [rows])
     return str(location)
 
@@ -74,8 +74,8 @@ def first_round(folder: Path, collection: str, without: str | None = None) -> li
 def page(results: Path) -> Contents:
     """Return what the page shows, without drawing its thumbnails."""
     table = Table.open(str(results))
-    origin = Origin(table)
-    return choose_contents(Survey(table, LabelFiles([]), GROUPED), origin, Thumbnails(origin), IMAGES)
+    provenance = Provenance(table)
+    return choose_contents(ResultScan(table, LabelFiles([]), GROUPED), provenance, Thumbnails(provenance), IMAGES)
 
 
 def retrain(folder: Path, indexes: list[str], pairs: Sequence[tuple[str, str]]) -> list[str]:
@@ -85,24 +85,25 @@ def retrain(folder: Path, indexes: list[str], pairs: Sequence[tuple[str, str]]) 
 
 
 def flipped(_: Path) -> None:
-    known, shares = load("osr", "train"), []
+    training, shares = load("osr", "train"), []
     for seed in range(5):
-        random, labels = np.random.default_rng(seed), known.truth.argmax(axis=1)
+        random, labels = np.random.default_rng(seed), training.truth.argmax(axis=1)
         flips = random.choice(len(labels), len(labels) // 20, replace=False)
         labels[flips] = (labels[flips] + random.integers(1, 8, len(flips))) % 8
-        found = find_suspects(known.features.vectors, np.eye(8, dtype=bool)[labels]).examples
-        shares.append(np.isin(flips, found[: len(flips)]).mean())
+        suspects = find_suspects(training.features.vectors, np.eye(8, dtype=bool)[labels]).examples
+        shares.append(np.isin(flips, suspects[: len(flips)]).mean())
     say(f"OSR, {len(flips)} flipped labels among as many suspects", f"{np.mean(shares):.1%}, least {min(shares):.1%}")
-    say("OSR, suspects with no label flipped", str(len(find_suspects(known.features.vectors, known.truth).examples)))
+    suspects = find_suspects(training.features.vectors, training.truth).examples
+    say("OSR, suspects with no label flipped", str(len(suspects)))
 
 
-def given(folder: Path, test: Split) -> tuple[BoolArray, float, float]:
-    """Return each image's `label` and `labels`, then top-1 and micro F1 of the half that is never reviewed."""
+def predictions(folder: Path, test: Split) -> tuple[BoolArray, float, float]:
+    """Return a mask of each image's `label` and `labels`, and the top-1 and micro F1 of the unreviewed half."""
     scorer = Model.open(folder / "model").scorer()
-    found, rest = scorer(test.features), np.arange(1, len(test.paths), 2)
-    first = (np.arange(len(test.classes)) == found.order[:, :1]) & (found.confidences > 0)
+    scores, rest = scorer(test.features), np.arange(1, len(test.paths), 2)
+    first = (np.arange(len(test.classes)) == scores.order[:, :1]) & (scores.confidences > 0)
     accuracy = top1(test.truth[rest], scorer(test.features.take(rest)))
-    return found.tagged | first, accuracy, micro_f1(test.truth[rest], found.tagged[rest])
+    return scores.tagged | first, accuracy, micro_f1(test.truth[rest], scores.tagged[rest])
 
 
 def corrected(scratch: Path) -> None:
@@ -110,12 +111,12 @@ def corrected(scratch: Path) -> None:
     for collection in ("osr", "voc"):
         folder, test = scratch / collection, load(collection, "test")
         indexes = first_round(folder, collection)
-        before, *old = given(folder, test)
+        before, *old = predictions(folder, test)
         wrong = before & ~test.truth
         wrong[1::2] = False
         stated = np.argwhere(test.truth & wrong.any(axis=1, keepdims=True))
-        trained = retrain(folder, indexes, [(str(test.paths[row]), test.classes[own]) for row, own in stated])
-        after, *new = given(folder, test)
+        trained = retrain(folder, indexes, [(str(test.paths[row]), test.classes[column]) for row, column in stated])
+        after, *new = predictions(folder, test)
         title = collection.upper()
         say(f"{title}, wrong tags gone", f"{(wrong & ~after).sum()} of {wrong.sum()}; {len(trained)} classes retrained")
         for name, was, now in zip(("top-1", "micro F1"), old, new, strict=True):
@@ -124,34 +125,37 @@ def corrected(scratch: Path) -> None:
 
 def withheld(scratch: Path) -> None:
     """The user names each group that mostly shows the class: the whole group, with its strays, and nothing else."""
-    known, test, figures = load("osr", "train"), load("osr", "test"), []
+    training, test, figures = load("osr", "train"), load("osr", "test"), []
     truth = {str(path): path.parent.name for path in test.paths}
     for number, name in enumerate(test.classes):
         folder = scratch / name
         indexes = first_round(folder, "osr", name)
-        groups = [group["images"] for group in page(folder / "results").sections["groups"]]
-        named = [uri for own in groups if np.mean([truth[each] == name for each in own]) >= NAMED_FROM for uri in own]
-        own, recall, fresh = test.truth[:, number], 0.0, 0.0
+        contents = page(folder / "results")
+        groups = [[contents.uris[image] for image in group["images"]] for group in contents.sections["groups"]]
+        matching = [group for group in groups if np.mean([truth[uri] == name for uri in group]) >= NAMED_FROM]
+        named = [uri for group in matching for uri in group]
+        in_class, recall, unseen_recall = test.truth[:, number], 0.0, 0.0
         if named:
             retrain(folder, indexes, [(uri, name) for uri in named])
         model = Model.open(folder / "model")
         scorer, columns = model.scorer(), [test.classes.index(each) for each in model.classes]
         if named:
-            recall = top1(test.truth[own], scorer(test.features.take(own)))
-            unseen = known.truth[:, number]
-            fresh = top1(known.truth[unseen], scorer(known.features.take(unseen)))
-        figures.append((recall, fresh, top1(test.truth[~own][:, columns], scorer(test.features.take(~own)))))
+            recall = top1(test.truth[in_class], scorer(test.features.take(in_class)))
+            unseen = training.truth[:, number]
+            unseen_recall = top1(training.truth[unseen], scorer(training.features.take(unseen)))
+        others = top1(test.truth[~in_class][:, columns], scorer(test.features.take(~in_class)))
+        figures.append((recall, unseen_recall, others))
         strays = sum(truth[uri] != name for uri in named)
         say(f"OSR without {name}: {len(named)} named, {strays} of them strays", _recalls(*figures[-1]))
     say("OSR, mean of the eight", _recalls(*np.mean(figures, axis=0)))
 
 
-def _recalls(recall: float, fresh: float, others: float) -> str:
-    return f"recall {recall:.1%}, on unseen images {fresh:.1%}; other classes' top-1 {others:.1%}"
+def _recalls(recall: float, unseen_recall: float, others: float) -> str:
+    return f"recall {recall:.1%}, on unseen images {unseen_recall:.1%}; other classes' top-1 {others:.1%}"
 
 
 def million(scratch: Path) -> None:
-    """OSR's results again and again, each time under another link to its images. With no index, the page extracts."""
+    """Repeat OSR's results, each copy under another link to its images. With no index, `report` must extract."""
     folder = scratch / "osr"
     if not folder.exists():
         first_round(folder, "osr")
@@ -171,8 +175,8 @@ def million(scratch: Path) -> None:
             for part in parts
         )
         commit(Table.create(location, "results", None), shards)
-        origin = {"model": str(folder / "model"), "input": str(scratch / "links")}
-        storage(location).write(f"{location}/{ORIGIN}", json.dumps(origin).encode())
+        provenance = {"model": str(folder / "model"), "input": str(scratch / "links")}
+        storage(location).write(f"{location}/{ORIGIN}", json.dumps(provenance).encode())
         cost = command("report", location, "--out", scratch / "report.html")
         size, shown = cost.summary["bytes"] / 1e6, cost.summary["shown"]
         say(f"Report on {count:,} rows", f"{size:.1f} MB, {shown:,} images, {cost.driver_megabytes:.0f} MB of memory")
@@ -186,7 +190,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, Cluster() as cluster:
         chosen = sys.argv[1:] or list(BENCHMARKS)
         if chosen != ["flipped"]:
-            _ = cluster.ray  # one start serves every verb
+            _ = cluster.ray  # start Ray once, for all the commands
         for name in chosen:
             BENCHMARKS[name](Path(scratch).resolve())
 

@@ -3,8 +3,8 @@
 import os
 from difflib import get_close_matches
 
-from fuzzydist.descriptors.decode import Picture, decode
-from fuzzydist.descriptors.recipe import Recipe
+from fuzzydist.descriptors.decode import decode
+from fuzzydist.descriptors.recipe import Descriptors, Recipe
 from fuzzydist.errors import FuzzydistError, ImageError, UsageError
 from fuzzydist.models.model import Model
 from fuzzydist.options import Place
@@ -12,15 +12,15 @@ from fuzzydist.sources.registry import container_kinds, split_key
 from fuzzydist.storage.location import locate
 
 
-def image_key(place: Place, recipe: Recipe) -> str:
-    """Return the key of an image as a user writes it. The name of a member or of a vector is left as it is."""
+def image_uri(place: Place, recipe: Recipe) -> str:
+    """Turn an image argument into its `uri`. The name of a tar member or a vector, after "#", is left as it is."""
     text = os.fspath(place)
     file = (split_key(text, container_kinds()) or [text])[0] if recipe.reads_images else text.partition("#")[0]
     return locate(file) + text[len(file) :]
 
 
 def png_target(out: Place, image: str | None) -> str:
-    """Return where a picture goes, unless that is the `image` that it is about."""
+    """Return the location of --out. It must be a PNG file, and must not be the input `image`."""
     target = locate(out)
     if not target.lower().endswith(".png"):
         raise UsageError(f"The picture is a PNG file, but --out is {target}. End its name in .png.")
@@ -29,18 +29,17 @@ def png_target(out: Place, image: str | None) -> str:
     return target
 
 
-def decoded(uri: str, data: bytes, size: int) -> Picture:
+def describe_image(uri: str, data: bytes, recipe: Recipe) -> Descriptors:
     try:
-        return decode(data, size)
+        picture = decode(data, recipe.size)
     except ImageError as error:
         raise FuzzydistError(f"{uri} cannot be used: {error}. Name another image.") from error
+    return recipe.extractor(recipe.load_weights())(picture)
 
 
-def known_classes(model: Model, asked: list[str]) -> list[str]:
-    """Return the classes asked for, once the model is known to have them all."""
-    for name in asked:
+def require_classes(model: Model, names: list[str]) -> None:
+    for name in names:
         if name not in model.classes:
             close = get_close_matches(name, model.classes, 1)
             remedy = f"Did you mean {close[0]!r}?" if close else f"`fuzzydist status {model.location}` lists them."
             raise UsageError(f"The model has no class {name!r}. {remedy}")
-    return asked

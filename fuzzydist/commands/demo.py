@@ -1,4 +1,4 @@
-"""`demo`: the main job on scenes that are drawn on the spot."""
+"""`demo`: the main job, on images that the command draws itself."""
 
 import io
 from dataclasses import dataclass
@@ -18,14 +18,10 @@ _INCOMING = [*SCENES, "coast+mountain", "city+forest", "chequers"]
 @dataclass(frozen=True, repr=False)
 class DemoSummary(RunSummary):
     def __str__(self) -> str:
-        rows = [
-            [
-                row["uri"].rpartition("/")[2],
-                row["label"] or ("failed" if row["error"] else "unknown"),
-                row["ranking"] or row["error"],
-            ]
-            for row in self.to_arrow().sort_by("uri").to_pylist()
-        ]
+        rows = []
+        for row in self.to_arrow().sort_by("uri").to_pylist():
+            label = row["label"] or ("failed" if row["error"] else "unknown")
+            rows.append([row["uri"].rpartition("/")[2], label, row["ranking"] or row["error"]])
         return f"{super().__str__()}\n\n{grid(['image', 'label', 'ranking'], rows)}"
 
 

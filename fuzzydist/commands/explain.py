@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from fuzzydist.commands.arguments import decoded, image_key, known_classes, png_target
+from fuzzydist.commands.arguments import describe_image, image_uri, png_target, require_classes
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.fuzzy.features import Features, FloatArray
 from fuzzydist.models.model import Model
 from fuzzydist.options import Names, Place, check_range, split_names
-from fuzzydist.report.heat_maps import heat_map, strongest_point
-from fuzzydist.report.patches import strong_rules, training_images
-from fuzzydist.report.reasons import LEADING, Data, reasons, terms
+from fuzzydist.report.evidence import heat_map, strong_rules, strongest_point
+from fuzzydist.report.images import thumbnail, training_images
+from fuzzydist.report.reasons import TOP_CLASSES, Json, reasons, score_formula
 from fuzzydist.sources.reading import read_image
 from fuzzydist.storage.location import locate, storage
 from fuzzydist.summary import Summary, grid
@@ -20,9 +20,9 @@ from fuzzydist.tables.lookup import stored_features
 from fuzzydist.tables.table import Table
 
 MOST_DRAWN = 20  # classes in one picture
-_MOST_SENTENCES = 10  # printed; `to_dict` has them all
-_PHOTO = 1024
-_PARTS = pa.schema({"class": pa.string(), "kind": pa.string(), "name": pa.string(), "contribution": pa.float64()})
+_MOST_SENTENCES = 10  # the most reasons for ruling out that are printed; `to_dict` has them all
+_PHOTO_SIDE = 1024
+_TERMS = pa.schema({"class": pa.string(), "kind": pa.string(), "name": pa.string(), "contribution": pa.float64()})
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,32 +35,31 @@ class ExplainSummary(Summary):
     ranking: str
     scores: dict[str, float]
     confidences: dict[str, float]
-    classes: list[Data]  # those explained, best first
-    ruled_out: dict[str, str]  # one sentence each
+    classes: list[Json]  # the explained classes, best first
+    ruled_out: dict[str, str]  # a sentence for each class that is ruled out
     out: str | None
 
     def to_arrow(self) -> pa.Table:
-        """Return one row per contribution. Those of a class add up to its score."""
+        """Return one row per contribution. A class's contributions add up to its score."""
         rows = []
-        for own in self.classes:
-            parts: list[tuple[str, str | None, float]] = [("constant", None, own["constant"])]
-            parts += [("attribute", each["name"], each["contribution"]) for each in own["attributes"]]
-            parts += [("rule", str(each["rule"]), each["contribution"]) for each in own["rules"]]
-            rows += [dict(zip(_PARTS.names, (own["name"], *part), strict=True)) for part in parts]
-        return pa.Table.from_pylist(rows, _PARTS)
+        for explained in self.classes:
+            parts: list[tuple[str, str | None, float]] = [("constant", None, explained["constant"])]
+            parts += [("attribute", each["name"], each["contribution"]) for each in explained["attributes"]]
+            parts += [("rule", str(each["rule"]), each["contribution"]) for each in explained["rules"]]
+            rows += [dict(zip(_TERMS.names, (explained["name"], *part), strict=True)) for part in parts]
+        return pa.Table.from_pylist(rows, _TERMS)
 
     def __str__(self) -> str:
-        rows = [[own["name"], f"{own['confidence']:.2f}", f"{own['score']:.2f}", terms(own)] for own in self.classes]
-        shown = dict.fromkeys([*list(self.ruled_out)[:_MOST_SENTENCES], *(own["name"] for own in self.classes)])
+        rows = [
+            [each["name"], f"{each['confidence']:.2f}", f"{each['score']:.2f}", score_formula(each)]
+            for each in self.classes
+        ]
+        shown = dict.fromkeys([*list(self.ruled_out)[:_MOST_SENTENCES], *(each["name"] for each in self.classes)])
         sentences = [self.ruled_out[name] for name in shown if name in self.ruled_out]
         if more := len(self.ruled_out) - len(sentences):
             sentences.append(f"{more:,} more ruled out; --json gives every reason.")
-        lines = [
-            f"{self.uri}: {self.label or 'none of these'}",
-            self.ranking,
-            grid(["class", "confidence", "score", "made of"], rows, "  "),
-            *sentences,
-        ]
+        table = grid(["class", "confidence", "score", "made of"], rows, "  ")
+        lines = [f"{self.uri}: {self.label or 'none of these'}", self.ranking, table, *sentences]
         return "\n".join(lines + [f"Picture: {self.out}"] * bool(self.out))
 
 
@@ -69,7 +68,7 @@ def explain(
     image: Place,
     out: Place | None = None,
     *,
-    top: int = LEADING,
+    top: int = TOP_CLASSES,
     class_: Names | None = None,
     index: Place | None = None,
 ) -> ExplainSummary:
@@ -80,8 +79,9 @@ def explain(
     check_range("--top", top, ge=1)
     opened = Model.open(model)
     recipe, classes = opened.recipe, list(opened.classes)
-    asked = known_classes(opened, split_names(class_, classes))
-    uri = image_key(image, recipe)
+    asked = split_names(class_, classes)
+    require_classes(opened, asked)
+    uri = image_uri(image, recipe)
     target = None if out is None else png_target(out, uri)
     if target and (len(asked) or min(top, len(classes))) > MOST_DRAWN:
         raise UsageError(f"A picture holds at most {MOST_DRAWN} classes. Ask for fewer, or leave out --out.")
@@ -92,33 +92,28 @@ def explain(
         raise UsageError("--index is for models of vectors, and this one reads the image itself. Leave it out.")
     else:
         data = read_image(uri)
-        described = recipe.extractor(recipe.load_weights())(decoded(uri, data, recipe.size))
-        features, patch_grid = as_features(described, recipe), described.patches
+        descriptors = describe_image(uri, data, recipe)
+        features, patch_grid = as_features(descriptors, recipe), descriptors.patches
 
     scorer = opened.scorer()
-    found = reasons(opened, scorer, features, 0 if asked else top, tuple(asked))
-    heats: dict[str, FloatArray | None] = {}
-    for own in found["classes"]:
-        number = classes.index(own["name"])
-        # A map is relative, so where no rule fires it would show mere noise.
-        heat = heats[own["name"]] = heat_map(scorer, number, patch_grid) if own["regions"] else None
-        own["point"] = None if heat is None else strongest_point(heat)
-        own["strong_rules"] = strong_rules(own, scorer.classes[number])
-    summary = ExplainSummary(uri=uri, model=opened.id, out=target, **found)
+    explanation = reasons(opened, scorer, features, 0 if asked else top, tuple(asked))
+    heat_maps: dict[str, FloatArray | None] = {}
+    for explained in explanation["classes"]:
+        number = classes.index(explained["name"])
+        # A heat map is scaled to its own range, so it would show only noise if no rule fires.
+        heat = heat_maps[explained["name"]] = heat_map(scorer, number, patch_grid) if explained["regions"] else None
+        explained["point"] = None if heat is None else strongest_point(heat)
+        explained["strong_rules"] = strong_rules(explained, scorer.classes[number])
     if target:
         from fuzzydist.report.figures.explanation import FigureImages, explanation_figure
 
-        wanted = {
-            patch["digest"] for own in found["classes"] for rule in own["strong_rules"] for patch in rule["patches"]
-        }
-        # The recipe's own decoding may be too small to show.
-        photo = None if data is None else decoded(uri, data, _PHOTO).pixels
-        if photo:
-            photo.thumbnail((_PHOTO, _PHOTO))
-        images = FigureImages(photo, heats, training_images(opened, wanted))
+        rules = [rule for explained in explanation["classes"] for rule in explained["strong_rules"]]
+        examples = training_images(opened, {patch["digest"] for rule in rules for patch in rule["patches"]})
+        # The photo is decoded again, because the recipe's size may be too small to show.
+        images = FigureImages(None if data is None else thumbnail(data, _PHOTO_SIDE), heat_maps, examples)
         name = uri[uri.partition("#")[0].rfind("/") + 1 :]
-        storage(target).write(target, explanation_figure(f"{name} · model {opened.id}", found, images))
-    return summary
+        storage(target).write(target, explanation_figure(f"{name} · model {opened.id}", explanation, images))
+    return ExplainSummary(uri=uri, model=opened.id, out=target, **explanation)
 
 
 def _stored_vector(model: Model, uri: str, index: Place | None) -> Features:

@@ -6,7 +6,7 @@ import itertools
 import json
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ from fuzzydist.tables.table import Table
 
 # A spreadsheet runs a cell that starts with one of these, also after spaces.
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")  # noqa: RUF001
-# One that splits at semicolons heeds no quotes in these rows, and so starts a cell after each of these characters.
+# A spreadsheet that splits at semicolons ignores the quotes, so it starts a new cell after each of these characters.
 _INNER_FORMULA = re.compile(r"[;\t\r\n](?= *(?:=|[-+@].*[(|]))")
 _ROWS_AT_ONCE = 1024
 _json = json.JSONEncoder(ensure_ascii=False).encode
@@ -33,7 +33,7 @@ _json = json.JSONEncoder(ensure_ascii=False).encode
 class ExportSummary(Summary):
     file: str
     rows: int
-    version: int  # of the table: the next `since` to ask for
+    version: int  # the table's version, to pass as `since` next time
     since: int | None = None
     changes: dict[str, int] | None = None  # how many rows are new, changed and removed
 
@@ -75,7 +75,7 @@ def _write_parquet(path: Path, schema: pa.Schema, parts: Iterable[pa.Table]) -> 
 
 def _write_jsonl(path: Path, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
     with path.open("w", encoding="utf-8") as file:
-        for row in _plain_rows(parts):
+        for row in _json_rows(parts):
             file.write(_json(dict(zip(schema.names, row, strict=True))) + "\n")
 
 
@@ -84,27 +84,27 @@ def _write_csv(path: Path, schema: pa.Schema, parts: Iterable[pa.Table]) -> None
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(schema.names)
-        writer.writerows(map(_cell, row) for row in _plain_rows(parts))
+        writer.writerows(map(_csv_cell, row) for row in _json_rows(parts))
 
 
-def _cell(value: Any) -> Any:
+def _csv_cell(value: Any) -> Any:
     text = _json(value) if isinstance(value, list | dict) else value
     if not isinstance(text, str):
         return text
     guard = "'" * (text.startswith(("\t", "\r")) or text.lstrip().startswith(_FORMULA_STARTS))
-    return guard + _INNER_FORMULA.sub(lambda found: found[0] + "'", text)
+    return guard + _INNER_FORMULA.sub(lambda match: match[0] + "'", text)
 
 
-def _plain_rows(parts: Iterable[pa.Table]) -> Iterator[tuple[Any, ...]]:
+def _json_rows(parts: Iterable[pa.Table]) -> Iterator[tuple[Any, ...]]:
     """Yield rows of values that JSON can hold: maps as dictionaries, and bytes in Base64."""
     for part in parts:
         for batch in part.to_batches(_ROWS_AT_ONCE):
-            yield from zip(*map(_plain, batch.columns), strict=True)
+            yield from zip(*map(_json_values, batch.columns), strict=True)
 
 
-def _plain(column: pa.Array) -> list[Any]:
+def _json_values(column: pa.Array) -> list[Any]:
     if pa.types.is_map(column.type):
-        # pyarrow's own conversion makes an object of every entry first.
+        # pyarrow's conversion of maps is slow, because it first makes an object of every entry.
         bounds = column.offsets.to_pylist()
         keys, values = (part[bounds[0] : bounds[-1]].to_pylist() for part in (column.keys, column.items))
         spans = (slice(start - bounds[0], end - bounds[0]) for start, end in itertools.pairwise(bounds))
@@ -116,8 +116,4 @@ def _plain(column: pa.Array) -> list[Any]:
     return cells
 
 
-_WRITERS: dict[str, Callable[[Path, pa.Schema, Iterable[pa.Table]], None]] = {
-    "csv": _write_csv,
-    "jsonl": _write_jsonl,
-    "parquet": _write_parquet,
-}
+_WRITERS = {"csv": _write_csv, "jsonl": _write_jsonl, "parquet": _write_parquet}

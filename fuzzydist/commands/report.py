@@ -1,4 +1,4 @@
-"""`report`: results as one HTML page that opens offline, and in which people correct them."""
+"""`report`: one HTML page that opens offline, on which people review and correct results."""
 
 import logging
 from dataclasses import dataclass
@@ -8,9 +8,9 @@ from fuzzydist.fuzzy.groups import GROUPED
 from fuzzydist.options import Place, Places, check_range
 from fuzzydist.report.page.cards import Cards
 from fuzzydist.report.page.contents import choose_contents
-from fuzzydist.report.page.origin import Origin
+from fuzzydist.report.page.provenance import Provenance
 from fuzzydist.report.page.render import page_data, render_page
-from fuzzydist.report.page.survey import Survey
+from fuzzydist.report.page.scan import ResultScan
 from fuzzydist.report.page.thumbnails import Thumbnails
 from fuzzydist.sources.labels.files import LabelFiles
 from fuzzydist.storage.location import locate, locations, storage
@@ -55,8 +55,8 @@ def report(
 ) -> ReportSummary:
     """Write a page about `results` to `out`, with at most this many `images`.
 
-    The truth is in the `labels` files, or else in the rows' source labels. `model` and `index` say where
-    those are, if they have moved since the results were made.
+    The truth is in the `labels` files, or else in the rows' source labels. Give `model` or `index`
+    if it has moved since the results were made.
     """
     target = locate(out)
     if not target.lower().endswith((".html", ".htm")):
@@ -67,24 +67,25 @@ def report(
         raise UsageError(f"{target} lies inside the table. Name a file outside it.")
     if not table.shards():
         raise FuzzydistError(f"{table.location} has no rows yet. Run `fuzzydist classify` first.")
-    origin = Origin(table, None if model is None else locate(model), None if index is None else locate(index))
-    survey = Survey(table, LabelFiles(locations(labels)), max(images, GROUPED))
-    thumbnails = Thumbnails(origin)
-    contents = choose_contents(survey, origin, thumbnails, images)
-    cards = Cards(contents, origin, thumbnails)
+    provenance = Provenance(table, None if model is None else locate(model), None if index is None else locate(index))
+    scan = ResultScan(table, LabelFiles(locations(labels)), max(images, GROUPED))
+    thumbnails = Thumbnails(provenance)
+    contents = choose_contents(scan, provenance, thumbnails, images)
+    cards = Cards(contents, provenance, thumbnails)
+    notes = provenance.notes
     if missing := sum(thumbnail is None for thumbnail in thumbnails.encoded.values()):
-        origin.notes.append(f"{missing:,} of the images could not be read, and have no picture. {thumbnails.problem}")
-    if origin.model and not origin.model.method.is_calibrated:
-        origin.notes.append("The scores of a --paper model are mostly near 0, so most images count as doubtful.")
-    for note in origin.notes:
+        notes.append(f"{missing:,} of the images could not be read, and have no picture. {thumbnails.first_error}")
+    if provenance.model and not provenance.model.method.is_calibrated:
+        notes.append("The scores of a --paper model are mostly near 0, so most images count as doubtful.")
+    for note in notes:
         log.warning("%s", note)
-    data = page_data(survey, origin, contents, cards)
+    data = page_data(scan, provenance, contents, cards)
     page = render_page(data).encode()
     storage(target).write(target, page)
     return ReportSummary(
         file=target,
         bytes=len(page),
-        rows=survey.scored + data["failed"],
+        rows=scan.scored + data["failed"],
         shown=len(cards.cards),
         unknown=data["unknown"],
         doubtful=data["doubtful"],
@@ -92,5 +93,5 @@ def report(
         close_calls=data["close"]["count"],
         suspect_labels=contents.training.suspected,
         failed=data["failed"],
-        notes=origin.notes,
+        notes=notes,
     )

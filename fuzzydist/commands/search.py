@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fuzzydist.commands.arguments import decoded, image_key, known_classes, png_target
+from fuzzydist.commands.arguments import describe_image, image_uri, png_target, require_classes
 from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.errors import FuzzydistError, StorageError, UsageError
 from fuzzydist.execution.cluster import Cluster
@@ -28,8 +28,8 @@ from fuzzydist.tables.schema import PER_CLASS
 from fuzzydist.tables.shards import Shard, read_rows
 from fuzzydist.tables.table import Table
 
-QUICK_BYTES = 128 << 20  # an index this small is scanned sooner than Ray starts
-MOST_FRAMES = 200  # on a contact sheet
+LOCAL_SCAN_BYTES = 128 << 20  # scanning an index of up to this size takes less time than starting Ray
+MOST_ON_SHEET = 200  # images on a contact sheet
 _ROWS_AT_ONCE = 256
 _MATCHES = pa.schema({"uri": pa.string(), "id": pa.string(), "score": pa.float64(), "scores": PER_CLASS})
 
@@ -61,8 +61,8 @@ class SearchSummary(Summary):
 
 
 @dataclass(frozen=True)
-class Like:
-    """The cosine between global vectors."""
+class Similarity:
+    """Scores an image by the cosine between its global vector and that of the query image."""
 
     uri: str
     vector: FloatArray
@@ -75,16 +75,16 @@ class Like:
 
     def __call__(self, features: Features) -> tuple[FloatArray, dict[str, FloatArray]]:
         vectors, query = features.vectors.astype(np.float64), self.vector.astype(np.float64)
-        # Summed row by row: in a matrix product, copies of an image would differ in the last digit and not tie.
+        # A matrix product is avoided: it would give copies of an image scores that differ in the last digit.
         lengths = np.linalg.norm(vectors, axis=1) * np.linalg.norm(query)
         return (vectors * query).sum(axis=1) / np.where(lengths > 0, lengths, 1), {}
 
 
 @dataclass(frozen=True)
 class Fuzzy:
-    """Zadeh's operators on the classes' scores: AND is the least of them, and NOT is 1 less the score."""
+    """Scores an image by Zadeh's operators on its class scores: AND is the minimum, and NOT is 1 − score."""
 
-    model: Model  # cut down to the query's classes, since each is scored on its own
+    model: Model  # with only the query's classes, since a class's score does not depend on the others
     wanted: list[str]
     unwanted: list[str]
 
@@ -122,92 +122,86 @@ def search(
     if like is None and (model is None or not class_):
         raise UsageError("Nothing to search for. Give --like IMAGE, or both --model MODEL and --class NAME.")
     check_range("--top", top, ge=1)
-    if out is not None and top > MOST_FRAMES:
-        raise UsageError(f"A contact sheet holds at most {MOST_FRAMES} images. Lower --top, or leave out --out.")
+    if out is not None and top > MOST_ON_SHEET:
+        raise UsageError(f"A contact sheet holds at most {MOST_ON_SHEET} images. Lower --top, or leave out --out.")
     table = Table.open(locate(index), "index")
     recipe, shards = table.recipe, [shard for shard in table.shards() if shard.good]
-    uri = None if like is None else image_key(like, recipe)
+    uri = None if like is None else image_uri(like, recipe)
     target = None if out is None else png_target(out, uri)
     if target and not recipe.reads_images:
         raise UsageError(f"{table.location} holds vectors, which have no pictures. Leave out --out.")
     if not shards:
         raise FuzzydistError(f"{table.location} has no readable image. `fuzzydist status` shows the failures.")
     opened = None if model is None else Model.open(model)
-    query = _fuzzy(opened, table, class_, and_, not_) if opened else _like(table, str(uri))
+    query = _fuzzy_query(opened, table, class_, and_, not_) if opened else _similarity_query(table, str(uri))
 
     scan = partial(_scan, query, recipe, top)
-    named = any(options.values()) or os.environ.get("RAY_ADDRESS")
-    here = not named and sum(shard.size for shard in shards) <= QUICK_BYTES
+    ray_requested = any(options.values()) or os.environ.get("RAY_ADDRESS")
+    use_ray = ray_requested or sum(shard.size for shard in shards) > LOCAL_SCAN_BYTES
     best, done, total = _MATCHES.empty_table(), 0, sum(shard.good for shard in shards)
     with Cluster(ClusterOptions.of(options)) as cluster, progress("search") as show:
-        for shard, found in zip(shards, map(scan, shards), strict=True) if here else cluster.map(scan, shards):
-            best, done = _best([best, found], top), done + shard.good
+        for shard, shard_best in cluster.map(scan, shards) if use_ray else ((shard, scan(shard)) for shard in shards):
+            best, done = _best([best, shard_best], top), done + shard.good
             show(done, total)
     matches = best.to_pylist(maps_as_pydicts="strict")
-    summary = SearchSummary(
-        table.location, table.version, str(query), opened.id if opened else None, total, matches, target
-    )
     if target:
-        storage(target).write(target, _sheet(summary, f"like {_short(uri)}" if uri else summary.query))
-    return summary
+        from fuzzydist.report.figures.contact_sheet import contact_sheet
+
+        title = f"like {_short_name(uri)}" if uri else str(query)
+        subtitle = f"The best {len(matches):,} of {total:,} images in {table.location}"
+        images = [(match["uri"], _short_name(match["uri"]), match["score"]) for match in matches]
+        storage(target).write(target, contact_sheet(title, subtitle, images))
+    model_id = opened.id if opened else None
+    return SearchSummary(table.location, table.version, str(query), model_id, total, matches, target)
 
 
-def _like(index: Table, uri: str) -> Like:
+def _similarity_query(index: Table, uri: str) -> Similarity:
     recipe = index.recipe
     if not recipe.reads_images:
         if (features := stored_features(index, uri)) is None:
             raise FuzzydistError(f"{index.location} has no vector {uri}. Give a row's `uri`, as FILE#ID or FILE#ROW.")
-        return Like(uri, features.vectors[0])
+        return Similarity(uri, features.vectors[0])
     try:
-        picture = decoded(uri, read_image(uri), recipe.size)
-        features = as_features(recipe.extractor(recipe.load_weights())(picture), recipe)
+        features = as_features(describe_image(uri, read_image(uri), recipe), recipe)
     except StorageError:
-        if (features := stored_features(index, uri)) is None:  # an indexed image serves though its file is gone
+        if (features := stored_features(index, uri)) is None:  # the index may still hold an image whose file is gone
             raise
-    return Like(uri, features.vectors[0])
+    return Similarity(uri, features.vectors[0])
 
 
-def _fuzzy(model: Model, index: Table, class_: Names | None, and_: Names | None, not_: Names | None) -> Fuzzy:
+def _fuzzy_query(model: Model, index: Table, class_: Names | None, and_: Names | None, not_: Names | None) -> Fuzzy:
     index.require_recipe(model.recipe, "Search an index that has the model's recipe")
     known = list(model.classes)
-    wanted, unwanted = (
-        list(dict.fromkeys(split_names(class_, known) + split_names(and_, known))),
-        split_names(not_, known),
-    )
+    wanted = list(dict.fromkeys(split_names(class_, known) + split_names(and_, known)))
+    unwanted = split_names(not_, known)
     if not wanted:
         raise UsageError("--class is empty. Give the name of a class.")
-    return Fuzzy(
-        replace(model, classes={name: model.classes[name] for name in known_classes(model, wanted + unwanted)}),
-        wanted,
-        unwanted,
-    )
+    require_classes(model, wanted + unwanted)
+    classes = {name: model.classes[name] for name in wanted + unwanted}
+    return Fuzzy(replace(model, classes=classes), wanted, unwanted)
 
 
-_loaded: dict[str, Scorer] = {}
+_scorers: dict[str, Scorer] = {}
 
 
 def _scorer(model: Model) -> Scorer:
     key = f"{model.id} {list(model.classes)}"
-    if key not in _loaded:  # so a worker loads the model once
-        _loaded.clear()
-        _loaded[key] = model.scorer()
-    return _loaded[key]
+    if key not in _scorers:  # a worker loads the model only once
+        _scorers.clear()
+        _scorers[key] = model.scorer()
+    return _scorers[key]
 
 
-def _scan(query: Like | Fuzzy, recipe: Recipe, top: int, shard: Shard) -> pa.Table:
-    """Return a shard's best matches. Only these leave the worker."""
+def _scan(query: Similarity | Fuzzy, recipe: Recipe, top: int, shard: Shard) -> pa.Table:
+    """Return a shard's best matches. Only these rows leave the worker."""
     best = _MATCHES.empty_table()
     for rows in _good_rows(shard, query.columns()):
         match, scores = query(features_of(rows, recipe))
         floor = best["score"][-1].as_py() if len(best) == top else -np.inf
         if len(kept := np.flatnonzero(match >= floor)):
-            columns = {
-                "uri": rows["uri"].take(kept),
-                "id": rows["id"].take(kept),
-                "score": match[kept],
-                "scores": [[(name, own[row]) for name, own in scores.items()] for row in kept],
-            }
-            best = _best([best, pa.table(columns, _MATCHES)], top)
+            class_scores = [[(name, values[row]) for name, values in scores.items()] for row in kept]
+            columns = [rows["uri"].take(kept), rows["id"].take(kept), match[kept], class_scores]
+            best = _best([best, pa.table(columns, schema=_MATCHES)], top)
     return best
 
 
@@ -219,17 +213,10 @@ def _good_rows(shard: Shard, columns: list[str]) -> Iterator[pa.Table]:
 
 
 def _best(parts: list[pa.Table], top: int) -> pa.Table:
-    """Ties go by key, so that the answer does not depend on the shards or on which finished first."""
+    """Merge matches. Ties are broken by `uri`, so the answer depends neither on the shards nor on their timing."""
     rows = pa.concat_tables(parts)
     return rows.take(pc.sort_indices(rows, [("score", "descending"), ("uri", "ascending")])[:top])
 
 
-def _sheet(found: SearchSummary, title: str) -> bytes:
-    from fuzzydist.report.figures.contact_sheet import contact_sheet
-
-    subtitle = f"The best {len(found.matches):,} of {found.searched:,} images in {found.index}"
-    return contact_sheet(title, subtitle, [(each["uri"], _short(each["uri"]), each["score"]) for each in found.matches])
-
-
-def _short(uri: str) -> str:
+def _short_name(uri: str) -> str:
     return "/".join(uri.split("/")[-2:])

@@ -14,6 +14,7 @@ from fuzzydist.errors import FuzzydistError
 from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.models.model import Model
 from fuzzydist.options import MethodOptions, Place
+from fuzzydist.report.columns import value_counts
 from fuzzydist.storage.location import locate
 from fuzzydist.summary import Summary, class_grid, counts, grid
 from fuzzydist.tables.runs import RunRecord, read_records
@@ -30,7 +31,7 @@ class TableStatus(Summary):
     kind: str  # index or results
     format: int
     version: int
-    recipe: dict[str, Any] | None  # an index's
+    recipe: dict[str, Any] | None  # None for results
     rows: int
     failed: int
     failures: dict[str, int]  # by `error_kind`
@@ -38,7 +39,7 @@ class TableStatus(Summary):
     shards: int
     bytes: int
     sources: dict[str, int]
-    classes: dict[str, int]  # in an index by source label, in results by `label`
+    classes: dict[str, int]  # rows by source label in an index, and by `label` in results
     unknown: int
     models: dict[str, int]  # the rows that each model id has scored
     runs: list[RunRecord]  # the latest, oldest first
@@ -76,14 +77,10 @@ class ModelStatus(Summary):
     def __str__(self) -> str:
         method = method_of(MethodOptions.of(self.options)).title
         recipe = stored_recipe(json.dumps(self.recipe), self.location)
-        return "\n".join(
-            [
-                f"{self.location}: model {self.id}, {method}, on {recipe}",
-                class_grid(self.classes),
-                *(f"  labels from {file}" for file in self.label_files),
-                *(f"  version {version['id']}, trained {version['trained']}" for version in self.versions[-10:]),
-            ]
-        )
+        lines = [f"{self.location}: model {self.id}, {method}, on {recipe}", class_grid(self.classes)]
+        lines += [f"  labels from {file}" for file in self.label_files]
+        lines += [f"  version {version['id']}, trained {version['trained']}" for version in self.versions[-10:]]
+        return "\n".join(lines)
 
 
 @dataclass(frozen=True, repr=False)
@@ -93,7 +90,7 @@ class FolderStatus(Summary):
     location: str
     kind: str
     parts: dict[str, TableStatus | ModelStatus]
-    runs: list[RunRecord]  # also those that ended before their table was made
+    runs: list[RunRecord]  # includes runs that ended before their table was made
 
     def __str__(self) -> str:
         parts = (replace(part, runs=[]) if isinstance(part, TableStatus) else part for part in self.parts.values())
@@ -103,8 +100,8 @@ class FolderStatus(Summary):
 def status(location: Place) -> TableStatus | ModelStatus | FolderStatus:
     """Describe an index, a model, a result table, or the folder in which `run` keeps them."""
     uri = locate(location)
-    if found := _find(uri):
-        return found
+    if summary := _find(uri):
+        return summary
     if parts := {name: part for name in _RUN_FOLDERS if (part := _find(f"{uri}/{name}"))}:
         return FolderStatus(uri, "run", parts, _latest_runs(*(f"{uri}/{name}" for name in _RUN_FOLDERS)))
     if "@" in uri.rpartition("/")[2]:
@@ -121,17 +118,10 @@ def _run_lines(runs: list[RunRecord]) -> list[str]:
     if not runs:
         return []
     header = ["run started", "outcome", "seconds", "processed", "failed", "unknown", "images/s", "model"]
-    rows = [
-        [
-            run.started,
-            run.outcome,
-            f"{run.seconds:,.0f}",
-            *(f"{count:,}" for count in (run.processed, run.failed, run.unknown)),
-            f"{run.rate:,.1f}",
-            run.model or "-",
-        ]
-        for run in runs
-    ]
+    rows = []
+    for run in runs:
+        images = [f"{count:,}" for count in (run.processed, run.failed, run.unknown)]
+        rows.append([run.started, run.outcome, f"{run.seconds:,.0f}", *images, f"{run.rate:,.1f}", run.model or "-"])
     title, *table = grid(header, rows, "  ").splitlines()
     lines = [title]
     for run, line in zip(runs, table, strict=True):
@@ -148,15 +138,9 @@ def _find(uri: str) -> TableStatus | ModelStatus | None:
 
 def _model_status(model: Model) -> ModelStatus:
     model.verify()
+    recipe, options = asdict(model.recipe), asdict(model.options) | asdict(model.ranking)
     return ModelStatus(
-        model.location,
-        "model",
-        model.id,
-        asdict(model.recipe),
-        asdict(model.options) | asdict(model.ranking),
-        model.figures(),
-        model.label_files,
-        model.versions,
+        model.location, "model", model.id, recipe, options, model.figures(), model.label_files, model.versions
     )
 
 
@@ -168,7 +152,7 @@ def _table_status(table: Table) -> TableStatus:
     for shard, rows in table.scan(columns):
         for name in columns:
             values = pc.list_flatten(rows[name]) if name == "source_labels" else rows[name].drop_null()
-            tallies[name].update({pair["values"]: pair["counts"] for pair in pc.value_counts(values).to_pylist()})
+            tallies[name].update(value_counts(values))
         if tallies["error_kind"].keys() - examples.keys():
             for row in read_shard(shard, ["uri", "error", "error_kind"]).drop_null().to_pylist():
                 examples.setdefault(row["error_kind"], f"{row['uri']}: {row['error']}")

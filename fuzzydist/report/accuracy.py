@@ -1,6 +1,6 @@
 """Results against the truth: each class's precision and recall, and the cells of the confusion matrix.
 
-Classes and true labels are known by number. Number 0 is "none of these" as the truth, and "unknown" as a label.
+Labels are numbered from 1. Number 0 means "none of these" as a true label, and "unknown" as a predicted one.
 """
 
 from collections import Counter
@@ -16,30 +16,28 @@ class Accuracy:
     def __init__(self) -> None:
         self.images = 0
         self.multi_label = False  # whether any image has several true labels
-        self.true: Counter[int] = Counter()
-        self._given: dict[str, Counter[int]] = {"label": Counter(), "labels": Counter()}
-        self._right: dict[str, Counter[int]] = {"label": Counter(), "labels": Counter()}
+        self.true: Counter[int] = Counter()  # images by true label
+        self._predicted: dict[str, Counter[int]] = {"label": Counter(), "labels": Counter()}
+        self._correct: dict[str, Counter[int]] = {"label": Counter(), "labels": Counter()}
 
-    def add(self, truth: BoolArray, labels: IntArray, tagged: BoolArray) -> tuple[IntArray, IntArray]:
-        """Count a batch: the masks `truth` and `tagged` are (images, numbers), and `labels` has each image's `label`.
+    def add(self, truth: BoolArray, labels: IntArray, tagged: BoolArray) -> tuple[IntArray, ...]:
+        """Count a batch. `truth` and `tagged` are (images, label numbers) masks; `labels` has each image's `label`.
 
-        Return the batch's entries in the confusion matrix, as an array of images and one of their true labels.
-        An image whose `label` is among its true labels is entered once, and any other under each true label.
+        Return the batch's entries in the confusion matrix as two arrays: the images, and their true labels.
+        An image is entered once if its `label` is among its true labels, and otherwise under each true label.
         """
         self.images += len(truth)
         self.multi_label |= bool((truth.sum(axis=1) > 1).any())
         self.true.update(np.nonzero(truth)[1].tolist())
-        first = labels[:, None] == np.arange(truth.shape[1])
-        for column, given in (("label", first), ("labels", tagged)):
-            self._given[column].update(np.nonzero(given)[1].tolist())
-            self._right[column].update(np.nonzero(given & truth)[1].tolist())
-        images, true = np.nonzero(np.where((truth & first).any(axis=1, keepdims=True), first, truth))
-        return images, true
+        top = labels[:, None] == np.arange(truth.shape[1])
+        for column, predicted in (("label", top), ("labels", tagged)):
+            self._predicted[column].update(np.nonzero(predicted)[1].tolist())
+            self._correct[column].update(np.nonzero(predicted & truth)[1].tolist())
+        return np.nonzero(np.where((truth & top).any(axis=1, keepdims=True), top, truth))
 
     def figures(self, number: int) -> dict[str, Any]:
-        """Return a class's figures: those of the column `labels` if the truth is multi-label, or else of `label`."""
+        """Return a class's figures. They measure the column `labels` if the truth is multi-label, or else `label`."""
         column = "labels" if self.multi_label else "label"
-        precision, recall = precision_and_recall(
-            self._right[column][number], self._given[column][number], self.true[number]
-        )
+        correct, predicted = self._correct[column][number], self._predicted[column][number]
+        precision, recall = precision_and_recall(correct, predicted, self.true[number])
         return {"images": self.true[number], "precision": precision, "recall": recall}

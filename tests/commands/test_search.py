@@ -39,30 +39,30 @@ def cosines(index, uri):
     return {other: query @ vector / np.linalg.norm(vector) for other, vector in vectors.items()}
 
 
-def assert_best(found, values, top=20):
+def assert_best(summary, values, top=20):
     expected = sorted(values, key=lambda uri: (-values[uri], uri))[:top]
-    assert [match["uri"] for match in found.matches] == expected
-    assert found.to_arrow()["score"].to_pylist() == pytest.approx([values[uri] for uri in expected], abs=1e-6)
-    assert found.searched == len(values)
+    assert [match["uri"] for match in summary.matches] == expected
+    assert summary.to_arrow()["score"].to_pylist() == pytest.approx([values[uri] for uri in expected], abs=1e-6)
+    assert summary.searched == len(values)
 
 
 @pytest.mark.parametrize("workers", [None, 2], ids=["here", "on-ray"])
 def test_like_gives_the_top_of_a_plain_scan(job, workers):
     uri = str(job / "images/red/0.png")
-    found = fuzzydist.search(job / "index", like=uri, workers=workers)
-    assert_best(found, cosines(job / "index", uri))
-    assert [match["uri"].rpartition("/")[2] for match in found.matches[:2]] == ["$copy^$ 写.png", "0.png"]
+    summary = fuzzydist.search(job / "index", like=uri, workers=workers)
+    assert_best(summary, cosines(job / "index", uri))
+    assert [match["uri"].rpartition("/")[2] for match in summary.matches[:2]] == ["$copy^$ 写.png", "0.png"]
 
 
 @pytest.mark.parametrize("workers", [None, 2], ids=["here", "on-ray"])
 def test_a_fuzzy_query_gives_the_top_of_the_stored_scores(job, workers):
     scores = column(job / "results", "scores")
     query = {"model": job / "model", "class_": "red", "workers": workers}
-    found = fuzzydist.search(job / "index", **query, and_="green", not_=["blue"])
-    assert_best(found, {uri: min(own["red"], own["green"], 1 - own["blue"]) for uri, own in scores.items()})
-    assert str(found).startswith("red and green, not blue: the best 20 of 46 images")
-    found = fuzzydist.search(job / "index", **query, not_="green", top=1000)
-    assert_best(found, {uri: min(own["red"], 1 - own["green"]) for uri, own in scores.items()}, 1000)
+    summary = fuzzydist.search(job / "index", **query, and_="green", not_=["blue"])
+    assert_best(summary, {uri: min(row["red"], row["green"], 1 - row["blue"]) for uri, row in scores.items()})
+    assert str(summary).startswith("red and green, not blue: the best 20 of 46 images")
+    summary = fuzzydist.search(job / "index", **query, not_="green", top=1000)
+    assert_best(summary, {uri: min(row["red"], 1 - row["green"]) for uri, row in scores.items()}, 1000)
 
 
 def test_only_a_large_index_starts_ray(job, monkeypatch):
@@ -70,7 +70,7 @@ def test_only_a_large_index_starts_ray(job, monkeypatch):
     monkeypatch.setattr(Cluster, "map", lambda _, scan, shards: fanned_out.extend(shards) or [])
     fuzzydist.search(job / "index", like=job / "images/red/0.png")
     assert not fanned_out
-    monkeypatch.setattr("fuzzydist.commands.search.QUICK_BYTES", 0)
+    monkeypatch.setattr("fuzzydist.commands.search.LOCAL_SCAN_BYTES", 0)
     fuzzydist.search(job / "index", like=job / "images/red/0.png")
     assert sum(shard.good for shard in fanned_out) == 46
 
@@ -79,8 +79,8 @@ def test_only_a_large_index_starts_ray(job, monkeypatch):
 def test_a_contact_sheet_shows_the_matches_though_some_files_are_gone(ray, place):
     fuzzydist.index(collection(f"{place}/images", 3), f"{place}/index", **CHEAP)
     remove(f"{place}/images/blue/0.png")
-    found = fuzzydist.search(f"{place}/index", like=f"{place}/images/blue/0.png", top=3, out=f"{place}/sheet.png")
-    assert all("/blue/" in match["uri"] for match in found.matches)
+    summary = fuzzydist.search(f"{place}/index", like=f"{place}/images/blue/0.png", top=3, out=f"{place}/sheet.png")
+    assert all("/blue/" in match["uri"] for match in summary.matches)
     sheet = Image.open(io.BytesIO(storage(place).read(f"{place}/sheet.png"))).convert("RGB")
     red, _, blue = np.asarray(sheet, int)[sheet.height // 2].T
     fifths = [part.mean() for part in np.array_split(blue - red > 50, 5)]
@@ -96,9 +96,9 @@ def test_vectors_are_searched_and_explained_by_their_keys(ray, tmp_path):
     table = put(tmp_path / "vectors.csv", "id,label,x,y,z\n" + "".join(lines))
     fuzzydist.index(table, tmp_path / "index", descriptor="vectors")
     key = f"{table}#row/7"
-    found = fuzzydist.search(tmp_path / "index", like=key)
-    assert_best(found, cosines(tmp_path / "index", key))
-    assert found.matches[0]["id"] == "row/7"
+    summary = fuzzydist.search(tmp_path / "index", like=key)
+    assert_best(summary, cosines(tmp_path / "index", key))
+    assert summary.matches[0]["id"] == "row/7"
     with pytest.raises(UsageError, match="have no pictures"):
         fuzzydist.search(tmp_path / "index", like=key, out=tmp_path / "sheet.png")
 
@@ -113,9 +113,9 @@ def test_vectors_are_searched_and_explained_by_their_keys(ray, tmp_path):
 
 def test_the_command_takes_a_query_and_prints_json(job):
     query = ["--class", "red", "--and", "green", "--not", "blue", "--top", "2"]
-    found = json.loads(command("search", job / "index", "--model", job / "model", *query, "--json").stdout)
-    assert found["query"] == "red and green, not blue"
-    assert [set(match["scores"]) for match in found["matches"]] == [{"red", "green", "blue"}] * 2
+    summary = json.loads(command("search", job / "index", "--model", job / "model", *query, "--json").stdout)
+    assert summary["query"] == "red and green, not blue"
+    assert [set(match["scores"]) for match in summary["matches"]] == [{"red", "green", "blue"}] * 2
 
 
 def test_bad_queries_are_refused(job):

@@ -26,7 +26,7 @@ ODD_FILE = "\"><!--<script>alert('x'),&amp; é.png"
 
 @pytest.fixture(scope="module")
 def reviewed(ray, tmp_path_factory):
-    """A run whose model lacks grey, has a class named in markup, and was taught that one red image is green."""
+    """A run whose model lacks grey, has a class named in markup, and was trained with one red image labelled green."""
     folder = tmp_path_factory.mktemp("report").resolve()
     for part, first in (("train", 0), ("input", 100)):
         collection(folder / part, 12, first=first)
@@ -100,22 +100,22 @@ def test_counts_are_the_tables_and_figures_are_those_of_evaluate(reviewed, out):
     stored, evaluation = rows(out / "results"), fuzzydist.evaluate(out / "results")
     good = [row for row in stored.values() if not row["error"]]
     tags = Counter(name for row in good for name in {row["label"], *row["labels"]} - {None})
-    assert {own["name"]: own["count"] for own in data["classes"]} == tags
+    assert {entry["name"]: entry["count"] for entry in data["classes"]} == tags
     assert (summary.rows, summary.failed, summary.notes) == (46, 1, [])
     assert summary.unknown == sum(row["label"] is None for row in good)
     assert summary.unknown + summary.doubtful >= 8  # the grey ones
-    for own in data["figures"]:
-        expected = evaluation.classes[own.pop("name")]
-        assert own == {key: pytest.approx(expected[key]) for key in own}
+    for entry in data["figures"]:
+        expected = evaluation.classes[entry.pop("name")]
+        assert entry == {key: pytest.approx(expected[key]) for key in entry}
     cells = {(true, label): count for true, row in evaluation.confusion.items() for label, count in row.items()}
     assert {(cell["names"][0], cell["names"][1] or "(unknown)"): cell["count"] for cell in data["cells"]} == cells
     assert data["failures"][0]["examples"][0][0] == f"{reviewed}/input/red/broken.png"
     suspect = data["cards"][data["suspects"]["images"][0]]
     assert (suspect["uri"], suspect["likely"]) == (f"{reviewed}/train/green/stray.png", "red")
     for card in data["cards"]:
-        for own in card["classes"] if card["uri"] in stored else ():
-            score = stored[card["uri"]]["scores"][own["name"]]
-            assert sum(value for _, value in own["parts"]) == pytest.approx(score, abs=0.003)
+        for entry in card["classes"] if card["uri"] in stored else ():
+            score = stored[card["uri"]]["scores"][entry["name"]]
+            assert sum(value for _, value in entry["parts"]) == pytest.approx(score, abs=0.003)
 
 
 def test_a_label_file_is_the_truth(reviewed, out):
@@ -163,7 +163,7 @@ def test_the_command_writes_a_page_or_one_line_of_error(out):
 
 
 def test_samples_stay_bounded_and_keep_the_least_of_each_bucket():
-    kept = samples.Samples(depth=100, capacity=50)
+    kept = samples.BucketSamples(depth=100, capacity=50)
     for part in np.array_split(np.random.default_rng(0).permutation(1000), 30):
         kept.add(part % 10, part.astype(float), part)
     assert kept.rows() == {bucket: list(range(bucket, 50, 10)) for bucket in range(10)}
@@ -205,8 +205,8 @@ def test_any_name_survives_the_download_and_none_is_a_formula(reviewed, out, pag
 
 def test_a_label_file_gives_back_outer_spaces_and_the_keys_of_members(tmp_path):
     file = put(tmp_path / "labels.csv", "path,label\n/v.csv#http://x//1,'cat \n/a.tar#b/../c.jpg, dog \n")
-    found = {statement.path: statement.labels for statement in LabelFiles([file]).statements}
-    assert found == {"/v.csv#http://x//1": {"cat "}, "/a.tar#b/../c.jpg": {"dog"}}
+    labels = {statement.path: statement.labels for statement in LabelFiles([file]).statements}
+    assert labels == {"/v.csv#http://x//1": {"cat "}, "/a.tar#b/../c.jpg": {"dog"}}
 
 
 def test_with_several_labels_a_groups_name_joins_the_tags(reviewed, out, page):
@@ -223,7 +223,7 @@ def test_with_several_labels_a_groups_name_joins_the_tags(reviewed, out, page):
 def test_accepting_a_suspect_replaces_only_its_doubted_label(reviewed, out, page):
     pairs = [(f"train/{colour}/{n}.png", colour) for colour in ("red", "green") for n in range(12)]
     pairs.append(("train/green/stray.png", "green"))
-    lines = [f"{reviewed}/{path},{label}\n" for path, own in pairs for label in (own, "warm")]
+    lines = [f"{reviewed}/{path},{label}\n" for path, colour in pairs for label in (colour, "warm")]
     fuzzydist.train(out / "train-index", out / "model", labels=put(out / "two.csv", "".join(["path,label\n", *lines])))
     show(page, out, "suspects")
     first_tile(page, "stray").get_by_role("checkbox").check()

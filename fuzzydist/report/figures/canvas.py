@@ -1,11 +1,11 @@
-"""A page to draw on in pixels, from its top left corner, on which any name stays plain text."""
+"""Drawing with matplotlib in pixels from the top left corner. Text is never read as TeX or mathematics."""
 
 import io
+import itertools
 import unicodedata
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any
 
 import numpy as np
 from matplotlib import font_manager, style
@@ -20,30 +20,22 @@ BLUE, AMBER, RED = "#2563c9", "#ffc21a", "#c4362b"
 MARGIN = 32
 
 _FONT = "DejaVu Sans"  # it comes with matplotlib
-_SCALE = 1.25  # dots of the file to one pixel of the layout
+_SCALE = 1.25  # pixels of the PNG per pixel of the layout
+_open_font = cache(FT2Font)
 
 Box = tuple[float, float, float, float]  # left, top, width, height
+Points = Sequence[tuple[float, float]]
 
 
 class Canvas:
-    """Use it as a context: inside, the user's matplotlib settings, such as TeX for text, do not apply."""
-
     def __init__(self, width: int) -> None:
         self.width = width
-
-    def __enter__(self) -> "Canvas":
-        self._style = style.context("default")
-        self._style.__enter__()
-        # With 72 pixels to the inch, sizes of type and of lines are in pixels too.
+        # With 72 pixels to the inch, font sizes and line widths are in pixels too.
         self._figure = Figure(dpi=72 * _SCALE)
         self._renderer = FigureCanvasAgg(self._figure).get_renderer()  # type: ignore[no-untyped-call]
         self._axes = self._figure.add_axes((0, 0, 1, 1))
         self._axes.set_axis_off()
-        self._layer = 0
-        return self
-
-    def __exit__(self, *error: Any) -> None:
-        self._style.__exit__(*error)
+        self._layers = itertools.count(1)  # whatever is drawn later lies on top
 
     def png(self, height: float) -> bytes:
         self._figure.set_size_inches(self.width / 72, height / 72)
@@ -64,23 +56,23 @@ class Canvas:
         align: str = "left",
         within: float | None = None,
     ) -> float:
-        """Write one line centred on the height `y`, cut in the middle to fit `within`. Return its width."""
-        whole, font = _lettering(text, size, bold)
+        """Write one line centred on the height `y`, shortened in the middle to fit `within`. Return its width."""
+        whole, font = _choose_font(text, size, bold)
         text, kept = whole, len(whole)
         while (width := self._measure(text, font)) > (within or np.inf) and kept:
             kept = min(kept - 1, int(kept * (within or 0) / width))
             text = f"{whole[: kept - kept // 2]}…{whole[len(whole) - kept // 2 :]}"
         self._axes.text(
-            x, y + 0.36 * size, text, color=colour, font=font, ha=align, parse_math=False, zorder=self._above()
+            x, y + 0.36 * size, text, color=colour, font=font, ha=align, parse_math=False, zorder=next(self._layers)
         )
         return width
 
     def paragraph(self, x: float, y: float, text: str, within: float, size: float, colour: str, most: int) -> int:
-        """Write up to `most` lines, the first centred on `y`. Return how many."""
+        """Wrap text into at most `most` lines, the first centred on `y`. Return the number of lines."""
         lines = [""]
         for word in text.split(" "):
             longer = f"{lines[-1]} {word}".lstrip()
-            if lines[-1] and len(lines) < most and self._measure(*_lettering(longer, size, False)) > within:
+            if lines[-1] and len(lines) < most and self._measure(*_choose_font(longer, size, False)) > within:
                 lines.append(word)
             else:
                 lines[-1] = longer
@@ -89,51 +81,46 @@ class Canvas:
         return len(lines)
 
     def image(self, pixels: Image.Image, box: Box, *, centred: bool = False) -> Box:
-        """Fit an image into a box, and return the part that it takes."""
+        """Fit an image into a box, and return the box that it covers."""
         left, top, width, height = box
         scale = min(width / pixels.width, height / pixels.height)
         wide, high = max(pixels.width * scale, 1), max(pixels.height * scale, 1)
         if centred:
             left, top = left + (width - wide) / 2, top + (height - high) / 2
-        dots = pixels.resize((round(wide * _SCALE), round(high * _SCALE)), Image.Resampling.LANCZOS)
+        resized = pixels.resize((round(wide * _SCALE), round(high * _SCALE)), Image.Resampling.LANCZOS)
         extent = (left, left + wide, top + high, top)
-        self._axes.imshow(dots, extent=extent, aspect="auto", interpolation="nearest", zorder=self._above())
+        self._axes.imshow(resized, extent=extent, aspect="auto", interpolation="nearest", zorder=next(self._layers))
         return left, top, wide, high
 
-    def shape(
-        self,
-        points: Sequence[tuple[float, float]],
-        fill: str = "none",
-        edge: str = "none",
-        width: float = 1,
-        *,
-        closed: bool = True,
-    ) -> None:
-        self._axes.add_artist(Polygon(points, closed=closed, fc=fill, ec=edge, lw=width, zorder=self._above()))
+    def polygon(self, points: Points, fill: str = "none", edge: str = "none", width: float = 1) -> None:
+        self._axes.add_artist(Polygon(points, fc=fill, ec=edge, lw=width, zorder=next(self._layers)))
 
-    def line(self, points: Sequence[tuple[float, float]], colour: str = LINE, width: float = 1) -> None:
-        self.shape(points, edge=colour, width=width, closed=False)
+    def line(self, points: Points, colour: str = LINE, width: float = 1) -> None:
+        self._axes.add_artist(Polygon(points, closed=False, fc="none", ec=colour, lw=width, zorder=next(self._layers)))
 
     def rectangle(self, box: Box, fill: str = "none", edge: str = "none", width: float = 1) -> None:
-        left, top, wide, high = box
-        self.shape([(left, top), (left + wide, top), (left + wide, top + high), (left, top + high)], fill, edge, width)
+        x, y, wide, high = box
+        self.polygon([(x, y), (x + wide, y), (x + wide, y + high), (x, y + high)], fill, edge, width)
 
     def disc(self, x: float, y: float, radius: float, fill: str = "none", edge: str = "none", width: float = 1) -> None:
-        self._axes.add_artist(Circle((x, y), radius, fc=fill, ec=edge, lw=width, zorder=self._above()))
-
-    def _above(self) -> int:
-        self._layer += 1
-        return self._layer
+        self._axes.add_artist(Circle((x, y), radius, fc=fill, ec=edge, lw=width, zorder=next(self._layers)))
 
     def _measure(self, text: str, font: font_manager.FontProperties) -> float:
         return float(self._renderer.get_text_width_height_descent(text, font, False)[0]) / _SCALE
 
 
-def _lettering(text: str, size: float, bold: bool) -> tuple[str, font_manager.FontProperties]:
-    """Choose fonts that have the text's characters. One that none has is written as its code, like `\\u732b`."""
+@contextmanager
+def open_canvas(width: int) -> Iterator[Canvas]:
+    """Yield a canvas. While it is open, the user's matplotlib settings, such as TeX for text, do not apply."""
+    with style.context("default"):
+        yield Canvas(width)
+
+
+def _choose_font(text: str, size: float, bold: bool) -> tuple[str, font_manager.FontProperties]:
+    """Return the text to draw, and its font. A character that no font has is replaced by its code, like `\\u732b`."""
     families = {character: _family(character, bold) for character in text}
     if bold and any(family is None and _family(character, False) for character, family in families.items()):
-        return _lettering(text, size, False)
+        return _choose_font(text, size, False)
     shown = "".join(each if families[each] else each.encode("unicode_escape").decode() for each in text)
     used = [_FONT, *sorted({family for family in families.values() if family} - {_FONT})]
     return shown, font_manager.FontProperties(family=used, weight="bold" if bold else "normal", size=size)
@@ -143,7 +130,7 @@ def _lettering(text: str, size: float, bold: bool) -> tuple[str, font_manager.Fo
 def _family(character: str, bold: bool) -> str | None:
     if unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp"):
         return None
-    # "Last Resort" has a stand-in for every character. Asking a family for a weight that it lacks would warn.
+    # "Last Resort" has only placeholders. The weight must match, or matplotlib warns that the family lacks it.
     faces = [
         face
         for face in font_manager.fontManager.ttflist
@@ -151,12 +138,7 @@ def _family(character: str, bold: bool) -> str | None:
         and not face.name.startswith(("Last Resort", "cm", "STIX"))
     ]
     for face in sorted(faces, key=lambda face: (face.name != _FONT, "Sans" not in face.name, face.name)):
-        with suppress(OSError, RuntimeError):  # removed since matplotlib listed it, or not scalable
-            if _opened(face.fname).get_char_index(ord(character)):
+        with suppress(OSError, RuntimeError):  # the font is not scalable, or was removed after matplotlib listed it
+            if _open_font(face.fname).get_char_index(ord(character)):
                 return face.name
     return None
-
-
-@cache
-def _opened(file: str) -> FT2Font:
-    return FT2Font(file)

@@ -8,70 +8,68 @@ from PIL import Image
 
 from fuzzydist.fuzzy.features import FloatArray
 from fuzzydist.report.figures.attribute import HEIGHT, draw_attribute
-from fuzzydist.report.figures.canvas import AMBER, BLUE, INK, LINE, MARGIN, MUTED, PANEL, RED, Box, Canvas
-from fuzzydist.report.reasons import Data, terms
+from fuzzydist.report.figures.canvas import AMBER, BLUE, INK, LINE, MARGIN, MUTED, PANEL, RED, Box, Canvas, open_canvas
+from fuzzydist.report.reasons import Json, score_formula
 
 _COLUMN, _GUTTER, _COLUMNS = 384, 32, 3
 _INNER = _COLUMNS * (_COLUMN + _GUTTER) - _GUTTER
 _BAND = 2 * HEIGHT  # the height of a photo, and of the rules beside it
-_RANKED, _RANKED_OUT = 8, 2  # classes listed, and the places among them kept for those ruled out
+_MOST_LISTED, _RULED_OUT_LISTED = 8, 2  # rows of the ranking, and how many of them are kept for ruled-out classes
 _RANK_ROW = 26
 _GLOW = "#ff4d12"
 _PATCH = 68
-_ALL_ATTRIBUTES, _SOME_ATTRIBUTES = 24, 6  # of more than the first, only the second are drawn
+_MOST_ATTRIBUTES, _LOWEST_ATTRIBUTES = 24, 6  # of more than 24 attributes, the 6 with the lowest membership are drawn
 
 
 @dataclass(frozen=True)
 class FigureImages:
-    photo: Image.Image | None  # a vector has none
-    heats: dict[str, FloatArray | None]  # by class
-    examples: dict[str, Image.Image]  # by digest: those within reach
+    photo: Image.Image | None  # None for a model of vectors
+    heat_maps: dict[str, FloatArray | None]  # by class
+    examples: dict[str, Image.Image]  # the training images that could be read, by digest
 
 
-def explanation_figure(caption: str, found: Data, images: FigureImages) -> bytes:
-    """Return a PNG of an image's `reasons`, whose classes also have their `point` and `strong_rules`."""
-    with Canvas(_INNER + 2 * MARGIN) as canvas:
-        y = _overview(canvas, caption, found, images.photo)
-        for own in found["classes"]:
-            y = _band(canvas, y, own, images)
-        return canvas.png(_legend(canvas, y, found["classes"]))
+def explanation_figure(caption: str, reasons: Json, images: FigureImages) -> bytes:
+    """Return a PNG of an image's reasons. Each class in them must also have its `point` and `strong_rules`."""
+    with open_canvas(_INNER + 2 * MARGIN) as canvas:
+        y = _overview(canvas, caption, reasons, images.photo)
+        for explained in reasons["classes"]:
+            y = _class_band(canvas, y, explained, images)
+        return canvas.png(_legend(canvas, y, reasons["classes"]))
 
 
 def _left(column: int) -> int:
     return MARGIN + column * (_COLUMN + _GUTTER)
 
 
-def _overview(canvas: Canvas, caption: str, found: Data, photo: Image.Image | None) -> float:
+def _overview(canvas: Canvas, caption: str, reasons: Json, photo: Image.Image | None) -> float:
+    """Draw the photo and the ranking. Return the `y` below them, as `_class_band` and `_legend` also do."""
     left = _left(1 if photo else 0)
     right = MARGIN + _INNER
     bottom = sum(canvas.image(photo, (MARGIN, MARGIN, _COLUMN, _BAND))[1::2]) if photo else 0
-    tags = [found["label"], *(name for name in found["labels"] if name != found["label"])] if found["label"] else []
+    tags = list(dict.fromkeys([reasons["label"], *reasons["labels"]])) if reasons["label"] else []
     canvas.text(left, MARGIN + 12, ", ".join(tags) or "None of these", 26, bold=True, within=right - left)
     canvas.text(left, MARGIN + 44, caption, 13, MUTED, within=right - left)
     y = MARGIN + 76.0
-    y += (
-        22 * canvas.paragraph(left, y, found["ranking"].replace("× ", "×\N{NO-BREAK SPACE}"), right - left, 16, INK, 2)
-        + 16
-    )
+    ranking = reasons["ranking"].replace("× ", "×\N{NO-BREAK SPACE}")
+    y += 22 * canvas.paragraph(left, y, ranking, right - left, 16, INK, 2) + 16
     bars, notes = left + 140, left + 330
     canvas.text(bars, y, "score", 12, MUTED)
     canvas.text(notes, y, "confidence, or why it is ruled out", 12, MUTED)
     y += 24
-    possible = found["possible"][: _RANKED - min(len(found["ruled_out"]), _RANKED_OUT)]
-    for name in [*possible, *found["ruled_out"]][:_RANKED]:
-        score, out = found["scores"][name], name in found["ruled_out"]
+    possible = reasons["possible"][: _MOST_LISTED - min(len(reasons["ruled_out"]), _RULED_OUT_LISTED)]
+    for name in [*possible, *reasons["ruled_out"]][:_MOST_LISTED]:
+        score, out = reasons["scores"][name], name in reasons["ruled_out"]
         canvas.text(left, y, name, 14, MUTED if out else INK, bold=name in tags, within=130)
         canvas.rectangle((bars, y - 6, 130, 12), PANEL)
         canvas.rectangle((bars, y - 6, 130 * score, 12), MUTED if out else BLUE)
         canvas.text(bars + 138, y, f"{score:.2f}", 13, MUTED if out else INK)
         if out:
-            y += 17 * (
-                canvas.paragraph(notes, y, _cause(name, found["ruled_out"][name]), right - notes, 12, MUTED, 2) - 1
-            )
+            lines = canvas.paragraph(notes, y, _cause(name, reasons["ruled_out"][name]), right - notes, 12, MUTED, 2)
+            y += 17 * (lines - 1)
         else:
-            canvas.text(notes, y, f"{found['confidences'][name]:.2f}".replace("0.00", "< 0.01"), 13)
+            canvas.text(notes, y, f"{reasons['confidences'][name]:.2f}".replace("0.00", "< 0.01"), 13)
         y += _RANK_ROW
-    if (more := len(found["scores"]) - _RANKED) > 0:
+    if (more := len(reasons["scores"]) - _MOST_LISTED) > 0:
         canvas.text(left, y, f"and {more:,} more", 12, MUTED)
         y += _RANK_ROW
     return max(y - _RANK_ROW / 2, bottom) + 24
@@ -81,44 +79,46 @@ def _cause(name: str, sentence: str) -> str:
     return sentence.removeprefix(f"{name} is ruled out: ").removesuffix(".")
 
 
-def _band(canvas: Canvas, y: float, own: Data, images: FigureImages) -> float:
+def _class_band(canvas: Canvas, y: float, explained: Json, images: FigureImages) -> float:
     canvas.line([(MARGIN, y), (MARGIN + _INNER, y)])
     y += 28
-    state = "ruled out" if own["ruled_out"] else "tagged" if own["tagged"] else "possible"
-    taken = canvas.text(MARGIN, y, own["name"], 19, bold=True, within=_COLUMN - 80)
-    canvas.text(MARGIN + taken + 12, y + 2, state, 13, RED if own["ruled_out"] else BLUE if own["tagged"] else MUTED)
-    canvas.text(_left(1), y + 2, f"score {own['score']:.2f} {terms(own)}", 14, within=_INNER - _COLUMN - _GUTTER)
-    if own["ruled_out"]:
+    name, ruled_out, tagged = explained["name"], explained["ruled_out"], explained["tagged"]
+    state, colour = ("ruled out", RED) if ruled_out else ("tagged", BLUE) if tagged else ("possible", MUTED)
+    used_width = canvas.text(MARGIN, y, name, 19, bold=True, within=_COLUMN - 80)
+    canvas.text(MARGIN + used_width + 12, y + 2, state, 13, colour)
+    score = f"score {explained['score']:.2f} {score_formula(explained)}"
+    canvas.text(_left(1), y + 2, score, 14, within=_INNER - _COLUMN - _GUTTER)
+    if ruled_out:
         y += 26
-        canvas.text(MARGIN, y, _cause(own["name"], own["ruled_out"]), 13, RED, within=_INNER)
-    attributes = own["attributes"]
-    if len(attributes) > _ALL_ATTRIBUTES:
+        canvas.text(MARGIN, y, _cause(name, ruled_out), 13, RED, within=_INNER)
+    attributes = explained["attributes"]
+    if len(attributes) > _MOST_ATTRIBUTES:
         y += 24
-        note = f"The {_SOME_ATTRIBUTES} of {len(attributes):,} attributes with the lowest membership:"
+        note = f"The {_LOWEST_ATTRIBUTES} of {len(attributes):,} attributes with the lowest membership:"
         canvas.text(MARGIN, y, note, 13, MUTED)
-        blamed = _cause(own["name"], own["ruled_out"] or "").partition(" is ")[0]
+        blamed = _cause(name, ruled_out or "").partition(" is ")[0]
         attributes = sorted(attributes, key=lambda each: (each["name"] != blamed, each["membership"]))
-        del attributes[_SOME_ATTRIBUTES:]
+        del attributes[_LOWEST_ATTRIBUTES:]
     y += 24
-    bottom, taken_cells = y, set[tuple[int, int]]()
-    if images.photo and own["regions"]:
-        _evidence(canvas, (MARGIN, y, _COLUMN, _BAND), own, images.photo, images.heats[own["name"]])
-        _rules(canvas, _left(1), y, own, images.photo, images.examples)
-        bottom, taken_cells = y + _BAND, {(0, 0), (0, 1), (1, 0), (1, 1)}
-    elif own["rules"]:
+    bottom, used_cells = y, set[tuple[int, int]]()
+    if images.photo and explained["regions"]:
+        _evidence(canvas, (MARGIN, y, _COLUMN, _BAND), explained, images.photo, images.heat_maps[name])
+        _rules(canvas, y, explained, images.photo, images.examples)
+        bottom, used_cells = y + _BAND, {(0, 0), (0, 1), (1, 0), (1, 1)}
+    elif explained["rules"]:
         canvas.rectangle((MARGIN, y, _COLUMN, HEIGHT - 16), PANEL)
         canvas.text(MARGIN + _COLUMN / 2, y + HEIGHT / 2 - 8, "No rule for this class fires", 13, MUTED, align="center")
-        bottom, taken_cells = y + HEIGHT - 16, {(0, 0)}
-    free = (cell for number in count() if (cell := divmod(number, _COLUMNS)) not in taken_cells)
+        bottom, used_cells = y + HEIGHT - 16, {(0, 0)}
+    free = (cell for number in count() if (cell := divmod(number, _COLUMNS)) not in used_cells)
     for attribute, (row, column) in zip(attributes, free, strict=False):
-        top = y + row * HEIGHT + 20 * bool(own["regions"] and row >= 2)
+        top = y + row * HEIGHT + 20 * bool(explained["regions"] and row >= 2)
         draw_attribute(canvas, _left(column), top, _COLUMN, attribute)
         bottom = max(bottom, top + HEIGHT)
     return bottom + 24
 
 
-def _evidence(canvas: Canvas, cell: Box, own: Data, photo: Image.Image, heat: FloatArray | None) -> None:
-    """Draw the photo in grey, glowing where the class's rules respond, with the regions that fired them."""
+def _evidence(canvas: Canvas, cell: Box, explained: Json, photo: Image.Image, heat: FloatArray | None) -> None:
+    """Draw the photo in grey, glowing where the class's rules respond, and frame the regions that fired them."""
     shown = photo.convert("L").convert("RGB")
     if heat is not None:
         opacity = (np.clip((heat - 0.45) / 0.55, 0, 1) * 165).astype(np.uint8)
@@ -126,14 +126,14 @@ def _evidence(canvas: Canvas, cell: Box, own: Data, photo: Image.Image, heat: Fl
     left, top, width, height = canvas.image(shown, cell)
     boxes = [
         (left + x * width, top + y * height, (right - x) * width, (bottom - y) * height)
-        for x, y, right, bottom in (region["box"] for region in own["regions"])
+        for x, y, right, bottom in (region["box"] for region in explained["regions"])
     ]
     for box in boxes:
         canvas.rectangle(box, edge=AMBER, width=2)
     for place, box in reversed(list(enumerate(boxes))):
         _badge(canvas, box[0], box[1], place)
-    if own["point"]:
-        _ring(canvas, left + own["point"][0] * width, top + own["point"][1] * height)
+    if explained["point"]:
+        _ring(canvas, left + explained["point"][0] * width, top + explained["point"][1] * height)
 
 
 def _badge(canvas: Canvas, left: float, top: float, place: int) -> None:
@@ -146,20 +146,18 @@ def _ring(canvas: Canvas, x: float, y: float) -> None:
     canvas.disc(x, y, 6, edge="white", width=2)
 
 
-def _rules(
-    canvas: Canvas, left: float, top: float, own: Data, photo: Image.Image, examples: dict[str, Image.Image]
-) -> None:
-    told = set()
-    for row, rule in enumerate(own["strong_rules"]):
-        y, region = top + row * (_BAND - _PATCH - 22) / 2, own["regions"][rule["region"]]
-        taken = canvas.text(left, y + 8, f"Rule {rule['rule']}", 13, bold=True)
+def _rules(canvas: Canvas, top: float, explained: Json, photo: Image.Image, examples: dict[str, Image.Image]) -> None:
+    left, summed_regions = _left(1), set()
+    for row, rule in enumerate(explained["strong_rules"]):
+        y, region = top + row * (_BAND - _PATCH - 22) / 2, explained["regions"][rule["region"]]
+        used_width = canvas.text(left, y + 8, f"Rule {rule['rule']}", 13, bold=True)
         note = f"adds {rule['contribution']:.3f}"
-        if len(region["rules"]) > 1 and rule["region"] not in told:
-            told.add(rule["region"])
+        if len(region["rules"]) > 1 and rule["region"] not in summed_regions:
+            summed_regions.add(rule["region"])
             note += f"; the {len(region['rules'])} that fire here add {region['contribution']:.3f}"
-        canvas.text(left + taken + 8, y + 8, note, 12, MUTED, within=_COLUMN - taken - 8)
+        canvas.text(left + used_width + 8, y + 8, note, 12, MUTED, within=_COLUMN - used_width - 8)
         y += 22
-        canvas.image(_cut(photo, region["box"]), (left, y, _PATCH, _PATCH))
+        canvas.image(_crop(photo, region["box"]), (left, y, _PATCH, _PATCH))
         canvas.rectangle((left, y, _PATCH, _PATCH), edge=AMBER, width=2)
         _badge(canvas, left, y, rule["region"])
         for step, word in ((-8, "learnt"), (8, "from")):
@@ -167,35 +165,34 @@ def _rules(
         start = left + _PATCH + 56
         patches = [patch for patch in rule["patches"] if patch["digest"] in examples]
         for place, patch in enumerate(patches):
-            canvas.image(
-                _cut(examples[patch["digest"]], patch["box"]), (start + place * (_PATCH + 6), y, _PATCH, _PATCH)
-            )
+            pixels = _crop(examples[patch["digest"]], patch["box"])
+            canvas.image(pixels, (start + place * (_PATCH + 6), y, _PATCH, _PATCH))
         if not patches:
             canvas.rectangle((start, y, 3 * _PATCH + 12, _PATCH), PANEL)
             canvas.text(start + 1.5 * _PATCH + 6, y + _PATCH / 2, "examples out of reach", 12, MUTED, align="center")
 
 
-def _cut(image: Image.Image, box: list[float]) -> Image.Image:
+def _crop(image: Image.Image, box: list[float]) -> Image.Image:
     """Return a box of an image, squeezed into a square as the descriptors saw it."""
     left, top, right, bottom = (np.array(box) * (image.size * 2)).tolist()
     return image.resize((2 * _PATCH, 2 * _PATCH), Image.Resampling.BICUBIC, (left, top, right, bottom))
 
 
-def _legend(canvas: Canvas, y: float, classes: list[Data]) -> float:
+def _legend(canvas: Canvas, y: float, classes: list[Json]) -> float:
     canvas.line([(MARGIN, y), (MARGIN + _INNER, y)])
     x, y = float(MARGIN), y + 24
 
     def entry(text: str) -> float:
         return x + 24 + canvas.text(x + 24, y, text, 12, MUTED) + 28
 
-    if any(own["regions"] for own in classes):
+    if any(explained["regions"] for explained in classes):
         canvas.rectangle((x + 1, y - 7, 14, 14), edge=AMBER, width=2)
         x = entry("where rules fired")
-    if any(own["point"] for own in classes):
+    if any(explained["point"] for explained in classes):
         canvas.rectangle((x - 2, y - 10, 20, 20), _GLOW)
         _ring(canvas, x + 8, y)
         x = entry("evidence; strongest at the ring")
-    if any(own["attributes"] for own in classes):
+    if any(explained["attributes"] for explained in classes):
         for step, high in enumerate((6, 14, 9)):
             canvas.rectangle((x + 5.5 * step, y + 7 - high, 5, high), LINE)
         x = entry("the class's examples")

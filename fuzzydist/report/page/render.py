@@ -8,56 +8,47 @@ from importlib.resources import files
 
 from fuzzydist.report.page.cards import Cards
 from fuzzydist.report.page.contents import Contents
-from fuzzydist.report.page.origin import Origin
-from fuzzydist.report.page.survey import DOUBTFUL, UNKNOWN, Survey
-from fuzzydist.report.page.training_labels import commands
-from fuzzydist.report.reasons import Data
+from fuzzydist.report.page.provenance import Provenance
+from fuzzydist.report.page.scan import DOUBTFUL, UNKNOWN, ResultScan
+from fuzzydist.report.page.training_labels import retraining_commands
+from fuzzydist.report.reasons import Json
 
 _SCRIPTS = ("elements", "corrections", "labelling", "explanation", "galleries", "views", "main")
 
 
-def page_data(survey: Survey, origin: Origin, contents: Contents, cards: Cards) -> Data:
-    numbers = {card["uri"]: number for number, card in enumerate(cards.cards)}
-
-    def numbered(part: Data) -> Data:
-        return part | {"images": [numbers[uri] for uri in part["images"]]} if "images" in part else part
-
-    training, model = contents.training, origin.model
-    # Each round has a name of its own, so that no download replaces an earlier one.
+def page_data(scan: ResultScan, provenance: Provenance, contents: Contents, cards: Cards) -> Json:
+    training, model = contents.training, provenance.model
+    # The name includes the model's id, so that a download does not replace that of an earlier round.
     file = f"corrections-{model.id}.csv" if model else "corrections.csv"
-    return {
-        name: numbered(section) if isinstance(section, dict) else list(map(numbered, section))
-        for name, section in contents.sections.items()
-    } | {
-        "results": origin.results,
-        "models": [model_id for model_id, _ in survey.models.most_common()],
-        "notes": origin.notes,
-        "scored": survey.scored,
-        "unknown": survey.sureness.counts[UNKNOWN],
-        "doubtful": survey.sureness.counts[DOUBTFUL],
-        "failed": survey.failures.counts.total(),
-        "judged": survey.accuracy.images if survey.has_truth else 0,
-        "figures": survey.figures(),
-        "allCells": len(survey.confusion.counts) == len(contents.sections["cells"]),
-        "multiLabel": training.multi_label if training.checked else survey.accuracy.multi_label,
+    return contents.sections | {
+        "results": provenance.results,
+        "models": [model_id for model_id, _ in scan.models.most_common()],
+        "notes": provenance.notes,
+        "scored": scan.scored,
+        "unknown": scan.certainty.counts[UNKNOWN],
+        "doubtful": scan.certainty.counts[DOUBTFUL],
+        "failed": scan.failures.counts.total(),
+        "withTruth": scan.accuracy.images if scan.has_truth else 0,
+        "figures": scan.figures(),
+        "allCells": len(scan.confusion.counts) == len(contents.sections["cells"]),
+        "multiLabel": training.multi_label if training.checked else scan.accuracy.multi_label,
         "checked": training.checked,
-        "suspects": numbered({"count": training.suspected, "images": [each.uri for each in training.suspects]}),
         "file": file,
-        "carried": list(training.carried.items()),
-        "commands": commands(origin, training, file),
+        "earlierLabels": list(training.earlier_labels.items()),
+        "commands": retraining_commands(provenance, training, file),
         "leftOut": [[name, shlex.quote(f"--drop={name}")] for name in training.left_out],
-        "shapes": cards.shapes,
+        "charts": cards.charts,
         "cards": cards.cards,
     }
 
 
-def render_page(data: Data) -> str:
+def render_page(data: Json) -> str:
     from jinja2 import Environment, StrictUndefined
 
     def read(name: str) -> str:
         return (files("fuzzydist.report.page") / "assets" / name).read_text(encoding="utf-8")
 
-    def source(text: str) -> str:
+    def csp_hash(text: str) -> str:
         return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
     style, script = read("page.css"), "\n".join(read(f"{name}.js") for name in _SCRIPTS)
@@ -68,5 +59,5 @@ def render_page(data: Data) -> str:
         json=json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c"),
         style=style,
         script=script,
-        policy=f"default-src 'none'; img-src data:; style-src {source(style)}; script-src {source(script)}",
+        policy=f"default-src 'none'; img-src data:; style-src {csp_hash(style)}; script-src {csp_hash(script)}",
     )

@@ -1,4 +1,4 @@
-"""The images on a page: each is read once, for its thumbnail and for descriptors that no index holds."""
+"""The page's images. Each is read once, to make its thumbnail and, if no index has them, its descriptors."""
 
 import base64
 import io
@@ -6,32 +6,33 @@ from collections.abc import Iterable
 from functools import cached_property
 
 import pyarrow as pa
-from PIL import Image
 
 from fuzzydist.descriptors.decode import decode
 from fuzzydist.descriptors.recipe import Extractor, Recipe
 from fuzzydist.errors import ErrorKind, FuzzydistError, StorageError
 from fuzzydist.fuzzy.features import Features
-from fuzzydist.report.page.origin import Origin
+from fuzzydist.report.images import thumbnail
+from fuzzydist.report.page.provenance import Provenance
 from fuzzydist.sources.reading import read_image
 from fuzzydist.storage.base import digest
 from fuzzydist.storage.threads import map_ahead
 from fuzzydist.tables.features import features_of, index_rows
 
 THUMBNAIL_BYTES = 4500
-_ATTEMPTS = ((224, 50), (192, 35), (160, 25), (128, 20), (96, 10))  # side and quality, until one is small enough
+_ATTEMPTS = ((224, 50), (192, 35), (160, 25), (128, 20), (96, 10))  # (side, quality), tried in this order
 _THREADS = 4
-_PATIENCE = 8  # reads in a row that storage does not answer; each has waited and been repeated
+_MOST_UNANSWERED = 8  # reading stops after this many unanswered reads in a row, as each has been retried already
 
 
 class Thumbnails:
-    def __init__(self, origin: Origin) -> None:
-        self.origin = origin
-        self.recipe = origin.model.recipe if origin.model else origin.index.recipe if origin.index else None
-        self.rows: dict[str, pa.Table] = {}  # index rows by key, as they are far smaller than their features
-        self.encoded: dict[str, str | None] = {}  # None: out of reach
-        self.changed: set[str] = set()  # since they were indexed
-        self.problem: str | None = None  # the first reason for a missing thumbnail
+    def __init__(self, provenance: Provenance) -> None:
+        self.provenance = provenance
+        model_or_index = provenance.model or provenance.index
+        self.recipe = model_or_index.recipe if model_or_index else None
+        self.rows: dict[str, pa.Table] = {}  # index rows by `uri`; they take far less memory than `Features`
+        self.encoded: dict[str, str | None] = {}  # thumbnails by `uri`; None if the image cannot be read
+        self.changed: set[str] = set()  # the images that have changed since they were indexed
+        self.first_error: str | None = None  # the first reason for a missing thumbnail
         self._unanswered = 0
 
     def load(self, uris: Iterable[str]) -> None:
@@ -43,19 +44,20 @@ class Thumbnails:
             try:
                 if isinstance(content, FuzzydistError):
                     raise content
-                self.encoded[uri] = _thumbnail(content)
+                self.encoded[uri] = _encode(content)
                 if uri not in self.rows:
                     self._describe(uri, content)
                 elif self.rows[uri]["digest"][0].as_py() != digest(content):
                     self.changed.add(uri)
             except FuzzydistError as error:
-                self.problem = self.problem or (str(error) if isinstance(error, StorageError) else f"{uri}: {error}.")
+                message = str(error) if isinstance(error, StorageError) else f"{uri}: {error}."
+                self.first_error = self.first_error or message
 
     def features(self, uri: str, recipe: Recipe) -> Features | None:
         return features_of(self.rows[uri], recipe) if uri in self.rows and recipe == self.recipe else None
 
     def _read(self, uri: str) -> bytes | FuzzydistError:
-        if self._unanswered >= _PATIENCE:
+        if self._unanswered >= _MOST_UNANSWERED:
             return FuzzydistError("its storage does not answer")
         try:
             content = read_image(uri)
@@ -67,8 +69,8 @@ class Thumbnails:
 
     @cached_property
     def _extractor(self) -> Extractor | None:
-        if model := self.origin.model:
-            with self.origin.doing_without("Images without stored descriptors are neither grouped nor explained"):
+        if model := self.provenance.model:
+            with self.provenance.noting_failure("Images without stored descriptors are neither grouped nor explained"):
                 return model.recipe.extractor(model.recipe.load_weights())
         return None
 
@@ -77,11 +79,11 @@ class Thumbnails:
             self.rows[uri] = index_rows([self._extractor(decode(content, self.recipe.size)).columns()])
 
 
-def _thumbnail(content: bytes) -> str:
-    """Return a WebP file in Base64. Its size is capped, and with it the page's."""
-    pixels = decode(content, _ATTEMPTS[0][0]).pixels
+def _encode(content: bytes) -> str:
+    """Return a thumbnail as WebP in Base64. Limiting its bytes limits the size of the page."""
+    pixels = thumbnail(content, _ATTEMPTS[0][0])
     for side, quality in _ATTEMPTS:
-        pixels.thumbnail((side, side), Image.Resampling.BICUBIC)
+        pixels.thumbnail((side, side))
         file = io.BytesIO()
         pixels.save(file, "WEBP", quality=quality, method=2, exif=b"", icc_profile=None, xmp=b"")
         if file.tell() <= THUMBNAIL_BYTES:

@@ -1,24 +1,26 @@
 // The user's corrections: kept in the browser's storage, and written as a label file.
 
 const STORAGE_KEY = `fuzzydist corrections ${data.results}`;
-const carried = new Map(data.carried);
+const earlierLabels = new Map(data.earlierLabels); // by uri: the labels from the model's label files
 const sameLabels = (one, other) => JSON.stringify([...one].sort()) === JSON.stringify([...other].sort());
 
-/** By image: its `labels`, and whether they were given to a whole `group`. */
+/** By uri: the image's `labels`, and `group`, which is true if they were given to a whole group at once. */
 let corrections = new Map();
+const correctedLabels = () => [...corrections.values()].flatMap(({ labels }) => labels);
 
 function loadCorrections() {
   try {
     const stored = JSON.parse(localStorage.getItem(STORAGE_KEY) ?? "[]");
-    // The page of a retrained model carries what that model has learnt, which is then no longer pending.
-    corrections = new Map(stored.filter(([uri, own]) => !(carried.has(uri) && sameLabels(carried.get(uri), own.labels))));
+    // Drop the corrections that a retrained model has already learnt.
+    const learnt = ([uri, { labels }]) => earlierLabels.has(uri) && sameLabels(earlierLabels.get(uri), labels);
+    corrections = new Map(stored.filter((entry) => !learnt(entry)));
     if (corrections.size < stored.length) localStorage.setItem(STORAGE_KEY, JSON.stringify([...corrections]));
   } catch {
-    warnOfStorage();
+    warnUnsaved();
   }
 }
 
-/** Give each image the labels that `labelsOf` returns for it; null takes its correction back. */
+/** Give each image the labels that `labelsOf` returns for it; null removes its correction. */
 function correct(uris, labelsOf, group = false) {
   for (const uri of uris) {
     const labels = labelsOf(uri);
@@ -28,29 +30,26 @@ function correct(uris, labelsOf, group = false) {
   try {
     localStorage.setItem(STORAGE_KEY, JSON.stringify([...corrections]));
   } catch {
-    warnOfStorage();
+    warnUnsaved();
   }
   document.dispatchEvent(new Event("corrected"));
 }
 
-function warnOfStorage() {
+function warnUnsaved() {
   if (byId("unsaved")) return;
   const text = "This browser does not let the page save corrections. Download them before you reload or close it.";
   byId("notes").append(make("p.note", { id: "unsaved" }, text));
 }
 
-function allStatements() {
-  return new Map([...carried, ...[...corrections].map(([uri, own]) => [uri, own.labels])]);
-}
-
-/** An apostrophe keeps a spreadsheet from running the cell. `store/labels.py` takes it off again. */
+/** An apostrophe keeps a spreadsheet from running the cell. `sources/labels/files.py` removes it again. */
 function csvCell(text) {
   const guard = /^'*[-=+@＝＋－＠\s]|\s$/.test(text) ? "'" : "";
   return `"${guard}${text.replaceAll('"', '""')}"`;
 }
 
 function labelFile() {
-  const rows = [...allStatements()].flatMap(([uri, labels]) =>
+  const corrected = [...corrections].map(([uri, { labels }]) => [uri, labels]);
+  const rows = [...new Map([...earlierLabels, ...corrected])].flatMap(([uri, labels]) =>
     (labels.length ? labels : [""]).map((label) => `${csvCell(uri)},${csvCell(label)}\r\n`),
   );
   const text = `path,label\r\n${rows.join("")}`;
@@ -64,9 +63,9 @@ function download() {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-/** The commands that learn from the file. A class that was left out stays out, unless it is named anew. */
-function retraining() {
-  const used = new Set([...corrections.values()].flatMap((own) => own.labels));
+/** The commands that learn from the file. A class that training left out is dropped again, unless a correction uses it. */
+function retrainingCommands() {
+  const used = new Set(correctedLabels());
   const drops = data.leftOut.filter(([name]) => !used.has(name)).map(([, flag]) => ` ${flag}`);
   return data.commands.map((line, place, lines) => line + (place === lines.length - 2 ? drops.join("") : "")).join("\n");
 }

@@ -1,4 +1,4 @@
-// The page's data, and the only way in which elements are made: a string always becomes text, never markup.
+// The page's data, and helpers that make elements. `make` builds them all, and never treats a string as markup.
 "use strict";
 
 const data = JSON.parse(document.getElementById("data").textContent);
@@ -13,7 +13,7 @@ const fileName = (uri) => uri.slice(uri.lastIndexOf("/") + 1);
 const listed = (labels) => labels.join(", ") || NONE;
 const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
 
-/** `kind` is a tag with classes, as "p.quiet". */
+/** `kind` is a tag name followed by CSS classes, such as "p.quiet". An attribute that is null is left out. */
 function make(kind, attributes = {}, ...children) {
   const [tag, ...classes] = kind.split(".");
   const element = SVG_TAGS.has(tag)
@@ -31,6 +31,8 @@ function make(kind, attributes = {}, ...children) {
 
 const fill = (element, ...children) => element.replaceChildren(...present(children));
 const button = (kind, onclick, ...children) => make(`button${kind}`, { type: "button", onclick }, children);
+const toggle = (kind, pressed, onclick, ...children) => make(`button${kind}`, { type: "button", onclick, "aria-pressed": pressed }, children);
+const quiet = (...children) => make("span.quiet", {}, children);
 const meter = (share) => make("span.meter", {}, make("span", { style: { width: `${100 * share}%` } }));
 
 function table(header, rows) {

@@ -2,7 +2,7 @@
 
 const TALLEST = 400; // pixels
 const dialog = byId("explanation");
-let opened = null; // the gallery's `cards`, the `place` among them, and the class in `focus`
+let opened = null; // the gallery's `cards`, the open card's `place` among them, and the number of the class in `focus`
 
 function explain(cards, place) {
   opened = { cards, place, focus: 0 };
@@ -17,78 +17,66 @@ function step(by) {
 function drawExplanation() {
   const { cards, place, focus } = opened;
   const card = cards[place];
-  const own = card.classes[focus];
-  const boxes = (card.changed ? [] : (own?.boxes ?? [])).map(([left, top, right, bottom]) =>
+  const outcome = card.classes[focus];
+  const boxes = (card.changed ? [] : (outcome?.boxes ?? [])).map(([left, top, right, bottom]) =>
     make("span.box", { style: { left: `${left}%`, top: `${top}%`, width: `${right - left}%`, height: `${bottom - top}%` } }),
   );
   const photo = make("div.photo", {}, picture(card), card.picture && boxes);
-  // The frames are placed in shares of this element, so it must keep the picture's shape.
+  // The boxes are positioned in percent of this element, so it must keep the picture's shape.
   photo.firstChild.onload = ({ target }) => (photo.style.maxWidth = `${(TALLEST * target.naturalWidth) / target.naturalHeight}px`);
-  const titled = (control, title) => (control.setAttribute("aria-label", title), control);
   const facts = [
     ["Path", card.uri],
     ["Ranking", card.ranking],
     ["Truth", card.truth && listed(card.truth)],
-    ["Trained as", card.taught && `${listed(card.taught)}; the other examples suggest ${card.likely ?? NONE}`],
+    ["Trained as", card.trainedAs && `${listed(card.trainedAs)}; the other examples suggest ${card.likely ?? NONE}`],
     ["Corrected", corrections.has(card.uri) && listed(corrections.get(card.uri).labels)],
   ].filter(([, value]) => value);
-  refill(
-    dialog,
-    make(
-      "div.bar",
-      {},
-      make("h2", {}, fileName(card.uri)),
-      make("span.quiet", {}, `${place + 1} of ${cards.length}`),
-      titled(button("", () => step(1), "›"), "Next"),
-      titled(button(".before", () => step(-1), "‹"), "Previous"),
-      titled(button("", () => dialog.close(), "✕"), "Close"),
-    ),
-    make(
-      "div.columns",
-      {},
-      make(
-        "div",
-        {},
-        make("div.stage", {}, photo),
-        card.picture && boxes.length > 0 && make("p.quiet", {}, `The frames are where the rules of ${own.name} fired most.`),
-        card.changed && make("p.note", {}, "This image has changed since it was scored, or this processor scores it a little differently."),
-        make("dl.facts", {}, facts.map(([name, value]) => [make("dt", {}, name), make("dd", {}, value)])),
-      ),
-      make("div", {}, card.classes.map(scoreRow), own && reasonsFor(own)),
-    ),
-    labeller([card.uri]),
-  );
+  const iconButton = (kind, title, onclick, icon) => make(kind, { type: "button", onclick, "aria-label": title }, icon);
+  const bar = [
+    make("h2", {}, fileName(card.uri)),
+    quiet(`${place + 1} of ${cards.length}`),
+    iconButton("button", "Next", () => step(1), "›"),
+    iconButton("button.before", "Previous", () => step(-1), "‹"),
+    iconButton("button", "Close", () => dialog.close(), "✕"),
+  ];
+  const imageColumn = [
+    make("div.stage", {}, photo),
+    card.picture && boxes.length > 0 && make("p.quiet", {}, `The frames are where the rules of ${outcome.name} fired most.`),
+    card.changed && make("p.note", {}, "This image has changed since it was scored, or this processor scores it a little differently."),
+    make("dl.facts", {}, facts.map(([name, value]) => [make("dt", {}, name), make("dd", {}, value)])),
+  ];
+  const scoreColumn = [card.classes.map(scoreRow), outcome && reasonsFor(outcome)];
+  const columns = make("div.columns", {}, make("div", {}, imageColumn), make("div", {}, scoreColumn));
+  refill(dialog, make("div.bar", {}, bar), columns, labelControls([card.uri]));
 }
 
-function scoreRow(own, place) {
+function scoreRow(outcome, place) {
   const choose = () => {
     opened.focus = place;
     drawExplanation();
   };
-  const verdict = own.out ? "ruled out" : `confidence ${own.share.toFixed(2)}`;
-  const cells = [make("b", {}, own.name), meter(own.score), make("span", {}, own.score.toFixed(2)), make("span.quiet", {}, verdict)];
-  const row = button(own.out ? ".score.out" : ".score", choose, cells);
-  row.setAttribute("aria-pressed", place === opened.focus);
-  return row;
+  const verdict = outcome.out ? "ruled out" : `confidence ${outcome.confidence.toFixed(2)}`;
+  const cells = [make("b", {}, outcome.name), meter(outcome.score), make("span", {}, outcome.score.toFixed(2)), quiet(verdict)];
+  return toggle(outcome.out ? ".score.out" : ".score", place === opened.focus, choose, cells);
 }
 
-function reasonsFor(own) {
-  if (!own.parts) return make("p.quiet", {}, `There is no explanation for ${own.name} on this page.`);
-  const terms = own.parts.map(([name, value], place) => {
+function reasonsFor(outcome) {
+  if (!outcome.parts) return make("p.quiet", {}, `There is no explanation for ${outcome.name} on this page.`);
+  const terms = outcome.parts.map(([name, value], place) => {
     const sign = value < 0 ? "− " : place ? "+ " : "";
-    return [" ", make("span.term", {}, `${sign}${Math.abs(value).toFixed(2)} `, make("span.quiet", {}, name))];
+    return [" ", make("span.term", {}, `${sign}${Math.abs(value).toFixed(2)} `, quiet(name))];
   });
   return make(
     "div.reasons",
     {},
-    own.because && make("p.because", {}, own.because),
-    make("p", {}, make("b", {}, `Score ${own.score.toFixed(2)}`), " =", terms),
-    own.values.map(([shape, value]) => chart(data.shapes[shape], value)),
-    own.values.length > 0 && make("p.quiet", {}, "Bars: the class's examples. Line: its membership. Marker: this image."),
+    outcome.because && make("p.because", {}, outcome.because),
+    make("p", {}, make("b", {}, `Score ${outcome.score.toFixed(2)}`), " =", terms),
+    outcome.values.map(([chartNumber, value]) => chart(data.charts[chartNumber], value)),
+    outcome.values.length > 0 && make("p.quiet", {}, "Bars: the class's examples. Line: its membership. Marker: this image."),
   );
 }
 
-/** An attribute's histogram and trapezoid, with the image's value. A null corner is an open side. */
+/** An attribute's histogram and trapezoid, with the image's value. The corners on an open side are null. */
 function chart({ name, trapezoid, span, counts }, value) {
   const [width, top, floor] = [400, 20, 66];
   const marks = [...span, value, ...trapezoid.filter((corner) => corner !== null)];

@@ -1,25 +1,26 @@
 // Grids of images: filtering them, selecting among them and moving through them.
 
-const FIRST_ROWS = 2;
+const FIRST_ROWS = 2; // rows of a gallery shown before "Show all"
 const [TILE, GAP] = [150, 10]; // pixels, as in the style sheet
 const selected = new Set();
 const cardOfTile = new WeakMap();
 let lastPicked = null;
 
 const cardsOf = (part) => part.images.map((place) => data.cards[place]);
-const scoreOf = (card, name) => card.classes.find((own) => own.name === name)?.score;
-const scored = (card, name) => [make("span", {}, name), make("span.quiet", {}, scoreOf(card, name)?.toFixed(2))];
-const usualCaption = (card) => [card.label === null ? [make("span.quiet", {}, "unknown")] : scored(card, card.label)];
-const onlyClass = () => byId("only").value.slice(1);
+const scoreOf = (card, name) => card.classes.find((each) => each.name === name)?.score;
+const scoreLine = (card, name) => [make("span", {}, name), quiet(scoreOf(card, name)?.toFixed(2))];
+const defaultCaption = (card) => [card.label === null ? [quiet("unknown")] : scoreLine(card, card.label)];
+const pathFilter = () => byId("search").value.trim().toLowerCase();
+const classFilter = () => byId("only").value.slice(1);
 
 function filtered(cards) {
-  const [words, only] = [byId("search").value.trim().toLowerCase(), onlyClass()];
-  const named = (card) => [...tagsOf(card), ...(card.taught ?? []), ...(corrections.get(card.uri)?.labels ?? [])];
+  const [words, only] = [pathFilter(), classFilter()];
+  const named = (card) => [...tagsOf(card), ...(card.trainedAs ?? []), ...(corrections.get(card.uri)?.labels ?? [])];
   return cards.filter((card) => card.uri.toLowerCase().includes(words) && (!only || named(card).includes(only)));
 }
 
-/** A titled grid, or nothing where the filter leaves no image. `caption` gives the lines under an image. */
-function gallery(title, count, all, { caption = usualCaption, whole = false, actions = null } = {}) {
+/** A titled grid, or null if the filter leaves no image. `caption` gives the lines under an image. */
+function gallery(title, count, all, { caption = defaultCaption, whole = false, actions = null } = {}) {
   const cards = filtered(all);
   if (!cards.length) return null;
   const grid = make("div.grid");
@@ -82,7 +83,7 @@ function drawSelection() {
   const bar = byId("selection");
   bar.hidden = !selected.size;
   const head = make("div.row", {}, make("b", {}, `${number(selected.size)} selected`), button("", clearSelection, "Clear"));
-  refill(bar, selected.size > 0 && [head, labeller([...selected])]);
+  refill(bar, selected.size > 0 && [head, labelControls([...selected])]);
 }
 
 function moveFrom(element, key) {

@@ -12,7 +12,7 @@ function drawFrame() {
   fill(byId("tabs"), tabs);
   tabs[focused]?.focus();
   const only = byId("only").value;
-  // The prefix keeps "all classes" apart from every name.
+  // The "=" prefix keeps every class's value distinct from that of "All classes".
   const options = classNames().map((name) => make("option", { value: `=${name}`, selected: only === `=${name}` ? "" : null }, name));
   fill(byId("only"), make("option", { value: "" }, "All classes"), options);
   fill(byId("names"), classNames().map((name) => make("option", { value: name })));
@@ -20,7 +20,7 @@ function drawFrame() {
   byId("status").textContent = counted(corrections.size, "correction");
 }
 
-/** What is out of sight must not be relabelled by the next key. */
+/** The selection is cleared, so that the next key cannot relabel images that are hidden. */
 function filterChanged() {
   drawView();
   clearSelection();
@@ -30,7 +30,7 @@ function afterCorrection(event) {
   drawFrame();
   if (currentView().id === "corrections" && !document.activeElement.closest(".tile")) drawView();
   if (dialog.open) drawExplanation();
-  // Left selected, these images would get the next ones' label too.
+  // If these images stayed selected, they would also get the label meant for the next ones.
   else if (event.type === "corrected" && !severalLabels) selected.clear();
   drawSelection();
 }
@@ -56,7 +56,7 @@ function onKey(event) {
 document.addEventListener("corrected", afterCorrection);
 document.addEventListener("modechanged", afterCorrection);
 document.addEventListener("keydown", onKey);
-// Firefox clicks a button when Space is released, whatever became of the press.
+// Firefox clicks a button when Space is released, even if the keydown was cancelled.
 document.addEventListener("keyup", (event) => event.key === " " && event.target.matches(".open") && event.preventDefault());
 dialog.addEventListener("click", (event) => event.target === dialog && dialog.close());
 byId("search").addEventListener("input", filterChanged);

@@ -1,0 +1,46 @@
+"""Reading the columns of result rows: their true labels, their classes, and label lists as masks."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fuzzydist.fuzzy.features import BoolArray
+from fuzzydist.sources.labels.files import LabelFiles
+from fuzzydist.sources.listing import STRINGS
+
+
+class GroundTruth:
+    """The true labels of result rows: what the label files say or, if there are no files, the source labels."""
+
+    def __init__(self, files: LabelFiles) -> None:
+        self.files = files
+        self._uris = pa.array(files.uris(), pa.string())
+
+    def of(self, rows: pa.Table) -> pa.ListArray:
+        """Return each row's true labels. An empty list means "none of these", and null means that there is no truth."""
+        if not self.files.files:
+            labels = rows["source_labels"].combine_chunks()
+            return pc.if_else(pc.greater(pc.list_value_length(labels), 0), labels, None)
+        uris = rows["uri"].filter(pc.is_in(rows["uri"], self._uris))
+        stated = [sorted(statement.labels) for uri in uris.to_pylist() if (statement := self.files.about(uri))]
+        return pa.array(stated, STRINGS).take(pc.index_in(rows["uri"], uris).combine_chunks())
+
+
+def scored_classes(rows: pa.Table) -> list[str]:
+    """Return the sorted names of the classes that any of the rows has a score for."""
+    return sorted({name for chunk in rows["scores"].chunks for name in pc.unique(chunk.keys).to_pylist()})
+
+
+def label_mask(column: pa.ChunkedArray, names: Sequence[str]) -> BoolArray:
+    """Return a (rows, names) mask from a column of label lists. Every label must be among the `names`."""
+    lists = column.combine_chunks()
+    name_numbers = pc.index_in(lists.flatten(), pa.array(names, pa.string()))
+    mask = np.zeros((len(lists), len(names)), bool)
+    mask[pc.list_parent_indices(lists).to_numpy(), name_numbers.to_numpy()] = True
+    return mask
+
+
+def value_counts(column: pa.ChunkedArray) -> dict[str, int]:
+    return {pair["values"]: pair["counts"] for pair in pc.value_counts(column).to_pylist()}

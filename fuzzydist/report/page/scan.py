@@ -1,0 +1,152 @@
+"""One pass over a result table: exact counts, and samples of the rows that are worth a look."""
+
+import zlib
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fuzzydist.fuzzy.features import BoolArray, FloatArray, IntArray
+from fuzzydist.fuzzy.groups import DOUBTFUL_BELOW
+from fuzzydist.report.accuracy import Accuracy
+from fuzzydist.report.columns import GroundTruth, label_mask, scored_classes, value_counts
+from fuzzydist.report.page.samples import BucketSamples
+from fuzzydist.sources.labels.files import LabelFiles
+from fuzzydist.tables.results import per_class
+from fuzzydist.tables.schema import RESULTS
+from fuzzydist.tables.shards import read_rows
+from fuzzydist.tables.table import Table
+
+Row = dict[str, Any]
+
+CLOSE_WITHIN = 0.3  # the gap between the first two confidences
+UNKNOWN, DOUBTFUL, SURE = range(3)  # the buckets of `certainty`
+OTHER = "(other labels)"
+_MOST_FOREIGN_LABELS = 200  # true labels that are not classes, such as countless folders; the rest count as OTHER
+_FAILURES_PER_KIND = 20
+_ROWS_AT_ONCE = 4096
+_PAIR = 1 << 24  # the bucket of two label numbers is first * _PAIR + second
+_SCANNED = ["uri", "source_labels", "error_kind", "model", "label", "labels", "scores", "confidences"]
+_SHOWN = ["uri", "version", "error", *_SCANNED[1:], "ranking"]
+
+
+class ResultScan:
+    """Rows are numbered through the whole table. Classes and true labels are numbered by their place in `names`."""
+
+    def __init__(self, table: Table, files: LabelFiles, depth: int) -> None:
+        self.ground_truth = GroundTruth(files)
+        self.names: list[str | None] = [None]  # None is "unknown" as a label, and "none of these" as the truth
+        self.classes: set[str] = set()
+        self.models: Counter[str] = Counter()
+        self.scored = 0  # rows without an error
+        self.galleries, self.overlaps, self.certainty, self.close, self.confusion = map(BucketSamples, [depth] * 5)
+        self.failures = BucketSamples(_FAILURES_PER_KIND)
+        self.error_kinds: list[str] = []
+        self.accuracy = Accuracy()  # of the scored rows that have a truth
+        self._numbers: dict[str | None, int] = {None: 0}
+        self._shards = []
+        start = 0
+        for shard, rows in table.scan(_SCANNED):
+            self._shards.append((start, shard))
+            for first in range(0, len(rows), _ROWS_AT_ONCE):
+                self._add(rows.slice(first, _ROWS_AT_ONCE), start + first)
+            start += len(rows)
+        files.report_unmatched(table.location)
+
+    @property
+    def has_truth(self) -> bool:
+        """Source labels count as a truth only if one of them is a class. Otherwise they are just folder names."""
+        return bool(self.ground_truth.files.files) or any(self.names[n] in self.classes for n in self.accuracy.true)
+
+    def pair(self, bucket: int) -> tuple[str | None, str | None]:
+        """Return a bucket's two names: two classes in `overlaps`, or the truth and the label in `confusion`."""
+        return self.names[bucket // _PAIR], self.names[bucket % _PAIR]
+
+    def figures(self) -> list[Row]:
+        return [{"name": name} | self.accuracy.figures(self._numbers[name]) for name in sorted(self.classes)]
+
+    def read(self, numbers: Iterable[int]) -> dict[int, Row]:
+        """Return whole rows, each with its `truth`: a list of labels, or None."""
+        wanted = np.unique(np.fromiter(numbers, np.int64))
+        parts = [RESULTS.empty_table().select(_SHOWN)]
+        for start, shard in self._shards:
+            if len(in_shard := wanted[(wanted >= start) & (wanted < start + shard.rows)]):
+                parts += read_rows(shard.uri, shard.size, in_shard - start, _SHOWN)
+        rows = pa.concat_tables(parts)
+        rows = rows.append_column("truth", self.ground_truth.of(rows) if self.has_truth else pa.nulls(len(rows)))
+        return dict(zip(wanted.tolist(), rows.to_pylist(maps_as_pydicts="strict"), strict=True))
+
+    def _add(self, rows: pa.Table, start: int) -> None:
+        numbers = np.arange(start, start + len(rows))
+        # Sorting by a hash of the `uri` gives a random sample that does not depend on how the table is sharded.
+        hashes = np.array([zlib.crc32(uri) for uri in rows["uri"].cast(pa.binary()).to_pylist()], np.uint32)
+        sort_keys = (hashes * np.uint32(0x9E3779B1)).astype(np.float64)
+        good = pc.is_null(rows["error_kind"]).to_numpy(zero_copy_only=False)
+        if not good.all():
+            kinds = rows["error_kind"].drop_null().to_pylist()
+            self.error_kinds += sorted(set(kinds).difference(self.error_kinds))
+            buckets = np.array([self.error_kinds.index(kind) for kind in kinds])
+            self.failures.add(buckets, sort_keys[~good], numbers[~good])
+            self._truth_mask(rows.filter(~good))  # so that a label file's failed images are not reported as unmatched
+            rows, numbers, sort_keys = rows.filter(good), numbers[good], sort_keys[good]
+        if len(rows):
+            self._add_scored(rows, numbers, sort_keys)
+
+    def _add_scored(self, rows: pa.Table, numbers: IntArray, sort_keys: FloatArray) -> None:
+        self.scored += len(rows)
+        self.models.update(value_counts(rows["model"]))
+        classes = scored_classes(rows)
+        self.classes.update(classes)
+        class_numbers = np.array([self._number(name) for name in classes])
+        labels = pc.index_in(rows["label"], pa.array(self.names, pa.string())).to_numpy().astype(np.int64)
+        scores, confidences = per_class(rows["scores"], classes), per_class(rows["confidences"], classes)
+        tagged = label_mask(rows["labels"], classes)
+
+        def sample(samples: BucketSamples, chosen: IntArray, buckets: IntArray) -> None:
+            samples.add(buckets, sort_keys[chosen], numbers[chosen])
+
+        chosen, columns = np.nonzero(tagged | (labels[:, None] == class_numbers))
+        sample(self.galleries, chosen, class_numbers[columns])
+        for first in np.flatnonzero(tagged[tagged.sum(axis=1) > 1].any(axis=0)).tolist():
+            with_first = np.flatnonzero(tagged[:, first])
+            chosen, later = np.nonzero(tagged[with_first, first + 1 :])
+            sample(self.overlaps, with_first[chosen], class_numbers[first] * _PAIR + class_numbers[first + 1 + later])
+        possible_scores = np.where(confidences > 0, scores, 0)
+        certainty = np.select([labels == 0, possible_scores.max(axis=1) < DOUBTFUL_BELOW], [UNKNOWN, DOUBTFUL], SURE)
+        self.certainty.add(certainty, sort_keys, numbers)
+        top_two = np.argsort(-confidences, axis=1)[:, :2]
+        shares, top_scores = (np.take_along_axis(each, top_two, axis=1) for each in (confidences, possible_scores))
+        gaps = shares[:, 0] - shares[:, -1]
+        # If both classes score high, the image shows both. That is an overlap, and leaves nothing to decide.
+        close = (shares[:, -1] > 0) & (gaps <= CLOSE_WITHIN) & (top_scores.min(axis=1) < DOUBTFUL_BELOW)
+        self.close.add(np.zeros(close.sum(), np.int64), gaps[close] + sort_keys[close] * 1e-16, numbers[close])
+
+        truth = self._truth_mask(rows)
+        tags = np.zeros_like(truth)
+        tags[:, class_numbers] = tagged
+        with_truth = np.flatnonzero(truth.any(axis=1))
+        images, true = self.accuracy.add(truth[with_truth], labels[with_truth], tags[with_truth])
+        sample(self.confusion, with_truth[images], true * _PAIR + labels[with_truth[images]])
+
+    def _truth_mask(self, rows: pa.Table) -> BoolArray:
+        """Return a (rows, names) mask of true labels, all False for a row without a truth. New labels join `names`."""
+        lists = self.ground_truth.of(rows)
+        encoded = lists.flatten().dictionary_encode()
+        numbers = np.array([self._true_number(label) for label in encoded.dictionary.to_pylist()], np.int64)
+        mask = np.zeros((len(rows), len(self.names)), bool)
+        mask[pc.list_parent_indices(lists).to_numpy(), numbers[encoded.indices.to_numpy()]] = True
+        mask[:, 0] = lists.value_lengths().fill_null(-1).to_numpy() == 0
+        return mask
+
+    def _true_number(self, label: str) -> int:
+        too_many = label not in self._numbers and len(self.names) > len(self.classes) + _MOST_FOREIGN_LABELS
+        return self._number(OTHER if too_many else label)
+
+    def _number(self, name: str | None) -> int:
+        if name not in self._numbers:
+            self._numbers[name] = len(self.names)
+            self.names.append(name)
+        return self._numbers[name]
