@@ -55,5 +55,5 @@ def load(collection: str, split: str, descriptor: str = "dinov2", size: int | No
         local = recipe.local_values(arrays["local"].tobytes())
         features = Features(arrays["vectors"], local, arrays["positions"].astype(np.float32), arrays["offsets"])
     classes = sorted(set().union(*labels.values()))
-    truth = np.array([[name in own for name in classes] for own in labels.values()])
+    truth = np.array([[name in stated for name in classes] for stated in labels.values()])
     return Split(list(labels), classes, truth, features)

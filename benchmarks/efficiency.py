@@ -52,7 +52,7 @@ def bare_network(gate: Gate, share: slice, images: int) -> None:
     """Only the network: no reading, decoding or writing."""
     recipe = new_recipe()
     session = Dinov2(recipe, recipe.load_weights()).session
-    feed = {"pixels": decode(PHOTOS[0].read_bytes(), recipe.size).squeezed(recipe.size)}
+    feed = {"pixels": decode(PHOTOS[0].read_bytes(), recipe.size).resized_square(recipe.size)}
     session.run(None, feed)
     gate()
     for _ in range(images)[share]:
@@ -96,7 +96,7 @@ def compare(what: str, unit: str, pairs: list[tuple[float, float]]) -> None:
 def rates(*sides: tuple[int, Side]) -> tuple[float, ...]:
     """Return the images per second of each side, given with its number of images."""
     seconds = take_turns(*(side for _, side in sides))
-    return tuple(images / statistics.harmonic_mean(own) for (images, _), own in zip(sides, seconds, strict=True))
+    return tuple(images / statistics.harmonic_mean(times) for (images, _), times in zip(sides, seconds, strict=True))
 
 
 def index_of(folder: Path, originals: list[Path], images: int, workers: int) -> tuple[int, Side]:
@@ -190,7 +190,9 @@ def _classify(folder: Path) -> None:
         os.makedirs(larger)
         for part in ("classes", "shared"):
             (larger / part).symlink_to(f"{model}/{part}")
-        named = {f"class {number:04}": own for number, own in zip(range(classes), cycle(eight.classes.values()))}
+        named = {
+            f"class {number:04}": trained for number, trained in zip(range(classes), cycle(eight.classes.values()))
+        }
         Model(**vars(eight) | {"location": str(larger), "classes": named}).save(None)
         seconds = fuzzydist.classify(larger, blends(rows), fresh(folder)).seconds
         say(f"  {classes:,} classes", f"{rows / seconds / CORES:,.0f} images/s a core")

@@ -52,10 +52,10 @@ def leave_one_out(values: FloatArray, labels: np.ndarray) -> FloatArray:
     """Return (images, classes) log P, each image under trapezoids learnt from all the others."""
     logs = np.empty((len(values), labels.max() + 1))
     for label in range(logs.shape[1]):
-        own = np.flatnonzero(labels == label)
-        logs[:, label] = aggregate(Trapezoids.of(Histograms.of(values[own], PRINTED.bins))(values))
-        for row in own:
-            without = Trapezoids.of(Histograms.of(values[own[own != row]], PRINTED.bins))
+        members = np.flatnonzero(labels == label)
+        logs[:, label] = aggregate(Trapezoids.of(Histograms.of(values[members], PRINTED.bins))(values))
+        for row in members:
+            without = Trapezoids.of(Histograms.of(values[members[members != row]], PRINTED.bins))
             logs[row, label] = aggregate(without(values[row]))
     return logs
 

@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.datasets import Split, load
 from fuzzydist.descriptors.decode import decode
-from fuzzydist.descriptors.recipe import unit
+from fuzzydist.descriptors.recipe import normalise_rows
 from fuzzydist.descriptors.registry import new_recipe
 from fuzzydist.fuzzy.features import BoolArray, Features, FloatArray
 from fuzzydist.fuzzy.methods.registry import method_of
@@ -162,8 +162,8 @@ def bits() -> None:
     network = Dinov2(recipe, recipe.load_weights())
 
     def unrounded(split: Split) -> Split:
-        squares = (decode(path.read_bytes(), recipe.size).squeezed(recipe.size) for path in split.paths)
-        local = unit(np.concatenate([network.pooling @ network.tokens(square)[1:] for square in squares]))
+        squares = (decode(path.read_bytes(), recipe.size).resized_square(recipe.size) for path in split.paths)
+        local = normalise_rows(np.concatenate([network.pooling @ network.tokens(square)[1:] for square in squares]))
         return replace(split, features=replace(split.features, local=local))
 
     stored = splits("voc", "dinov2")

@@ -30,13 +30,13 @@ def write_index(location: Path, split: Split, labels: list[str], parents: np.nda
     regions = features.local.reshape(len(features), -1)
     shards = []
     for start in range(0, len(labels), 2000):
-        own = slice(start, start + 2000)
-        vectors = np.einsum("ip,ipd->id", shares[own], features.vectors[parents[own]]).astype(np.float32)
-        local = np.einsum("ip,ipd->id", shares[own], regions[parents[own]])
+        rows = slice(start, start + 2000)
+        vectors = np.einsum("ip,ipd->id", shares[rows], features.vectors[parents[rows]]).astype(np.float32)
+        local = np.einsum("ip,ipd->id", shares[rows], regions[parents[rows]])
         columns = {
             "uri": [f"/{start + number}" for number in range(len(vectors))],
             "source": ["/"] * len(vectors),
-            "source_labels": [[label] for label in labels[own]],
+            "source_labels": [[label] for label in labels[rows]],
             "digest": [digest(vector.tobytes()) for vector in vectors],
             "vector": list(vectors / np.linalg.norm(vectors, axis=1, keepdims=True)),
             "local": [np.rint(row * 127 / np.abs(row).max()).astype(np.int8).tobytes() for row in local],
@@ -51,7 +51,7 @@ def train_and_watch(index: Path, model: Path) -> str:
     """Train, and describe its time and the largest actor's memory."""
     with largest_worker("Actor") as samples:
         summary = fuzzydist.train(index, model)
-    recall = np.mean([own["recall"] for own in summary.classes.values()])
+    recall = np.mean([each["recall"] for each in summary.classes.values()])
     return f"{summary.seconds:.0f} s, {max(samples) / 1e6:.0f} MB an actor, held-out recall {recall:.3f}"
 
 
@@ -63,7 +63,7 @@ def main() -> None:
         cluster.workers()
 
         def plain(location: Path, split: Split, images: np.ndarray) -> Path:
-            labels = ["street" if own else "other" for own in split.truth[images, split.classes.index("street")]]
+            labels = ["street" if each else "other" for each in split.truth[images, split.classes.index("street")]]
             return write_index(location, split, labels, images[:, None], np.ones((len(images), 1), np.float32))
 
         street = train.truth[:, train.classes.index("street")]

@@ -81,7 +81,7 @@ def main(only: str = "") -> None:
                 f"{min(runner.seconds):.0f} to {max(runner.seconds):.0f}",
                 f"{images / seconds:.1f}",
                 f"{statistics.median(runner.accuracies):.2%}",
-                *(f"{seconds / statistics.median(own.seconds):.2f}×" for own in ours),
+                *(f"{seconds / statistics.median(side.seconds):.2f}×" for side in ours),
             ]
         )
     print(grid(["", "seconds", "range", "images/s", "top-1", "default's lead", "lead at 112 px"], rows))

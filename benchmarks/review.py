@@ -21,7 +21,7 @@ from fuzzydist.commands.report import IMAGES
 from fuzzydist.descriptors.registry import new_recipe
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.fuzzy.features import BoolArray
-from fuzzydist.fuzzy.groups import GROUPED
+from fuzzydist.fuzzy.groups import MAX_GROUPED_IMAGES
 from fuzzydist.fuzzy.suspects import find_suspects
 from fuzzydist.models.model import Model
 from fuzzydist.report.page.contents import Contents, choose_contents
@@ -35,7 +35,7 @@ from fuzzydist.storage.location import storage
 from fuzzydist.tables.commits import Change, Writer
 from fuzzydist.tables.schema import INDEX
 from fuzzydist.tables.shards import write_shard
-from fuzzydist.tables.table import ORIGIN, Table
+from fuzzydist.tables.table import PROVENANCE, Table
 
 RECIPE = new_recipe()
 NAMED_FROM = 2 / 3  # the share of a group that must show the class, for the user to name it
@@ -75,7 +75,9 @@ def page(results: Path) -> Contents:
     """Return what the page shows, without drawing its thumbnails."""
     table = Table.open(str(results))
     provenance = Provenance(table)
-    return choose_contents(ResultScan(table, LabelFiles([]), GROUPED), provenance, Thumbnails(provenance), IMAGES)
+    return choose_contents(
+        ResultScan(table, LabelFiles([]), MAX_GROUPED_IMAGES), provenance, Thumbnails(provenance), IMAGES
+    )
 
 
 def retrain(folder: Path, indexes: list[str], pairs: Sequence[tuple[str, str]]) -> list[str]:
@@ -176,7 +178,7 @@ def million(scratch: Path) -> None:
         )
         commit(Table.create(location, "results", None), shards)
         provenance = {"model": str(folder / "model"), "input": str(scratch / "links")}
-        storage(location).write(f"{location}/{ORIGIN}", json.dumps(provenance).encode())
+        storage(location).write(f"{location}/{PROVENANCE}", json.dumps(provenance).encode())
         cost = command("report", location, "--out", scratch / "report.html")
         size, shown = cost.summary["bytes"] / 1e6, cost.summary["shown"]
         say(f"Report on {count:,} rows", f"{size:.1f} MB, {shown:,} images, {cost.driver_megabytes:.0f} MB of memory")

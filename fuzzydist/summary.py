@@ -28,6 +28,14 @@ class Summary:
         return str(self)
 
 
+class PerClassSummary(Summary):
+    """A summary whose field `classes` holds the figures of each class."""
+
+    def to_arrow(self) -> pa.Table:
+        """Return one row per class."""
+        return pa.Table.from_pylist([{"class": name} | figures for name, figures in self.to_dict()["classes"].items()])
+
+
 def counts(by_name: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in by_name.items())
 

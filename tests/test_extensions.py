@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import fuzzydist
-from fuzzydist.descriptors.recipe import Descriptors, Extractor, Recipe, unit
+from fuzzydist.descriptors.recipe import Descriptors, Extractor, Recipe, normalise_rows
 from fuzzydist.descriptors.registry import DESCRIPTORS
 from fuzzydist.errors import ErrorKind, StorageError
 from fuzzydist.sources.container import Container, Member
@@ -36,7 +36,7 @@ class QuadrantsRecipe(Recipe):
         return Quadrants(self, weights)
 
     def local_values(self, data):
-        return unit(np.frombuffer(data, ">u2").reshape(-1, 3).astype(np.float32))
+        return normalise_rows(np.frombuffer(data, ">u2").reshape(-1, 3).astype(np.float32))
 
 
 class Quadrants(Extractor):

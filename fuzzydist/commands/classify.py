@@ -14,7 +14,7 @@ from fuzzydist.options import ClusterOptions, Place, SourceOptions, SyncOptions,
 from fuzzydist.sources.source import Source
 from fuzzydist.storage.location import locate, storage
 from fuzzydist.tables.index_rows import IndexRows
-from fuzzydist.tables.table import ORIGIN, Table
+from fuzzydist.tables.table import PROVENANCE, Table
 
 
 @with_options
@@ -42,7 +42,7 @@ def classify_on(cluster: Cluster, model: Model, input: str, results: str, option
     else:
         source = open_images(cluster, input, results, model.recipe, SourceOptions.of(options))
     summary = Sync(cluster, source, results, table, model.recipe, sync_options, model).run()
-    uri, origin = f"{results}/{ORIGIN}", json.dumps({"model": model.location, "input": input}).encode()
+    uri, origin = f"{results}/{PROVENANCE}", json.dumps({"model": model.location, "input": input}).encode()
     if not storage(uri).stat(uri) or storage(uri).read(uri) != origin:
         storage(uri).write(uri, origin)
     return summary

@@ -18,7 +18,7 @@ from fuzzydist.report.columns import GroundTruth, label_mask, scored_classes
 from fuzzydist.sources.labels.files import LabelFiles, require_distinct
 from fuzzydist.sources.labels.votes import Votes
 from fuzzydist.storage.location import locate, locations
-from fuzzydist.summary import Summary, grid
+from fuzzydist.summary import PerClassSummary, grid
 from fuzzydist.tables.results import per_class
 from fuzzydist.tables.table import Table
 
@@ -30,7 +30,7 @@ _WIDEST_MATRIX = 24  # with more classes than this, the matrix is not printed
 
 
 @dataclass(frozen=True, repr=False)
-class Evaluation(Summary):
+class Evaluation(PerClassSummary):
     """Figures over the scored images that have a truth. "Unknown" is right only for an image of no class."""
 
     images: int
@@ -48,10 +48,6 @@ class Evaluation(Summary):
     classes: dict[str, dict[str, Any]]
     confusion: dict[str, dict[str, int]]  # by true label, then by `label`
     votes: dict[str, float] | None
-
-    def to_arrow(self) -> pa.Table:
-        """Return one row per class."""
-        return pa.Table.from_pylist([{"class": name} | figures for name, figures in self.classes.items()])
 
     def __str__(self) -> str:
         lines = [

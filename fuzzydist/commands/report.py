@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass
 
 from fuzzydist.errors import FuzzydistError, UsageError
-from fuzzydist.fuzzy.groups import GROUPED
+from fuzzydist.fuzzy.groups import MAX_GROUPED_IMAGES
 from fuzzydist.options import Place, Places, check_range
 from fuzzydist.report.page.cards import Cards
 from fuzzydist.report.page.contents import choose_contents
@@ -68,7 +68,7 @@ def report(
     if not table.shards():
         raise FuzzydistError(f"{table.location} has no rows yet. Run `fuzzydist classify` first.")
     provenance = Provenance(table, None if model is None else locate(model), None if index is None else locate(index))
-    scan = ResultScan(table, LabelFiles(locations(labels)), max(images, GROUPED))
+    scan = ResultScan(table, LabelFiles(locations(labels)), max(images, MAX_GROUPED_IMAGES))
     thumbnails = Thumbnails(provenance)
     contents = choose_contents(scan, provenance, thumbnails, images)
     cards = Cards(contents, provenance, thumbnails)

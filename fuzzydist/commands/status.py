@@ -6,7 +6,6 @@ from collections import Counter
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from fuzzydist.descriptors.registry import stored_recipe
@@ -16,7 +15,7 @@ from fuzzydist.models.model import Model
 from fuzzydist.options import MethodOptions, Place
 from fuzzydist.report.columns import value_counts
 from fuzzydist.storage.location import locate
-from fuzzydist.summary import Summary, class_grid, counts, grid
+from fuzzydist.summary import PerClassSummary, Summary, class_grid, counts, grid
 from fuzzydist.tables.runs import RunRecord, read_records
 from fuzzydist.tables.shards import read_shard
 from fuzzydist.tables.table import FORMAT, Table
@@ -60,7 +59,7 @@ class TableStatus(Summary):
 
 
 @dataclass(frozen=True, repr=False)
-class ModelStatus(Summary):
+class ModelStatus(PerClassSummary):
     location: str
     kind: str
     id: str
@@ -69,10 +68,6 @@ class ModelStatus(Summary):
     classes: dict[str, dict[str, Any]]
     label_files: list[str]
     versions: list[dict[str, str]]
-
-    def to_arrow(self) -> pa.Table:
-        """Return one row per class."""
-        return pa.Table.from_pylist([{"class": name} | figures for name, figures in self.classes.items()])
 
     def __str__(self) -> str:
         method = method_of(MethodOptions.of(self.options)).title

@@ -30,7 +30,7 @@ class Picture:
     width: int
     height: int
 
-    def squeezed(self, size: int) -> NDArray[np.uint8]:
+    def resized_square(self, size: int) -> NDArray[np.uint8]:
         """Return (size, size, 3): the whole picture, resized to a square."""
         return np.asarray(self.pixels.resize((size, size), Image.Resampling.BICUBIC, reducing_gap=3.0))
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fuzzydist.descriptors.dinov2_weights import HUB_REPOSITORY, HUB_REVISION, PATCH, WIDTH
-from fuzzydist.descriptors.recipe import Descriptors, Extractor, Recipe, unit
+from fuzzydist.descriptors.recipe import Descriptors, Extractor, Recipe, normalise_rows
 from fuzzydist.errors import UsageError
 
 REGIONS = 4  # along each side
@@ -56,7 +56,7 @@ class Dinov2Recipe(Recipe):
         return Dinov2(self, weights)
 
     def local_values(self, data: bytes | memoryview) -> NDArray[np.float32]:
-        return unit(np.frombuffer(data, np.int8).reshape(-1, WIDTH).astype(np.float32))
+        return normalise_rows(np.frombuffer(data, np.int8).reshape(-1, WIDTH).astype(np.float32))
 
 
 class Dinov2(Extractor):
@@ -85,7 +85,7 @@ class Dinov2(Extractor):
         return [self._pooled(tokens) for tokens in list(map(self.tokens, batch))]
 
     def _pooled(self, tokens: NDArray[np.float32]) -> Descriptors:
-        vector = unit(np.stack([tokens[0], tokens[1:].mean(axis=0)])).ravel() * np.float32(0.5**0.5)
+        vector = normalise_rows(np.stack([tokens[0], tokens[1:].mean(axis=0)])).ravel() * np.float32(0.5**0.5)
         regions = self.pooling @ tokens[1:]
         # Only a region's direction is used, so its scale need not be stored.
         quantised = np.rint(regions * (127 / np.abs(regions).max(axis=1, keepdims=True))).astype(np.int8)

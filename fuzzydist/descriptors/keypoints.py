@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fuzzydist.descriptors.recipe import Extractor, Recipe, unit
+from fuzzydist.descriptors.recipe import Extractor, Recipe, normalise_rows
 
 
 class _KeypointRecipe(Recipe):
@@ -20,7 +20,7 @@ class SiftRecipe(_KeypointRecipe):
 
     def local_values(self, data: bytes | memoryview) -> NDArray[np.float32]:
         """Return RootSIFT."""
-        return unit(np.sqrt(np.frombuffer(data, np.uint8).reshape(-1, self.local_bytes), dtype=np.float32))
+        return normalise_rows(np.sqrt(np.frombuffer(data, np.uint8).reshape(-1, self.local_bytes), dtype=np.float32))
 
 
 class OrbRecipe(_KeypointRecipe):
@@ -34,4 +34,4 @@ class OrbRecipe(_KeypointRecipe):
     def local_values(self, data: bytes | memoryview) -> NDArray[np.float32]:
         """Return each bit as ±1/16, so that a dot product gives the Hamming distance."""
         bits = np.unpackbits(np.frombuffer(data, np.uint8).reshape(-1, self.local_bytes), axis=1)
-        return unit(bits.astype(np.float32) * 2 - 1)
+        return normalise_rows(bits.astype(np.float32) * 2 - 1)

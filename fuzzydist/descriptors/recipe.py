@@ -41,7 +41,7 @@ class Extractor(ABC):
 
     def preprocess(self, picture: "Picture") -> NDArray[Any]:
         """Return what `describe` takes. The default keeps the whole picture, as a crop would lose objects."""
-        return picture.squeezed(self.size)
+        return picture.resized_square(self.size)
 
     @abstractmethod
     def describe(self, batch: list[NDArray[Any]]) -> list[Descriptors]:
@@ -108,7 +108,7 @@ def position_values(data: bytes | memoryview) -> NDArray[np.float32]:
     return np.frombuffer(data, "<f2").reshape(-1, 4).astype(np.float32)
 
 
-def unit(rows: NDArray[np.float32]) -> NDArray[np.float32]:
+def normalise_rows(rows: NDArray[np.float32]) -> NDArray[np.float32]:
     """Scale rows to length 1, in place. A row of zeros stays zero."""
     rows *= 1 / np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows)), 1e-12)[:, None]
     return rows

@@ -4,15 +4,17 @@ import numpy as np
 
 from fuzzydist.fuzzy.features import BoolArray, FloatArray, IntArray
 
-DOUBTFUL_BELOW = 0.8  # an image is doubtful if its best possible class scores less
+DOUBTFUL_THRESHOLD = 0.8  # an image is doubtful if its best possible class scores less
 TYPICAL_GROUP_SIZE = 12
 MAX_GROUPS = 20
-GROUPED = 2000  # the most unknown and doubtful images that are sampled for grouping, and the most other images
+MAX_GROUPED_IMAGES = (
+    2000  # the most unknown and doubtful images that are sampled for grouping, and the most other images
+)
 NEIGHBOURS = 10
 MIN_DOUBTFUL_SHARE = 0.2  # of an image's neighbours
 
 
-def look_alikes(vectors: FloatArray, doubtful: BoolArray, weights: FloatArray) -> BoolArray:
+def has_doubtful_neighbours(vectors: FloatArray, doubtful: BoolArray, weights: FloatArray) -> BoolArray:
     """Mark the images that have many doubtful neighbours. Image i stands for `weights[i]` images of the collection.
 
     Existing classes tag some images of a missing class with confidence. If those were left out of the groups,

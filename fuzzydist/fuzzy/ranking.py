@@ -25,7 +25,7 @@ def rank(confidences: FloatArray, tie_breakers: FloatArray) -> IntArray:
     return np.lexsort((-tie_breakers, -confidences), axis=1)
 
 
-def ranking_words(confidences: FloatArray, order: IntArray, options: RankingOptions) -> tuple[IntArray, IntArray]:
+def ranking_tokens(confidences: FloatArray, order: IntArray, options: RankingOptions) -> tuple[IntArray, IntArray]:
     """Return `symbols` (indices into `SYMBOLS`) and `classes` (class numbers), each (images, classes), as written.
 
     As in Tables II and VIII, a symbol compares neighbours, and the ruled-out classes come last, by class number.
@@ -44,5 +44,5 @@ def ranking_words(confidences: FloatArray, order: IntArray, options: RankingOpti
 
 def ranking_text(names: Sequence[str], confidences: FloatArray, order: IntArray, options: RankingOptions) -> str:
     """Write one image's ranking, as `coast > opencountry ≫ mountain, × forest`; Table I."""
-    [symbols], [classes] = ranking_words(confidences[None], order[None], options)
+    [symbols], [classes] = ranking_tokens(confidences[None], order[None], options)
     return "".join(SYMBOLS[symbol] + names[number] for symbol, number in zip(symbols, classes, strict=True))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fuzzydist.fuzzy.features import BoolArray, IntArray
-from fuzzydist.fuzzy.space import take_turns
+from fuzzydist.fuzzy.space import interleave_classes
 
 MAX_POSITIVES = 400
 MAX_NEGATIVES = 1400
@@ -22,7 +22,7 @@ def choose_examples(truth: BoolArray, target: int, corrected: BoolArray, order: 
         corrections = rows[corrected[rows]][: limit // 2]
         rest = rows[~np.isin(rows, corrections)]
         if not positive and len(rows) > limit:
-            rest = take_turns(rest, truth)
+            rest = interleave_classes(rest, truth)
         chosen += [corrections, rest[: limit - len(corrections)]]
     return np.sort(np.concatenate(chosen))
 

@@ -38,8 +38,8 @@ class Scorer(ABC):
     In the methods below, `raw` is the result of `rule_scores`, and `values` is the result of `attribute_values`.
     """
 
-    names: tuple[str, ...] = ()  # of the attributes
-    meanings: tuple[str, ...] = ()  # what it means when the first, second, ... attribute rules a class out
+    attribute_names: tuple[str, ...] = ()  # of the attributes
+    rule_out_reasons: tuple[str, ...] = ()  # what it means when the first, second, ... attribute rules a class out
 
     def __init__(
         self, shared: Arrays, classes: Sequence[Arrays], options: MethodOptions, ranking: RankingOptions, form: RuleForm
@@ -47,9 +47,11 @@ class Scorer(ABC):
         self.shared, self.classes, self.options, self.ranking = shared, classes, options, ranking
         self.length = int(shared["fitted.shape"][1])
         self.trapezoids = Trapezoids(*np.stack([arrays["trapezoids"] for arrays in classes], axis=1))
-        self.ruled = np.array([n for n, arrays in enumerate(classes) if "rules.centres" in arrays], np.intp)
-        self.needs_local = len(self.ruled) > 0
-        self.rules = RuleBank([classes[n] for n in self.ruled], form) if self.needs_local else None
+        self.classes_with_rules = np.array(
+            [n for n, arrays in enumerate(classes) if "rules.centres" in arrays], np.intp
+        )
+        self.needs_local = len(self.classes_with_rules) > 0
+        self.rules = RuleBank([classes[n] for n in self.classes_with_rules], form) if self.needs_local else None
         self.chunk_images = max(CHUNK_VALUES // max(self.trapezoids.a.size, 4096), 1)
 
     def __call__(self, features: Features) -> Scores:
@@ -75,15 +77,15 @@ class Scorer(ABC):
         values = np.broadcast_to(all_values[0], self.trapezoids.a.shape)[class_number]
         arrays = self.classes[class_number]
         votes = None
-        if self.rules and class_number in self.ruled:
-            votes = self.rules.votes(image, int(np.searchsorted(self.ruled, class_number)))
+        if self.rules and class_number in self.classes_with_rules:
+            votes = self.rules.votes(image, int(np.searchsorted(self.classes_with_rules, class_number)))
         rule_votes = votes.contributions.astype(np.float64) if votes else np.zeros(0)
         constant, parts = self.split_score(class_number, values, rule_votes, raw[0, class_number])
         edges, counts, table = arrays["histograms.edges"], arrays["histograms.counts"], arrays["trapezoids"]
         memberships, corners = Trapezoids(*table)(values), table.T.tolist()
         attributes = tuple(
             Attribute(name, float(values[j]), float(memberships[j]), float(parts[j]), edges[j], counts[j], corners[j])
-            for j, name in enumerate(self.names)
+            for j, name in enumerate(self.attribute_names)
         )
         return Explanation(score, constant, parts[len(values) :], attributes, votes)
 
@@ -91,12 +93,12 @@ class Scorer(ABC):
         """Return the rules' raw scores, (images, classes). They are 0 for a class without rules."""
         raw = np.zeros((len(features), len(self.classes)))
         if self.rules:
-            raw[:, self.ruled] = self.rules(features)
+            raw[:, self.classes_with_rules] = self.rules(features)
         return raw
 
     @abstractmethod
     def attribute_values(self, vectors: FloatArray, raw: FloatArray) -> FloatArray:
-        """Return (images, classes or 1, attributes), in the order of `names`."""
+        """Return (images, classes or 1, attributes), in the order of `attribute_names`."""
 
     @abstractmethod
     def infer(self, values: FloatArray, raw: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:

@@ -35,7 +35,7 @@ class Space:
         groups = [np.flatnonzero(column) for column in truth.T if column.sum() > 1]
         variances = [points[group].var(axis=0, ddof=1).sum() / STEPS**2 for group in groups]
         within_class = float(np.clip(np.mean(variances), 0.02, 1)) if groups else 1.0
-        chosen = take_turns(np.random.default_rng(seed).permutation(len(truth)), truth)[:MAX_LANDMARKS]
+        chosen = interleave_classes(np.random.default_rng(seed).permutation(len(truth)), truth)[:MAX_LANDMARKS]
         return cls(centre, spread, RELATIVE_GAMMA / within_class, points[chosen])
 
     @classmethod
@@ -94,7 +94,7 @@ def check_vectors(vectors: FloatArray, length: int | None = None) -> None:
         raise ValueError(f"expected numbers that fit 32 bits in the vectors, found {largest:.3g}: scale them down")
 
 
-def take_turns(rows: IntArray, truth: BoolArray) -> IntArray:
+def interleave_classes(rows: IntArray, truth: BoolArray) -> IntArray:
     """Reorder `rows` to cycle through the classes of the (examples, classes) truth. Unlabelled rows are one class."""
     ranks = np.full(len(rows), -1)
     positions = np.full(len(truth), -1)

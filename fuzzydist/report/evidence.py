@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fuzzydist.descriptors.recipe import unit
+from fuzzydist.descriptors.recipe import normalise_rows
 from fuzzydist.fuzzy.features import Arrays, FloatArray
 from fuzzydist.fuzzy.scorer import Scorer
 from fuzzydist.report.reasons import Json
@@ -18,8 +18,10 @@ def heat_map(scorer: Scorer, number: int, patches: FloatArray | None) -> FloatAr
     """
     if patches is None or not scorer.rules or not len(scorer.classes[number].get("rules.centres", ())):
         return None
-    local = unit(patches.reshape(-1, patches.shape[2]).astype(np.float32))
-    evidence = scorer.rules.evidence(local, int(np.searchsorted(scorer.ruled, number))).reshape(patches.shape[:2])
+    local = normalise_rows(patches.reshape(-1, patches.shape[2]).astype(np.float32))
+    evidence = scorer.rules.evidence(local, int(np.searchsorted(scorer.classes_with_rules, number))).reshape(
+        patches.shape[:2]
+    )
     return (evidence - evidence.min()) / span if (span := np.ptp(evidence)) else None
 
 

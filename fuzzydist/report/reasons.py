@@ -134,7 +134,7 @@ def _ruled_out_sentences(model: Model, scorer: Scorer, image: Features, scores: 
         zero = memberships[number] == 0
         if zero.any() and (zero.all() or not model.options.sum_memberships):
             cause = _outside_support(scorer, number, values[number], zero)
-        elif scores.scores[0, number] == 0 and not scorer.names:
+        elif scores.scores[0, number] == 0 and not scorer.attribute_names:
             cause = "none of its rules fires on this image"
         else:
             cause = f"its confidence is below the model's α-cut of {model.ranking.alpha_cut:g}"
@@ -148,13 +148,13 @@ def _outside_support(scorer: Scorer, number: int, values: FloatArray, zero: Bool
     low, high = a - alpha, b + beta
     widths = np.maximum(np.ptp(scorer.classes[number]["histograms.edges"], axis=1), 1e-9)
     worst = int(np.where(zero, np.maximum(low - values, values - high) / widths, -np.inf).argmax())
-    name, below = scorer.names[worst], values[worst] <= low[worst]
+    name, below = scorer.attribute_names[worst], values[worst] <= low[worst]
     value, edge = _distinct_decimals(values[worst], low[worst] if below else high[worst])
     measured = f"{name} is {value}, and must be {'above' if below else 'below'} {edge}"
     if value == edge:  # in FQRC as printed, the outermost example lies on the end of the support
         measured = f"{name} is {value}, at the very end of its range"
-    if worst < len(scorer.meanings):
-        return f"{scorer.meanings[worst]} ({measured})"
+    if worst < len(scorer.rule_out_reasons):
+        return f"{scorer.rule_out_reasons[worst]} ({measured})"
     more = int(zero.sum()) - 1
     return measured + (f" ({more} more {'is' if more == 1 else 'are'} out too)" if more else "")
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fuzzydist.fuzzy.features import BoolArray, FloatArray, IntArray
-from fuzzydist.fuzzy.ranking import SYMBOLS, ranking_words
+from fuzzydist.fuzzy.ranking import SYMBOLS, ranking_tokens
 from fuzzydist.fuzzy.scorer import Scores
 from fuzzydist.options import RankingOptions
 from fuzzydist.sources.listing import KEYS, STRINGS, columns_of, table_of
@@ -47,7 +47,7 @@ def scored_columns(scores: Scores, classes: Sequence[str], ranking: RankingOptio
     possible = scores.possible
     # A possible class stays above 0 in 32 bits.
     confidences = np.where(possible, np.maximum(scores.confidences, np.finfo(np.float32).tiny), 0)
-    symbols, named = ranking_words(scores.confidences, scores.order, ranking)
+    symbols, named = ranking_tokens(scores.confidences, scores.order, ranking)
     words = pa.array([symbol + name for symbol in SYMBOLS for name in classes]).take((symbols * count + named).ravel())
     return pa.table(
         {

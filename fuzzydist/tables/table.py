@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 FORMAT = 1
 EXTRA_FILES = "_fuzzydist"
-ORIGIN = f"{EXTRA_FILES}/origin.json"  # in results: the locations of the latest `model` and `input`
+PROVENANCE = f"{EXTRA_FILES}/origin.json"  # in results: the locations of the latest `model` and `input`
 _NOUNS = {"index": "an index", "results": "a result table", None: "an index or a result table"}
 _LOG_ENTRY = re.compile(r"\d{20}\.(json|checkpoint.*parquet)")
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from fuzzydist.errors import StorageError
 from fuzzydist.execution.actors import ActorPool
@@ -19,7 +18,7 @@ from fuzzydist.models.files import read_arrays
 from fuzzydist.models.model import Model, TrainedClass
 from fuzzydist.storage.base import digest
 from fuzzydist.storage.location import storage
-from fuzzydist.summary import Summary, class_grid
+from fuzzydist.summary import PerClassSummary, class_grid
 from fuzzydist.training.example_set import ExampleSet
 from fuzzydist.training.plan import TrainingPlan
 from fuzzydist.training.statements import save_statements
@@ -31,7 +30,7 @@ _EXAMPLES_PER_TASK = 512
 
 
 @dataclass(frozen=True, repr=False)
-class TrainSummary(Summary):
+class TrainSummary(PerClassSummary):
     location: str
     model: str
     examples: int
@@ -43,10 +42,6 @@ class TrainSummary(Summary):
     too_small: list[str]
     refresh_advised: bool
     seconds: float
-
-    def to_arrow(self) -> pa.Table:
-        """Return one row per class."""
-        return pa.Table.from_pylist([{"class": name} | figures for name, figures in self.classes.items()])
 
     def __str__(self) -> str:
         text = (

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.fuzzy.features import BoolArray, Features, IntArray
-from fuzzydist.fuzzy.space import take_turns
+from fuzzydist.fuzzy.space import interleave_classes
 from fuzzydist.tables.features import features_of
 from fuzzydist.tables.shards import Shard, read_rows
 from fuzzydist.training.examples import Example
@@ -53,7 +53,7 @@ class ExampleSet:
 
     def sample(self, most: int) -> IntArray:
         """Return the sorted numbers of up to `most` examples. The classes take turns, so that none is crowded out."""
-        return np.sort(take_turns(np.arange(len(self.rows)), self.truth())[:most])
+        return np.sort(interleave_classes(np.arange(len(self.rows)), self.truth())[:most])
 
 
 class ExampleReader:

@@ -26,7 +26,7 @@ def vectors(folder, sizes, name="vectors"):
 
 def files(model):
     opened = Model.open(model)
-    return {name: Path(opened.location, own.file).read_bytes() for name, own in opened.classes.items()}
+    return {name: Path(opened.location, entry.file).read_bytes() for name, entry in opened.classes.items()}
 
 
 @pytest.fixture(scope="module")
@@ -45,8 +45,8 @@ def test_more_classes_than_cores_are_trained_and_described(trained):
     summary = trained[1]
     assert summary.trained == list("abcde")
     assert summary.too_small == ["c"]
-    assert [own["examples"] for own in summary.classes.values()] == [25, 25, 5, 25, 25]
-    assert min(own["precision"] for own in summary.classes.values()) > 0.9
+    assert [entry["examples"] for entry in summary.classes.values()] == [25, 25, 5, 25, 25]
+    assert min(entry["precision"] for entry in summary.classes.values()) > 0.9
     assert "confused with" in str(summary)
 
 
@@ -93,7 +93,7 @@ def test_corrections_are_not_lost_unawares(trained, model, tmp_path):
 def test_fqrc_as_printed_learns_the_users_attributes(trained, tmp_path):
     order = put(tmp_path / "order.csv", "attribute,a,b,c,d,e\nwet,1,2,3,4,5\nwild,5,1,4,2,3\n")
     fuzzydist.train(trained[0], tmp_path / "model", paper=True, method="fqrc", attributes=order)
-    assert Model.open(tmp_path / "model").scorer().names == ("wet", "wild")
+    assert Model.open(tmp_path / "model").scorer().attribute_names == ("wet", "wild")
     assert fuzzydist.train(trained[0], tmp_path / "model").trained == []
     fuzzydist.classify(tmp_path / "model", trained[0], tmp_path / "results")
     assert fuzzydist.evaluate(tmp_path / "results").top1 > 0.8
@@ -109,7 +109,7 @@ def test_labels_come_from_the_first_index_and_the_last_file(ray, tmp_path):
     early = put(tmp_path / "early.csv", f"path,label\n{archive},red\nphotos/red/1.png,\n")
     late = put(tmp_path / "late.csv", f"path,label\n{archive},green\n")
     summary = fuzzydist.train(indexes, tmp_path / "model", labels=[early, late], method="rules", paper=True)
-    assert {name: own["examples"] for name, own in summary.classes.items()} == {"green": 7, "red": 4}
+    assert {name: entry["examples"] for name, entry in summary.classes.items()} == {"green": 7, "red": 4}
     assert summary.examples == 11
     fuzzydist.classify(tmp_path / "model", indexes[0], tmp_path / "results")
     assert all(row["scores"].keys() == {"green", "red"} for row in rows(tmp_path / "results").values())

@@ -12,7 +12,7 @@ from fuzzydist.descriptors.decode import Picture, decode
 from fuzzydist.descriptors.dinov2 import Dinov2, Dinov2Recipe
 from fuzzydist.descriptors.dinov2_graph import HEADS, GraphBuilder, build_graph
 from fuzzydist.descriptors.dinov2_weights import FILE_NAME, weights_path
-from fuzzydist.descriptors.recipe import position_values, unit
+from fuzzydist.descriptors.recipe import normalise_rows, position_values
 from fuzzydist.descriptors.registry import new_recipe, stored_recipe
 from fuzzydist.report.figures.sketches import sketch
 from tests.descriptors.make_reference import PATCHES, SIZE, pattern
@@ -45,14 +45,14 @@ def test_float_graph_gives_the_values_of_transformers():
 
 
 def test_int8_graph_stays_close_to_transformers(extract):
-    cosines = (unit(extract.tokens(PATTERN)[ROWS]) * unit(REFERENCE.copy())).sum(axis=1)
+    cosines = (normalise_rows(extract.tokens(PATTERN)[ROWS]) * normalise_rows(REFERENCE.copy())).sum(axis=1)
     assert cosines.min() > 0.96
 
 
 def test_regions_are_the_means_of_their_patches(extract):
     grid = extract.tokens(PATTERN)[1:].reshape(4, 3, 4, 3, -1).mean(axis=(1, 3)).reshape(16, -1)
     result = extract(Picture(Image.fromarray(PATTERN), SIZE, SIZE))
-    assert (RECIPE.local_values(result.local.tobytes()) * unit(grid)).sum(axis=1).min() > 0.999
+    assert (RECIPE.local_values(result.local.tobytes()) * normalise_rows(grid)).sum(axis=1).min() > 0.999
     assert position_values(result.positions.tobytes())[6].tolist() == [0.5, 0.25, 0.75, 0.5]
     assert result.vector.nbytes + result.local.nbytes + result.positions.nbytes < 10_000
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fuzzydist.fuzzy.groups import find_groups, look_alikes
+from fuzzydist.fuzzy.groups import find_groups, has_doubtful_neighbours
 from fuzzydist.fuzzy.suspects import find_suspects
 
 
@@ -38,6 +38,6 @@ def test_groups_hold_every_image_once_and_mix_no_kinds():
 def test_look_alikes_are_the_sure_images_of_a_partly_doubtful_kind():
     vectors, classes = clouds(3, 20)
     doubtful = np.arange(60) < 12
-    assert (look_alikes(vectors, doubtful, np.ones(60)) == (classes == 0)).all()
+    assert (has_doubtful_neighbours(vectors, doubtful, np.ones(60)) == (classes == 0)).all()
     # If each sure image stands for a thousand, the doubtful ones are rare even among similar images.
-    assert not look_alikes(vectors, doubtful, np.where(doubtful, 1.0, 1000))[12:].any()
+    assert not has_doubtful_neighbours(vectors, doubtful, np.where(doubtful, 1.0, 1000))[12:].any()

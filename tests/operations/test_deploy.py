@@ -75,7 +75,7 @@ def test_compose_is_valid_and_has_no_default_secret(tmp_path):
     assert "RAY_AUTH_TOKEN" in subprocess.run(command, env=variables, capture_output=True, text=True).stderr
     services = json.loads(output(*command, env=variables | {"RAY_AUTH_TOKEN": "two"}))["services"]
     assert services.keys() == {"head", "worker", "minio", "job"}
-    assert {port["host_ip"] for own in services.values() for port in own.get("ports", ())} == {"127.0.0.1"}
+    assert {port["host_ip"] for service in services.values() for port in service.get("ports", ())} == {"127.0.0.1"}
 
 
 @needs_data

@@ -16,7 +16,7 @@ from playwright.sync_api import expect, sync_playwright
 import fuzzydist
 from fuzzydist.report.page import samples, thumbnails
 from fuzzydist.sources.labels.files import LabelFiles
-from fuzzydist.tables.table import ORIGIN
+from fuzzydist.tables.table import PROVENANCE
 from tests.support.collections import CHEAP, collection, picture, put, rows
 from tests.support.commands import command
 
@@ -43,7 +43,7 @@ def reviewed(ray, tmp_path_factory):
 def out(reviewed, tmp_path):
     """A copy of that run, which a test may change."""
     copy = Path(shutil.copytree(reviewed / "out", tmp_path.resolve() / "out"))
-    put(copy / "results" / ORIGIN, json.dumps({"model": str(copy / "model"), "input": str(copy / "index")}))
+    put(copy / "results" / PROVENANCE, json.dumps({"model": str(copy / "model"), "input": str(copy / "index")}))
     return copy
 
 

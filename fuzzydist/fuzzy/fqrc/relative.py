@@ -7,7 +7,7 @@ import numpy as np
 
 from fuzzydist.fuzzy.features import Arrays, BoolArray, FloatArray
 from fuzzydist.fuzzy.precedence import digests
-from fuzzydist.fuzzy.space import column_spreads, take_turns
+from fuzzydist.fuzzy.space import column_spreads, interleave_classes
 
 PENALTY = 1.0  # on the squared weights, for vectors of unit spread. The pairs of one example have a total weight of 1
 MAX_EXAMPLES = 800
@@ -32,7 +32,7 @@ def fit_rankers(vectors: FloatArray, truth: BoolArray, ordering: Ordering, seed:
     if ordering.ranks.shape != expected or not ordering.names:
         raise ValueError(f"expected (attributes, classes) ranks of shape {expected}, found {ordering.ranks.shape}")
     labelled = np.random.default_rng(seed).permutation(np.flatnonzero(truth.any(axis=1)))
-    chosen = take_turns(labelled, truth)[:MAX_EXAMPLES]
+    chosen = interleave_classes(labelled, truth)[:MAX_EXAMPLES]
     centre = vectors.mean(axis=0, dtype=np.float64)
     spread = column_spreads(vectors)
     centred = (vectors[chosen] - centre) / spread

@@ -24,8 +24,8 @@ from fuzzydist.fuzzy.space import Space
 class RulesScorer(Scorer):
     """Scores by logistic regression on the attributes and the rules. Here the rules' vote is the only attribute."""
 
-    names: tuple[str, ...] = ("votes",)
-    meanings: tuple[str, ...] = ("too few of its rules fire",)
+    attribute_names: tuple[str, ...] = ("votes",)
+    rule_out_reasons: tuple[str, ...] = ("too few of its rules fire",)
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -57,11 +57,11 @@ class RulesScorer(Scorer):
 class MergedScorer(RulesScorer):
     """The attributes are likeness, typicality and the user's relative ones. Rules are optional."""
 
-    meanings = ("the image lacks what sets this class apart", "the image is far from all of its examples")
+    rule_out_reasons = ("the image lacks what sets this class apart", "the image is far from all of its examples")
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.names = NAMES + relative_names(self.shared)
+        self.attribute_names = NAMES + relative_names(self.shared)
         self.bank = AttributeBank(Space.from_arrays(self.shared), self.classes)
         self.corrections = Corrections(self.classes)
         self.chunk_images = max(min(self.chunk_images, CHUNK_VALUES // len(self.bank.prototypes)), 64)
@@ -75,7 +75,7 @@ class MergedScorer(RulesScorer):
         points = self.bank.space.points(vectors)
         learnt = self.bank(points)
         self.corrections.apply(points, learnt)
-        if learnt.shape[2] == len(self.names):
+        if learnt.shape[2] == len(self.attribute_names):
             return learnt
         relative = np.repeat(relative_values(self.shared, vectors)[:, None], raw.shape[1], axis=1)
         return np.concatenate([learnt, relative], axis=2)

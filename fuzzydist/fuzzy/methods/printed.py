@@ -20,7 +20,7 @@ _FOLDS = 10  # for the held-out scores, which the papers do not have
 class PrintedFqrcScorer(Scorer):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.names = relative_names(self.shared) or tuple(f"feature {j + 1}" for j in range(self.length))
+        self.attribute_names = relative_names(self.shared) or tuple(f"feature {j + 1}" for j in range(self.length))
 
     def attribute_values(self, vectors: FloatArray, raw: FloatArray) -> FloatArray:
         return _attribute_values(self.shared, vectors)[:, None]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fuzzydist.fuzzy.groups import GROUPED, find_groups, look_alikes
+from fuzzydist.fuzzy.groups import MAX_GROUPED_IMAGES, find_groups, has_doubtful_neighbours
 from fuzzydist.report.page.provenance import Provenance
 from fuzzydist.report.page.samples import BucketSamples, round_robin
 from fuzzydist.report.page.scan import DOUBTFUL, SURE, UNKNOWN, ResultScan, Row
@@ -97,7 +97,7 @@ def _groups(scan: ResultScan, provenance: Provenance, thumbnails: Thumbnails, ro
     unsure = list(round_robin(buckets.get(bucket, []) for bucket in (UNKNOWN, DOUBTFUL)))
     sure = buckets.get(SURE, []) if unsure else []
     if provenance.index:
-        unsure, sure = unsure[:GROUPED], sure[:GROUPED]
+        unsure, sure = unsure[:MAX_GROUPED_IMAGES], sure[:MAX_GROUPED_IMAGES]
     elif scan.scored > room:  # without an index, grouping reads each image, so group only as many as are shown
         unsure, sure = unsure[:room], []
     rows = scan.read(unsure + sure)
@@ -109,7 +109,7 @@ def _groups(scan: ResultScan, provenance: Provenance, thumbnails: Thumbnails, ro
     vectors = np.array([stored[rows[number]["uri"]]["vector"][0].values.to_numpy() for number in with_vector])
     doubtful, sure_count = np.isin(with_vector, unsure), scan.certainty.counts[SURE]
     weights = np.where(doubtful, (scan.scored - sure_count) / max(len(unsure), 1), sure_count / max(len(sure), 1))
-    candidates = np.flatnonzero(doubtful | look_alikes(vectors, doubtful, weights))
+    candidates = np.flatnonzero(doubtful | has_doubtful_neighbours(vectors, doubtful, weights))
     clusters = [candidates[group] for group in find_groups(vectors[candidates])]
     groups = [with_vector[cluster].tolist() for cluster in clusters]
     sizes = [round(weights[cluster].sum()) for cluster in clusters]

@@ -11,7 +11,7 @@ from fuzzydist.fuzzy.scorer import Scorer
 from fuzzydist.models.model import Model
 from fuzzydist.storage.location import storage
 from fuzzydist.tables.lookup import find_rows
-from fuzzydist.tables.table import ORIGIN, Table
+from fuzzydist.tables.table import PROVENANCE, Table
 
 
 class Provenance:
@@ -26,7 +26,7 @@ class Provenance:
         recorded: dict[str, str] = {}
         if not (model and index):
             with self.noting_failure("The table does not say where its model and input are"):
-                recorded = _recorded_locations(f"{results.location}/{ORIGIN}")
+                recorded = _recorded_locations(f"{results.location}/{PROVENANCE}")
         if recorded and not model:
             with self.noting_failure("There are no explanations, and the training labels are not checked"):
                 self.model = Model.open(recorded["model"])

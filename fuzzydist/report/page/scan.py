@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fuzzydist.fuzzy.features import BoolArray, FloatArray, IntArray
-from fuzzydist.fuzzy.groups import DOUBTFUL_BELOW
+from fuzzydist.fuzzy.groups import DOUBTFUL_THRESHOLD
 from fuzzydist.report.accuracy import Accuracy
 from fuzzydist.report.columns import GroundTruth, label_mask, scored_classes, value_counts
 from fuzzydist.report.page.samples import BucketSamples
@@ -115,13 +115,15 @@ class ResultScan:
             chosen, later = np.nonzero(tagged[with_first, first + 1 :])
             sample(self.overlaps, with_first[chosen], class_numbers[first] * _PAIR + class_numbers[first + 1 + later])
         possible_scores = np.where(confidences > 0, scores, 0)
-        certainty = np.select([labels == 0, possible_scores.max(axis=1) < DOUBTFUL_BELOW], [UNKNOWN, DOUBTFUL], SURE)
+        certainty = np.select(
+            [labels == 0, possible_scores.max(axis=1) < DOUBTFUL_THRESHOLD], [UNKNOWN, DOUBTFUL], SURE
+        )
         self.certainty.add(certainty, sort_keys, numbers)
         top_two = np.argsort(-confidences, axis=1)[:, :2]
         shares, top_scores = (np.take_along_axis(each, top_two, axis=1) for each in (confidences, possible_scores))
         gaps = shares[:, 0] - shares[:, -1]
         # If both classes score high, the image shows both. That is an overlap, and leaves nothing to decide.
-        close = (shares[:, -1] > 0) & (gaps <= CLOSE_WITHIN) & (top_scores.min(axis=1) < DOUBTFUL_BELOW)
+        close = (shares[:, -1] > 0) & (gaps <= CLOSE_WITHIN) & (top_scores.min(axis=1) < DOUBTFUL_THRESHOLD)
         self.close.add(np.zeros(close.sum(), np.int64), gaps[close] + sort_keys[close] * 1e-16, numbers[close])
 
         truth = self._truth_mask(rows)
