@@ -22,15 +22,14 @@ _SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_enable_metrics_collection": "0",  # nothing exports them here, and they cost CPU time
     "AUTOSCALER_METRIC_PORT": "0",  # any free port
+    "DASHBOARD_METRIC_PORT": "0",
     "RAY_idle_worker_killing_time_threshold_ms": "20000",  # workers keep the network loaded through a short training
 }
 # Ray reads its settings on import, which may have happened already. So a child process starts the cluster.
 _HEAD_PROGRAM = """
-import atexit, signal, sys
+import signal, sys
 signal.signal(signal.SIGINT, lambda *_: None)  # the driver handles Ctrl-C, and needs the cluster while it does
-sys.modules["aiohttp_cors"] = None  # without this optional package, Ray's agent and API server take no fixed ports
 import ray
-atexit.register(ray.shutdown)  # Ray's exit handler would first sleep for half a second
 ray.init("local", num_cpus=int(sys.argv[1]), object_store_memory=512 << 20, include_dashboard=False)
 print("address", ray.get_runtime_context().gcs_address, flush=True)
 sys.stdin.read()  # returns if the driver is killed
@@ -50,7 +49,7 @@ def local_ray(ray: Any, workers: int | None) -> Iterator[None]:
         log = stack.enter_context(Path(home, "head.log").open("w"))
         head = Popen(command, env=settings | _SETTINGS, stdin=PIPE, stdout=PIPE, stderr=log, text=True)
         stack.callback(head.communicate)
-        stack.callback(head.terminate)
+        stack.callback(head.kill)  # Ray's processes end with it, and an orderly shutdown would take 2 s
         address = next((line.split()[1] for line in head.stdout or () if line.startswith("address ")), None)
         if address is None:
             cause = Path(log.name).read_text().strip().rpartition("\n")[2].rstrip(".")

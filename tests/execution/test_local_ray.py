@@ -34,8 +34,8 @@ if address := input():
     with Cluster(ClusterOptions(address)) as cluster:
         print(cluster.workers())
 """
-# The dashboard agent, the autoscaler's metrics, the dashboard's metrics, the dashboard and the GCS.
-DEFAULT_PORTS = {52365, 44217, 44227, 8265, 6379}
+# The autoscaler's metrics, the dashboard's metrics, the dashboard and the GCS. The agent's port has no setting.
+DEFAULT_PORTS = {44217, 44227, 8265, 6379}
 
 
 @contextmanager
@@ -75,6 +75,14 @@ def test_a_program_that_imported_ray_keeps_to_this_machine_and_can_then_join_a_c
         assert not contacts(tmp_path)
         assert int(answer(driver, on_ray["RAY_ADDRESS"])) == ray.cluster_resources()["CPU"]
         finish(driver)
+
+
+@pytest.mark.ray
+def test_two_local_clusters_run_side_by_side(tmp_path):
+    """The second one's agent finds its port taken, and does without."""
+    settings = guarded(tmp_path)
+    with user_program(settings) as first, user_program(settings) as second:
+        assert [answer(first), answer(second)] == ["ended", "ended"]
 
 
 @pytest.mark.ray
