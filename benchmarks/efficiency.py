@@ -22,7 +22,7 @@ from benchmarks.many_classes import write_index
 from benchmarks.measure import largest_worker, say
 from benchmarks.turns import Gate, Side, take_turns
 from fuzzydist.descriptors.decode import decode
-from fuzzydist.descriptors.dinov2 import Dinov2
+from fuzzydist.descriptors.dinov2 import Dinov2Extractor
 from fuzzydist.descriptors.registry import new_recipe
 from fuzzydist.execution import dispatch
 from fuzzydist.execution.cluster import Cluster
@@ -51,7 +51,7 @@ def linked(folder: Path, originals: list[Path], images: int) -> Path:
 def bare_network(gate: Gate, share: slice, images: int) -> None:
     """Only the network: no reading, decoding or writing."""
     recipe = new_recipe()
-    session = Dinov2(recipe, recipe.load_weights()).session
+    session = Dinov2Extractor(recipe, recipe.load_weights()).session
     feed = {"pixels": decode(PHOTOS[0].read_bytes(), recipe.size).resized_square(recipe.size)}
     session.run(None, feed)
     gate()
@@ -63,7 +63,7 @@ def bare_network(gate: Gate, share: slice, images: int) -> None:
 def plain_loop(gate: Gate, share: slice, images: int) -> None:
     """Read, decode and describe, and keep nothing."""
     recipe = new_recipe()
-    extract = Dinov2(recipe, recipe.load_weights())
+    extract = Dinov2Extractor(recipe, recipe.load_weights())
     extract(decode(PHOTOS[0].read_bytes(), recipe.size))
     gate()
     for number in range(images)[share]:

@@ -96,18 +96,18 @@ def search() -> None:
         fuzzydist.index(DATA / "osr" / "test", index)
         fuzzydist.train(index, model)  # on the same images: how good the model is does not matter here
 
-        def agrees(values: np.ndarray, **query: object) -> bool:
+        def matches_recipe(values: np.ndarray, **query: object) -> bool:
             summary = fuzzydist.search(index, top=TOP, workers=workers, **query)
             return [match["uri"] for match in summary.matches] == uris[np.lexsort((uris, -values))[:TOP]].tolist()
 
         vectors = test.features.vectors.astype(np.float64)
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-        like = [agrees(vectors @ vectors[row], like=uris[row]) for row in range(0, len(uris), len(uris) // 16)]
+        like = [matches_recipe(vectors @ vectors[row], like=uris[row]) for row in range(0, len(uris), len(uris) // 16)]
         scores = dict(zip(test.classes, Model.open(model).scorer()(test.features).scores.astype(float).T, strict=True))
-        fuzzy = [agrees(scores[a], model=model, class_=a) for a in test.classes]
+        fuzzy = [matches_recipe(scores[a], model=model, class_=a) for a in test.classes]
         for a, b, c in list(itertools.combinations(test.classes, 3))[::4]:
             values = np.min([scores[a], scores[b], 1 - scores[c]], axis=0)
-            fuzzy.append(agrees(values, model=model, class_=a, and_=b, not_=c))
+            fuzzy.append(matches_recipe(values, model=model, class_=a, and_=b, not_=c))
     print(
         f"OSR test, {len(uris)} images: the same top {TOP} as numpy, in the same order, "
         f"for {sum(like)} of {len(like)} images and {sum(fuzzy)} of {len(fuzzy)} fuzzy queries"

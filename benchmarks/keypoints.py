@@ -156,10 +156,10 @@ def variants() -> None:
 
 def bits() -> None:
     """What storing the dinov2 regions in 8 bits costs."""
-    from fuzzydist.descriptors.dinov2 import Dinov2
+    from fuzzydist.descriptors.dinov2 import Dinov2Extractor
 
     recipe = new_recipe("dinov2")
-    network = Dinov2(recipe, recipe.load_weights())
+    network = Dinov2Extractor(recipe, recipe.load_weights())
 
     def unrounded(split: Split) -> Split:
         squares = (decode(path.read_bytes(), recipe.size).resized_square(recipe.size) for path in split.paths)

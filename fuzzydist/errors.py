@@ -1,5 +1,6 @@
 """What can go wrong: with a job, or with one image in it."""
 
+from dataclasses import dataclass
 from enum import StrEnum
 
 
@@ -37,27 +38,25 @@ class ErrorKind(StrEnum):
 TRANSIENT_KINDS = (ErrorKind.MISSING, ErrorKind.DENIED, ErrorKind.UNAVAILABLE)
 
 
+@dataclass(eq=False)
 class ImageError(FuzzydistError):
     """One image cannot be used. In a job this becomes a row, and the job goes on."""
 
-    def __init__(self, kind: ErrorKind, cause: str) -> None:
-        super().__init__(kind, cause)
-        self.kind = kind
-        self.cause = cause
+    kind: ErrorKind
+    cause: str
 
     def __str__(self) -> str:
         return self.cause
 
 
+@dataclass(eq=False)
 class StorageError(FuzzydistError):
     """A disk or S3 would not read or write `uri`."""
 
-    def __init__(self, kind: ErrorKind, cause: str, uri: str, remedy: str) -> None:
-        super().__init__(kind, cause, uri, remedy)
-        self.kind = kind
-        self.cause = cause
-        self.uri = uri
-        self.remedy = remedy
+    kind: ErrorKind
+    cause: str
+    uri: str
+    remedy: str
 
     def __str__(self) -> str:
         return f"{self.uri}: {self.cause}. {self.remedy}."

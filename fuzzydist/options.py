@@ -9,7 +9,7 @@ import operator
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
 from functools import wraps
@@ -77,16 +77,17 @@ class Option:
             if self.is_a(int) and value % 1:
                 raise UsageError(f"{name} must be a whole number, found {value}.")
             return self.text_type(value)
-        if self.is_a(Limit) and not re.fullmatch(r"\d+|\d+(\.\d+)? ?%", value := str(value).strip()):
+        if self.is_a(Limit) and not re.fullmatch(r"\d+|\d+(\.\d+)? ?%", str(value).strip()):
             raise UsageError(f"{name} takes a count or a percentage such as 5%, found {value!r}.")
-        for resource, amount in value.items() if self.is_a(Resources) and value else ():
-            is_share, is_whole = 0.0001 <= amount <= 1, amount > 1 and amount % 1 == 0
-            if resource in ("CPU", "object_store_memory") or not (is_share or is_whole):
-                raise UsageError(
-                    f"A task cannot ask for {resource}={amount:g}. Name GPU, memory or a resource of your own, "
-                    "with a whole amount or a share from 0.0001 to 1."
-                )
-        return value
+        if self.is_a(Resources):
+            for resource, amount in dict(value).items():
+                is_share, is_whole = 0.0001 <= amount <= 1, amount > 1 and amount % 1 == 0
+                if resource in ("CPU", "object_store_memory") or not (is_share or is_whole):
+                    raise UsageError(
+                        f"A task cannot ask for {resource}={amount:g}. Name GPU, memory or a resource of your own, "
+                        "with a whole amount or a share from 0.0001 to 1."
+                    )
+        return list(value) if isinstance(value, Iterator) else value  # an iterator could be read only once
 
 
 def option(default: Any, help: str, metavar: str | None = None, **more: Any) -> Any:
@@ -119,7 +120,7 @@ class JobOptions(OptionGroup):
 class RecipeOptions(OptionGroup):
     section = "Images"
     descriptor: str | None = option(None, f"For a new index. Default: {DEFAULT_DESCRIPTOR}.", choices=DESCRIPTORS)
-    size: int | None = option(None, "Pixels, for a new index. Default: the descriptor's, usually 168.", "PIXELS")
+    size: int | None = option(None, "Pixels, for a new index. Default: 168; 256 for sift and orb.", "PIXELS", ge=1)
 
 
 @dataclass(frozen=True)
@@ -157,6 +158,10 @@ class MethodOptions(OptionGroup):
     """What a class's file depends on, besides its examples. Changing one of these retrains every class."""
 
     section = "The method, and the papers' variants"
+    format_1_fields = (  # never add to these
+        *("method", "paper", "miss_rate", "seed", "t_norm", "membership", "bins"),
+        *("core_at_mean", "wide_support", "sum_memberships"),
+    )
     method: MethodName = option("merged", "The classifier.", choices=get_args(MethodName))
     paper: bool = option(False, "Train the method rules or fqrc exactly as its paper prints it.")
     miss_rate: float = option(
@@ -177,9 +182,13 @@ class RankingOptions(OptionGroup):
     """How confidences are cut and written. Changing one of these rescores the images, and trains nothing."""
 
     section = "The ranking"
+    format_1_fields = ("alpha_cut", "equal_within", "much_higher")  # never add to these
     alpha_cut: float = option(0.0, "Rule out a class below this confidence.", "R", ge=0, le=1)
     equal_within: float = option(0.0, "Write ≡ up to this gap between confidences.", "R", ge=0, le=1)
     much_higher: float = option(0.5, "Write ≫ above this gap between confidences.", "R", ge=0, le=1)
+
+    def check(self) -> None:
+        check_range("--much-higher", self.much_higher, ge=self.equal_within)
 
 
 @dataclass(frozen=True)
@@ -255,7 +264,7 @@ def check_estimator_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def exceeds(limit: Limit | None, count: int, total: int) -> bool:
-    text = str(limit)
+    text = str(limit).strip()
     return limit is not None and count > (Fraction(text[:-1].strip()) / 100 * total if "%" in text else int(text))
 
 

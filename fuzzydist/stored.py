@@ -1,21 +1,14 @@
 """How recipes and options are stored, so that a field added later changes nothing that is stored already."""
 
-from dataclasses import asdict, fields
+from dataclasses import MISSING, asdict, fields
 from typing import Any
-
-# Format 1 always stores these, and a model's id depends on them. Never add to this set.
-_ALWAYS_STORED = {
-    *("descriptor", "size", "edition", "weights", "alpha_cut", "equal_within", "much_higher", "method", "paper"),
-    *("miss_rate", "seed", "t_norm", "membership", "bins", "core_at_mean", "wide_support", "sum_memberships"),
-}
 
 
 def stored_fields(settings: Any) -> dict[str, Any]:
-    """Return a dataclass's fields, without the later ones that are at their default.
+    """Return a dataclass's `format_1_fields`, and those of its later fields that are not at their default.
 
     So a later field's default must mean what the product did before the field existed, and must never change.
     """
-    defaults = {each.name: each.default for each in fields(settings)}
-    return {
-        name: value for name, value in asdict(settings).items() if name in _ALWAYS_STORED or value != defaults[name]
-    }
+    defaults = {f.name: f.default if f.default_factory is MISSING else f.default_factory() for f in fields(settings)}
+    values = asdict(settings).items()
+    return {name: value for name, value in values if name in settings.format_1_fields or value != defaults[name]}

@@ -3,15 +3,19 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, cast, dataclass_transform
 
 import pyarrow as pa
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass_transform(frozen_default=True)
 class Summary:
+    def __init_subclass__(cls) -> None:
+        """Make every subclass a frozen dataclass that keeps the `repr` below."""
+        dataclass(frozen=True, repr=False)(cls)
+
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return asdict(cast(Any, self))
 
     def to_arrow(self) -> pa.Table:
         """Return the figures as one row, with lists and dictionaries as JSON."""
@@ -38,6 +42,10 @@ class PerClassSummary(Summary):
 
 def counts(by_name: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in by_name.items())
+
+
+def abridged(items: Sequence[str], most: int) -> str:
+    return ", ".join([*items[:most], "..."] if len(items) > most else items)
 
 
 def grid(header: Sequence[str], rows: Sequence[Sequence[str]], indent: str = "") -> str:

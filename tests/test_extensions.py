@@ -14,7 +14,7 @@ from fuzzydist.descriptors.recipe import Descriptors, Extractor, Recipe, normali
 from fuzzydist.descriptors.registry import DESCRIPTORS
 from fuzzydist.errors import ErrorKind, StorageError
 from fuzzydist.sources.container import Container, Member
-from fuzzydist.sources.registry import SOURCES
+from fuzzydist.sources.container_registry import CONTAINERS
 from fuzzydist.storage.location import storage
 from tests.support.collections import assert_same_rows, counts, picture, put, rows
 
@@ -84,7 +84,9 @@ class Zip(Container):
 def registered(monkeypatch):
     """One line in each registry. Only this process gets them, and the workers do not."""
     monkeypatch.setitem(DESCRIPTORS, "quadrants", f"{__name__}:QuadrantsRecipe")
-    monkeypatch.setattr("fuzzydist.sources.registry.SOURCES", [*SOURCES, f"{__name__}:Zip"])
+    CONTAINERS.append(f"{__name__}:Zip")
+    yield
+    CONTAINERS.pop()
 
 
 def zipped(members):

@@ -4,8 +4,11 @@ import ast
 from collections import Counter
 from pathlib import Path
 
+import grimp
+
 import fuzzydist
 from fuzzydist.descriptors.registry import DESCRIPTORS
+from fuzzydist.sources.container_registry import CONTAINERS
 from fuzzydist.sources.registry import SOURCES
 
 PACKAGE = Path(fuzzydist.__file__).parent
@@ -28,12 +31,26 @@ def test_only_the_registry_names_a_descriptor():
 
 def test_no_module_imports_a_kind_of_source_or_descriptor():
     """They are reached through their registries and interfaces."""
-    registered = {entry.partition(":")[0] for entry in (*SOURCES, *DESCRIPTORS.values())}
+    registered = {entry.partition(":")[0] for entry in (*SOURCES, *CONTAINERS, *DESCRIPTORS.values())}
     assert modules_with(lambda node: isinstance(node, ast.ImportFrom) and node.module in registered) == set()
 
 
-def test_only_the_registry_of_methods_reads_the_option_paper():
+def test_no_registered_module_imports_its_registry():
+    """A registry names its modules in strings, so import-linter would not see that circle."""
+    graph = grimp.build_graph("fuzzydist", cache_dir=None)
+    registries = {
+        "sources.registry": SOURCES,
+        "sources.container_registry": CONTAINERS,
+        "descriptors.registry": DESCRIPTORS.values(),
+    }
+    for registry, entries in registries.items():
+        assert not graph.find_downstream_modules(f"fuzzydist.{registry}") & {
+            entry.partition(":")[0] for entry in entries
+        }
+
+
+def test_only_the_registry_of_methods_reads_the_options_method_and_paper():
     readers = modules_with(
-        lambda node: isinstance(node, ast.Attribute) and node.attr == "paper" and isinstance(node.ctx, ast.Load)
+        lambda node: isinstance(node, ast.Attribute) and ast.unparse(node).endswith(("options.method", "options.paper"))
     )
     assert readers == {"fuzzy/methods/registry.py"}

@@ -1,4 +1,4 @@
-"""The commands, with their arguments and the flags that only they have. The other flags come from `options.py`."""
+"""Each command's arguments and help. The bodies are empty, because `with_flags` calls the verb of the same name."""
 
 from collections.abc import Callable
 from typing import Annotated, Any

@@ -37,7 +37,7 @@ def _flag(option: Option) -> Parameter:
     kind: Any = cast(Any, Literal)[tuple(option.choices)] if option.choices else option.text_type
     kind = list[str] if option.is_a(Resources) else kind
     spelling = f"{option.flag}/--no-{option.flag[2:]}" if kind is bool and not option.switch else option.flag
-    text = option.description + " Repeatable." * option.is_a(Places, Resources)
+    text = f"{option.description} Repeatable." if option.is_a(Places, Resources) else option.description
     flag = typer.Option(spelling, help=text, metavar=option.metavar, rich_help_panel=option.section, show_default=False)
     return Parameter(option.name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, flag])
 

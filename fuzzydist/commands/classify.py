@@ -13,7 +13,7 @@ from fuzzydist.models.model import Model
 from fuzzydist.options import ClusterOptions, Place, SourceOptions, SyncOptions, with_options
 from fuzzydist.sources.source import Source
 from fuzzydist.storage.location import locate, storage
-from fuzzydist.tables.index_rows import IndexRows
+from fuzzydist.tables.index_source import IndexSource
 from fuzzydist.tables.table import PROVENANCE, Table
 
 
@@ -37,7 +37,7 @@ def classify_on(cluster: Cluster, model: Model, input: str, results: str, option
     if index := Table.find(input, "index"):
         remedy = f"Make a new index with {' '.join(model.recipe.flags())}, or classify the images directly"
         index.require_recipe(model.recipe, remedy)
-        source = IndexRows(index)
+        source = IndexSource(index)
         sync_options = replace(sync_options, prune=sync_options.prune or source.was_pruned())
     else:
         source = open_images(cluster, input, results, model.recipe, SourceOptions.of(options))

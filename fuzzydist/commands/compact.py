@@ -1,7 +1,6 @@
 """`compact`: fewer, fuller shards, and none that nothing refers to."""
 
 import time
-from dataclasses import dataclass
 from typing import Any
 
 from fuzzydist.execution.cluster import Cluster
@@ -20,7 +19,6 @@ _ROUNDS = 4  # merged shards compress better, and may be small again
 _COMMIT_SECONDS = 3
 
 
-@dataclass(frozen=True, repr=False)
 class CompactSummary(Summary):
     location: str
     version: int
@@ -48,14 +46,14 @@ def compact(location: Place, *, grace_hours: float = GRACE_HOURS, **options: Any
         return compact_on(cluster, locate(location), 2, grace_hours)
 
 
-def compact_on(cluster: Cluster, location: str, least: int, grace_hours: float = GRACE_HOURS) -> CompactSummary:
-    """Merge only if there are at least `least` small shards."""
+def compact_on(cluster: Cluster, location: str, min_shards: int, grace_hours: float = GRACE_HOURS) -> CompactSummary:
+    """Merge only if there are at least `min_shards` small shards."""
     table = Table.open(location)
     before = len(table.shards())
     rewritten = 0
     for _ in range(_ROUNDS):
         small = small_shards(table)
-        if len(small) < least or not (groups := merge_groups(small)):
+        if len(small) < min_shards or not (groups := merge_groups(small)):
             break
         rewritten += _merge(cluster, table, groups)
     deleted, freed = sweep(table, grace_hours)

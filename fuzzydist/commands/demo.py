@@ -1,7 +1,6 @@
 """`demo`: the main job, on images that the command draws itself."""
 
 import io
-from dataclasses import dataclass
 from typing import Any
 
 from fuzzydist.commands.jobs.recorder import RunSummary
@@ -15,7 +14,6 @@ _EXAMPLES = 30
 _INCOMING = [*SCENES, "coast+mountain", "city+forest", "chequers"]
 
 
-@dataclass(frozen=True, repr=False)
 class DemoSummary(RunSummary):
     def __str__(self) -> str:
         rows = []

@@ -1,8 +1,7 @@
-"""`evaluate`: how well a result table agrees with true labels, or with people's votes."""
+"""`evaluate`: how well a result table matches_recipe with true labels, or with people's votes."""
 
 import logging
 from collections import Counter
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from fuzzydist.report.columns import GroundTruth, label_mask, scored_classes
 from fuzzydist.sources.labels.files import LabelFiles, require_distinct
 from fuzzydist.sources.labels.votes import Votes
 from fuzzydist.storage.location import locate, locations
-from fuzzydist.summary import PerClassSummary, grid
+from fuzzydist.summary import PerClassSummary, abridged, grid
 from fuzzydist.tables.results import per_class
 from fuzzydist.tables.table import Table
 
@@ -29,7 +28,6 @@ NONE = "(none)"  # a row of the confusion matrix, for images that are none of th
 _WIDEST_MATRIX = 24  # with more classes than this, the matrix is not printed
 
 
-@dataclass(frozen=True, repr=False)
 class Evaluation(PerClassSummary):
     """Figures over the scored images that have a truth. "Unknown" is right only for an image of no class."""
 
@@ -51,7 +49,7 @@ class Evaluation(PerClassSummary):
 
     def __str__(self) -> str:
         lines = [
-            f"{self.images:,} images" + f" ({self.failed:,} more could not be read)" * bool(self.failed),
+            f"{self.images:,} images" + (f" ({self.failed:,} more could not be read)" if self.failed else ""),
             f"top-1 {self.top1:.2%}, unknown {self.unknown_rate:.2%}, true class ruled out {self.ruled_out_rate:.2%}, "
             f"{self.mean_possible:.2f} classes possible on average",
         ]
@@ -115,7 +113,7 @@ def _evaluation(rows: pa.Table, failed: int, vote_file: Votes | None, alpha: flo
     true_names = set(pc.unique(pc.list_flatten(rows["truth"])).to_pylist())
     require_distinct([*classes, *true_names])
     if foreign := sorted(true_names.difference(classes)):
-        message = f"The model has no class for the labels {', '.join(foreign[:5])}{', ...' * (len(foreign) > 5)}."
+        message = f"The model has no class for the labels {abridged(foreign, 5)}."
         if len(foreign) == len(true_names):
             log.warning("%s If those folders are not classes, give the truth with --labels.", message)
         else:

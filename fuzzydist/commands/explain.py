@@ -1,10 +1,8 @@
 """`explain`: why one image gets its scores, as figures and as a picture."""
 
-from dataclasses import dataclass
-
 import pyarrow as pa
 
-from fuzzydist.commands.arguments import describe_image, image_uri, png_target, require_classes
+from fuzzydist.commands.queries import describe_image, image_uri, png_target, require_classes
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.fuzzy.features import Features, FloatArray
 from fuzzydist.models.model import Model
@@ -15,8 +13,7 @@ from fuzzydist.report.reasons import TOP_CLASSES, Json, reasons, score_formula
 from fuzzydist.sources.reading import read_image
 from fuzzydist.storage.location import locate, storage
 from fuzzydist.summary import Summary, grid
-from fuzzydist.tables.features import as_features
-from fuzzydist.tables.lookup import stored_features
+from fuzzydist.tables.features import as_features, stored_features
 from fuzzydist.tables.table import Table
 
 MOST_DRAWN = 20  # classes in one picture
@@ -25,7 +22,6 @@ _PHOTO_SIDE = 1024
 _TERMS = pa.schema({"class": pa.string(), "kind": pa.string(), "name": pa.string(), "contribution": pa.float64()})
 
 
-@dataclass(frozen=True, repr=False)
 class ExplainSummary(Summary):
     uri: str
     model: str  # its id
@@ -60,7 +56,7 @@ class ExplainSummary(Summary):
             sentences.append(f"{more:,} more ruled out; --json gives every reason.")
         table = grid(["class", "confidence", "score", "made of"], rows, "  ")
         lines = [f"{self.uri}: {self.label or 'none of these'}", self.ranking, table, *sentences]
-        return "\n".join(lines + [f"Picture: {self.out}"] * bool(self.out))
+        return "\n".join([*lines, f"Picture: {self.out}"] if self.out else lines)
 
 
 def explain(
@@ -111,7 +107,7 @@ def explain(
         examples = training_images(opened, {patch["digest"] for rule in rules for patch in rule["patches"]})
         # The photo is decoded again, because the recipe's size may be too small to show.
         images = FigureImages(None if data is None else thumbnail(data, _PHOTO_SIDE), heat_maps, examples)
-        name = uri[uri.partition("#")[0].rfind("/") + 1 :]
+        name = uri[uri.partition("#")[0].rfind("/") + 1 :]  # the file's name, with its #member
         storage(target).write(target, explanation_figure(f"{name} · model {opened.id}", explanation, images))
     return ExplainSummary(uri=uri, model=opened.id, out=target, **explanation)
 

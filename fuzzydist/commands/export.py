@@ -7,7 +7,6 @@ import json
 import re
 import tempfile
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +28,6 @@ _ROWS_AT_ONCE = 1024
 _json = json.JSONEncoder(ensure_ascii=False).encode
 
 
-@dataclass(frozen=True, repr=False)
 class ExportSummary(Summary):
     file: str
     rows: int
@@ -53,8 +51,7 @@ def export(results: Place, file: Place, *, since: int | None = None) -> ExportSu
     if write is None:
         raise UsageError(f"Cannot tell the format of {target}. End its name in .csv, .jsonl or .parquet.")
     table = Table.open(locate(results))
-    if target.startswith(f"{table.location}/"):
-        raise UsageError(f"{target} lies inside the table. Name a file outside it.")
+    table.require_outside(target)
     changes = None if since is None else {"new": 0, "changed": 0, "removed": 0}
     with tempfile.TemporaryDirectory(prefix="fuzzydist-") as folder:
         path = Path(folder) / "export"
@@ -91,7 +88,7 @@ def _csv_cell(value: Any) -> Any:
     text = _json(value) if isinstance(value, list | dict) else value
     if not isinstance(text, str):
         return text
-    guard = "'" * (text.startswith(("\t", "\r")) or text.lstrip().startswith(_FORMULA_STARTS))
+    guard = "'" if text.startswith(("\t", "\r")) or text.lstrip().startswith(_FORMULA_STARTS) else ""
     return guard + _INNER_FORMULA.sub(lambda match: match[0] + "'", text)
 
 

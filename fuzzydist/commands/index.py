@@ -36,10 +36,10 @@ def prepare_index(
     table, asked = Table.for_writing(location, "index"), RecipeOptions.of(options)
     if table and required:
         table.require_recipe(required, "Delete it, or name another folder for the output")
-    recipe = table.recipe if table else required or new_recipe(asked.descriptor, asked.size)
+    recipe = table.recipe if table else required or new_recipe(**asdict(asked))
     if not recipe.reads_images and asked.size is not None:
         raise UsageError("Vectors have no size in pixels. Leave out --size.")
-    if not agrees(asked, recipe):
+    if not matches_recipe(asked, recipe):
         flags = " ".join(f"{JOB_KEYS[name].flag} {value}" for name, value in asdict(asked).items() if value)
         owner = f"{location} was built with" if table else "The model needs"
         raise FuzzydistError(f"{owner} {recipe}, and cannot take {flags}. Leave that out, or start in a new folder.")
@@ -48,5 +48,5 @@ def prepare_index(
     return Sync(cluster, opened, location, table, recipe, SyncOptions.of(options))
 
 
-def agrees(asked: RecipeOptions, recipe: Recipe) -> bool:
+def matches_recipe(asked: RecipeOptions, recipe: Recipe) -> bool:
     return all(value in (None, getattr(recipe, name, None)) for name, value in asdict(asked).items())

@@ -1,7 +1,6 @@
 """`report`: one HTML page that opens offline, on which people review and correct results."""
 
 import logging
-from dataclasses import dataclass
 
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.fuzzy.groups import MAX_GROUPED_IMAGES
@@ -22,7 +21,6 @@ log = logging.getLogger(__name__)
 IMAGES = 1500
 
 
-@dataclass(frozen=True, repr=False)
 class ReportSummary(Summary):
     file: str
     bytes: int
@@ -63,8 +61,7 @@ def report(
         raise UsageError(f"The report is a web page, but its file is {target}. End the name in .html.")
     check_range("--images", images, ge=20, le=10_000)
     table = Table.open(locate(results), "results")
-    if target.startswith(f"{table.location}/"):
-        raise UsageError(f"{target} lies inside the table. Name a file outside it.")
+    table.require_outside(target)
     if not table.shards():
         raise FuzzydistError(f"{table.location} has no rows yet. Run `fuzzydist classify` first.")
     provenance = Provenance(table, None if model is None else locate(model), None if index is None else locate(index))

@@ -7,7 +7,7 @@ from typing import Any
 
 from fuzzydist.commands.classify import classify_on
 from fuzzydist.commands.compact import DUE_SHARDS, compact_on
-from fuzzydist.commands.index import agrees, prepare_index
+from fuzzydist.commands.index import matches_recipe, prepare_index
 from fuzzydist.commands.jobs.drift import drift
 from fuzzydist.commands.jobs.dry_run import DryRun, dry_run
 from fuzzydist.commands.jobs.recorder import RunRecorder, RunSummary
@@ -46,7 +46,8 @@ def run(job: Place | None = None, *, overrides: Sequence[str] | None = None, **o
     """Train on `train` and classify `input`, into `train-index`, `model`, `index` and `results` under `out`.
 
     With an existing `model` in place of `train`, nothing is trained. With neither, `input` is only indexed.
-    `job` is a job file with these keywords as keys. Keywords win over `overrides` (`KEY=VALUE`), and those over it.
+    `job` is a job file with these keywords as keys.
+    Keywords win over `overrides` (`KEY=VALUE`), and both over the file.
     """
     settings = gather_settings(job, overrides, options)
     if "train" not in settings and (
@@ -96,7 +97,7 @@ class _Run:
         if "input" not in self.settings or Table.for_writing(f"{self.folder}/train-index", "index"):
             return None
         table = Table.for_writing(f"{self.folder}/index", "index")
-        return table.recipe if table and agrees(RecipeOptions.of(self.settings), table.recipe) else None
+        return table.recipe if table and matches_recipe(RecipeOptions.of(self.settings), table.recipe) else None
 
     def _check_training(self, examples: Sync, previous: Model | None) -> None:
         choose_options(self.settings, previous, examples.recipe)
@@ -109,7 +110,7 @@ class _Run:
     def carry_out(self, examples: Sync | None, images: Sync | None, model: Model | None) -> RunSummary:
         recorder = self.recorder
         recorder.model = model.id if model else None
-        recorder.note()
+        recorder.record_steps()
         if examples:
             self._finish("train_index", examples.run())
             indexes = [examples.location]
@@ -120,7 +121,7 @@ class _Run:
             trained = train_model(self.cluster, indexes, f"{self.folder}/model", self.settings)
             model = Model.open(f"{self.folder}/model")
             recorder.model = model.id
-            recorder.note(train=trained)
+            recorder.record_steps(train=trained)
         if images and not recorder.summary.index:
             self._finish("index", images.run())
         if images and model:
@@ -137,7 +138,7 @@ class _Run:
 
     def _finish(self, name: str, step: TableSummary) -> None:
         step = replace(step, version=compact_on(self.cluster, step.location, DUE_SHARDS).version)
-        self.recorder.note(**{name: step})
+        self.recorder.record_steps(**{name: step})
         if not step.good_rows:
             self._check_limits(step)
 

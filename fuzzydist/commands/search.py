@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fuzzydist.commands.arguments import describe_image, image_uri, png_target, require_classes
+from fuzzydist.commands.queries import describe_image, image_uri, png_target, require_classes
 from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.errors import FuzzydistError, StorageError, UsageError
 from fuzzydist.execution.cluster import Cluster
@@ -22,8 +22,7 @@ from fuzzydist.options import ClusterOptions, Names, Place, check_range, split_n
 from fuzzydist.sources.reading import read_image
 from fuzzydist.storage.location import locate, storage
 from fuzzydist.summary import Summary, grid
-from fuzzydist.tables.features import DESCRIPTOR_COLUMNS, as_features, features_of
-from fuzzydist.tables.lookup import stored_features
+from fuzzydist.tables.features import DESCRIPTOR_COLUMNS, as_features, features_of, stored_features
 from fuzzydist.tables.schema import PER_CLASS
 from fuzzydist.tables.shards import Shard, read_rows
 from fuzzydist.tables.table import Table
@@ -34,7 +33,6 @@ _ROWS_AT_ONCE = 256
 _MATCHES = pa.schema({"uri": pa.string(), "id": pa.string(), "score": pa.float64(), "scores": PER_CLASS})
 
 
-@dataclass(frozen=True, repr=False)
 class SearchSummary(Summary):
     index: str
     version: int
@@ -61,7 +59,7 @@ class SearchSummary(Summary):
 
 
 @dataclass(frozen=True)
-class Similarity:
+class SimilarityQuery:
     """Scores an image by the cosine between its global vector and that of the query image."""
 
     uri: str
@@ -81,7 +79,7 @@ class Similarity:
 
 
 @dataclass(frozen=True)
-class Fuzzy:
+class FuzzyQuery:
     """Scores an image by Zadeh's operators on its class scores: AND is the minimum, and NOT is 1 − score."""
 
     model: Model  # with only the query's classes, since a class's score does not depend on the others
@@ -92,7 +90,7 @@ class Fuzzy:
         return ", not ".join([" and ".join(self.wanted), *self.unwanted])
 
     def columns(self) -> list[str]:
-        return DESCRIPTOR_COLUMNS if _scorer(self.model).needs_local else ["vector"]
+        return DESCRIPTOR_COLUMNS if _scorer(self.model).uses_local else ["vector"]
 
     def __call__(self, features: Features) -> tuple[FloatArray, dict[str, FloatArray]]:
         scores = dict(zip(self.model.classes, _scorer(self.model)(features).scores.astype(np.float64).T, strict=True))
@@ -155,21 +153,23 @@ def search(
     return SearchSummary(table.location, table.version, str(query), model_id, total, matches, target)
 
 
-def _similarity_query(index: Table, uri: str) -> Similarity:
+def _similarity_query(index: Table, uri: str) -> SimilarityQuery:
     recipe = index.recipe
     if not recipe.reads_images:
         if (features := stored_features(index, uri)) is None:
             raise FuzzydistError(f"{index.location} has no vector {uri}. Give a row's `uri`, as FILE#ID or FILE#ROW.")
-        return Similarity(uri, features.vectors[0])
+        return SimilarityQuery(uri, features.vectors[0])
     try:
         features = as_features(describe_image(uri, read_image(uri), recipe), recipe)
     except StorageError:
         if (features := stored_features(index, uri)) is None:  # the index may still hold an image whose file is gone
             raise
-    return Similarity(uri, features.vectors[0])
+    return SimilarityQuery(uri, features.vectors[0])
 
 
-def _fuzzy_query(model: Model, index: Table, class_: Names | None, and_: Names | None, not_: Names | None) -> Fuzzy:
+def _fuzzy_query(
+    model: Model, index: Table, class_: Names | None, and_: Names | None, not_: Names | None
+) -> FuzzyQuery:
     index.require_recipe(model.recipe, "Search an index that has the model's recipe")
     known = list(model.classes)
     wanted = list(dict.fromkeys(split_names(class_, known) + split_names(and_, known)))
@@ -178,7 +178,7 @@ def _fuzzy_query(model: Model, index: Table, class_: Names | None, and_: Names |
         raise UsageError("--class is empty. Give the name of a class.")
     require_classes(model, wanted + unwanted)
     classes = {name: model.classes[name] for name in wanted + unwanted}
-    return Fuzzy(replace(model, classes=classes), wanted, unwanted)
+    return FuzzyQuery(replace(model, classes=classes), wanted, unwanted)
 
 
 _scorers: dict[str, Scorer] = {}
@@ -192,7 +192,7 @@ def _scorer(model: Model) -> Scorer:
     return _scorers[key]
 
 
-def _scan(query: Similarity | Fuzzy, recipe: Recipe, top: int, shard: Shard) -> pa.Table:
+def _scan(query: SimilarityQuery | FuzzyQuery, recipe: Recipe, top: int, shard: Shard) -> pa.Table:
     """Return a shard's best matches. Only these rows leave the worker."""
     best = _MATCHES.empty_table()
     for rows in _good_rows(shard, query.columns()):

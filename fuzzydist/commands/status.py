@@ -3,7 +3,7 @@
 import itertools
 import json
 from collections import Counter
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import pyarrow.compute as pc
@@ -15,7 +15,7 @@ from fuzzydist.models.model import Model
 from fuzzydist.options import MethodOptions, Place
 from fuzzydist.report.columns import value_counts
 from fuzzydist.storage.location import locate
-from fuzzydist.summary import PerClassSummary, Summary, class_grid, counts, grid
+from fuzzydist.summary import PerClassSummary, Summary, abridged, class_grid, counts, grid
 from fuzzydist.tables.runs import RunRecord, read_records
 from fuzzydist.tables.shards import read_shard
 from fuzzydist.tables.table import FORMAT, Table
@@ -24,7 +24,6 @@ _RUN_FOLDERS = ("train-index", "model", "index", "results")
 _RUNS_SHOWN = 10
 
 
-@dataclass(frozen=True, repr=False)
 class TableStatus(Summary):
     location: str
     kind: str  # index or results
@@ -52,13 +51,12 @@ class TableStatus(Summary):
             *(f"  {count:,} scored by model {model}" for model, count in self.models.items()),
         ]
         if self.classes or self.unknown:
-            shown = counts(dict(list(self.classes.items())[:20])) + ", ..." * (len(self.classes) > 20)
+            shown = abridged([f"{count:,} {name}" for name, count in self.classes.items()], 20)
             lines.append(f"  labels: {shown}; {self.unknown:,} unknown" if self.models else f"  source labels: {shown}")
         lines += [f"  {count:,} {kind}, such as {self.failure_examples[kind]}" for kind, count in self.failures.items()]
         return "\n".join([*lines, *_run_lines(self.runs)])
 
 
-@dataclass(frozen=True, repr=False)
 class ModelStatus(PerClassSummary):
     location: str
     kind: str
@@ -78,7 +76,6 @@ class ModelStatus(PerClassSummary):
         return "\n".join(lines)
 
 
-@dataclass(frozen=True, repr=False)
 class FolderStatus(Summary):
     """The output folder of `run`."""
 

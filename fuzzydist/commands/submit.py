@@ -6,7 +6,6 @@ import re
 import shlex
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import distributions, requires
 from pathlib import Path
@@ -21,7 +20,6 @@ from fuzzydist.summary import Summary
 _STOP_SECONDS = 30  # for a stopped job to commit and write its record; Ray would allow 3
 
 
-@dataclass(frozen=True, repr=False)
 class SubmitSummary(Summary):
     id: str  # for `ray job status`, `logs` and `stop`
     address: str

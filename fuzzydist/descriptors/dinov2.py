@@ -52,14 +52,14 @@ class Dinov2Recipe(Recipe):
                 Path(temporary, "graph").replace(folder / f"{key}-{_digest(graph)}.onnx")
         return graph
 
-    def extractor(self, weights: bytes | None) -> "Dinov2":
-        return Dinov2(self, weights)
+    def extractor(self, weights: bytes | None) -> "Dinov2Extractor":
+        return Dinov2Extractor(self, weights)
 
     def local_values(self, data: bytes | memoryview) -> NDArray[np.float32]:
         return normalise_rows(np.frombuffer(data, np.int8).reshape(-1, WIDTH).astype(np.float32))
 
 
-class Dinov2(Extractor):
+class Dinov2Extractor(Extractor):
     def __init__(self, recipe: Recipe, graph: bytes | None) -> None:
         import onnxruntime
 
@@ -82,6 +82,7 @@ class Dinov2(Extractor):
         return tokens
 
     def describe(self, batch: list[NDArray[np.uint8]]) -> list[Descriptors]:
+        # The network runs on the whole batch before any pooling, which keeps its weights in the processor's cache.
         return [self._pooled(tokens) for tokens in list(map(self.tokens, batch))]
 
     def _pooled(self, tokens: NDArray[np.float32]) -> Descriptors:

@@ -63,6 +63,7 @@ class Recipe:
     edition: int = 1  # a change to the preprocessing or quantisation needs a new edition, beside the old one
     weights: str | None = None  # names the network's weights
 
+    format_1_fields: ClassVar = ("descriptor", "size", "edition", "weights")  # never add to these
     default_size: ClassVar[int]
     size_range: ClassVar[tuple[int, int]]
     reads_images: ClassVar[bool] = True
@@ -79,7 +80,8 @@ class Recipe:
 
     def is_supported(self) -> bool:
         """Whether this release can compute a stored recipe. A descriptor with several editions accepts them all."""
-        return self == self.new(self.descriptor, self.size)
+        latest = self.new(self.descriptor, self.size)
+        return (self.edition, self.weights) == (latest.edition, latest.weights)
 
     def load_weights(self) -> bytes | None:
         """Return what `extractor` needs. The driver calls this once and sends it on, so workers need no model hub."""
@@ -97,7 +99,8 @@ class Recipe:
 
     def flags(self) -> list[str]:
         """Return the flags that make `index` use this recipe."""
-        return ["--descriptor", self.descriptor, "--size", str(self.size)]
+        asked = {name: value for name, value in stored_fields(self).items() if name not in ("edition", "weights")}
+        return [word for name, value in asked.items() for word in (f"--{name.replace('_', '-')}", str(value))]
 
     def to_json(self) -> str:
         return json.dumps(stored_fields(self), sort_keys=True)

@@ -2,8 +2,9 @@
 
 import json
 from contextlib import suppress
+from dataclasses import fields, replace
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fuzzydist.errors import FuzzydistError, UsageError
 
@@ -20,11 +21,14 @@ DESCRIPTORS = {
 DEFAULT_DESCRIPTOR = next(iter(DESCRIPTORS))
 
 
-def new_recipe(descriptor: str | None = None, size: int | None = None) -> "Recipe":
-    """Return the latest edition of a descriptor's recipe, for a new index."""
+def new_recipe(descriptor: str | None = None, size: int | None = None, **more: Any) -> "Recipe":
+    """Return a descriptor's latest recipe, for a new index. `more` sets the fields that the descriptor adds."""
     descriptor = descriptor or DEFAULT_DESCRIPTOR
     recipe_class: type[Recipe] = resolve_name(DESCRIPTORS[descriptor])
-    return recipe_class.new(descriptor, size)
+    given = {name: value for name, value in more.items() if value is not None}
+    if unknown := given.keys() - {each.name for each in fields(recipe_class)}:
+        raise UsageError(f"{descriptor} has no option {min(unknown)}. Leave it out.")
+    return replace(recipe_class.new(descriptor, size), **given)
 
 
 def stored_recipe(text: str, where: str) -> "Recipe":

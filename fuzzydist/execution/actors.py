@@ -3,8 +3,8 @@
 import logging
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from typing import Any, Self
+from contextlib import AbstractContextManager, suppress
+from typing import Any
 
 from fuzzydist.execution.cluster import Cluster, WorkerLostError
 
@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 _ATTEMPTS = 4
 
 
-class ActorPool:
+class ActorPool(AbstractContextManager["ActorPool"]):
     """An actor gets work only after it has answered `ready`, so jobs that share a cluster cannot deadlock."""
 
     def __init__(self, cluster: Cluster, most: int, cls: type, *arguments: Any) -> None:
@@ -22,9 +22,6 @@ class ActorPool:
         self.arguments = [cluster.ray.put(argument) for argument in arguments]
         self.idle: list[Any] = []
         self.busy: dict[Any, tuple[Any, int | None]] = {}  # by task: the actor, and the call's number
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         for actor in [*self.idle, *(actor for actor, _ in self.busy.values())]:

@@ -7,9 +7,9 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cache
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.execution.local_ray import environment_variable, local_ray
@@ -32,7 +32,7 @@ class WorkerLostError(FuzzydistError):
     """A task's process or node died."""
 
 
-class Cluster:
+class Cluster(AbstractContextManager["Cluster"]):
     """A context in which tasks run. It shuts down only a Ray that it started or joined itself."""
 
     def __init__(self, options: ClusterOptions | None = None) -> None:
@@ -43,12 +43,9 @@ class Cluster:
         self._address = options.address or os.environ.get("RAY_ADDRESS") or "local"
         self._cap = options.workers
         self._ray: Any = None
-        self._home: str | None = None
+        self._home: str | None = None  # the user's home folder; set only if this object started Ray
         self._running: list[Any] = []
         self._cleanup = ExitStack()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
@@ -172,7 +169,9 @@ class Cluster:
                         last_sign = time.monotonic()
             finally:
                 self.cancel([demand])
-        remedy = "Add such a node, or let the autoscaler start one" + ", or change `resources`" * bool(self._resources)
+        remedy = "Add such a node, or let the autoscaler start one" + (
+            ", or change `resources`" if self._resources else ""
+        )
         raise FuzzydistError(f"No node has {needs}, and none came in {time.monotonic() - started:.0f} s. {remedy}.")
 
     def _start(self, ray: Any) -> None:

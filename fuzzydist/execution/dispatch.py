@@ -17,7 +17,7 @@ from fuzzydist.execution.cluster import Cluster, WorkerLostError
 from fuzzydist.execution.metrics import Metrics
 from fuzzydist.execution.progress import Update
 from fuzzydist.execution.tally import Tally
-from fuzzydist.execution.worker import Job, TaskResult, probe, process_images
+from fuzzydist.execution.worker import TaskContext, TaskResult, probe, process_images
 from fuzzydist.sources.listing import LISTING, columns_of, table_of
 from fuzzydist.tables.commits import Change, Writer
 from fuzzydist.tables.plan import Plan, Revision
@@ -46,7 +46,7 @@ class _Batch:
 
 @dataclass(frozen=True)
 class _Split:
-    """The task of rewriting a shard, so that each piece of its outdated rows is in a shard by itself."""
+    """A task that moves a shard's outdated rows into new shards, one for each batch that will replace them."""
 
     revision: Revision
     pieces: list[pa.Table]
@@ -57,43 +57,43 @@ class _Split:
 class _Finished:
     change: Change
     tally: Tally
-    then: list[_Batch | _Split]  # work on the shards that this change adds
+    follow_up: list[_Batch | _Split]  # work on the shards that this change adds
     redone: pa.Table | None = None  # the images that had rows, and were to get new ones
 
 
 class Dispatcher:
-    def __init__(self, cluster: Cluster, plan: Plan, writer: Writer, job: Job, tally: Tally) -> None:
-        self.cluster, self.plan, self.writer, self.job, self.tally = cluster, plan, writer, job, tally
-        self.shared_job = cluster.ray.put(job)
-        self.metrics = Metrics("classify" if job.model else "index")
+    def __init__(self, cluster: Cluster, plan: Plan, writer: Writer, context: TaskContext, tally: Tally) -> None:
+        self.cluster, self.plan, self.writer, self.context, self.tally = cluster, plan, writer, context, tally
+        self.shared_context = cluster.ray.put(context)
+        self.metrics = Metrics("classify" if context.model else "index")
         self.additions, self.revisions = plan.additions(), plan.revisions()
-        self.listing = self.revising = True
+        self.still_listing = self.still_revising = True
         self.queue: deque[_Batch | _Split] = deque()
         self.running: dict[Any, tuple[_Batch | _Split, float]] = {}
-        self.done: list[_Finished] = []
+        self.uncommitted: list[_Finished] = []
         self.committed_at: float | None = None
-        self.handed_out = self.finished = self.deaths = self.probes = 0
-        self.size = 128 if job.decodes_images else 4096
+        self.handed_out = self.images_done = self.deaths = self.probes = 0
+        self.task_images = 128 if context.decodes_images else 4096
         self.measured = False
-        classes = len(job.model.classes) if job.model else 1
-        self.largest = max(64, min(FULL_ROWS if job.from_index else 4096, 1_000_000 // classes))
+        classes = len(context.model.classes) if context.model else 1
+        self.max_task_images = max(64, min(FULL_ROWS if context.from_index else 4096, 1_000_000 // classes))
 
     def run(self, show: Update) -> None:
         with tempfile.TemporaryFile(prefix="fuzzydist-") as file:
             self.backlog = Backlog(file)
             try:
-                while self.listing or self.revising or self.backlog or self.queue or self.running or self.done:
+                while self._has_work():
                     listed = self._list()
                     self._fill()
                     self._collect(0 if listed else 0.5)
                     waited = time.monotonic() - (self.committed_at or -math.inf)
-                    idle = len(self.running) < self.cluster.slots() and any(done.then for done in self.done)
+                    idle = len(self.running) < self.cluster.slots() and any(done.follow_up for done in self.uncommitted)
                     if waited >= COMMIT_SECONDS or idle or not (self.running or listed):
                         self._commit()
-                    show(self.finished, None if self.listing and self.plan.streams else self.plan.to_process)
+                    show(self.images_done, None if self.still_listing and self.plan.streams else self.plan.to_process)
             except BaseException as error:
                 # The shards that are finished are good whatever went wrong, so commit them before stopping.
-                if self.done or isinstance(error, KeyboardInterrupt):
+                if self.uncommitted or isinstance(error, KeyboardInterrupt):
                     with suppress(Exception):
                         self._collect(0)
                     with suppress(FuzzydistError):
@@ -101,15 +101,19 @@ class Dispatcher:
                 self.cluster.cancel(self.running)
                 raise
 
+    def _has_work(self) -> bool:
+        planned = self.still_listing or self.still_revising or self.backlog or self.queue
+        return bool(planned or self.running or self.uncommitted)
+
     def _list(self) -> bool:
         """Add one batch of the listing to the backlog. Return False if the listing has ended or is paused."""
-        if not self.listing:
+        if not self.still_listing:
             return False
         # Listing takes a core from the workers, so it pauses until their first results are committed.
         if self.committed_at is None and len(self.backlog) >= _LISTED_BEFORE_FIRST_COMMIT:
             return False
         if (images := next(self.additions, None)) is None:
-            self.listing = False
+            self.still_listing = False
         else:
             self.backlog.add(images)
         return True
@@ -118,24 +122,24 @@ class Dispatcher:
         slots = self.cluster.slots()
         while len(self.running) < slots and (work := self._next()):
             if isinstance(work, _Split):
-                task = self.cluster.submit(revise, work.revision, work.pieces, self.job.model_id)
+                task = self.cluster.submit(revise, work.revision, work.pieces, self.context.model_id)
             else:
-                task = self.cluster.submit(process_images, self.shared_job, work.images, work.replaces)
+                task = self.cluster.submit(process_images, self.shared_context, work.images, work.replaces)
             self.running[task] = work, time.time()
 
     def _next(self) -> _Batch | _Split | None:
         if self.queue:
             return self.queue.popleft()
-        if self.revising:
+        if self.still_revising:
             if revision := next(self.revisions, None):
                 size = self.batch_size()
                 self.handed_out += len(revision.redo)
                 return _divided(revision, size)
-            self.revising = False
+            self.still_revising = False
         if not self.backlog:
             return None
-        size = self.batch_size() if self.measured else min(self.batch_size(), max(self.size // 8, 1))
-        if self.listing and self.running and len(self.backlog) < size:
+        size = self.batch_size() if self.measured else min(self.batch_size(), max(self.task_images // 8, 1))
+        if self.still_listing and self.running and len(self.backlog) < size:
             return None
         images = self.backlog.take(size)
         self.handed_out += len(images)
@@ -143,8 +147,8 @@ class Dispatcher:
 
     def batch_size(self) -> int:
         """Tasks get shorter toward the end, so that the workers finish together."""
-        size = min(self.size, self.largest)
-        if self.listing and self.plan.streams:
+        size = min(self.task_images, self.max_task_images)
+        if self.still_listing and self.plan.streams:
             return size
         share = math.ceil((self.plan.to_process - self.handed_out) / (2 * self.cluster.workers()))
         return min(size, max(share, size // 16, 1))
@@ -157,26 +161,26 @@ class Dispatcher:
             except WorkerLostError:
                 self.deaths += 1
                 too_many = self.deaths > DEATHS_IN_A_ROW + 2 * self.cluster.slots()
-                can_probe = self.job.decodes_images and self.probes < _PROBES_IN_A_ROW
+                can_probe = self.context.decodes_images and self.probes < _PROBES_IN_A_ROW
                 if work.deaths > 2 * _DEATHS_ALONE or (too_many and not can_probe):
                     raise
                 if too_many:  # go on only if the images are to blame: the probe raises if its worker dies too
                     self.deaths, self.probes = 0, self.probes + 1
-                    list(self.cluster.map(probe, [self.shared_job]))
+                    list(self.cluster.map(probe, [self.shared_context]))
                 log.warning("A worker died or hung. Its images are tried again, in smaller groups.")
                 self.queue.extend(self._after_death(work))
                 continue
             if isinstance(work, _Split):
-                self.done.append(_split_done(work, result[0], result[1], started))
+                self.uncommitted.append(_split_done(work, result[0], result[1], started))
             else:
-                self.done.append(self._batch_done(work, result, started))
+                self.uncommitted.append(self._batch_done(work, result, started))
 
     def _batch_done(self, batch: _Batch, result: TaskResult, started: float) -> _Finished:
         count = result.shard.rows
-        self.finished += count
+        self.images_done += count
         if result.shard.good:
             self.deaths = self.probes = 0
-            self.size, self.measured = math.ceil(TASK_SECONDS * count / max(result.seconds, 1e-3)), True
+            self.task_images, self.measured = math.ceil(TASK_SECONDS * count / max(result.seconds, 1e-3)), True
         tally = result.tally
         rest = copy_rows(batch.images, count, len(batch.images))
         if batch.replaces is None:
@@ -188,11 +192,14 @@ class Dispatcher:
             return _Finished(Change([result.shard], [batch.replaces], started=started), tally, [], batch.images)
         change = Change([result.shard, result.leftover], [batch.replaces], started=started)
         return _Finished(
-            change, tally, [_divided(_redo(result.leftover, rest), min(self.size, self.largest))], batch.images
+            change,
+            tally,
+            [_divided(_redo(result.leftover, rest), min(self.task_images, self.max_task_images))],
+            batch.images,
         )
 
     def _after_death(self, work: _Batch | _Split) -> list[_Batch | _Split]:
-        if isinstance(work, _Split) or self.job.from_index:  # no image was decoded, so none is to blame
+        if isinstance(work, _Split) or self.context.from_index:  # no image was decoded, so none is to blame
             return [replace(work, deaths=work.deaths + 1)]
         images = work.images
         if len(images) > 1:
@@ -201,28 +208,28 @@ class Dispatcher:
                 return [_divided(_redo(work.replaces, images), size)]
             return [_Batch(piece) for piece in _pieces(images, size)]
         if work.deaths + 1 >= _DEATHS_ALONE:
-            cause = f"it crashed its worker, or took more than {self.job.options.image_timeout:g} s"
+            cause = f"it crashed its worker, or took more than {self.context.options.image_timeout:g} s"
             images = table_of(LISTING, 1, columns_of(images) | {"error": [cause], "error_kind": [ErrorKind.CRASHED]})
         return [_Batch(images, work.replaces, work.deaths + 1)]
 
     def _commit(self) -> None:
         # The list is emptied first, so that nothing is sent twice if the commit is interrupted.
-        finished, self.done = self.done, []
+        finished, self.uncommitted = self.uncommitted, []
         if not finished:
             return
-        if self.job.model:
-            self.job.model.require_current()
+        if self.context.model:
+            self.context.model.require_current()
         landed = self.writer.commit([done.change for done in finished])
         self.committed_at = time.monotonic()
         for done, good in zip(finished, landed, strict=True):
             if good:
                 self.tally.add(done.tally)
                 self.metrics.count(done.tally)
-                self.queue.extend(done.then)
+                self.queue.extend(done.follow_up)
             else:
-                self.tally.overtaken += 1
-                if done.redone and not self.job.from_index:
-                    self.tally.overtaken_uris += done.redone["uri"].to_pylist()
+                self.tally.conflicts += 1
+                if done.redone and not self.context.from_index:
+                    self.tally.conflicting_uris += done.redone["uri"].to_pylist()
 
 
 def _pieces(images: pa.Table, size: int) -> list[pa.Table]:

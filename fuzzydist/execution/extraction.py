@@ -16,7 +16,7 @@ from fuzzydist.sources.listing import Record
 from fuzzydist.sources.reading import Content, ImageReader
 from fuzzydist.storage.base import digest
 from fuzzydist.storage.location import is_s3
-from fuzzydist.tables.features import index_rows
+from fuzzydist.tables.features import index_table
 
 T = TypeVar("T")
 
@@ -30,16 +30,16 @@ _Decoded = tuple[Record, NDArray[Any] | None]  # an index row so far, and the pr
 def extract_rows(
     images: pa.Table, reader: ImageReader, extract: Extractor, timeout: float
 ) -> Generator[pa.Table, None, None]:
-    """Yield the rows in order, about every second so that the caller can stop in time."""
+    """Yield the rows in order, in parts of about a second's work, so that the caller can stop between parts."""
     listed = images.to_pylist()
     decoded = (_decoded(*pair, extract, timeout) for pair in zip(listed, _read(reader, listed, timeout), strict=True))
     batches = _batched(decoded, max(_BATCH_PIXELS // extract.size**2, 1), _BATCH_SECONDS)
     rows = (row for batch in batches for row in _described(batch, extract, timeout))
-    yield from map(index_rows, _batched(rows, _PART_ROWS, _PART_SECONDS))
+    yield from map(index_table, _batched(rows, _PART_ROWS, _PART_SECONDS))
 
 
 def _read(reader: ImageReader, listed: list[Record], timeout: float) -> Iterator[Content]:
-    """A stalled disk must not get an image recorded as `crashed`. So a lone image's read times out without a death."""
+    """A stalled read ends the worker. If the image is alone in its task, it gets `unavailable` instead of `crashed`."""
     if any(is_s3(image["uri"]) for image in listed):  # S3 has time limits of its own
         yield from reader.read_listed(listed)
     elif len(listed) == 1:

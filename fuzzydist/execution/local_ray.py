@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import signal
 import site
 import sys
 import tempfile
@@ -27,9 +28,7 @@ _SETTINGS = {
 }
 # Ray reads its settings on import, which may have happened already. So a child process starts the cluster.
 _HEAD_PROGRAM = """
-import signal, sys
-signal.signal(signal.SIGINT, lambda *_: None)  # the driver handles Ctrl-C, and needs the cluster while it does
-import ray
+import sys, ray
 ray.init("local", num_cpus=int(sys.argv[1]), object_store_memory=512 << 20, include_dashboard=False)
 print("address", ray.get_runtime_context().gcs_address, flush=True)
 sys.stdin.read()  # returns if the driver is killed
@@ -44,21 +43,29 @@ def local_ray(ray: Any, workers: int | None) -> Iterator[None]:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         Path(home, ".ray").mkdir()
         Path(home, ".ray", "auth_token").write_text(_auth_token())
-        settings = {"GLIBC_TUNABLES": HUGE_PAGES, "PYTHONUSERBASE": site.getuserbase(), **os.environ, "HOME": home}
+        settings = {"GLIBC_TUNABLES": HUGE_PAGES, "PYTHONUSERBASE": site.getuserbase(), **os.environ}
+        settings |= _SETTINGS | {"HOME": home}
         command = [sys.executable, "-P", "-c", _HEAD_PROGRAM, str(usable_cores(workers))]
         log = stack.enter_context(Path(home, "head.log").open("w"))
-        head = Popen(command, env=settings | _SETTINGS, stdin=PIPE, stdout=PIPE, stderr=log, text=True)
+        # In a session of its own, the cluster outlasts a Ctrl-C until the driver has committed what is finished.
+        head = Popen(command, env=settings, stdin=PIPE, stdout=PIPE, stderr=log, text=True, start_new_session=True)
         stack.callback(head.communicate)
-        stack.callback(head.kill)  # Ray's processes end with it, and an orderly shutdown would take 2 s
+        stack.callback(_kill_group, head.pid)  # an orderly shutdown would take 2 s, and has nothing to save
         address = next((line.split()[1] for line in head.stdout or () if line.startswith("address ")), None)
         if address is None:
             cause = Path(log.name).read_text().strip().rpartition("\n")[2].rstrip(".")
             raise FuzzydistError(f"Ray did not start: {cause}. Check its temporary folder, or give --address.")
         stack.callback(ray.shutdown)
-        # Ray reads the token in HOME, sets PYTHONBREAKPOINT, and would swap a plain 127.0.0.1 for the network address.
+        # `ray.init` reads the token in HOME, and would leave PYTHONBREAKPOINT changed.
         with environment_variable("HOME", home), environment_variable("PYTHONBREAKPOINT", ""):
+            # Ray replaces a plain 127.0.0.1 with the machine's network address, but leaves its IPv6 form alone.
             ray.init(address.replace("127.0.0.1", "[::ffff:127.0.0.1]"), log_to_driver=False, logging_level="error")
         yield
+
+
+def _kill_group(leader: int) -> None:
+    with suppress(ProcessLookupError):
+        os.killpg(leader, signal.SIGKILL)
 
 
 def usable_cores(workers: int | None) -> int:
@@ -74,7 +81,9 @@ def environment_variable(name: str, value: str) -> Iterator[None]:
     try:
         yield
     finally:
-        os.environ.pop(name) if before is None else os.environ.update({name: before})
+        del os.environ[name]
+        if before is not None:
+            os.environ[name] = before
 
 
 @cache

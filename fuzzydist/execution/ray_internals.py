@@ -1,4 +1,4 @@
-"""Every use of a Ray name that is not public. Each function imports what it needs, because Ray is slow to import."""
+"""Every import of a Ray name that is not public. They are inside the functions, because Ray is slow to import."""
 
 import json
 import logging

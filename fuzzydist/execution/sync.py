@@ -19,8 +19,8 @@ from fuzzydist.sources.source import Source
 from fuzzydist.storage.location import storage
 from fuzzydist.storage.scratch import scratch
 from fuzzydist.tables.commits import Writer
-from fuzzydist.tables.index_rows import PRUNED
-from fuzzydist.tables.plan import Plan, Policy
+from fuzzydist.tables.index_source import PRUNED
+from fuzzydist.tables.plan import Plan, RedoPolicy
 from fuzzydist.tables.table import EXTRA_FILES, Table
 
 log = logging.getLogger(__name__)
@@ -42,38 +42,40 @@ class Sync:
 
     def run(self) -> TableSummary:
         started, tally = time.monotonic(), Tally()
-        policy = Policy(self.options.prune, self.options.retry_failed, model=self.model.id if self.model else None)
+        policy = RedoPolicy(self.options.prune, self.options.retry_failed, model=self.model.id if self.model else None)
         for _ in range(_ROUNDS):
             with scratch() as space:
                 plan = Plan(self.source, self.table, policy, space)
                 tally.failures += Counter(plan.failing_again)
-                tally.overtaken, tally.overtaken_uris = 0, []
+                tally.conflicts, tally.conflicting_uris = 0, []
                 if plan.has_work:
                     self._carry_out(plan, tally)
             assert self.table
-            if not tally.overtaken:
+            if not tally.conflicts:
                 tally.missing.report(plan.seen, self.source.location, refuse_all=False)
                 return TableSummary.of(tally, self.table, plan, policy.model, time.monotonic() - started)
             log.info("Another writer changed %s. Checking what is left to do.", self.location)
-            policy = replace(policy, retry_only=tally.overtaken_uris)
+            policy = replace(policy, retry_only=tally.conflicting_uris)
         raise BusyError(f"Other runs keep changing the same rows of {self.location}. Run again when they end.")
 
     def _carry_out(self, plan: Plan, tally: Tally) -> None:
-        # These import the image libraries, which a run with nothing to do is spared.
+        # Imported late, so that a run with nothing to do loads no image library.
         from fuzzydist.execution.dispatch import Dispatcher
-        from fuzzydist.execution.worker import Job
+        from fuzzydist.execution.worker import TaskContext
 
         # Whatever can fail does so before the table is created.
         if self.model:
             self.model.verify()
         weights = self.recipe.load_weights() if plan.to_process and not self.source.is_index else None
-        self.cluster.workers()
+        self.cluster.workers()  # starts Ray, and waits for a node
         self.table = self.table or self._create_table()
         if plan.dropped and self.options.prune and not self.model:
             storage(self.location).write(f"{self.location}/{PRUNED}", b"")
-        job = Job(uuid.uuid4().hex, self.location, self.recipe, weights, self.model, self.source.is_index, self.options)
+        context = TaskContext(
+            uuid.uuid4().hex, self.location, self.recipe, weights, self.model, self.source.is_index, self.options
+        )
         with progress("classify" if self.model else "index") as show:
-            Dispatcher(self.cluster, plan, Writer(self.table, self.source.location), job, tally).run(show)
+            Dispatcher(self.cluster, plan, Writer(self.table, self.source.location), context, tally).run(show)
 
     def _create_table(self) -> Table:
         table = Table.create(self.location, "results" if self.model else "index", None if self.model else self.recipe)
@@ -85,7 +87,7 @@ class Sync:
 
 def open_images(cluster: Cluster, location: str, table: str, recipe: Recipe, options: SourceOptions) -> Source:
     """Open the source whose rows go to `table`. Containers are scanned on the cluster, and cached in the table."""
-    cache = MemberCache(f"{table}/{EXTRA_FILES}/tars", cluster.map)
+    cache = MemberCache(f"{table}/{EXTRA_FILES}/tars", cluster.map)  # format 1's name, for any container
     source = open_source(location, options, cache, vectors=not recipe.reads_images)
     if source.vector_length and recipe.size not in (0, source.vector_length):
         raise FuzzydistError(

@@ -9,7 +9,7 @@ import pyarrow as pa
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.options import Limit, exceeds
 from fuzzydist.sources.listing import UnmatchedPaths
-from fuzzydist.summary import Summary, counts
+from fuzzydist.summary import Summary, abridged, counts
 from fuzzydist.tables.plan import Plan
 from fuzzydist.tables.table import Table
 
@@ -21,8 +21,8 @@ class Tally:
     processed: int = 0
     updated: int = 0
     removed: int = 0
-    overtaken: int = 0  # changes that were not committed, because they conflicted with another writer's
-    overtaken_uris: list[str] = field(default_factory=list)  # the images that those changes would have redone
+    conflicts: int = 0  # changes that were not committed, because they conflicted with another writer's
+    conflicting_uris: list[str] = field(default_factory=list)  # the images that those changes would have redone
     missing: UnmatchedPaths = field(default_factory=UnmatchedPaths)  # listed without a check, and then not found
     bytes_rewritten: int = 0
     failures: Counter[str] = field(default_factory=Counter)
@@ -33,7 +33,6 @@ class Tally:
             setattr(self, name, getattr(self, name) + value)
 
 
-@dataclass(frozen=True, repr=False)
 class TableSummary(Summary):
     """The outcome of `index` or `classify`: `seen` = `processed` + `failed` + `skipped`."""
 
@@ -103,15 +102,11 @@ class TableSummary(Summary):
         if self.failures:
             text += f" ({counts(self.failures)})"
         text += f", {self.skipped:,} skipped"
-        extras = {
-            "updated": self.updated,
-            "removed": self.removed,
-            "other files passed over": self.passed_over,
-        }
+        extras = {"updated": self.updated, "removed": self.removed, "other files passed over": self.passed_over}
         text += "".join(f", {count:,} {what}" for what, count in extras.items() if count)
         text += f" in {self.seconds:.1f} s"
         if self.model and self.processed:
             shown = [f"{count:,} {name} ({count / self.processed:.0%})" for name, count in self.classes.items()]
-            text += f"\n  {', '.join(shown[:12])}{', ...' * (len(shown) > 12)}"
-            text += f"{'; ' * bool(self.classes)}{self.unknown:,} unknown ({self.unknown / self.processed:.0%})"
+            text += f"\n  {abridged(shown, 12)}; " if shown else "\n  "
+            text += f"{self.unknown:,} unknown ({self.unknown / self.processed:.0%})"
         return text

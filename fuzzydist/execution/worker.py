@@ -35,10 +35,10 @@ _ROWS_AT_ONCE = 256
 
 
 @dataclass
-class Job:
+class TaskContext:
     """What all tasks of a run have in common."""
 
-    key: str  # unique to the run
+    run_id: str
     table: str
     recipe: Recipe
     weights: bytes | None
@@ -72,7 +72,7 @@ class TaskResult:
 
 
 # A worker process outlives its tasks, so it loads the model once per run and the network once per recipe.
-_current: dict[str, Job] = {}
+_current: dict[str, TaskContext] = {}
 
 
 @lru_cache(maxsize=1)
@@ -80,26 +80,28 @@ def _extractor(recipe: Recipe, weights: bytes | None) -> Extractor:
     return recipe.extractor(weights)
 
 
-def process_images(job: Job, images: pa.Table, replaces: Shard | None) -> TaskResult:
+def process_images(context: TaskContext, images: pa.Table, replaces: Shard | None) -> TaskResult:
     """Write the rows of `images`. `replaces` is a shard that holds exactly their old rows, if they have any."""
-    if job.key not in _current:
+    if context.run_id not in _current:
         _current.clear()
-        _current[job.key] = job
-    job = _current[job.key]
-    if job.model:
-        _ = job.scorer  # loaded before the clock starts
-    if job.from_index:
-        parts = _indexed_rows(job, images)
-    elif not job.decodes_images:
+        _current[context.run_id] = context
+    context = _current[context.run_id]
+    if context.model:
+        _ = context.scorer  # loaded before the clock starts
+    if context.from_index:
+        parts = _indexed_rows(context, images)
+    elif not context.decodes_images:
         parts = _vector_rows(images)
     else:
-        parts = extract_rows(images, job.reader, _extractor(job.recipe, job.weights), job.options.image_timeout)
+        parts = extract_rows(
+            images, context.reader, _extractor(context.recipe, context.weights), context.options.image_timeout
+        )
     started = time.monotonic()
     finished: list[pa.Table] = []
     size = 0
     with closing(parts):
         for part in parts:
-            finished.append(_scored(job, job.model, part) if job.model else part)
+            finished.append(_scored(context, context.model, part) if context.model else part)
             size += finished[-1].nbytes
             if time.monotonic() - started > DEADLINE_SECONDS or size > 2 * FULL_BYTES:
                 break
@@ -109,17 +111,17 @@ def process_images(job: Job, images: pa.Table, replaces: Shard | None) -> TaskRe
     if replaces and len(rows) < len(images):
         leftover = keep_only(replaces, copy_rows(images, len(rows), len(images)))
     failures = Counter(rows["error_kind"].drop_null().to_pylist())
-    labels = Counter(rows["label"].filter(pc.is_null(rows["error"])).to_pylist() if job.model else ())
+    labels = Counter(rows["label"].filter(pc.is_null(rows["error"])).to_pylist() if context.model else ())
     gone = pc.and_(pc.equal(rows["error_kind"], ErrorKind.MISSING.value), pc.is_null(images["error"][: len(rows)]))
     missing = UnmatchedPaths.of(rows["uri"].filter(gone).to_pylist())
     tally = Tally(processed=rows["error"].null_count, failures=failures, labels=labels, missing=missing)
-    return TaskResult(write_shard(job.table, rows), leftover, seconds, tally)
+    return TaskResult(write_shard(context.table, rows), leftover, seconds, tally)
 
 
-def probe(job: Job) -> None:
+def probe(context: TaskContext) -> None:
     """Run the extractor on a blank image, to tell a broken worker from a bad image."""
-    size = job.recipe.size
-    _extractor(job.recipe, job.weights)(Picture(Image.new("RGB", (size, size)), size, size))
+    size = context.recipe.size
+    _extractor(context.recipe, context.weights)(Picture(Image.new("RGB", (size, size)), size, size))
 
 
 def _vector_rows(rows: pa.Table) -> Generator[pa.Table, None, None]:
@@ -128,9 +130,9 @@ def _vector_rows(rows: pa.Table) -> Generator[pa.Table, None, None]:
     yield table_of(INDEX, len(rows), columns_of(rows) | {"digest": digests})
 
 
-def _indexed_rows(job: Job, images: pa.Table) -> Generator[pa.Table, None, None]:
+def _indexed_rows(context: TaskContext, images: pa.Table) -> Generator[pa.Table, None, None]:
     """Yield the listed rows of an index, with the descriptors that the model needs."""
-    columns = DESCRIPTOR_COLUMNS if job.scorer.needs_local else ["vector"]
+    columns = DESCRIPTOR_COLUMNS if context.scorer.uses_local else ["vector"]
     origins, offsets = images["origin"].combine_chunks(), images["offset"].to_numpy()
     # A shard is read in ascending order, but images that several tasks have handed back come in any order.
     breaks = np.flatnonzero(np.asarray(pc.not_equal(origins[1:], origins[:-1])) | (np.diff(offsets) <= 0)) + 1
@@ -141,11 +143,11 @@ def _indexed_rows(job: Job, images: pa.Table) -> Generator[pa.Table, None, None]
             yield pa.table(columns_of(keys) | columns_of(part))
 
 
-def _scored(job: Job, model: Model, rows: pa.Table) -> pa.Table:
+def _scored(context: TaskContext, model: Model, rows: pa.Table) -> pa.Table:
     parts = []
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         part = rows.slice(start, _ROWS_AT_ONCE)
         good = part if part["error"].null_count == len(part) else part.filter(pc.is_null(part["error"]))
-        scores = job.scorer(features_of(good, job.recipe)) if len(good) else None
-        parts.append(result_rows(part, scores, list(model.classes), model.ranking, job.model_id))
+        scores = context.scorer(features_of(good, context.recipe)) if len(good) else None
+        parts.append(result_rows(part, scores, list(model.classes), model.ranking, context.model_id))
     return pa.concat_tables(parts)

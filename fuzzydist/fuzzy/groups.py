@@ -7,9 +7,7 @@ from fuzzydist.fuzzy.features import BoolArray, FloatArray, IntArray
 DOUBTFUL_THRESHOLD = 0.8  # an image is doubtful if its best possible class scores less
 TYPICAL_GROUP_SIZE = 12
 MAX_GROUPS = 20
-MAX_GROUPED_IMAGES = (
-    2000  # the most unknown and doubtful images that are sampled for grouping, and the most other images
-)
+MAX_GROUPED_IMAGES = 2000  # in the sample of unknown and doubtful images, and again in that of the others
 NEIGHBOURS = 10
 MIN_DOUBTFUL_SHARE = 0.2  # of an image's neighbours
 

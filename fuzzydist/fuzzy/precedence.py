@@ -15,17 +15,17 @@ from fuzzydist.fuzzy.sampling import guaranteed_negatives
 MIN_SEEN = 3  # a class has seen another class if it trained on this many of that class's examples
 
 
-def digests(vectors: FloatArray) -> IntArray:
+def checksums(vectors: FloatArray) -> IntArray:
     """Return (vectors,): a checksum of each vector, which identifies it in other classes' files."""
     return np.array([zlib.crc32(row.tobytes()) for row in vectors.astype("<f4")], np.uint32)
 
 
 def record_examples(vectors: FloatArray, truth: BoolArray, target: int) -> Arrays:
-    """Return the arrays that `Precedence` reads: the examples' digests, and the share of positives with one label."""
-    checksums, positive = digests(vectors), truth[:, target]
+    """Return the arrays that `Precedence` reads: the examples' checksums, and the share of positives with one label."""
+    sums, positive = checksums(vectors), truth[:, target]
     return {
-        "examples.positive": checksums[positive],
-        "examples.negative": checksums[~positive],
+        "examples.positive": sums[positive],
+        "examples.negative": sums[~positive],
         "examples.alone": np.array([np.mean(truth[positive].sum(axis=1) == 1)]),
     }
 

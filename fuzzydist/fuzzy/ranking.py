@@ -8,6 +8,7 @@ from fuzzydist.fuzzy.features import FloatArray, IntArray
 from fuzzydist.options import RankingOptions
 
 SYMBOLS = ("", " ≡ ", " > ", " ≫ ", "× ", ", × ", ", ")  # what may stand before a class's name
+_FIRST, _EQUAL, _HIGHER, _MUCH_HIGHER, _ALL_OUT, _FIRST_OUT, _NEXT_OUT = range(len(SYMBOLS))
 
 
 def alpha_cut(confidences: FloatArray, level: float) -> FloatArray:
@@ -34,9 +35,9 @@ def ranking_tokens(confidences: FloatArray, order: IntArray, options: RankingOpt
     ranked = np.take_along_axis(confidences, order, axis=1).astype(np.float64)
     gaps = ranked[:, :-1] - ranked[:, 1:]
     symbols = np.empty(order.shape, np.intp)
-    symbols[:, 0] = np.where(ranked[:, 0] > 0, 0, 4)
-    between = np.where(gaps <= options.equal_within, 1, np.where(gaps > options.much_higher, 3, 2))
-    symbols[:, 1:] = np.where(ranked[:, 1:] > 0, between, np.where(ranked[:, :-1] > 0, 5, 6))
+    symbols[:, 0] = np.where(ranked[:, 0] > 0, _FIRST, _ALL_OUT)
+    between = np.select([gaps <= options.equal_within, gaps > options.much_higher], [_EQUAL, _MUCH_HIGHER], _HIGHER)
+    symbols[:, 1:] = np.where(ranked[:, 1:] > 0, between, np.where(ranked[:, :-1] > 0, _FIRST_OUT, _NEXT_OUT))
     classes = order.copy()
     classes[ranked == 0] = np.flatnonzero(confidences == 0) % count
     return symbols, classes

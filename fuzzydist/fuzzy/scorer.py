@@ -38,7 +38,8 @@ class Scorer(ABC):
     In the methods below, `raw` is the result of `rule_scores`, and `values` is the result of `attribute_values`.
     """
 
-    attribute_names: tuple[str, ...] = ()  # of the attributes
+    attribute_names: tuple[str, ...] = ()
+    zero_score_reason: str | None = None  # set if a score of 0 rules a class out by itself
     rule_out_reasons: tuple[str, ...] = ()  # what it means when the first, second, ... attribute rules a class out
 
     def __init__(
@@ -50,8 +51,8 @@ class Scorer(ABC):
         self.classes_with_rules = np.array(
             [n for n, arrays in enumerate(classes) if "rules.centres" in arrays], np.intp
         )
-        self.needs_local = len(self.classes_with_rules) > 0
-        self.rules = RuleBank([classes[n] for n in self.classes_with_rules], form) if self.needs_local else None
+        self.uses_local = len(self.classes_with_rules) > 0
+        self.rules = RuleBank([classes[n] for n in self.classes_with_rules], form) if self.uses_local else None
         self.chunk_images = max(CHUNK_VALUES // max(self.trapezoids.a.size, 4096), 1)
 
     def __call__(self, features: Features) -> Scores:

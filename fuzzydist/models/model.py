@@ -22,7 +22,6 @@ from fuzzydist.stored import stored_fields
 
 FORMAT = 1
 _PINNED = re.compile(r"(.+)@([0-9a-f]{12})")
-_RESTORE = "Restore it from a backup, or train into a new folder"
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class Model:
     statements: str | None  # the file that records what the label files said
     versions: list[dict[str, str]] = field(default_factory=list)  # `id` and `trained`, oldest first
     pinned: bool = field(default=False, compare=False)  # opened as MODEL@ID
-    tag: str | None = field(default=None, compare=False)  # of the `model.json` it was read from
+    etag: str | None = field(default=None, compare=False)  # of the `model.json` it was read from
 
     @property
     def id(self) -> str:
@@ -101,12 +100,12 @@ class Model:
         model = replace(self, versions=versions)
         if model == previous:
             return model
-        fields = {name: value for name, value in asdict(model).items() if name not in ("location", "pinned", "tag")}
+        fields = {name: value for name, value in asdict(model).items() if name not in ("location", "pinned", "etag")}
         fields |= {name: stored_fields(getattr(model, name)) for name in ("recipe", "options", "ranking")}
         data = json.dumps({"format": FORMAT, "id": model.id} | fields, indent=1, ensure_ascii=False).encode()
         store = storage(self.location)
         store.write(f"{self.location}/versions/{model.id}.json", data)
-        if not store.replace(f"{self.location}/model.json", data, previous.tag if previous else None):
+        if not store.replace(f"{self.location}/model.json", data, previous.etag if previous else None):
             raise BusyError(
                 f"Another run has trained {self.location} meanwhile, so this one stops and leaves that model. "
                 "Run again if the two had different examples."
@@ -140,7 +139,7 @@ class Model:
 
     @classmethod
     def _read(cls, location: str, uri: str) -> Self:
-        data, tag = storage(uri).read_tagged(uri)
+        data, etag = storage(uri).read_with_etag(uri)
         try:
             fields: dict[str, Any] = json.loads(data)
             if (found := fields.pop("format")) != FORMAT:
@@ -154,9 +153,10 @@ class Model:
                 "ranking": RankingOptions(**fields["ranking"]),
                 "classes": {name: TrainedClass(**entry) for name, entry in sorted(fields["classes"].items())},
             }
-            model = cls(location, **fields, tag=tag)
+            model = cls(location, **fields, etag=etag)
             if model.id != stored_id:
                 raise ValueError("its id does not match its content")
         except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise FuzzydistError(f"{uri} is damaged, or is not a fuzzydist model. {_RESTORE}.") from error
+            remedy = "Restore it from a backup, or train into a new folder"
+            raise FuzzydistError(f"{uri} is damaged, or is not a fuzzydist model. {remedy}.") from error
         return model

@@ -10,7 +10,7 @@ from fuzzydist.errors import ErrorKind, FuzzydistError, StorageError
 from fuzzydist.models.model import Model
 from fuzzydist.sources.reading import read_image
 from fuzzydist.storage.base import digest
-from fuzzydist.tables.lookup import find_rows
+from fuzzydist.tables.features import find_rows
 from fuzzydist.tables.table import Table
 
 log = logging.getLogger(__name__)

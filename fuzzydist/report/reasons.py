@@ -134,8 +134,8 @@ def _ruled_out_sentences(model: Model, scorer: Scorer, image: Features, scores: 
         zero = memberships[number] == 0
         if zero.any() and (zero.all() or not model.options.sum_memberships):
             cause = _outside_support(scorer, number, values[number], zero)
-        elif scores.scores[0, number] == 0 and not scorer.attribute_names:
-            cause = "none of its rules fires on this image"
+        elif scores.scores[0, number] == 0 and scorer.zero_score_reason:
+            cause = scorer.zero_score_reason
         else:
             cause = f"its confidence is below the model's α-cut of {model.ranking.alpha_cut:g}"
         sentences[names[number]] = f"{names[number]} is ruled out: {cause}."

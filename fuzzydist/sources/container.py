@@ -84,5 +84,5 @@ class Container(Source):
         except StorageError as error:
             failure = error.kind
             records.append({"uri": file.uri, "version": file.version, "error_kind": failure, "error": error.cause})
-        lasting = failure in (None, ErrorKind.DAMAGED)
-        return Members(pa.Table.from_pylist(records, LISTING), passed_over, failure is None, lasting)
+        cacheable = failure in (None, ErrorKind.DAMAGED)
+        return Members(pa.Table.from_pylist(records, LISTING), passed_over, failure is None, cacheable)

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fuzzydist.sources.container_registry import container_kinds
 from fuzzydist.sources.listing import LISTING, first_folders, table_of
 from fuzzydist.sources.member_cache import ContainerFile
-from fuzzydist.sources.registry import container_kinds
 from fuzzydist.sources.source import IMAGE_SUFFIXES, Source
 from fuzzydist.storage.base import WalkBatch
 from fuzzydist.storage.location import storage
@@ -20,7 +20,7 @@ _CONTAINERS_AT_ONCE = 64
 
 class Folder(Source):
     description = "a folder"
-    when_empty = "holds no images. Check the path: JPEG, PNG, WebP, TIFF, BMP, GIF, AVIF, HEIC and tar files are read"
+    when_empty = "holds no images. Check the path: JPEG, PNG, WebP, TIFF, BMP, GIF, AVIF and HEIC files are read"
 
     @classmethod
     def accepts(cls, location: str, is_file: bool) -> bool:

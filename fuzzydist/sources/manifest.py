@@ -9,7 +9,7 @@ from fuzzydist.errors import ErrorKind, FuzzydistError, StorageError
 from fuzzydist.sources.labels.files import image_path
 from fuzzydist.sources.listing import Record, UnmatchedPaths
 from fuzzydist.sources.sheets import SHEET_SUFFIXES, has_columns, open_sheet, text
-from fuzzydist.sources.source import Source, merged
+from fuzzydist.sources.source import Source, merge_labels
 from fuzzydist.storage.location import is_s3, storage
 from fuzzydist.storage.threads import map_ahead
 
@@ -51,7 +51,7 @@ class Manifest(Source):
     def _one_image(self, group: list[Record]) -> Record:
         if len(versions := {record["version"] for record in group}) > 1:
             raise FuzzydistError(f"{self.location} gives {group[0]['uri']} {len(versions)} versions. Keep one.")
-        return merged(group)
+        return merge_labels(group)
 
 
 def _with_version(image: Record) -> Record:

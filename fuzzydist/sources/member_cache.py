@@ -26,7 +26,7 @@ class Members:
     listing: pa.Table
     passed_over: int
     complete: bool
-    lasting: bool = True  # False if the storage failed, so that another scan may find more
+    cacheable: bool = True  # False if the storage failed, so that another scan may find more
 
 
 Scan = Callable[[ContainerFile], Members]
@@ -51,7 +51,7 @@ class MemberCache:
             else:
                 unknown.append(file)
         for file, members in self.distribute(scan, unknown) if unknown else ():
-            if self.folder and self.writable and members.lasting and len(members.listing):
+            if self.folder and self.writable and members.cacheable and len(members.listing):
                 notes = json.dumps([file.version, members.passed_over, members.complete])
                 sink = io.BytesIO()
                 pq.write_table(members.listing.replace_schema_metadata({"tar": notes}), sink, compression="zstd")

@@ -6,8 +6,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from fuzzydist.errors import ErrorKind, ImageError, StorageError
 from fuzzydist.sources.container import Container
+from fuzzydist.sources.container_registry import container_kinds, split_key
 from fuzzydist.sources.listing import Record
-from fuzzydist.sources.registry import container_kinds, split_key
 from fuzzydist.sources.source import MAX_BYTES
 from fuzzydist.storage.location import is_s3, storage
 

@@ -55,15 +55,13 @@ class Sheet:
 
     def labels(self, cell: Any) -> list[str]:
         """Return the labels in a cell, without the spaces around them."""
-        labels = []
-        for value in cell if isinstance(cell, list) else [cell]:
-            if label := unicodedata.normalize("NFC", text(value)):
-                labels.append(label)
-                spellings = self._spellings.setdefault(label, set())
-                if str(value) not in spellings:
-                    spellings.add(str(value))
-                    if len(spellings) == 2:
-                        log.warning("%s has the labels %r and %r. They are taken as one.", self.uri, *sorted(spellings))
+        values = [str(value) for value in (cell if isinstance(cell, list) else [cell]) if text(value)]
+        labels = [unicodedata.normalize("NFC", value.strip()) for value in values]
+        for label, value in zip(labels, values, strict=True):
+            spellings = self._spellings.setdefault(label, set())
+            if len(spellings) == 1 and value not in spellings:
+                log.warning("%s has the labels %r and %r. They count as one.", self.uri, *sorted({*spellings, value}))
+            spellings.add(value)
         return labels
 
 

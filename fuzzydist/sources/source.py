@@ -1,6 +1,7 @@
 """The interface of a source: it recognises its kind of location, and lists each image there once."""
 
 import copy
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from typing import ClassVar
@@ -23,11 +24,11 @@ _MOST_GAPS = 1000
 class Source(ABC):
     """A place that images come from. `passed_over`, `complete` and `gaps` describe the latest listing."""
 
-    description: ClassVar[str]  # ends the sentence "Name ..."
+    description: ClassVar[str]  # for error messages, such as "a folder"
     suffixes: ClassVar[tuple[str, ...]] = ()  # of its files, in lower case
     holds_vectors: ClassVar[bool] = False  # whether its rows are the user's own vectors, and not images
     is_index: ClassVar[bool] = False  # whether its rows already have their descriptors
-    when_empty = "holds no images. Check the path"
+    when_empty = "holds no images. Check the path"  # follows the location in an error message
     vector_length: int | None = None
 
     def __init__(self, location: str, options: SourceOptions | None = None, cache: MemberCache | None = None) -> None:
@@ -58,32 +59,20 @@ class Source(ABC):
         return table_of(LISTING, len(records), columns | {"source": [self.location] * len(records)})
 
     def batched(self, records: Iterable[Record], rows: int = BATCH_ROWS) -> Iterator[pa.Table]:
-        waiting = []
-        for record in records:
-            waiting.append(record)
-            if len(waiting) == rows:
-                yield self.batch(waiting)
-                waiting = []
-        if waiting:
-            yield self.batch(waiting)
+        stream = iter(records)
+        while chunk := list(itertools.islice(stream, rows)):
+            yield self.batch(chunk)
 
     def grouped(self, records: Iterable[Record]) -> Iterator[list[Record]]:
         """Group records by `uri`, in bounded memory. A manifest has one row for each label of an image."""
         with scratch() as space:
             space.put("lines", LISTING, self.batched(records))
             space.derive("sorted", "SELECT * EXCLUDE file_row_number FROM lines ORDER BY uri, file_row_number")
-            group: list[Record] = []
-            for part in space.read("sorted"):
-                for record in part.to_pylist():
-                    if group and record["uri"] != group[0]["uri"]:
-                        yield group
-                        group = []
-                    group.append(record)
-            if group:
-                yield group
+            in_order = (record for part in space.read("sorted") for record in part.to_pylist())
+            yield from (list(group) for _, group in itertools.groupby(in_order, lambda record: record["uri"]))
 
 
-def merged(group: list[Record]) -> Record:
+def merge_labels(group: list[Record]) -> Record:
     """Return the first record of an image, with the labels of all its records."""
     return group[0] | {"source_labels": sorted({label for record in group for label in record["source_labels"]})}
 

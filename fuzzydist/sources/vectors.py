@@ -17,7 +17,7 @@ from fuzzydist.options import SourceOptions, split_names
 from fuzzydist.sources.listing import Record
 from fuzzydist.sources.member_cache import MemberCache
 from fuzzydist.sources.sheets import SHEET_SUFFIXES, Sheet, fold, open_sheet, text
-from fuzzydist.sources.source import Source, merged
+from fuzzydist.sources.source import Source, merge_labels
 from fuzzydist.storage.base import digest
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,8 @@ class _Columns:
 
 
 class VectorTable(Source):
-    description, suffixes, holds_vectors = "a .csv or .parquet file", SHEET_SUFFIXES, True
+    description, suffixes = "a .csv or .parquet file", SHEET_SUFFIXES
+    holds_vectors = True
     when_empty = "has no rows. Add one per vector below its header"
 
     def __init__(self, location: str, options: SourceOptions, cache: MemberCache | None = None) -> None:
@@ -104,7 +105,7 @@ class VectorTable(Source):
                 for name, at in columns.flags.items():
                     if (flag := _FLAGS.get(fold(text(cells[at])) or "0")) is None:
                         raise sheet.error(line, f"expected 0 or 1 under {name}, found {cells[at]!r}. Correct it.")
-                    labels += [name] * flag
+                    labels += [name] if flag else []
                 record = {
                     "uri": f"{self.location}#{row_id or number}",
                     "id": row_id,
@@ -142,4 +143,4 @@ class VectorTable(Source):
             raise FuzzydistError(
                 f"{self.location} gives the id {group[0]['id']!r} to different vectors. Make ids unique."
             )
-        return merged(group)
+        return merge_labels(group)

@@ -50,16 +50,16 @@ class Storage(Protocol):
 
     def read_range(self, uri: str, start: int, length: int) -> bytes: ...
 
-    def read_tagged(self, uri: str) -> tuple[bytes, str]:
-        """Return the content, and the tag that `replace` takes."""
+    def read_with_etag(self, uri: str) -> tuple[bytes, str]:
+        """Return the content, and the ETag that `replace` takes."""
 
     def open(self, uri: str, size: int | None = None) -> AbstractContextManager[IO[bytes]]:
         """Open for seeking and reading, without a buffer. Knowing the size saves a request."""
 
     def write(self, uri: str, data: bytes | Path) -> None: ...
 
-    def replace(self, uri: str, data: bytes, tag: str | None) -> bool:
-        """Write only if the file still has this tag, or, with None, does not exist. Return whether it was written."""
+    def replace(self, uri: str, data: bytes, etag: str | None) -> bool:
+        """Write only if the file still has this ETag, or, with None, does not exist. Return whether it was written."""
 
     def delete(self, uri: str) -> None: ...
 

@@ -81,7 +81,7 @@ class Disk:
             file.seek(start)
             return file.read(length)
 
-    def read_tagged(self, uri: str) -> tuple[bytes, str]:
+    def read_with_etag(self, uri: str) -> tuple[bytes, str]:
         data = self.read(uri)
         return data, hashlib.sha256(data).hexdigest()
 
@@ -109,11 +109,11 @@ class Disk:
             finally:
                 partial.unlink(missing_ok=True)
 
-    def replace(self, uri: str, data: bytes, tag: str | None) -> bool:
+    def replace(self, uri: str, data: bytes, etag: str | None) -> bool:
         # The kernel releases the lock when its holder dies, so a killed run blocks nobody.
         with _as_storage_error(uri), Path(uri).with_name(PARTIAL + "lock").open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            if tag != (self.read_tagged(uri)[1] if self.stat(uri) else None):
+            if etag != (self.read_with_etag(uri)[1] if self.stat(uri) else None):
                 return False
             self.write(uri, data)
             return True

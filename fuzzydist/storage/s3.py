@@ -38,7 +38,7 @@ class S3:
     def read_range(self, uri: str, start: int, length: int) -> bytes:
         return _get(uri, Range=f"bytes={start}-{start + length - 1}")[0] if length else b""
 
-    def read_tagged(self, uri: str) -> tuple[bytes, str]:
+    def read_with_etag(self, uri: str) -> tuple[bytes, str]:
         return _get(uri)
 
     @contextmanager
@@ -60,8 +60,8 @@ class S3:
 
         request(uri, put)
 
-    def replace(self, uri: str, data: bytes, tag: str | None) -> bool:
-        condition = {"IfNoneMatch": "*"} if tag is None else {"IfMatch": tag}
+    def replace(self, uri: str, data: bytes, etag: str | None) -> bool:
+        condition = {"IfNoneMatch": "*"} if etag is None else {"IfMatch": etag}
 
         def put(client: Any) -> bool:
             try:

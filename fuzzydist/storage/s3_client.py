@@ -4,6 +4,7 @@ import os
 import random
 import threading
 import time
+from collections import namedtuple
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -37,6 +38,7 @@ _BROKEN_CONNECTION = (
     urllib3.exceptions.HTTPError,
 )
 _lock = threading.Lock()
+_Connection = namedtuple("_Connection", ["session", "client", "created"])
 
 
 def split(uri: str) -> tuple[str, str]:
@@ -54,7 +56,7 @@ def request(uri: str, call: Callable[[Any], T]) -> T:
     renewed = False
     while True:
         try:
-            return call(_current()[1])
+            return call(_current().client)
         except botocore.exceptions.ClientError as error:
             code = error.response.get("Error", {}).get("Code", "")
             status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
@@ -62,7 +64,7 @@ def request(uri: str, call: Callable[[Any], T]) -> T:
             if (code in _EXPIRED or code in ("400", "403")) and not renewed:
                 renewed = True
                 # A 403 may simply be one of many refusals, so the slow reconnection is limited in rate.
-                if code != "403" or time.monotonic() - _current()[2] > RENEWAL_SECONDS:
+                if code != "403" or time.monotonic() - _current().created > RENEWAL_SECONDS:
                     renew_credentials()
                 continue
             failure = _refusal(uri, code, status)
@@ -96,7 +98,7 @@ def delta_options(uri: str) -> dict[str, str]:
     """Return the settings that give deltalake's S3 client the endpoint and credentials that boto3 has now."""
 
     def options(client: Any) -> dict[str, str]:
-        credentials = _current()[0].get_credentials()
+        credentials = _current().session.get_credentials()
         if credentials is None:
             raise botocore.exceptions.NoCredentialsError
         frozen = credentials.get_frozen_credentials()
@@ -122,21 +124,21 @@ def delta_options(uri: str) -> dict[str, str]:
 @lru_cache
 def _region(bucket: str) -> str | None:
     try:
-        reply = _current()[1].head_bucket(Bucket=bucket)
+        reply = _current().client.head_bucket(Bucket=bucket)
     except botocore.exceptions.ClientError as error:  # a refusal names the region too
         reply = error.response
     region: str | None = reply["ResponseMetadata"]["HTTPHeaders"].get("x-amz-bucket-region")
     return region
 
 
-def _current() -> tuple[Any, Any, float]:
+def _current() -> _Connection:
     with _lock:
         return _connect(tuple((name, os.environ[name]) for name in os.environ if name.startswith("AWS_")))
 
 
 @lru_cache(maxsize=1)
-def _connect(settings: tuple[tuple[str, str], ...]) -> tuple[Any, Any, float]:
-    """Return a session, its client and the time. `settings` is only the cache's key."""
+def _connect(settings: tuple[tuple[str, str], ...]) -> _Connection:
+    """`settings` is only the cache's key."""
     session = boto3.Session()
     config = Config(
         retries={"total_max_attempts": 1},
@@ -149,7 +151,7 @@ def _connect(settings: tuple[tuple[str, str], ...]) -> tuple[Any, Any, float]:
     )
     client = session.client("s3", config=config)
     client.meta.events.register("before-parse.s3.ListObjectsV2", read_objects)
-    return session, client, time.monotonic()
+    return _Connection(session, client, time.monotonic())
 
 
 def _refusal(uri: str, code: str, status: int) -> StorageError:

@@ -103,11 +103,7 @@ def _files(uri: str, items: list[dict[str, Any]], suffixes: tuple[str, ...]) -> 
 
 
 def _fetch(uri: str, page: _Page) -> dict[str, Any]:
-    arguments = {
-        "Bucket": split(uri)[0],
-        "Prefix": page.prefix,
-        "OptionalObjectAttributes": ["RestoreStatus"],
-    }
+    arguments = {"Bucket": split(uri)[0], "Prefix": page.prefix, "OptionalObjectAttributes": ["RestoreStatus"]}
     if page.shallow:
         arguments["Delimiter"] = "/"
     if page.token:

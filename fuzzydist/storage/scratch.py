@@ -45,8 +45,7 @@ class Scratch:
 
     def fetch(self, query: str) -> list[tuple[Any, ...]]:
         with self._connected() as database:
-            rows: list[tuple[Any, ...]] = database.execute(query).fetchall()
-            return rows
+            return list(database.execute(query).fetchall())
 
     def read(self, name: str) -> Iterator[pa.Table]:
         with pq.ParquetFile(self.folder / f"{name}.parquet", pre_buffer=False) as file:

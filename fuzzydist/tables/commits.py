@@ -41,10 +41,10 @@ class Change:
 class Writer:
     """Commits changes that were planned from the version that the table had when the writer was made."""
 
-    def __init__(self, table: Table, work: str | None = None) -> None:
-        """`work` names the source. A writer stops when it sees a commit of another writer with the same `work`."""
+    def __init__(self, table: Table, source: str | None = None) -> None:
+        """A writer stops when it sees that another writer is committing images of the same `source`."""
         self.table = table
-        self.work = work
+        self.source = source
         self.live = {shard.name for shard in table.shards()}
         self._known_version = table.version
         self._others_uris = np.empty(0, np.int64)  # sorted hashes of the rows that others have added
@@ -60,7 +60,7 @@ class Writer:
             if not chosen:
                 return valid
             try:
-                self.table.renew()
+                self.table.renew_credentials()
                 if self.table.add_new_columns():
                     continue
                 self._send(chosen, identity)
@@ -102,7 +102,7 @@ class Writer:
             for shard in change.add:
                 statistics = {"numRecords": shard.rows, "nullCount": {"error": shard.good}}
                 actions.append(AddAction(shard.name, shard.size, {}, now, change.alters_rows, json.dumps(statistics)))
-        notes = {"fuzzydist.commit": identity, "fuzzydist.work": self.work or ""}
+        notes = {"fuzzydist.commit": identity, "fuzzydist.work": self.source or ""}
         self.table.delta.create_write_transaction(
             actions,
             "append",
@@ -117,13 +117,13 @@ class Writer:
             return False
         history = self.table.read_log(lambda: list(self.table.delta.history(count)))
         others = [commit for commit in history if commit.get("fuzzydist.commit") != identity]
-        if self.work and any(commit.get("fuzzydist.work") == self.work for commit in others):
+        if self.source and any(commit.get("fuzzydist.work") == self.source for commit in others):
             raise BusyError(
-                f"Another run is already writing {self.work} to {self.table.location}, so this one stops. "
+                f"Another run is already writing {self.source} to {self.table.location}, so this one stops. "
                 "Nothing is lost; let that run finish."
             )
         shards = self.table.shards()
-        if self.work:
+        if self.source:
             added = [_hashes(read_shard(shard, ["uri"])["uri"]) for shard in shards if shard.name not in self.live]
             self._others_uris = np.sort(np.concatenate([self._others_uris, *added]), kind="stable")
         self.live = {shard.name for shard in shards}

@@ -1,15 +1,18 @@
-"""From an index's rows to the arrays that the mathematics takes."""
+"""An index's rows: finding them, and converting between them and the arrays that the mathematics takes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fuzzydist.descriptors.recipe import Descriptors, Recipe, position_values
 from fuzzydist.fuzzy.features import Features, IntArray
 from fuzzydist.sources.listing import table_of
 from fuzzydist.tables.schema import INDEX
+from fuzzydist.tables.shards import read_rows
+from fuzzydist.tables.table import Table
 
 DESCRIPTOR_COLUMNS = ["vector", "local", "positions"]
 
@@ -26,11 +29,24 @@ def features_of(rows: pa.Table, recipe: Recipe) -> Features:
 
 def as_features(found: Descriptors, recipe: Recipe) -> Features:
     """Return exactly the values that the image's row in an index would give."""
-    return features_of(index_rows([found.columns()]), recipe)
+    return features_of(index_table([found.columns()]), recipe)
 
 
-def index_rows(records: Sequence[Mapping[str, Any]]) -> pa.Table:
+def index_table(records: Sequence[Mapping[str, Any]]) -> pa.Table:
     return table_of(INDEX, len(records), {name: [record.get(name) for record in records] for name in INDEX.names})
+
+
+def find_rows(index: Table, key: str, values: Collection[str], columns: Sequence[str]) -> Iterator[pa.Table]:
+    """Yield, one at a time, the rows without an error whose column `key` has one of the `values`."""
+    wanted = pa.array(list(values), pa.string())
+    for shard, keys in index.scan([key, "error"]):
+        numbers = pc.indices_nonzero(pc.and_(pc.is_in(keys[key], wanted), pc.is_null(keys["error"]))).to_numpy()
+        for rows in read_rows(shard.uri, shard.size, numbers.astype(np.int64), columns) if len(numbers) else ():
+            yield from (rows.slice(number, 1) for number in range(len(rows)))
+
+
+def stored_features(index: Table, uri: str) -> Features | None:
+    return next((features_of(row, index.recipe) for row in find_rows(index, "uri", [uri], DESCRIPTOR_COLUMNS)), None)
 
 
 def _one_array(column: pa.ChunkedArray) -> pa.Array:

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fuzzydist.errors import TRANSIENT_KINDS, FuzzydistError
+from fuzzydist.sources.container_registry import container_kinds
 from fuzzydist.sources.listing import LISTING, columns_of, table_of
-from fuzzydist.sources.registry import container_kinds
 from fuzzydist.sources.source import Source
 from fuzzydist.storage.scratch import Scratch
 from fuzzydist.tables.shards import Shard
@@ -65,7 +65,7 @@ _ROWS = "SELECT * EXCLUDE file_row_number FROM actions"
 
 
 @dataclass(frozen=True)
-class Policy:
+class RedoPolicy:
     """Which rows count as out of date, besides those whose image has changed."""
 
     prune: bool = False
@@ -91,7 +91,7 @@ class Plan:
     are final only when it ends.
     """
 
-    def __init__(self, source: Source, table: Table | None, policy: Policy, space: Scratch) -> None:
+    def __init__(self, source: Source, table: Table | None, policy: RedoPolicy, space: Scratch) -> None:
         self.source = source
         self.seen = self.added = self.redone = self.edited = self.dropped = 0
         self.failing_again: dict[str, int] = {}
@@ -152,7 +152,7 @@ class Plan:
                 self._sources.update(pc.unique(batch["source"]).to_pylist())
                 yield batch
 
-    def _compare(self, table: Table, policy: Policy) -> None:
+    def _compare(self, table: Table, policy: RedoPolicy) -> None:
         space = self._space
         abandoned = Event()
         with ThreadPoolExecutor(1) as pool:

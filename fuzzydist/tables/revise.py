@@ -27,7 +27,7 @@ def revise(revision: Revision, pieces: list[pa.Table], model: str | None) -> tup
     if len(revision.edit):
         edited = _rows_of(rows, revision.edit)
         values = {name: revision.edit[name] for name in _EDITABLE}
-        if model:  # an edited result under another model is a failed row, which needs no rescoring
+        if model:  # only a failed row can still name an older model, and it has no scores to redo
             values["model"] = pa.repeat(model, len(edited))
         kept = _joined([kept, pa.table(columns_of(edited) | values)])
     return [write_shard(table, kept)] if len(kept) else [], set_apart

@@ -1,6 +1,6 @@
 """The columns of indexes and results.
 
-A column may be added at the end. It reads as null from older shards, and a table gains it with its next commit.
+A column may be added here, or to `KEYS` for both. It is null in older shards, and a table gains it with a commit.
 """
 
 from typing import Literal
@@ -36,6 +36,4 @@ RESULTS = _with_keys(
     confidences=PER_CLASS,
 )
 SCHEMAS: dict[Kind, pa.Schema] = {"index": INDEX, "results": RESULTS}
-
-
 COLUMNS = pa.unify_schemas([INDEX, RESULTS])

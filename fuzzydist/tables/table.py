@@ -57,8 +57,7 @@ class Table:
 
     @classmethod
     def open(cls, location: str, kind: Kind | None = None) -> Self:
-        table = cls.find(location, kind)
-        if table is None:
+        if (table := cls.find(location, kind)) is None:
             maker = {"index": "index", "results": "classify", None: "run"}[kind]
             raise FuzzydistError(
                 f"{location} is not {_NOUNS[kind]}. Check the path, or make one with `fuzzydist {maker}`."
@@ -83,11 +82,7 @@ class Table:
     @classmethod
     def create(cls, location: str, kind: Kind, recipe: Recipe | None) -> Self:
         """Create a table, or open the one that another run has just created."""
-        properties = {
-            "fuzzydist.format": str(FORMAT),
-            "fuzzydist.kind": kind,
-            "delta.checkpointInterval": "20",
-        }
+        properties = {"fuzzydist.format": str(FORMAT), "fuzzydist.kind": kind, "delta.checkpointInterval": "20"}
         if recipe:
             properties["fuzzydist.recipe"] = recipe.to_json()
         try:
@@ -120,6 +115,10 @@ class Table:
             raise FuzzydistError(
                 f"{self.location} was built with {self.recipe}, but the model needs {needed}. {remedy}."
             )
+
+    def require_outside(self, file: str) -> None:
+        if file.startswith(f"{self.location}/"):
+            raise UsageError(f"{file} lies inside the table. Name a file outside it.")
 
     def shards(self) -> list[Shard]:
         """Return the live shards, oldest first."""
@@ -157,7 +156,7 @@ class Table:
     def refresh(self) -> None:
         self.read_log(lambda: self.delta.update_incremental())
 
-    def renew(self) -> None:
+    def renew_credentials(self) -> None:
         """Give deltalake the credentials that boto3 has now, because deltalake cannot renew them."""
         if (options := _storage_options(self.location)) != self._options:
             self.delta = DeltaTable(self.location, self.version, options)
@@ -169,7 +168,7 @@ class Table:
         while True:
             try:
                 if reopen:
-                    self.renew()
+                    self.renew_credentials()
                 return read()
             except FuzzydistError:
                 raise

@@ -8,7 +8,7 @@ from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.fuzzy.methods.registry import default_options, method_of
 from fuzzydist.models.model import Model
-from fuzzydist.options import MethodOptions, RankingOptions, TrainingOptions, check_range, split_names
+from fuzzydist.options import MethodOptions, RankingOptions, TrainingOptions, split_names
 from fuzzydist.sources.labels.files import require_distinct
 
 
@@ -18,7 +18,7 @@ def choose_options(
     """Return the options that are `given`, over those of the existing model, over the defaults."""
     options = MethodOptions.of(given, previous.options if previous else default_options(bool(recipe.local_bytes)))
     ranking = RankingOptions.of(given, previous.ranking if previous else None)
-    check_range("--much-higher", ranking.much_higher, ge=ranking.equal_within)
+    ranking.check()
     method = method_of(options)
     if method.needs_local and not recipe.local_bytes:
         raise UsageError(f"The rules need local descriptors, which an index of {recipe} lacks. Use --method fqrc.")

@@ -4,7 +4,7 @@ import json
 import logging
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from fuzzydist.models.files import read_arrays
 from fuzzydist.models.model import Model, TrainedClass
 from fuzzydist.storage.base import digest
 from fuzzydist.storage.location import storage
+from fuzzydist.stored import stored_fields
 from fuzzydist.summary import PerClassSummary, class_grid
 from fuzzydist.training.example_set import ExampleSet
 from fuzzydist.training.plan import TrainingPlan
@@ -29,7 +30,6 @@ log = logging.getLogger(__name__)
 _EXAMPLES_PER_TASK = 512
 
 
-@dataclass(frozen=True, repr=False)
 class TrainSummary(PerClassSummary):
     location: str
     model: str
@@ -116,7 +116,7 @@ def _fit(
     location, store = plan.location, storage(plan.location)
     example_set = ExampleSet.of(plan.examples, plan.classes, plan.recipe)
     numbers = {example.digest: number for number, example in enumerate(plan.examples)}
-    inputs = digest(repr([plan.options, sorted(plan.members.items()), list(numbers)]).encode())
+    inputs = digest(repr([stored_fields(plan.options), sorted(plan.positives.items()), list(numbers)]).encode())
     with (
         ActorPool(cluster, len(to_train), Trainer, example_set, location, plan.options) as pool,
         progress("train", "classes") as show,
@@ -127,7 +127,7 @@ def _fit(
         checkpoints = {f"{location}/pending/{name}" for name, _ in store.children(f"{location}/pending")}
         trained: dict[str, TrainedClass] = {}
         tasks = []
-        for name in sorted(to_train, key=lambda name: -len(plan.members[name])):
+        for name in sorted(to_train, key=lambda name: -len(plan.positives[name])):
             fingerprint, corrections = plan.fingerprint(name), sorted(plan.corrections[name])
             checkpoint = f"{location}/pending/{digest(f'{name} {fingerprint} {shared} {inputs}'.encode())}.json"
             if checkpoint in checkpoints and (outcome := _read_checkpoint(checkpoint)):
@@ -156,12 +156,8 @@ def _summary(model: Model, plan: TrainingPlan, trained: list[str], seconds: floa
         read_arrays(model.location, model.shared), len(plan.examples), len(model.classes)
     )
     if small and trained:
-        log.warning(
-            "These classes have too few examples to catch foreign images, which may get their label instead of "
-            "unknown: %s. Give each at least %d.",
-            ", ".join(small),
-            ENOUGH_EXAMPLES,
-        )
+        risk = "too few examples to catch foreign images, which may get their label instead of unknown"
+        log.warning("These classes have %s: %s. Give each at least %d.", risk, ", ".join(small), ENOUGH_EXAMPLES)
     if stale and trained:
         log.warning("Much has changed since the first training. Training once with --refresh is likely worth it.")
     return TrainSummary(

@@ -60,8 +60,7 @@ class ExampleReader:
     """Reads examples from their shards, with a bounded cache for the next class."""
 
     def __init__(self, example_set: ExampleSet, columns: list[str]) -> None:
-        self.example_set = example_set
-        self.columns = columns
+        self.example_set, self.columns = example_set, columns
         self.cache: dict[int, tuple[IntArray, pa.Table]] = {}
         self.cached_bytes = 0
 

@@ -58,10 +58,10 @@ def find_examples(indexes: Sequence[Table], files: LabelFiles, *, source_labels:
 
 
 def _joined(one: Example, other: Example) -> Example:
-    """Join two identical files. A label file beats a folder, a later file beats an earlier one, and equals add up."""
-    ranks = [example.statement.rank if example.statement else -1 for example in (one, other)]
-    if ranks[0] != ranks[1]:
-        return one if ranks[0] > ranks[1] else other
+    """Join two identical files. A later label file wins, and any wins over a folder. On a tie, all labels count."""
+    file_numbers = [example.statement.file_number if example.statement else -1 for example in (one, other)]
+    if file_numbers[0] != file_numbers[1]:
+        return one if file_numbers[0] > file_numbers[1] else other
     first = other if one.statement and other.statement and other.statement.path < one.statement.path else one
     return replace(first, labels=one.labels | other.labels)
 

@@ -16,7 +16,7 @@ from fuzzydist.storage.location import locate, locations
 from fuzzydist.tables.table import Table
 from fuzzydist.training.choices import choose_classes, choose_options
 from fuzzydist.training.examples import Example, find_examples, within_classes
-from fuzzydist.training.statements import recall_statements, require_kept, statements_of
+from fuzzydist.training.statements import load_statements, require_no_lost_labels, statements_of
 
 
 class TrainingPlan:
@@ -42,13 +42,13 @@ class TrainingPlan:
             )
         self.options, self.ranking = choose_options(given, previous, self.recipe)
 
-        self.earlier_statements = recall_statements(previous) if previous and not self.refresh else {}
+        self.earlier_statements = load_statements(previous) if previous and not self.refresh else {}
         self.files = LabelFiles(locations(asked.labels))
         # A file that the model has used before may match nothing by now, because its images were pruned.
         self.files.may_match_nothing = set(previous.label_files if previous else ())
         found = find_examples(tables, self.files, source_labels=asked.source_labels is not False)
         self.statements = statements_of(found)
-        require_kept(self.earlier_statements, self.statements, self.files, indexes)
+        require_no_lost_labels(self.earlier_statements, self.statements, self.files, indexes)
         labels = sorted({label for example in found for label in example.labels})
         self.classes = choose_classes(labels, asked, previous, indexes[0])
         self.examples = within_classes(found, self.classes)
@@ -57,10 +57,10 @@ class TrainingPlan:
         self.attributes = previous.attributes if previous and method_of(self.options).uses_attributes else None
         if asked.attributes:
             self.attributes = read_ranks(locate(asked.attributes), self.classes)
-        self.members: dict[str, list[str]] = defaultdict(list)
+        self.positives: dict[str, list[str]] = defaultdict(list)
         for example in self.examples:
             for label in example.labels:
-                self.members[label].append(example.digest)
+                self.positives[label].append(example.digest)
         # For each class, the digests of the examples from label files that it has got wrong before.
         self.corrections: dict[str, set[str]] = {name: set() for name in self.classes}
         stated = {example.digest for example in self.examples if example.statement}
@@ -76,11 +76,12 @@ class TrainingPlan:
         previous = self.previous
         if previous is None or self.refresh:
             return []
+        earlier_labels = {key: statement["labels"] for key, statement in self.earlier_statements.items()}
         return [
             example
             for example in self.examples
             if example.statement
-            and self.statements[example.digest]["labels"] != self._stated_before(example.digest)
+            and self.statements[example.digest]["labels"] != earlier_labels.get(example.digest)
             and not (
                 example.labels
                 and example.labels.isdisjoint(previous.classes)
@@ -96,7 +97,7 @@ class TrainingPlan:
                 self.corrections[name] |= negatives
 
     def fingerprint(self, name: str) -> str:
-        return digest(json.dumps([self.members[name], sorted(self.corrections[name])]).encode())
+        return digest(json.dumps([self.positives[name], sorted(self.corrections[name])]).encode())
 
     def to_train(self) -> list[str]:
         previous = self.previous
@@ -110,9 +111,6 @@ class TrainingPlan:
             for name in self.classes
             if name not in old or previous.classes[name].fingerprint != self.fingerprint(name)
         ]
-
-    def _stated_before(self, key: str) -> list[str] | None:
-        return self.earlier_statements[key]["labels"] if key in self.earlier_statements else None
 
 
 def _among(ranks: Ranks | None, classes: set[str]) -> Ranks:

@@ -15,17 +15,19 @@ from fuzzydist.training.examples import Example
 log = logging.getLogger(__name__)
 
 
-class Stated(TypedDict):
+class StoredStatement(TypedDict):
     path: str
     labels: list[str]
     file: str
     index: str
 
 
-def statements_of(examples: Sequence[Example]) -> dict[str, Stated]:
-    """Return what the label files say, by the digest of the image."""
+Statements = dict[str, StoredStatement]  # by the digest of the image
+
+
+def statements_of(examples: Sequence[Example]) -> Statements:
     return {
-        example.digest: Stated(
+        example.digest: StoredStatement(
             path=example.statement.path,
             labels=sorted(example.labels),
             file=example.statement.file,
@@ -36,16 +38,16 @@ def statements_of(examples: Sequence[Example]) -> dict[str, Stated]:
     }
 
 
-def recall_statements(model: Model) -> dict[str, Stated]:
-    stated: dict[str, Stated] = json.loads(read_file(model.location, model.statements)) if model.statements else {}
+def load_statements(model: Model) -> Statements:
+    stated: Statements = json.loads(read_file(model.location, model.statements)) if model.statements else {}
     return stated
 
 
-def save_statements(location: str, stated: dict[str, Stated]) -> str | None:
+def save_statements(location: str, stated: Statements) -> str | None:
     return write_file(location, "labels", json.dumps(stated).encode(), "json") if stated else None
 
 
-def require_kept(before: dict[str, Stated], now: dict[str, Stated], files: LabelFiles, indexes: list[str]) -> None:
+def require_no_lost_labels(before: Statements, now: Statements, files: LabelFiles, indexes: list[str]) -> None:
     """Stop if a label file, or the index of its images, was left out. A row deleted from a file only gets a warning."""
     gone = [stated for digest, stated in before.items() if digest not in now]
     named = set(files.uris())

@@ -76,8 +76,9 @@ class Trainer:
             fit = self.method.fit_class(examples, shared, seed)
         # A rule names the examples that it was built from by their number. These digests find them again.
         file = write_arrays(self.location, "classes", fit.arrays | {"examples.digests": example_set.digests[chosen]})
-        figures = int(truth[:, target].sum()), *self._held_out(fit, chosen, target)
-        trained = TrainedClass(file, task.fingerprint, task.corrections, *figures, too_small(fit.arrays))
+        count, small = int(truth[:, target].sum()), too_small(fit.arrays)
+        precision, recall, confused_with = self._held_out(fit, chosen, target)
+        trained = TrainedClass(file, task.fingerprint, task.corrections, count, precision, recall, confused_with, small)
         storage(self.location).write(task.checkpoint, json.dumps(asdict(trained)).encode())
         return trained
 
@@ -91,6 +92,7 @@ class Trainer:
         positive = truth[:, target]
         hits = weights[fit.tagged & positive].sum()
         precision, recall = precision_and_recall(hits, weights[fit.tagged].sum(), weights[positive].sum())
+        # Wrong tags decide, and the scores only break ties.
         mistaken = (weights * (fit.tagged + 0.01 * fit.held_out) * ~positive) @ truth
         confused_with = example_set.classes[mistaken.argmax()] if mistaken.any() else None
         return round(precision or 0.0, 4), round(recall or 0.0, 4), confused_with

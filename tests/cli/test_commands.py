@@ -1,12 +1,16 @@
 """The command line's contract: output, exit status, and what a run starts and contacts."""
 
+import inspect
 import json
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
 
+import fuzzydist
+from fuzzydist.cli.main import app
 from tests.support.collections import CHEAP_FLAGS, collection, put, rows
 from tests.support.commands import command, finish, start
 from tests.support.deployment import LOOPBACK, contacts, guarded, listeners
@@ -105,3 +109,12 @@ fuzzydist.status = status
 main()
 """
     assert subprocess.run([sys.executable, "-c", program, "status", "."], capture_output=True).returncode == 143
+
+
+@pytest.mark.parametrize("name", get_command(app).commands)
+def test_a_flags_default_is_that_of_its_keyword(name):
+    keywords = inspect.signature(getattr(fuzzydist, name)).parameters
+    flags = [flag for flag in get_command(app).commands[name].params if flag.name != "as_json"]
+    assert {flag.name for flag in flags} == keywords.keys()
+    defaults = {flag.name: flag.default for flag in flags if not flag.required and flag.default is not None}
+    assert defaults == {key: keywords[key].default for key in defaults}

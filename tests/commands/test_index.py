@@ -121,6 +121,12 @@ def test_a_column_of_file_names_or_dates_is_no_feature(tmp_path):
     assert sorted(row["vector"] for row in rows(tmp_path / "index").values()) == [[1, 2], [3, 4]]
 
 
+def test_label_columns_may_be_an_iterator(tmp_path):
+    table = put(tmp_path / "v.csv", "x,y,cat,dog\n1,2,1,0\n")
+    fuzzydist.index(table, tmp_path / "index", descriptor="vectors", label_columns=iter(["cat", "dog"]))
+    assert [(row["vector"], row["source_labels"]) for row in rows(tmp_path / "index").values()] == [([1, 2], ["cat"])]
+
+
 def test_junk_gets_a_row_and_is_retried_only_when_asked_or_changed(place):
     source, index = collection(f"{place}/photos", 1), f"{place}/index"
     fuzzydist.index(source, index, **CHEAP)

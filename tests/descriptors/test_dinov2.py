@@ -9,7 +9,7 @@ from PIL import Image
 from fuzzydist import FuzzydistError, UsageError
 from fuzzydist.descriptors import dinov2_graph
 from fuzzydist.descriptors.decode import Picture, decode
-from fuzzydist.descriptors.dinov2 import Dinov2, Dinov2Recipe
+from fuzzydist.descriptors.dinov2 import Dinov2Extractor, Dinov2Recipe
 from fuzzydist.descriptors.dinov2_graph import HEADS, GraphBuilder, build_graph
 from fuzzydist.descriptors.dinov2_weights import FILE_NAME, weights_path
 from fuzzydist.descriptors.recipe import normalise_rows, position_values
@@ -40,7 +40,7 @@ class FloatGraphBuilder(GraphBuilder):
 
 
 def test_float_graph_gives_the_values_of_transformers():
-    tokens = Dinov2(RECIPE, build_graph(SIZE, FloatGraphBuilder)).tokens(PATTERN)
+    tokens = Dinov2Extractor(RECIPE, build_graph(SIZE, FloatGraphBuilder)).tokens(PATTERN)
     np.testing.assert_allclose(tokens[ROWS], REFERENCE, atol=3e-3)
 
 

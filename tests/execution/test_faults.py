@@ -21,7 +21,7 @@ from fuzzydist.execution import dispatch, worker
 from fuzzydist.models.model import Model
 from fuzzydist.options import SyncOptions
 from fuzzydist.tables.commits import Change, Writer
-from fuzzydist.tables.index_rows import IndexRows
+from fuzzydist.tables.index_source import IndexSource
 from fuzzydist.tables.revise import copy_rows
 from fuzzydist.tables.shards import write_shard
 from fuzzydist.tables.table import Table
@@ -245,9 +245,11 @@ def test_a_slow_task_hands_back_what_it_has_not_reached(ray, tmp_path, monkeypat
 
 def test_index_rows_that_come_back_out_of_order_keep_their_own_scores(calm, tmp_path):
     index, table = Table(str(calm / "index")), Table.create(str(tmp_path / "results"), "results", None)
-    listed = max(IndexRows(index).batches(), key=len)
+    listed = max(IndexSource(index).batches(), key=len)
     images = listed.take([*range(20, len(listed)), *range(20)])
-    job = worker.Job("a job", table.location, index.recipe, None, Model.open(calm / "model"), True, SyncOptions())
+    job = worker.TaskContext(
+        "a job", table.location, index.recipe, None, Model.open(calm / "model"), True, SyncOptions()
+    )
     Writer(table).commit([Change([worker.process_images(job, images, None).shard])])
     expected = rows(calm / "results")
     assert_same_rows(rows(table.location), {uri: expected[uri] for uri in images["uri"].to_pylist()})

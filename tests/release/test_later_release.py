@@ -1,4 +1,4 @@
-"""A copy of the package, with one more option, recipe field and column, stands for a later release."""
+"""A copy of the package, with more options, recipe fields and columns, stands for a later release."""
 
 import json
 import shutil
@@ -14,21 +14,21 @@ import fuzzydist
 from fuzzydist.sources.labels.files import LabelFiles
 from fuzzydist.storage.location import locations
 from tests.release.recordings import jobs
-from tests.support.collections import picture, put, rows
+from tests.support.collections import CHEAP_FLAGS, collection, picture, put, rows
 from tests.support.commands import command
 
-# For each file: a line that it has, and the line that is put after it.
-ADDITIONS = {
-    "options.py": (
-        '    sum_memberships: bool = option(False, "Add memberships instead of multiplying them.")\n',
-        '    warmth: float = option(0.25, "How warm a class is.", "R", ge=0, le=2)\n',
+# Each is a file, the start of one of its lines, and the line that is put before that one.
+ADDITIONS = [
+    (
+        "options.py",
+        "    core_at_mean: bool",
+        '    warmth: float = option(0.25, "How warm a class is.", "R", ge=0, le=2)',
     ),
-    "descriptors/recipe.py": (
-        "    weights: str | None = None  # names the network's weights\n",
-        "    gamma: float = 1\n",
-    ),
-    "sources/listing.py": ('        "error_kind": pa.string(),\n', '        "camera": pa.string(),\n'),
-}
+    ("options.py", "    size: int", '    gamma: float | None = option(None, "Applied to the pixels.", "R")'),
+    ("descriptors/recipe.py", "    format_1_fields", "    gamma: float = 1"),
+    ("descriptors/recipe.py", "    format_1_fields", "    seed: int = 0"),  # the method has an option of this name
+    ("sources/listing.py", '        "error": ', '        "camera": pa.string(),'),
+]
 
 
 @pytest.fixture(scope="module")
@@ -36,10 +36,10 @@ def later(tmp_path_factory):
     """Run a command of the later release, and return what it prints as JSON."""
     root = tmp_path_factory.mktemp("later")
     package = shutil.copytree(Path(fuzzydist.__file__).parent, root / "fuzzydist")
-    for name, (line, addition) in ADDITIONS.items():
+    for name, line, addition in ADDITIONS:
         text = (package / name).read_text()
         assert text.count(line) == 1
-        (package / name).write_text(text.replace(line, line + addition))
+        (package / name).write_text(text.replace(line, f"{addition}\n{line}"))
 
     def run(*arguments, status=0):
         done = command(*arguments, "--json", status=status, cwd=root, env={"PYTHONPATH": str(root)})
@@ -94,3 +94,11 @@ def test_a_later_release_goes_on_with_stored_tables_and_models(later, job, s3, t
     assert {uri: rows(tables["results"])[uri] for uri in kept} == {uri: before[uri] for uri in kept}
     retrained = later("run", tmp_path / "job.yaml", "--warmth", 1)["train"]
     assert (retrained["kept"], later("status", retrained["location"])["options"]["warmth"]) == ([], 1)
+
+
+@pytest.mark.ray
+def test_a_new_option_of_a_recipe_is_stored_and_enforced(later, tmp_path):
+    photos, index = collection(tmp_path / "photos", 1), tmp_path / "index"
+    later("index", photos, index, *CHEAP_FLAGS, "--gamma", 2)
+    assert later("status", index)["recipe"]["gamma"] == 2
+    assert "cannot take --gamma 3" in later("index", photos, index, "--gamma", 3, status=1)

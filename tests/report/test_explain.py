@@ -17,7 +17,7 @@ import fuzzydist
 from benchmarks.training import train
 from fuzzydist import FuzzydistError, UsageError
 from fuzzydist.descriptors.decode import decode
-from fuzzydist.descriptors.dinov2 import Dinov2
+from fuzzydist.descriptors.dinov2 import Dinov2Extractor
 from fuzzydist.descriptors.registry import new_recipe
 from fuzzydist.fuzzy.features import Features
 from fuzzydist.fuzzy.fqrc.relative import Ordering
@@ -103,8 +103,8 @@ def test_contributions_add_up_to_the_stored_score(job):
 
 
 def test_the_network_runs_once(job, tmp_path, monkeypatch):
-    calls, tokens = [], Dinov2.tokens
-    monkeypatch.setattr(Dinov2, "tokens", lambda *arguments: calls.append(1) or tokens(*arguments))
+    calls, tokens = [], Dinov2Extractor.tokens
+    monkeypatch.setattr(Dinov2Extractor, "tokens", lambda *arguments: calls.append(1) or tokens(*arguments))
     why = fuzzydist.explain(job / "out/model", job / "new/mountain.jpg", tmp_path / "why.png")
     assert why.classes[0]["point"]  # the heat map's strongest
     assert len(calls) == 1

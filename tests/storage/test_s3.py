@@ -97,5 +97,5 @@ def test_a_conditional_write_has_one_winner(place):
         with ThreadPoolExecutor(6) as pool:
             won = list(pool.map(store.replace, [uri] * 6, [f"{race} {n}".encode() for n in range(6)], [tag] * 6))
         assert sum(won) == 1
-        content, tag = store.read_tagged(uri)
+        content, tag = store.read_with_etag(uri)
         assert content == f"{race} {won.index(True)}".encode()

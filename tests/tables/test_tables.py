@@ -18,7 +18,7 @@ from fuzzydist.sources.listing import table_of
 from fuzzydist.sources.source import Source
 from fuzzydist.storage.scratch import scratch
 from fuzzydist.tables.commits import Change, Writer
-from fuzzydist.tables.plan import Plan, Policy
+from fuzzydist.tables.plan import Plan, RedoPolicy
 from fuzzydist.tables.revise import merge
 from fuzzydist.tables.schema import INDEX
 from fuzzydist.tables.shards import write_shard
@@ -116,7 +116,7 @@ def test_a_plan_is_the_difference_of_listing_and_table(stored, listed):
         table = new_table(folder)
         parts = (pa.Table.from_pylist(batch.to_pylist(), INDEX) for batch in Listed(records(stored)).batches())
         Writer(table).commit([Change([write_shard(folder, part) for part in parts])])
-        plan = Plan(Listed(records(listed)), table, Policy(prune=True), space)
+        plan = Plan(Listed(records(listed)), table, RedoPolicy(prune=True), space)
         found = {uri: "add" for batch in plan.additions() for uri in batch["uri"].to_pylist()}
         for revision in plan.revisions():
             for action in ("redo", "edit", "drop"):

@@ -3,7 +3,7 @@
 import itertools
 import tempfile
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -21,9 +21,9 @@ from fuzzydist.storage.location import locations
 from fuzzydist.storage.scratch import scratch
 from fuzzydist.summary import Summary
 from fuzzydist.tables.commits import Change, Writer
-from fuzzydist.tables.features import index_rows
-from fuzzydist.tables.index_rows import IndexRows
-from fuzzydist.tables.plan import Plan, Policy
+from fuzzydist.tables.features import index_table
+from fuzzydist.tables.index_source import IndexSource
+from fuzzydist.tables.plan import Plan, RedoPolicy
 from fuzzydist.tables.shards import write_shard
 from fuzzydist.tables.table import Table
 from fuzzydist.training.plan import TrainingPlan
@@ -31,7 +31,6 @@ from fuzzydist.training.plan import TrainingPlan
 _COLUMNS = ["uri", "digest", "source_labels"]
 
 
-@dataclass(frozen=True, repr=False)
 class IndexDryRun(Summary):
     location: str
     seen: int
@@ -47,7 +46,6 @@ class IndexDryRun(Summary):
         )
 
 
-@dataclass(frozen=True, repr=False)
 class TrainDryRun(Summary):
     location: str
     would_train: list[str]
@@ -61,7 +59,6 @@ class TrainDryRun(Summary):
         return text + "".join(f"; {what} {', '.join(names)}" for what, names in parts.items() if names)
 
 
-@dataclass(frozen=True, repr=False)
 class ClassifyDryRun(Summary):
     location: str
     new: int
@@ -71,7 +68,6 @@ class ClassifyDryRun(Summary):
         return f"{self.location}: {self.new:,} new rows, {self.rescored:,} would be rescored"
 
 
-@dataclass(frozen=True, repr=False)
 class DryRun(Summary):
     train_index: IndexDryRun | None = None
     train: TrainDryRun | None = None
@@ -115,7 +111,9 @@ class _ProjectedIndex:
         if indexing.table and wanted != []:
             self.rows = {row["uri"]: row for _, keys in indexing.table.scan(_COLUMNS) for row in self._chosen(keys)}
         with scratch() as space:
-            plan = Plan(source, indexing.table, Policy(indexing.options.prune, indexing.options.retry_failed), space)
+            plan = Plan(
+                source, indexing.table, RedoPolicy(indexing.options.prune, indexing.options.retry_failed), space
+            )
             for listed in plan.additions():
                 self._take(listed)
             for revision in plan.revisions():
@@ -129,7 +127,7 @@ class _ProjectedIndex:
     def write(self, location: str) -> None:
         table = Table.create(location, "index", self.indexing.recipe)
         if self.rows:
-            Writer(table).commit([Change([write_shard(location, index_rows(list(self.rows.values())))])])
+            Writer(table).commit([Change([write_shard(location, index_table(list(self.rows.values())))])])
 
     def _chosen(self, rows: pa.Table) -> list[Record]:
         chosen = rows if self._wanted is None else rows.filter(pc.is_in(rows["uri"], self._wanted))
@@ -186,7 +184,7 @@ def _scoring(index: Table | None, indexing: IndexDryRun, location: str, model_id
     if results is None or not results.shards():
         return ClassifyDryRun(location, indexing.seen, 0)
     with scratch() as space:
-        plan = Plan(IndexRows(index), results, Policy(model=model_id), space)
+        plan = Plan(IndexSource(index), results, RedoPolicy(model=model_id), space)
     # A changed image is counted once, also where a new model rescores every row.
     rescored = min(plan.redone + indexing.changed, plan.seen - plan.added - indexing.removed)
     return ClassifyDryRun(location, plan.added + indexing.new, max(rescored, 0))

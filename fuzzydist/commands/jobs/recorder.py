@@ -3,9 +3,10 @@
 import logging
 import time
 import uuid
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any, Self
+from typing import Any
 
 import pyarrow as pa
 
@@ -21,7 +22,6 @@ from fuzzydist.training.driver import TrainSummary
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, repr=False)
 class RunSummary(Summary):
     """One summary per step; None for a step that the job does not have, or did not reach."""
 
@@ -38,7 +38,7 @@ class RunSummary(Summary):
         return "\n".join(str(step) for step in vars(self).values() if step)
 
 
-class RunRecorder:
+class RunRecorder(AbstractContextManager["RunRecorder"]):
     """Keeps the record in `table`, the last table that the job writes. A refused job creates no folder for it."""
 
     def __init__(self, table: str) -> None:
@@ -50,9 +50,6 @@ class RunRecorder:
         self._clock = time.monotonic()
         self._started_work = False
         self._committed = Tally()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         committed.set(None)
@@ -66,7 +63,7 @@ class RunRecorder:
             cause = str(error) if isinstance(error, FuzzydistError) else type(error).__name__
             self._write(ended=ended, outcome="failed", error=cause)
 
-    def note(self, **steps: Any) -> None:
+    def record_steps(self, **steps: Any) -> None:
         """Record the steps that have finished, so that even a run that is killed outright leaves a trace."""
         self.summary, self._started_work = replace(self.summary, **steps), True
         self._committed = Tally()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fuzzydist.fuzzy.features import Arrays, BoolArray, FloatArray
-from fuzzydist.fuzzy.precedence import digests
+from fuzzydist.fuzzy.precedence import checksums
 from fuzzydist.fuzzy.space import column_spreads, interleave_classes
 
 PENALTY = 1.0  # on the squared weights, for vectors of unit spread. The pairs of one example have a total weight of 1
@@ -37,7 +37,7 @@ def fit_rankers(vectors: FloatArray, truth: BoolArray, ordering: Ordering, seed:
     spread = column_spreads(vectors)
     centred = (vectors[chosen] - centre) / spread
     directions = np.linalg.svd(centred, full_matrices=False)[2][:MAX_DIRECTIONS].T
-    points, folds = centred @ directions, digests(vectors[chosen]) % FOLDS
+    points, folds = centred @ directions, checksums(vectors[chosen]) % FOLDS
     weights = np.empty((1 + FOLDS * held_out, vectors.shape[1], len(ordering.names)))
     for number, (name, ranks) in enumerate(zip(ordering.names, ordering.ranks, strict=True)):
         ranked = truth[chosen] & ~np.isnan(ranks)
@@ -91,4 +91,4 @@ def held_out_relative_values(shared: Arrays, vectors: FloatArray) -> FloatArray:
     if "relative.weights" not in shared:
         return np.zeros((len(vectors), 0))
     by_fold: FloatArray = (vectors - shared["relative.centre"]) @ shared["relative.weights"][1:]
-    return by_fold[digests(vectors) % FOLDS, np.arange(len(vectors))]
+    return by_fold[checksums(vectors) % FOLDS, np.arange(len(vectors))]

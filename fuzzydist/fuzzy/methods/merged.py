@@ -111,17 +111,20 @@ class Merged(_CalibratedMethod):
             rules, raw = fit_rules(examples.features, examples.positive, examples.corrected, self.rule_form, seed)
         fitted = fit_attributes(examples, shared, self.options, seed)
         relative = [merge.RELATIVE] * (fitted.values.shape[1] - len(NAMES))
-        priors = dict(enumerate([merge.LIKENESS, merge.TYPICALITY, *relative] + [merge.RULES] * bool(rules)))
+        priors = dict(enumerate([merge.LIKENESS, merge.TYPICALITY, *relative] + ([merge.RULES] if rules else [])))
         fit = self.calibrate(examples, fitted, np.where(has_local, raw, merge.RULES.neutral), priors)
         return replace(fit, arrays=rules | fit.arrays)
 
 
 class FqrcAlone(Merged):
-    title, uses_local = "fqrc", False
+    title = "fqrc"
+    uses_local = False
 
 
 class RulesAlone(_CalibratedMethod):
-    title, scorer_class, needs_local, uses_attributes = "rules", RulesScorer, True, False
+    title, scorer_class = "rules", RulesScorer
+    needs_local = True
+    uses_attributes = False
 
     def learn_class(self, examples: ClassExamples, shared: Arrays, seed: int) -> ClassFit:
         rules, raw = fit_rules(examples.features, examples.positive, examples.corrected, self.rule_form, seed)

@@ -37,7 +37,8 @@ class PrintedFqrcScorer(Scorer):
 class PrintedFqrc(Method):
     """Algorithm 1 of Lim et al."""
 
-    title, scorer_class, uses_local, is_calibrated = "fqrc as printed", PrintedFqrcScorer, False, False
+    title, scorer_class = "fqrc as printed", PrintedFqrcScorer
+    uses_local = is_calibrated = False
 
     def learn_shared(self, vectors: FloatArray, truth: BoolArray, ordering: Ordering | None) -> Arrays:
         return fit_rankers(vectors, truth, ordering, self.options.seed, held_out=False) if ordering else {}
@@ -55,6 +56,8 @@ class PrintedFqrc(Method):
 
 
 class PrintedRulesScorer(Scorer):
+    zero_score_reason = "none of its rules fires on this image"
+
     def attribute_values(self, vectors: FloatArray, raw: FloatArray) -> FloatArray:
         return np.zeros((len(vectors), 1, 0))
 
@@ -73,7 +76,8 @@ class PrintedRules(Method):
     """The rules of Korytkowski et al."""
 
     title, scorer_class, rule_form_class = "rules as printed", PrintedRulesScorer, PrintedRuleForm
-    needs_local, uses_attributes, is_calibrated = True, False, False
+    needs_local = True
+    uses_attributes = is_calibrated = False
 
     def learn_class(self, examples: ClassExamples, shared: Arrays, seed: int) -> ClassFit:
         count = examples.positive.sum()

@@ -49,7 +49,8 @@ class RuleForm:
 class PrintedRuleForm(RuleForm):
     """The paper's form. It boosts over descriptors, and a rule's vote is its activation, however small (eq. 22)."""
 
-    default_t_norm, needs_unit_length = "min", False
+    default_t_norm = "min"
+    needs_unit_length = False
 
     def learn(self, data: TrainingSet, rng: np.random.Generator) -> Rules:
         return learn_as_printed(data, self.logic, rng)

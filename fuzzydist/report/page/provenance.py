@@ -10,7 +10,7 @@ from fuzzydist.errors import FuzzydistError
 from fuzzydist.fuzzy.scorer import Scorer
 from fuzzydist.models.model import Model
 from fuzzydist.storage.location import storage
-from fuzzydist.tables.lookup import find_rows
+from fuzzydist.tables.features import find_rows
 from fuzzydist.tables.table import PROVENANCE, Table
 
 

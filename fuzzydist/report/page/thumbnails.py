@@ -16,7 +16,7 @@ from fuzzydist.report.page.provenance import Provenance
 from fuzzydist.sources.reading import read_image
 from fuzzydist.storage.base import digest
 from fuzzydist.storage.threads import map_ahead
-from fuzzydist.tables.features import features_of, index_rows
+from fuzzydist.tables.features import features_of, index_table
 
 THUMBNAIL_BYTES = 4500
 _ATTEMPTS = ((224, 50), (192, 35), (160, 25), (128, 20), (96, 10))  # (side, quality), tried in this order
@@ -76,7 +76,7 @@ class Thumbnails:
 
     def _describe(self, uri: str, content: bytes) -> None:
         if self.recipe and self._extractor:
-            self.rows[uri] = index_rows([self._extractor(decode(content, self.recipe.size)).columns()])
+            self.rows[uri] = index_table([self._extractor(decode(content, self.recipe.size)).columns()])
 
 
 def _encode(content: bytes) -> str:

@@ -14,7 +14,7 @@ from fuzzydist.tables.features import DESCRIPTOR_COLUMNS
 from fuzzydist.tables.table import Table
 from fuzzydist.training.example_set import ExampleReader, ExampleSet
 from fuzzydist.training.examples import Example, find_examples, within_classes
-from fuzzydist.training.statements import recall_statements
+from fuzzydist.training.statements import load_statements
 
 MOST_CHECKED = 10_000  # examples
 MOST_REPEATED = 5_000  # earlier labels that the downloaded file repeats
@@ -46,7 +46,7 @@ def review_training_labels(provenance: Provenance, most_suspects: int) -> Traini
     if model is None:
         return training
     with provenance.noting_failure("The training labels are not checked"):
-        stated = {each["path"]: each["labels"] for each in recall_statements(model).values()}
+        stated = {each["path"]: each["labels"] for each in load_statements(model).values()}
         training.earlier_labels = stated if len(stated) <= MOST_REPEATED else {}
         # Use the model's record of its label files, because a downloaded file is soon deleted or overwritten.
         content = {path: set(labels) for path, labels in stated.items()}

@@ -9,8 +9,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from fuzzydist.errors import FuzzydistError
+from fuzzydist.sources.container_registry import container_kinds, split_key
 from fuzzydist.sources.listing import UnmatchedPaths
-from fuzzydist.sources.registry import container_kinds, split_key
 from fuzzydist.sources.sheets import SHEET_SUFFIXES, Sheet, fold, has_columns, open_sheet, text
 from fuzzydist.storage.location import is_s3, parent, resolve
 
@@ -26,7 +26,7 @@ class Statement:
     path: str  # as the file has it, made absolute
     labels: frozenset[str]
     file: str
-    rank: int  # its file's place in the list; the highest wins
+    file_number: int  # its file's place in the list; the highest wins
 
 
 class LabelFiles:
@@ -34,8 +34,8 @@ class LabelFiles:
         """If the one file has been read already, `content` holds its labels by path."""
         self.files = list(files)
         self.statements = [
-            Statement(path, frozenset(labels), file, rank)
-            for rank, file in enumerate(files)
+            Statement(path, frozenset(labels), file, file_number)
+            for file_number, file in enumerate(files)
             for path, labels in (_read(file) if content is None else content).items()
         ]
         self._by_spelling: dict[str, list[Statement]] = {}
@@ -56,14 +56,14 @@ class LabelFiles:
         if not found:
             return None
         self._matched.update(found)
-        last = [statement for statement in found if statement.rank == found[-1].rank]
+        last = [statement for statement in found if statement.file_number == found[-1].file_number]
         labels = frozenset().union(*(statement.labels for statement in last))
-        return Statement(last[0].path, labels, last[0].file, last[0].rank)
+        return Statement(last[0].path, labels, last[0].file, last[0].file_number)
 
     def report_unmatched(self, table: str) -> None:
         """Call this once `about` has seen every row of the table."""
-        for rank, file in enumerate(self.files):
-            stated = [statement for statement in self.statements if statement.rank == rank]
+        for file_number, file in enumerate(self.files):
+            stated = [statement for statement in self.statements if statement.file_number == file_number]
             unmatched = UnmatchedPaths.of([statement.path for statement in stated if statement not in self._matched])
             unmatched.report(len(stated), file, table, refuse_all=file not in self.may_match_nothing)
 

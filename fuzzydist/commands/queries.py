@@ -1,4 +1,4 @@
-"""The arguments that `explain` and `search` share: an image, a picture to write, and classes by name."""
+"""What `explain` and `search` share: the query image, the output picture and class names."""
 
 import os
 from difflib import get_close_matches
@@ -8,14 +8,15 @@ from fuzzydist.descriptors.recipe import Descriptors, Recipe
 from fuzzydist.errors import FuzzydistError, ImageError, UsageError
 from fuzzydist.models.model import Model
 from fuzzydist.options import Place
-from fuzzydist.sources.registry import container_kinds, split_key
+from fuzzydist.sources.container_registry import container_kinds, split_key
 from fuzzydist.storage.location import locate
 
 
 def image_uri(place: Place, recipe: Recipe) -> str:
-    """Turn an image argument into its `uri`. The name of a tar member or a vector, after "#", is left as it is."""
+    """Turn an image argument into its `uri`. The name of a member or a vector, after "#", is left as it is."""
     text = os.fspath(place)
-    file = (split_key(text, container_kinds()) or [text])[0] if recipe.reads_images else text.partition("#")[0]
+    parts = split_key(text, container_kinds()) if recipe.reads_images else text.split("#")
+    file = parts[0] if parts else text
     return locate(file) + text[len(file) :]
 
 

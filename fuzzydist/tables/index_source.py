@@ -14,7 +14,7 @@ from fuzzydist.tables.table import EXTRA_FILES, Table
 PRUNED = f"{EXTRA_FILES}/pruned"
 
 
-class IndexRows(Source):
+class IndexSource(Source):
     is_index = True
     when_empty = "has no rows yet. Run `fuzzydist index` first"
 
