@@ -1,4 +1,4 @@
-"""`evaluate`: how well a result table matches_recipe with true labels, or with people's votes."""
+"""`evaluate`: how well a result table agrees with true labels, or with people's votes."""
 
 import logging
 from collections import Counter
