@@ -17,7 +17,7 @@ demo: setup
 	$(BIN)/fuzzydist demo
 
 quick: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not ray and not stress"
+	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m "not ray and not stress"
 
 test: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadfile

@@ -50,6 +50,18 @@ def outcomes(root: Path, osr: Path, out: Path) -> dict[str, tuple[str | None, po
     return found
 
 
+def agreement(before: polars.DataFrame, now: polars.DataFrame) -> str:
+    """Scores are compared apart, as the rules' float32 sums round differently when images are batched differently."""
+    maps = [name for name in ("scores", "confidences") if name in before.columns]
+    others = [name for name in before.columns if name not in maps]
+    same = sum(old == new for old, new in zip(before[others].rows(), now[others].rows(), strict=True))
+    text = f"{same} of {len(now)} rows equal"
+    for name in maps:
+        old, new = (rows[name].explode().struct.field("value").to_numpy() for rows in (before, now))
+        text += f", {name} within {abs(old - new).max():.1e}"
+    return text
+
+
 def timed_index(gate: Gate, _: slice, root: Path, osr: Path) -> None:
     """Index the training split on the package's own local Ray, once that has started and its workers are warm."""
     os.chdir(root)
@@ -77,10 +89,8 @@ def main(commit: str = "f1d8f3a") -> None:
         subprocess.run(["tar", "-x", "-C", released], input=archive, check=True)
         before, now = outcomes(released, osr, released / "before"), outcomes(ROOT, osr, released / "now")
         for what, (model, rows) in now.items():
-            pairs = zip(before[what][1].to_dicts(), rows.to_dicts(), strict=True)
-            same = sum(old.items() <= new.items() for old, new in pairs)
             ids = f"; model {model} against {before[what][0]}" if model else ""
-            say(what, f"{same} of {len(rows)} rows equal in every column{ids}")
+            say(what, agreement(before[what][1], rows) + ids)
         ratios = []
         for _ in range(ROUNDS):
             [old], [new] = take_turns(*(Side(1, timed_index, root, osr) for root in (released, ROOT)))
