@@ -15,6 +15,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars
 
 from benchmarks.turns import Gate, Side, take_turns
@@ -57,7 +58,7 @@ def agreement(before: polars.DataFrame, now: polars.DataFrame) -> str:
     same = sum(old == new for old, new in zip(before[others].rows(), now[others].rows(), strict=True))
     text = f"{same} of {len(now)} rows equal"
     for name in maps:
-        old, new = (rows[name].explode().struct.field("value").to_numpy() for rows in (before, now))
+        old, new = (np.array([list(row.values()) for row in rows[name].to_list()]) for rows in (before, now))
         text += f", {name} within {abs(old - new).max():.1e}"
     return text
 
