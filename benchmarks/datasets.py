@@ -1,11 +1,13 @@
 """The public collections that the benchmarks use, and their descriptors, extracted once without Ray."""
 
 import csv
+import io
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from PIL import Image, ImageFilter
 
 from fuzzydist.descriptors.decode import decode
 from fuzzydist.descriptors.registry import new_recipe
@@ -25,24 +27,38 @@ class Split:
 
 
 def labelled_paths(collection: str, split: str) -> dict[Path, set[str]]:
-    """Return the labels of each image of `osr` or `voc`, in its `train` or `test` split."""
+    """Return the labels of each image of `osr`, `voc` or `tiles`, in its `train` or `test` split."""
     if collection == "osr":
         return {path: {path.parent.name} for path in sorted((DATA / "osr" / split).glob("*/*.jpg"))}
     labels: dict[Path, set[str]] = {}
-    with (DATA / "voc" / f"{split}.csv").open() as file:
-        for row in csv.DictReader(file):
-            labels.setdefault(DATA / "voc" / row["path"], set()).add(row["label"])
+    for row in manifest(collection, split):
+        labels.setdefault(DATA / collection / row["path"], set()).add(row["label"])
     return labels
 
 
-def load(collection: str, split: str, descriptor: str = "dinov2", size: int | None = None) -> Split:
-    """Return a split with the very values that an index of this recipe would store."""
+def manifest(collection: str, split: str) -> list[dict[str, str]]:
+    with (DATA / collection / f"{split}.csv").open() as file:
+        return list(csv.DictReader(file))
+
+
+def grey_and_blurred(path: Path, blur: float) -> bytes:
+    """Return an image without colour, under a Gaussian blur of `blur` pixels for every 256 of its shorter side."""
+    picture, file = Image.open(path).convert("L"), io.BytesIO()
+    picture.filter(ImageFilter.GaussianBlur(blur * min(picture.size) / 256)).save(file, "JPEG", quality=90)
+    return file.getvalue()
+
+
+def load(collection: str, split: str, descriptor: str = "dinov2", size: int | None = None, blur: float = 0) -> Split:
+    """Return a split with the very values that an index of this recipe would store. See `grey_and_blurred`."""
     recipe = new_recipe(descriptor, size)
     labels = labelled_paths(collection, split)
-    cached = CACHE / f"{collection}-{split}-{descriptor}-{recipe.size}-{recipe.edition}.npz"
+    cached = (
+        CACHE / f"{collection}-{split}-{descriptor}-{recipe.size}-{recipe.edition}{f'-blur-{blur}' if blur else ''}.npz"
+    )
     if not cached.exists():
         extract = recipe.extractor(recipe.load_weights())
-        found = [extract(decode(path.read_bytes(), recipe.size)) for path in labels]
+        files = (grey_and_blurred(path, blur) if blur else path.read_bytes() for path in labels)
+        found = [extract(decode(file, recipe.size)) for file in files]
         CACHE.mkdir(exist_ok=True)
         np.savez(
             cached,

@@ -11,6 +11,7 @@ from benchmarks.training import draw, top1, train
 from fuzzydist.fuzzy.features import BoolArray, Features, FloatArray
 from fuzzydist.fuzzy.fqrc.relative import Ordering, relative_values
 from fuzzydist.fuzzy.fqrc.trapezoids import Histograms, Trapezoids, aggregate
+from fuzzydist.fuzzy.methods.base import SharedExamples
 from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.fuzzy.metrics import alpha_evaluation
 from fuzzydist.options import MethodOptions
@@ -65,7 +66,9 @@ def osr() -> None:
     for descriptor in ("sift", "dinov2"):  # the global vector of the first is GIST and colour
         known, test = load("osr", "train", descriptor), load("osr", "test", descriptor)
         ordering, ranked = read_ordering(known.classes), draw(known.truth, 30, 0)
-        shared = method_of(PRINTED).fit_shared(known.features.vectors[ranked], known.truth[ranked], ordering)
+        shared = method_of(PRINTED).fit_shared(
+            SharedExamples(known.features.vectors[ranked], known.truth[ranked], ordering)
+        )
         values = relative_values(shared, np.concatenate([known.features.vectors, test.features.vectors]))
         labels = np.concatenate([known.truth, test.truth]).argmax(axis=1)
         logs, labels = np.delete(leave_one_out(values, labels), ranked, axis=0), np.delete(labels, ranked)

@@ -53,11 +53,13 @@ def main() -> None:
 
     def report(title: str, scorers: list[Scorer]) -> None:
         possible = np.stack([scorer(test.features).confidences > 0 for scorer in scorers])
-        caught = np.mean([~scorer(foreign).confidences.any(axis=1) for scorer in scorers])
+        unknown, caught = (
+            np.mean([~scorer(images).is_label.any(axis=1) for scorer in scorers]) for images in (test.features, foreign)
+        )
         ranked = np.mean([scorer(mixed).confidences[:, both].all(axis=1) for scorer in scorers])
         print(
             f"{title}: true class ruled out {1 - possible[:, test.truth].mean():.1%}, "
-            f"{possible.sum(axis=2).mean():.2f} possible, unknown {1 - possible.any(axis=2).mean():.1%}, "
+            f"{possible.sum(axis=2).mean():.2f} possible, unknown {unknown:.1%}, "
             f"foreign unknown {caught:.1%}, coast and mountain both ranked {ranked:.0%}"
         )
 

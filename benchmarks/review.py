@@ -25,9 +25,9 @@ from fuzzydist.fuzzy.groups import MAX_GROUPED_IMAGES
 from fuzzydist.fuzzy.suspects import find_suspects
 from fuzzydist.models.model import Model
 from fuzzydist.report.page.contents import Contents, choose_contents
-from fuzzydist.report.page.provenance import Provenance
 from fuzzydist.report.page.scan import ResultScan
 from fuzzydist.report.page.thumbnails import Thumbnails
+from fuzzydist.report.provenance import Provenance
 from fuzzydist.sources.labels.files import LabelFiles
 from fuzzydist.sources.listing import table_of
 from fuzzydist.storage.base import digest
@@ -100,12 +100,11 @@ def flipped(_: Path) -> None:
 
 
 def predictions(folder: Path, test: Split) -> tuple[BoolArray, float, float]:
-    """Return a mask of each image's `label` and `labels`, and the top-1 and micro F1 of the unreviewed half."""
+    """Return a mask of each image's tags, and the top-1 and micro F1 of the unreviewed half."""
     scorer = Model.open(folder / "model").scorer()
     scores, rest = scorer(test.features), np.arange(1, len(test.paths), 2)
-    first = (np.arange(len(test.classes)) == scores.order[:, :1]) & (scores.confidences > 0)
     accuracy = top1(test.truth[rest], scorer(test.features.take(rest)))
-    return scores.tagged | first, accuracy, micro_f1(test.truth[rest], scores.tagged[rest])
+    return scores.tagged, accuracy, micro_f1(test.truth[rest], scores.tagged[rest])
 
 
 def corrected(scratch: Path) -> None:

@@ -4,12 +4,32 @@ import numpy as np
 
 from fuzzydist.fuzzy.features import Arrays, BoolArray, ClassExamples, Features, IntArray
 from fuzzydist.fuzzy.fqrc.relative import Ordering
+from fuzzydist.fuzzy.methods.base import ClassFit, SharedExamples, useful_rows
+from fuzzydist.fuzzy.methods.held_out import HeldOutFigures, held_out_figures
 from fuzzydist.fuzzy.methods.registry import method_of
-from fuzzydist.fuzzy.sampling import choose_examples
+from fuzzydist.fuzzy.sampling import choose_examples, class_examples
 from fuzzydist.fuzzy.scorer import Scorer, Scores
 from fuzzydist.options import MethodOptions, RankingOptions
 
 DEFAULTS = MethodOptions()
+
+
+def fit_class(
+    features: Features,
+    truth: BoolArray,
+    target: int,
+    shared: Arrays,
+    options: MethodOptions = DEFAULTS,
+    corrected: BoolArray | None = None,
+    background: Features | None = None,
+    groups: IntArray | None = None,
+) -> tuple[ClassExamples, ClassFit]:
+    """`groups` has the stated codes of the examples, and then those of the background."""
+    corrected = np.zeros(len(truth), bool) if corrected is None else corrected
+    rows = choose_examples(truth, target, corrected, np.random.default_rng(options.seed).permutation(len(truth)))
+    stated = None if groups is None else np.concatenate([groups[rows], groups[len(truth) :]])
+    examples = class_examples(features.take(rows), truth[rows], target, corrected[rows], background, stated)
+    return examples, method_of(options).fit_class(examples, shared, options.seed + target)
 
 
 def train_class(
@@ -20,24 +40,42 @@ def train_class(
     options: MethodOptions = DEFAULTS,
     corrected: BoolArray | None = None,
 ) -> Arrays:
-    corrected = np.zeros(len(truth), bool) if corrected is None else corrected
-    seed = options.seed + target
-    rows = choose_examples(truth, target, corrected, np.random.default_rng(options.seed).permutation(len(truth)))
-    examples = ClassExamples(features.take(rows), truth[rows], target, corrected[rows])
-    return method_of(options).fit_class(examples, shared, seed).arrays
+    return fit_class(features, truth, target, shared, options, corrected)[1].arrays
 
 
 def train(
     features: Features, truth: BoolArray, options: MethodOptions = DEFAULTS, ordering: Ordering | None = None
 ) -> Scorer:
-    shared = method_of(options).fit_shared(features.vectors, truth, ordering)
-    classes = [train_class(features, truth, target, shared, options) for target in range(truth.shape[1])]
-    return method_of(options).scorer(shared, classes, RankingOptions())
+    return train_with_figures(features, truth, options, ordering)[0]
+
+
+def train_with_figures(
+    features: Features,
+    truth: BoolArray,
+    options: MethodOptions = DEFAULTS,
+    ordering: Ordering | None = None,
+    background: Features | None = None,
+    groups: IntArray | None = None,
+) -> tuple[Scorer, list[HeldOutFigures]]:
+    """Return the scorer, and the figures that `train` would print for each class."""
+    method, unlabelled = method_of(options), background.vectors if background else None
+    stated = None if groups is None else groups[: len(truth)]
+    shared = method.fit_shared(SharedExamples(features.vectors, truth, ordering, stated, unlabelled))
+    if background:
+        useful = useful_rows(shared, background.vectors)
+        background = background.take(useful)
+        groups = None if groups is None else groups[np.concatenate([np.ones(len(truth), bool), useful])]
+    classes, figures = [], []
+    for target in range(truth.shape[1]):
+        examples, fit = fit_class(features, truth, target, shared, options, None, background, groups)
+        classes.append(fit.arrays)
+        figures.append(held_out_figures(examples, fit, np.ones(examples.labelled.sum())))
+    return method.scorer(shared, classes, RankingOptions()), figures
 
 
 def top1(truth: BoolArray, found: Scores) -> float:
-    """The share of images whose first possible class is true; an unknown image is wrong."""
-    return float((truth[np.arange(len(truth)), found.order[:, 0]] & found.confidences.any(axis=1)).mean())
+    """The share of images whose label is true; an unknown image is wrong."""
+    return float((truth & found.is_label).any(axis=1).mean())
 
 
 def best_scored(truth: BoolArray, found: Scores) -> float:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from fuzzydist.errors import BusyError, FuzzydistError, UsageError
 
 if TYPE_CHECKING:
+    from fuzzydist.commands.audit import audit
     from fuzzydist.commands.classify import classify
     from fuzzydist.commands.compact import compact
     from fuzzydist.commands.demo import demo
@@ -28,6 +29,7 @@ __all__ = [
     "FQRCClassifier",
     "FuzzydistError",
     "UsageError",
+    "audit",
     "classify",
     "compact",
     "demo",

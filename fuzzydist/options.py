@@ -14,16 +14,18 @@ from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
 from functools import wraps
 from inspect import Parameter
-from typing import Any, ClassVar, Literal, Self, TypeVar, cast, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, cast, get_args
 
 from fuzzydist.descriptors.registry import DEFAULT_DESCRIPTOR, DESCRIPTORS
 from fuzzydist.errors import UsageError
 
 Place = str | os.PathLike[str]  # a location as a user writes it
 Places = Place | Sequence[Place]
+PlaceOrSwitch = Place | bool  # False turns it off, as does the flag's --no- form
 Names = str | Sequence[str]  # a string is split at its commas
 Limit = int | str  # a count, or a percentage such as "5%"
 Resources = Mapping[str, float]
+ClassScores = Annotated[Mapping[str, float], "by class"]  # annotated, so that it is another type than `Resources`
 MethodName = Literal["merged", "rules", "fqrc"]
 TNorm = Literal["min", "product"]
 Membership = Literal["gaussian", "triangular", "bell"]
@@ -62,7 +64,9 @@ class Option:
         """The type that the text of a flag or of a job file is parsed into."""
         if self.is_a(Places, Names):
             return list[str]
-        return dict[str, float] if self.is_a(Resources) else next(filter(self.is_a, (bool, int, float)), str)
+        if self.is_a(Resources, ClassScores):
+            return dict[str, float]
+        return next(filter(self.is_a, (bool, int, float)), str)
 
     def is_a(self, *types: Any) -> bool:
         return any(self.type == each | None for each in types)
@@ -87,6 +91,10 @@ class Option:
                         f"A task cannot ask for {resource}={amount:g}. Name GPU, memory or a resource of your own, "
                         "with a whole amount or a share from 0.0001 to 1."
                     )
+        if self.is_a(ClassScores):
+            for class_name, score in dict(value).items():
+                check_range(f"{name} of {class_name}", score, ge=0, le=1)
+            return {unicodedata.normalize("NFC", str(key)): float(score) for key, score in dict(value).items()}
         return list(value) if isinstance(value, Iterator) else value  # an iterator could be read only once
 
 
@@ -149,8 +157,25 @@ class TrainingOptions(OptionGroup):
     source_labels: bool = option(True, "Whether folders and manifests give labels. Default: they do.")
     classes: Names | None = option(None, "Train only these classes.", "A,B")
     drop: Names | None = option(None, "Leave these classes out of the model.", "A,B")
-    refresh: bool = option(False, "Retrain every class, and what the classes share.", switch=True)
+    refresh: bool = option(False, "Retrain every class, and draw the background again.", switch=True)
     attributes: Place | None = option(None, "Learn relative attributes from this ordering of the classes.", "FILE")
+    background: PlaceOrSwitch | None = option(
+        None, 'Learn "none of these" from a sample of this index. Default for `run`: its input.', "INDEX"
+    )
+
+
+@dataclass(frozen=True)
+class ThresholdOptions(OptionGroup):
+    """From which score on a class is a tag. Changing a threshold rescores the images, and trains nothing."""
+
+    section = "Thresholds"
+    audit: Place | None = option(None, "Set the thresholds from this answered audit.", "FILE")
+    precision: float | None = option(None, "The precision to promise, with 90% confidence.", "R", gt=0, lt=1)
+    threshold: ClassScores | None = option(None, "Tag a class from this score on. Default: 0.25.", "CLASS=SCORE")
+
+    def check(self) -> None:
+        if (self.audit is None) != (self.precision is None):
+            raise UsageError("--audit and --precision go together, as in --audit audit.csv --precision 0.9.")
 
 
 @dataclass(frozen=True)
@@ -213,7 +238,7 @@ def options_in(*groups: type[OptionGroup]) -> dict[str, Option]:
 
 
 _INDEXING = (RecipeOptions, SourceOptions, SyncOptions)
-TRAINING = (TrainingOptions, MethodOptions, RankingOptions)
+TRAINING = (TrainingOptions, ThresholdOptions, MethodOptions, RankingOptions)
 JOB_KEYS = options_in(JobOptions, *_INDEXING, *TRAINING, ClusterOptions)
 OPTIONS_OF_VERB = {
     "run": JOB_KEYS,

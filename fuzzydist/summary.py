@@ -59,9 +59,13 @@ def grid(header: Sequence[str], rows: Sequence[Sequence[str]], indent: str = "")
 
 
 def class_grid(classes: Mapping[str, Mapping[str, Any]]) -> str:
-    """Lay out a model's held-out figures."""
-    cells = ("{examples:,}", "{precision:.3f}", "{recall:.3f}")
-    rows = [
-        [name, *(cell.format(**row) for cell in cells), row["confused_with"] or "-"] for name, row in classes.items()
-    ]
-    return grid(["held out", "examples", "precision", "recall", "confused with"], rows, "  ")
+    """Lay out a model's held-out figures, and below them the thresholds that have been set."""
+    rows, thresholds = [], []
+    for name, row in classes.items():
+        counted = [f"{row['examples']:,}", "." if row["distinct"] is None else f"{row['distinct']:,}"]
+        rows.append([name, *counted, f"{row['precision']:.3f}", f"{row['recall']:.3f}", row["confused_with"] or "-"])
+        if row["threshold"] is not None:
+            promise = f", at a promised precision of {row['promised_precision']:g}" if row["promised_precision"] else ""
+            thresholds.append(f"  {name} is a tag from a score of {row['threshold']:.4g}{promise}")
+    table = grid(["held out", "examples", "distinct", "precision", "recall", "confused with"], rows, "  ")
+    return "\n".join([table, *thresholds])

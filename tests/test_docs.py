@@ -32,6 +32,7 @@ def folder(ray, tmp_path_factory):
                 sketch(scene, seed).save(folder / source / scene / f"{seed}.jpg")
     for name in ("corrections.csv", "corrections-d36864e2f8f7.csv"):
         put(folder / name, "path,label\nphotos/coast/9.jpg,coast\n")
+    put(folder / "answered.csv", "path,class,correct\nphotos/coast/9.jpg,coast,yes\n")
     return folder
 
 

@@ -90,8 +90,20 @@ def evaluate(
     labels: Annotated[list[str] | None, _flag("The truth, in place of the source labels.", "FILE")] = None,
     votes: Annotated[str | None, _flag("People's votes: path, label and optionally votes.", "FILE")] = None,
     alpha: Annotated[float, _flag("The harshness of the α-evaluation.")] = 1,
+    audit: Annotated[str | None, _flag("An answered audit, in place of a truth for every image.", "FILE")] = None,
+    plot: Annotated[str | None, _flag("Draw each class's precision-recall curve here.", "FILE.png")] = None,
 ) -> None:
     """Compare results with the truth."""
+
+
+@_command
+def audit(
+    results: Results,
+    out: Annotated[str, _flag("The file to write. Answers that it holds already are kept.", "FILE.csv")],
+    per_class: Annotated[int, _flag("Draw this many images for each class.", "N")] = 100,
+    seed: Annotated[int, _flag("Seeds the sample.", "N")] = 0,
+) -> None:
+    """Draw a random sample of the results, for a person to mark as right or wrong."""
 
 
 @_command

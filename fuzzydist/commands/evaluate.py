@@ -1,187 +1,59 @@
-"""`evaluate`: how well a result table agrees with true labels, or with people's votes."""
+"""`evaluate`: how well a result table agrees with true labels, with people's votes, or with an audit."""
 
-import logging
-from collections import Counter
-from typing import Any
+from typing import overload
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from fuzzydist.errors import FuzzydistError
-from fuzzydist.fuzzy.features import BoolArray, FloatArray, IntArray
-from fuzzydist.fuzzy.metrics import alpha_evaluation, vote_cosine, vote_error
+from fuzzydist.commands.queries import png_target
+from fuzzydist.errors import UsageError
 from fuzzydist.options import Place, Places, check_range
-from fuzzydist.report.accuracy import Accuracy
-from fuzzydist.report.columns import GroundTruth, label_mask, scored_classes
-from fuzzydist.sources.labels.files import LabelFiles, require_distinct
+from fuzzydist.report.audit_figures import AuditEvaluation, evaluate_audit
+from fuzzydist.report.evaluation import Evaluation, evaluate_truth
+from fuzzydist.sources.labels.files import LabelFiles
 from fuzzydist.sources.labels.votes import Votes
-from fuzzydist.storage.location import locate, locations
-from fuzzydist.summary import PerClassSummary, abridged, grid
-from fuzzydist.tables.results import per_class
+from fuzzydist.storage.location import locate, locations, storage
 from fuzzydist.tables.table import Table
 
-log = logging.getLogger(__name__)
 
-UNKNOWN = "(unknown)"  # a column of the confusion matrix
-NONE = "(none)"  # a row of the confusion matrix, for images that are none of the classes
-_WIDEST_MATRIX = 24  # with more classes than this, the matrix is not printed
-
-
-class Evaluation(PerClassSummary):
-    """Figures over the scored images that have a truth. "Unknown" is right only for an image of no class."""
-
-    images: int
-    failed: int  # images with a truth that could not be read; they are in no other figure
-    multi_label: bool
-    top1: float
-    unknown_rate: float
-    ruled_out_rate: float  # of the true labels that the model has a class for
-    mean_possible: float
-    mean_average_precision: float
-    micro_f1: float  # of `labels`
-    alpha: float
-    alpha_evaluation: float  # of `labels`
-    # Each class's `images`, `precision`, `recall` and `average_precision`; see `Accuracy.figures`.
-    classes: dict[str, dict[str, Any]]
-    confusion: dict[str, dict[str, int]]  # by true label, then by `label`
-    votes: dict[str, float] | None
-
-    def __str__(self) -> str:
-        lines = [
-            f"{self.images:,} images" + (f" ({self.failed:,} more could not be read)" if self.failed else ""),
-            f"top-1 {self.top1:.2%}, unknown {self.unknown_rate:.2%}, true class ruled out {self.ruled_out_rate:.2%}, "
-            f"{self.mean_possible:.2f} classes possible on average",
-        ]
-        if self.multi_label:
-            lines.append(
-                f"mAP {self.mean_average_precision:.3f}, micro F1 {self.micro_f1:.3f}, "
-                f"α-evaluation {self.alpha_evaluation:.3f} (α = {self.alpha:g})"
-            )
-        if self.votes:
-            lines.append("against the votes: " + ", ".join(f"{name} {value:.3g}" for name, value in self.votes.items()))
-        metrics = ("precision", "recall", "average_precision")
-        rows = [
-            [name, f"{figures['images']:,}", *(_cell(figures[metric]) for metric in metrics)]
-            for name, figures in self.classes.items()
-        ]
-        lines += ["", grid(["class", "images", "precision", "recall", "AP"], rows)]
-        if len(self.classes) <= _WIDEST_MATRIX:
-            names = [*self.classes, UNKNOWN]
-            short = names if len(names) <= 10 else [name[:4] for name in names]
-            cells = [[true, *(str(row.get(name, ".")) for name in names)] for true, row in self.confusion.items()]
-            lines += ["", grid(["true \\ label", *short], cells)]
-        return "\n".join(lines)
-
-
+@overload
+def evaluate(results: Place, *, audit: Place, plot: Place | None = None) -> AuditEvaluation: ...
+@overload
 def evaluate(
-    results: Place, *, labels: Places | None = None, votes: Place | None = None, alpha: float = 1
-) -> Evaluation:
-    """Compare results with their `source_labels`, or with label files, or with a file of `votes`.
+    results: Place,
+    *,
+    labels: Places | None = None,
+    votes: Place | None = None,
+    alpha: float = 1,
+    plot: Place | None = None,
+) -> Evaluation: ...
+def evaluate(
+    results: Place,
+    *,
+    labels: Places | None = None,
+    votes: Place | None = None,
+    alpha: float = 1,
+    audit: Place | None = None,
+    plot: Place | None = None,
+) -> Evaluation | AuditEvaluation:
+    """Compare results with their `source_labels`, or with label files, a file of `votes`, or an answered `audit`.
 
     With label files, only the images that they name are counted. `alpha` is the harshness of the α-evaluation.
+    `plot` is a PNG file for the classes' precision-recall curves.
     """
     check_range("--alpha", alpha, ge=0)
+    if audit is not None and (labels or votes is not None):
+        raise UsageError("An audit takes the place of other truths. Give --audit without --labels and --votes.")
+    picture = None if plot is None else png_target(plot, None, "--plot")
     table = Table.open(locate(results), "results")
-    files = LabelFiles(locations(labels))
-    vote_file = None if votes is None else Votes(locate(votes))
-    rows, failed = _rows_with_truth(table, vote_file.files if vote_file and not files.files else files)
-    return _evaluation(rows, failed, vote_file, alpha)
+    if picture:
+        table.require_outside(picture)
+    summary: Evaluation | AuditEvaluation
+    if audit is None:
+        files = LabelFiles(locations(labels))
+        summary, curves = evaluate_truth(table, files, None if votes is None else Votes(locate(votes)), alpha, picture)
+    else:
+        summary, curves = evaluate_audit(table, locate(audit), picture)
+    if picture:
+        from fuzzydist.report.figures.precision_recall import curves_figure
 
-
-def _rows_with_truth(table: Table, files: LabelFiles) -> tuple[pa.Table, int]:
-    """Return the scored rows that have a truth, with a column `truth`, and the number of failed rows that have one."""
-    ground_truth, columns = GroundTruth(files), ["uri", "label", "labels", "scores", "confidences"]
-    parts, failed = [], 0
-    for _, rows in table.scan(["source_labels", "error", *columns]):
-        truth = ground_truth.of(rows)
-        rows = rows.append_column("truth", truth).filter(truth.is_valid())
-        parts.append(rows.filter(pc.is_null(rows["error"])).select([*columns, "truth"]))
-        failed += len(rows) - len(parts[-1])
-    files.report_unmatched(table.location)
-    if not any(map(len, parts)):
-        raise FuzzydistError(
-            f"No scored image in {table.location} has a true label. Give --labels, or classify one folder per class."
-        )
-    return pa.concat_tables(parts), failed
-
-
-def _evaluation(rows: pa.Table, failed: int, vote_file: Votes | None, alpha: float) -> Evaluation:
-    from sklearn.metrics import average_precision_score
-
-    classes = scored_classes(rows)
-    true_names = set(pc.unique(pc.list_flatten(rows["truth"])).to_pylist())
-    require_distinct([*classes, *true_names])
-    if foreign := sorted(true_names.difference(classes)):
-        message = f"The model has no class for the labels {abridged(foreign, 5)}."
-        if len(foreign) == len(true_names):
-            log.warning("%s If those folders are not classes, give the truth with --labels.", message)
-        else:
-            log.warning("%s Their images count as wrong.", message)
-    names = classes + foreign
-    truth, tagged = label_mask(rows["truth"], names), label_mask(rows["labels"], names)
-    label_numbers = pc.index_in(rows["label"], pa.array([None, *names], pa.string())).to_numpy()
-    predicted = label_numbers[:, None] == np.arange(1, len(names) + 1)
-    scores, confidences = per_class(rows["scores"], classes), per_class(rows["confidences"], names)
-    accuracy = Accuracy()
-    images, true = accuracy.add(_with_none(truth), label_numbers, _with_none(tagged))
-    figures = {name: accuracy.figures(number) for number, name in enumerate(classes, 1)}
-    for each, positive, values in zip(figures.values(), truth.T, scores.T, strict=False):
-        each["average_precision"] = float(average_precision_score(positive, values)) if each["images"] else None
-    averages = [each["average_precision"] for each in figures.values() if each["images"]]
-    true_classes = truth[:, : len(classes)]
-    return Evaluation(
-        images=len(rows),
-        failed=failed,
-        multi_label=accuracy.multi_label,
-        top1=float(np.mean((truth & predicted).any(axis=1) | ~(truth | predicted).any(axis=1))),
-        unknown_rate=float(np.mean(~predicted.any(axis=1))),
-        ruled_out_rate=float((true_classes & (confidences[:, : len(classes)] == 0)).sum() / max(true_classes.sum(), 1)),
-        mean_possible=float((confidences > 0).sum(axis=1).mean()),
-        mean_average_precision=float(np.mean(averages or [0])),
-        micro_f1=float(2 * (truth & tagged).sum() / max(truth.sum() + tagged.sum(), 1)),
-        alpha=alpha,
-        alpha_evaluation=float(alpha_evaluation(truth, tagged, alpha).mean()),
-        classes=figures,
-        confusion=_confusion(names, true, label_numbers[images]),
-        votes=_against_votes(vote_file, rows, confidences, names, alpha) if vote_file else None,
-    )
-
-
-def _with_none(mask: BoolArray) -> BoolArray:
-    """Prepend the column of label number 0, which marks the rows without any label."""
-    return np.column_stack([~mask.any(axis=1), mask])
-
-
-def _confusion(names: list[str], true: IntArray, labels: IntArray) -> dict[str, dict[str, int]]:
-    rows, columns = [NONE, *names], [UNKNOWN, *names]
-    cells = Counter((rows[row], columns[column]) for row, column in zip(true, labels, strict=True))
-    matrix: dict[str, dict[str, int]] = {}
-    for (row, column), count in sorted(cells.items()):
-        matrix.setdefault(row, {})[column] = count
-    return matrix
-
-
-def _against_votes(
-    vote_file: Votes, rows: pa.Table, confidences: FloatArray, names: list[str], alpha: float
-) -> dict[str, float]:
-    """Compare each image's confidences with its share of the votes; Lim et al., eqs. 31-35."""
-    per_image = [vote_file.about(uri) for uri in rows["uri"].to_pylist()]
-    others = sorted(set().union(*per_image).difference(names))
-    votes = np.array([[counts.get(name, 0) for name in names + others] for counts in per_image])
-    voted = votes.any(axis=1)
-    if not voted.any():
-        raise FuzzydistError(f"{vote_file.file} has no vote for any of these images. Check its paths.")
-    votes, shares = votes[voted], np.pad(confidences[voted], ((0, 0), (0, len(others))))
-    errors, deviations = vote_error(votes, shares)
-    return {
-        "images": int(voted.sum()),
-        "alpha_evaluation": float(alpha_evaluation(votes > 0, shares > 0, alpha).mean()),
-        "cosine": float(vote_cosine(votes, shares).mean()),
-        "error": float(errors.mean()),
-        "error_deviation": float(deviations.mean()),
-    }
-
-
-def _cell(value: float | None) -> str:
-    return "." if value is None else f"{value:.3f}"
+        caption = table.location if audit is None else f"{table.location}, estimated from an audit"
+        storage(picture).write(picture, curves_figure(caption, curves))
+    return summary

@@ -54,6 +54,11 @@ class ExplainSummary(Summary):
         sentences = [self.ruled_out[name] for name in shown if name in self.ruled_out]
         if more := len(self.ruled_out) - len(sentences):
             sentences.append(f"{more:,} more ruled out; --json gives every reason.")
+        for each in self.classes if self.label is None else ():
+            if not each["ruled_out"] and each["threshold"] is not None:
+                sentences.insert(
+                    0, f"{each['name']} is no tag: it scores below its threshold of {each['threshold']:.4g}."
+                )
         table = grid(["class", "confidence", "score", "made of"], rows, "  ")
         lines = [f"{self.uri}: {self.label or 'none of these'}", self.ranking, table, *sentences]
         return "\n".join([*lines, f"Picture: {self.out}"] if self.out else lines)

@@ -1,4 +1,4 @@
-"""What `explain` and `search` share: the query image, the output picture and class names."""
+"""What `explain`, `search` and `evaluate` share: the query image, the output picture and class names."""
 
 import os
 from difflib import get_close_matches
@@ -20,11 +20,11 @@ def image_uri(place: Place, recipe: Recipe) -> str:
     return locate(file) + text[len(file) :]
 
 
-def png_target(out: Place, image: str | None) -> str:
-    """Return the location of --out. It must be a PNG file, and must not be the input `image`."""
+def png_target(out: Place, image: str | None, flag: str = "--out") -> str:
+    """Return the location of a picture to write. It must be a PNG file, and must not be the input `image`."""
     target = locate(out)
     if not target.lower().endswith(".png"):
-        raise UsageError(f"The picture is a PNG file, but --out is {target}. End its name in .png.")
+        raise UsageError(f"The picture is a PNG file, but {flag} is {target}. End its name in .png.")
     if target == image:
         raise UsageError(f"--out would overwrite the image {image}. Name another file.")
     return target

@@ -7,10 +7,10 @@ from fuzzydist.fuzzy.groups import MAX_GROUPED_IMAGES
 from fuzzydist.options import Place, Places, check_range
 from fuzzydist.report.page.cards import Cards
 from fuzzydist.report.page.contents import choose_contents
-from fuzzydist.report.page.provenance import Provenance
 from fuzzydist.report.page.render import page_data, render_page
 from fuzzydist.report.page.scan import ResultScan
 from fuzzydist.report.page.thumbnails import Thumbnails
+from fuzzydist.report.provenance import Provenance
 from fuzzydist.sources.labels.files import LabelFiles
 from fuzzydist.storage.location import locate, locations, storage
 from fuzzydist.summary import Summary

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from fuzzydist.audits.answers import read_answers
 from fuzzydist.commands.classify import classify_on
 from fuzzydist.commands.compact import DUE_SHARDS, compact_on
 from fuzzydist.commands.index import matches_recipe, prepare_index
@@ -17,12 +18,14 @@ from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.execution.sync import Sync
 from fuzzydist.execution.tally import TableSummary
+from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.models.model import Model
 from fuzzydist.options import (
     TRAINING,
     ClusterOptions,
     Place,
     RecipeOptions,
+    ThresholdOptions,
     TrainingOptions,
     exceeds,
     options_in,
@@ -33,7 +36,8 @@ from fuzzydist.sources.source import preview_labels
 from fuzzydist.storage.location import locate, locations
 from fuzzydist.tables.runs import read_records
 from fuzzydist.tables.table import Table
-from fuzzydist.training.choices import choose_classes, choose_options
+from fuzzydist.training.background import BackgroundChoice, outgrown_advice
+from fuzzydist.training.choices import choose_classes, choose_options, require_contrast, require_thresholds_known
 from fuzzydist.training.driver import train_model
 
 log = logging.getLogger(__name__)
@@ -68,6 +72,8 @@ class _Run:
         self.folder = locate(settings["out"])
         last = "results" if {"train", "model"} & settings.keys() else "index"
         self.recorder = RunRecorder(f"{self.folder}/{last if 'input' in settings else 'train-index'}")
+        self.input_index = f"{self.folder}/index" if "input" in settings else None
+        self.background = BackgroundChoice()
 
     def prepare(self) -> tuple[Sync | None, Sync | None, Model | None]:
         """Check all that can be checked without writing. Return the job's examples, input images and existing model."""
@@ -100,12 +106,21 @@ class _Run:
         return table.recipe if table and matches_recipe(RecipeOptions.of(self.settings), table.recipe) else None
 
     def _check_training(self, examples: Sync, previous: Model | None) -> None:
-        choose_options(self.settings, previous, examples.recipe)
+        options, _ = choose_options(self.settings, previous, examples.recipe)
         asked = TrainingOptions.of(self.settings)
-        labels = {label for statement in LabelFiles(locations(asked.labels)).statements for label in statement.labels}
+        self.background = BackgroundChoice.of(asked, previous, method_of(options), self.input_index)
+        if self.background.draw_from not in (None, self.input_index):
+            Table.open(str(self.background.draw_from), "index")
+        if audit := self.settings.get("audit"):
+            read_answers(locate(audit))
+        statements = LabelFiles(locations(asked.labels)).statements
+        labels = {label for statement in statements for label in statement.labels}
         if examples.table is None and (found := preview_labels(examples.source, whole=True)) is not None:
             labels |= set() if asked.source_labels is False else found
-            choose_classes(sorted(labels), asked, previous, examples.source.location)
+            classes = choose_classes(sorted(labels), asked, previous, examples.source.location)
+            has_negatives = any(not statement.labels for statement in statements)
+            require_contrast(classes, has_negatives or self.background.may_have_images, examples.source.location)
+            require_thresholds_known(ThresholdOptions.of(self.settings), classes)
 
     def carry_out(self, examples: Sync | None, images: Sync | None, model: Model | None) -> RunSummary:
         recorder = self.recorder
@@ -114,11 +129,12 @@ class _Run:
         if examples:
             self._finish("train_index", examples.run())
             indexes = [examples.location]
-            # A label file may correct images of the input, which must then be indexed first.
-            if images and self.settings.get("labels"):
+            # The input is indexed first if it gives the background, or if a label file may correct its images.
+            if images and (self.settings.get("labels") or self.background.draw_from == images.location):
                 self._finish("index", images.run())
+            if images and self.settings.get("labels"):
                 indexes.append(images.location)
-            trained = train_model(self.cluster, indexes, f"{self.folder}/model", self.settings)
+            trained = train_model(self.cluster, indexes, f"{self.folder}/model", self.settings, self.input_index)
             model = Model.open(f"{self.folder}/model")
             recorder.model = model.id
             recorder.record_steps(train=trained)
@@ -130,6 +146,8 @@ class _Run:
             for warning in scored.drift[:_WARNINGS_SHOWN]:
                 log.warning("%s Look at the new images, and at the model.", warning)
             self._finish("classify", scored)
+            if examples and (advice := outgrown_advice(model, images.location, scored.seen)) and scored.processed:
+                log.warning("%s", advice)
         # The limits are checked last, so that a night with too many failures still has results for its good images.
         for step in (recorder.summary.train_index, recorder.summary.index, recorder.summary.classify):
             if step:

@@ -66,11 +66,14 @@ class ModelStatus(PerClassSummary):
     classes: dict[str, dict[str, Any]]
     label_files: list[str]
     versions: list[dict[str, str]]
+    background: dict[str, Any] | None  # its `index`, and its number of `images`
 
     def __str__(self) -> str:
         method = method_of(MethodOptions.of(self.options)).title
         recipe = stored_recipe(json.dumps(self.recipe), self.location)
         lines = [f"{self.location}: model {self.id}, {method}, on {recipe}", class_grid(self.classes)]
+        if self.background:
+            lines.append(f"  background of {self.background['images']:,} images from {self.background['index']}")
         lines += [f"  labels from {file}" for file in self.label_files]
         lines += [f"  version {version['id']}, trained {version['trained']}" for version in self.versions[-10:]]
         return "\n".join(lines)
@@ -131,8 +134,17 @@ def _find(uri: str) -> TableStatus | ModelStatus | None:
 def _model_status(model: Model) -> ModelStatus:
     model.verify()
     recipe, options = asdict(model.recipe), asdict(model.options) | asdict(model.ranking)
+    background = {"index": model.background.index, "images": model.background.images} if model.background else None
     return ModelStatus(
-        model.location, "model", model.id, recipe, options, model.figures(), model.label_files, model.versions
+        model.location,
+        "model",
+        model.id,
+        recipe,
+        options,
+        model.figures(),
+        model.label_files,
+        model.versions,
+        background,
     )
 
 

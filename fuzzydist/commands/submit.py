@@ -13,7 +13,7 @@ from typing import Any
 
 from fuzzydist.commands.jobs.settings import gather_settings
 from fuzzydist.execution import preflight
-from fuzzydist.options import JOB_KEYS, Place, Places
+from fuzzydist.options import JOB_KEYS, Place, PlaceOrSwitch, Places
 from fuzzydist.storage.location import is_s3
 from fuzzydist.summary import Summary
 
@@ -43,6 +43,8 @@ def submit(
     """
     settings = gather_settings(job, overrides, {})
     settings.pop("address", None)  # on the cluster, Ray supplies it
+    if settings.get("background") is True:  # no flag says "the job's own input"
+        settings["background"] = f"{settings['out']}/index"
     needed = _requirements()
     checks = {"packages": list(needed), "resources": settings.get("resources", {})} | _folders(settings)
     environment: dict[str, Any] = {
@@ -88,8 +90,12 @@ def _folders(settings: dict[str, Any]) -> dict[str, Any]:
     """Return the locations on disk that the cluster must see. They need not exist on this machine."""
     paths, out = [], None
     for key, value in settings.items():
-        for location in _listed(value) if JOB_KEYS[key].is_a(Place, Places) else ():
-            if is_s3(location):
+        for location in _listed(value) if JOB_KEYS[key].is_a(Place, Places, PlaceOrSwitch) else ():
+            if (
+                location is False
+                or is_s3(location)
+                or (key == "background" and location.startswith(f"{settings['out']}/"))
+            ):
                 continue
             if key == "out":
                 out, location = location, preflight.nearest_folder(location)

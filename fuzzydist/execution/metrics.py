@@ -15,7 +15,7 @@ class Metrics:
         self.step = step
         self.processed = Counter("fuzzydist_images_processed", "Images whose row was committed.", ("step",))
         self.failed = Counter("fuzzydist_images_failed", "Images that got an error row.", ("step", "kind"))
-        self.unknown = Counter("fuzzydist_images_unknown", "Images with every class ruled out.", ("step",))
+        self.unknown = Counter("fuzzydist_images_unknown", "Images that got no label.", ("step",))
 
     def count(self, tally: Tally) -> None:
         if so_far := committed.get():

@@ -60,13 +60,19 @@ class Features:
 
 @dataclass(frozen=True)
 class ClassExamples:
-    """What one class is trained on."""
+    """What one class is trained on: labelled examples, and after them any images of the background."""
 
     features: Features
     truth: BoolArray  # (examples, classes)
     target: int  # the class's column in `truth`
     corrected: BoolArray  # (examples,): the user's corrections
+    labelled: BoolArray  # (examples,): False for the background, whose rows of `truth` say nothing
+    groups: IntArray  # (examples,): equal for images that are held out together
 
     @property
     def positive(self) -> BoolArray:
         return self.truth[:, self.target]
+
+    @property
+    def negative(self) -> BoolArray:
+        return self.labelled & ~self.positive

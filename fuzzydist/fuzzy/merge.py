@@ -6,7 +6,8 @@ import numpy as np
 
 from fuzzydist.fuzzy.features import BoolArray, FloatArray
 
-TAG_THRESHOLD = 0.25  # a possible class is a tag if it scores at least this
+TAG_THRESHOLD = 0.25  # by default, a possible class is a tag if it scores at least this
+MAX_PRIOR_SHIFT = 1.5  # in log odds; a class that is absent from the background must still be found when it comes
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,10 @@ RELATIVE = Prior(0, 0, 0.3, -np.inf)
 BIAS = Prior(0, 0, 2, -np.inf)
 
 
-def fit_weights(inputs: FloatArray, positive: BoolArray, priors: dict[int, Prior]) -> FloatArray:
+def fit_weights(inputs: FloatArray, targets: FloatArray, priors: dict[int, Prior]) -> FloatArray:
     """Return (columns + 1,): the most probable weight of each column of (examples, columns) inputs, then the bias.
 
+    `targets` are the examples' chances of being positives.
     `priors` maps a column's number to its prior. A column without a prior gets the weight 0.
     """
     from scipy.optimize import minimize
@@ -40,8 +42,8 @@ def fit_weights(inputs: FloatArray, positive: BoolArray, priors: dict[int, Prior
 
     def loss(weights: FloatArray) -> tuple[float, FloatArray]:
         logits, z_scores = design @ weights, (weights - mean) / deviation
-        value = (np.logaddexp(0, logits) - positive * logits).sum() + z_scores @ z_scores / 2
-        return float(value), (sigmoid(logits) - positive) @ design + z_scores / deviation
+        value = (np.logaddexp(0, logits) - targets * logits).sum() + z_scores @ z_scores / 2
+        return float(value), (sigmoid(logits) - targets) @ design + z_scores / deviation
 
     bounds = [(each.minimum, np.inf) for each in used]
     fitted = minimize(loss, mean, jac=True, method="L-BFGS-B", bounds=bounds).x
@@ -49,6 +51,14 @@ def fit_weights(inputs: FloatArray, positive: BoolArray, priors: dict[int, Prior
     weights[list(priors)] = fitted[:-1]
     weights[-1] = fitted[-1] - fitted @ neutral
     return weights
+
+
+def prior_shift(targets: FloatArray, labelled: BoolArray) -> float:
+    """Return the change of the bias from the class's share of the training images to its share of the background."""
+    if labelled.all():
+        return 0.0
+    collection, training = (np.log((each.sum() + 1) / ((1 - each).sum() + 1)) for each in (targets[~labelled], targets))
+    return float(np.clip(collection - training, -MAX_PRIOR_SHIFT, 0))
 
 
 def sigmoid(logits: FloatArray) -> FloatArray:

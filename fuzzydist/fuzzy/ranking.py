@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fuzzydist.fuzzy.features import FloatArray, IntArray
+from fuzzydist.fuzzy.features import BoolArray, FloatArray, IntArray
 from fuzzydist.options import RankingOptions
 
 SYMBOLS = ("", " ≡ ", " > ", " ≫ ", "× ", ", × ", ", ")  # what may stand before a class's name
@@ -24,6 +24,13 @@ def alpha_cut(confidences: FloatArray, level: float) -> FloatArray:
 def rank(confidences: FloatArray, tie_breakers: FloatArray) -> IntArray:
     """Return (images, classes): the class numbers, most confident first."""
     return np.lexsort((-tie_breakers, -confidences), axis=1)
+
+
+def first_ranked(candidates: BoolArray, order: IntArray) -> BoolArray:
+    """Return (images, classes): of each image's candidates, if it has any, only the one that comes first in `order`."""
+    places = np.take_along_axis(candidates, order, axis=1).argmax(axis=1, keepdims=True)
+    first: BoolArray = candidates & (np.arange(order.shape[1]) == np.take_along_axis(order, places, axis=1))
+    return first
 
 
 def ranking_tokens(confidences: FloatArray, order: IntArray, options: RankingOptions) -> tuple[IntArray, IntArray]:

@@ -1,9 +1,10 @@
-"""Sampling the examples that a class trains on, when there are too many to use all."""
+"""Gathering what a class trains on: a sample of the examples, if there are too many to use all, and the background."""
 
 import numpy as np
 
-from fuzzydist.fuzzy.features import BoolArray, IntArray
-from fuzzydist.fuzzy.space import interleave_classes
+from fuzzydist.fuzzy.copies import held_out_groups
+from fuzzydist.fuzzy.features import BoolArray, ClassExamples, Features, IntArray
+from fuzzydist.fuzzy.space import check_vectors, interleave_classes
 
 MAX_POSITIVES = 400
 MAX_NEGATIVES = 1400
@@ -25,6 +26,24 @@ def choose_examples(truth: BoolArray, target: int, corrected: BoolArray, order: 
             rest = interleave_classes(rest, truth)
         chosen += [corrections, rest[: limit - len(corrections)]]
     return np.sort(np.concatenate(chosen))
+
+
+def class_examples(
+    features: Features,
+    truth: BoolArray,
+    target: int,
+    corrected: BoolArray | None = None,
+    background: Features | None = None,
+    stated_groups: IntArray | None = None,
+) -> ClassExamples:
+    """Join examples and a background, and group their near copies. `stated_groups` has the codes of both."""
+    check_vectors(features.vectors)
+    extra = len(background) if background else 0
+    features = Features.concatenate([features, background]) if background else features
+    corrected = np.zeros(len(features), bool) if corrected is None else np.pad(corrected, (0, extra))
+    labelled, truth = np.arange(len(features)) < len(truth), np.pad(truth, ((0, extra), (0, 0)))
+    groups = held_out_groups(features.vectors, truth, stated_groups, [truth[:, target], ~truth[:, target]])
+    return ClassExamples(features, truth, target, corrected, labelled, groups)
 
 
 def guaranteed_negatives(classes: int) -> int:

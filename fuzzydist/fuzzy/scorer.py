@@ -1,15 +1,15 @@
 """Scores, confidences, order and tags of every class of a model, for a batch of images."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from fuzzydist.fuzzy.explanation import Attribute, Explanation, ScoreParts
 from fuzzydist.fuzzy.features import Arrays, BoolArray, Features, FloatArray, IntArray
 from fuzzydist.fuzzy.fqrc.trapezoids import Trapezoids, confidences
-from fuzzydist.fuzzy.ranking import alpha_cut, rank
+from fuzzydist.fuzzy.ranking import alpha_cut, first_ranked, rank
 from fuzzydist.fuzzy.rules.bank import RuleBank
 from fuzzydist.fuzzy.rules.forms import RuleForm
 from fuzzydist.fuzzy.space import check_vectors
@@ -19,13 +19,22 @@ CHUNK_VALUES = 1 << 21  # the most values in any array of one chunk of images
 
 
 @dataclass(frozen=True)
+class Tagging:
+    """How scores become tags and a label."""
+
+    label_needs_tag: bool = True  # if not, the label is the best possible class, however low it scores
+    thresholds: Mapping[int, float] = field(default_factory=dict)  # by class number, where they are not the default
+
+
+@dataclass(frozen=True)
 class Scores:
     """Each array is (images, classes)."""
 
     scores: FloatArray  # 0..1, independent of the other classes
-    confidences: FloatArray  # Lim et al., eq. 12: sums to 1, 0 where ruled out, all 0 for an unknown image
+    confidences: FloatArray  # Lim et al., eq. 12: sums to 1, 0 where ruled out, all 0 if every class is
     order: IntArray  # class numbers, best first
     tagged: BoolArray  # only possible classes
+    is_label: BoolArray  # marks the image's label, or no class if it is unknown
 
     @property
     def possible(self) -> BoolArray:
@@ -43,9 +52,16 @@ class Scorer(ABC):
     rule_out_reasons: tuple[str, ...] = ()  # what it means when the first, second, ... attribute rules a class out
 
     def __init__(
-        self, shared: Arrays, classes: Sequence[Arrays], options: MethodOptions, ranking: RankingOptions, form: RuleForm
+        self,
+        shared: Arrays,
+        classes: Sequence[Arrays],
+        options: MethodOptions,
+        ranking: RankingOptions,
+        tagging: Tagging,
+        form: RuleForm,
     ) -> None:
         self.shared, self.classes, self.options, self.ranking = shared, classes, options, ranking
+        self.tagging = tagging
         self.length = int(shared["fitted.shape"][1])
         self.trapezoids = Trapezoids(*np.stack([arrays["trapezoids"] for arrays in classes], axis=1))
         self.classes_with_rules = np.array(
@@ -65,7 +81,9 @@ class Scorer(ABC):
             scores[rows], tie_breakers[rows], log_products[rows] = self.infer(values, raw[rows])
         shares = alpha_cut(confidences(log_products), self.ranking.alpha_cut)
         order = rank(shares, tie_breakers)
-        return Scores(scores.astype(np.float32), shares, order, (shares > 0) & self.taggable(scores, order))
+        tagged = (shares > 0) & self.taggable(scores, order)
+        is_label = first_ranked(tagged if self.tagging.label_needs_tag else shares > 0, order)
+        return Scores(scores.astype(np.float32), shares, order, tagged, is_label)
 
     def explain(self, image: Features, class_number: int) -> Explanation:
         """Split a single image's score for one class among its rules and attributes."""
@@ -104,6 +122,10 @@ class Scorer(ABC):
     @abstractmethod
     def infer(self, values: FloatArray, raw: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
         """Return the scores, the tie-breakers for `rank`, and the log P of eq. 12. Each is (images, classes)."""
+
+    def threshold(self, class_number: int) -> float | None:
+        """Return the score from which a possible class is a tag, if its score decides that."""
+        return None
 
     def taggable(self, scores: FloatArray, order: IntArray) -> BoolArray | bool:
         """Return (images, classes): whether each class is a tag, provided that it is possible."""

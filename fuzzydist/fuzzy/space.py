@@ -50,6 +50,11 @@ class Space:
             "space.landmarks": self.landmarks.astype(np.int16),
         }
 
+    @property
+    def within_class_variance(self) -> float:
+        """In squared spreads."""
+        return RELATIVE_GAMMA / self.gamma
+
     def points(self, vectors: FloatArray) -> FloatArray:
         """Return (images, length): the vectors centred, scaled and rounded."""
         return _points(vectors, self.centre, self.spread)

@@ -1,9 +1,10 @@
-"""Training examples whose label looks wrong, because leave-one-out regression predicts another class."""
+"""Training examples whose label looks wrong: a regression that has not seen their group predicts another class."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from fuzzydist.fuzzy.copies import held_out_groups, members_of
 from fuzzydist.fuzzy.features import BoolArray, FloatArray, IntArray
 from fuzzydist.fuzzy.space import STEPS, Space
 
@@ -22,8 +23,9 @@ class Suspects:
     doubted: IntArray  # the one of its labels that it looks least like
 
 
-def find_suspects(vectors: FloatArray, truth: BoolArray) -> Suspects:
+def find_suspects(vectors: FloatArray, truth: BoolArray, stated_groups: IntArray | None = None) -> Suspects:
     """Find the suspects among (examples, length) vectors with their (examples, classes) truth."""
+    groups = held_out_groups(vectors, truth, stated_groups, truth.T)
     truth = np.column_stack([truth, ~truth.any(axis=1)])
     space = Space.fit(vectors, truth, seed=0)
     points = space.points(vectors)
@@ -33,7 +35,7 @@ def find_suspects(vectors: FloatArray, truth: BoolArray) -> Suspects:
     rows = np.arange(len(truth))
     suspect = np.zeros(len(truth), bool)
     for _ in range(ROUNDS):  # wrong labels support each other, so each round leaves out the previous suspects
-        likeness = _leave_one_out(basis, truth, ~suspect)
+        likeness = _held_out(basis, truth, ~suspect, groups)
         others = np.where(truth, -np.inf, likeness)
         likely = others.argmax(axis=1)
         gaps = np.where(judged, others[rows, likely, None] - likeness, -np.inf)
@@ -44,8 +46,8 @@ def find_suspects(vectors: FloatArray, truth: BoolArray) -> Suspects:
     return Suspects(order, likely[order], gaps[order].argmax(axis=1))
 
 
-def _leave_one_out(basis: FloatArray, truth: BoolArray, used: BoolArray) -> FloatArray:
-    """Return (examples, classes): the leave-one-out predictions of a ridge regression on the `used` examples."""
+def _held_out(basis: FloatArray, truth: BoolArray, used: BoolArray, groups: IntArray) -> FloatArray:
+    """Return (examples, classes): the predictions of a ridge regression on the `used` examples of the other groups."""
     from scipy.linalg import cholesky, solve_triangular
 
     training = basis[used].astype(np.float64)
@@ -54,4 +56,9 @@ def _leave_one_out(basis: FloatArray, truth: BoolArray, used: BoolArray) -> Floa
     fitted = whitened @ (whitened[used].T @ truth[used])
     leverage = (np.einsum("ij,ij->i", whitened, whitened) * used)[:, None]
     likeness: FloatArray = (fitted - leverage * truth) / (1 - leverage)
+    for rows in members_of(groups):
+        fitted_on = rows[used[rows]]
+        hat = whitened[rows].astype(np.float64) @ whitened[fitted_on].T
+        residuals = np.linalg.solve(np.eye(len(fitted_on)) - hat[used[rows]], truth[fitted_on] - fitted[fitted_on])
+        likeness[rows] = fitted[rows] - hat @ residuals
     return likeness

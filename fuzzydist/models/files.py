@@ -11,7 +11,7 @@ from fuzzydist.storage.base import digest
 from fuzzydist.storage.disk import PARTIAL
 from fuzzydist.storage.location import storage
 
-_FILE = re.compile(r"(classes|shared|labels)/([0-9a-f]{32})\.(safetensors|json)")
+_FILE = re.compile(r"(classes|shared|labels|background|audits)/([0-9a-f]{32})\.(safetensors|json|parquet)")
 
 
 def write_file(location: str, folder: str, data: bytes, suffix: str) -> str:
@@ -45,5 +45,5 @@ def unfinished_entries(location: str) -> tuple[str, ...]:
     """Return the names that an interrupted first training may have left. A training writes a shared file first."""
     names = [name for name, _ in storage(location).children(f"{location}/shared")]
     if any(_FILE.fullmatch(f"shared/{name}") for name in names):
-        return ("shared", "classes", "labels", "versions", "pending", "model.json", PARTIAL)
+        return ("shared", "background", "classes", "labels", "versions", "pending", "model.json", PARTIAL)
     return ("shared",) if all(name.startswith(PARTIAL) for name in names) else ()

@@ -11,7 +11,7 @@ from fuzzydist.descriptors.registry import stored_recipe
 from fuzzydist.errors import BusyError, FuzzydistError
 from fuzzydist.fuzzy.methods.base import Method
 from fuzzydist.fuzzy.methods.registry import method_of
-from fuzzydist.fuzzy.scorer import Scorer
+from fuzzydist.fuzzy.scorer import Scorer, Tagging
 from fuzzydist.models.files import read_arrays, read_file, unfinished_entries
 from fuzzydist.options import MethodOptions, Place, RankingOptions
 from fuzzydist.sources.labels.ranks import Ranks
@@ -20,7 +20,7 @@ from fuzzydist.storage.location import locate, require_vacant, storage
 from fuzzydist.storage.threads import map_ahead
 from fuzzydist.stored import stored_fields
 
-FORMAT = 1
+FORMAT = 2  # version 1 lacks some fields, whose defaults stand for what it did
 _PINNED = re.compile(r"(.+)@([0-9a-f]{12})")
 
 
@@ -34,6 +34,29 @@ class TrainedClass:
     recall: float
     confused_with: str | None
     too_small: bool  # whether it has too few examples to catch foreign images
+    distinct: int | None = None  # its examples, with each group of near copies counted once
+    is_shifted: bool = False  # whether it seemed to look otherwise in the background than in its examples
+
+
+@dataclass(frozen=True)
+class Background:
+    """A sample of a collection, from which the classes learn "none of these"."""
+
+    index: str  # where it was drawn
+    images: int
+    file: str | None  # its rows; None if the index held nothing but examples
+    is_named: bool = False  # whether the user named the index; if not, it was a job's input
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """From which score on a class is a tag, and the audit that was last weighed for it."""
+
+    score: float
+    precision: float | None = None  # what an audit promises; None once the class has been retrained
+    answers: str | None = None  # a digest of the audit's answers for this class
+    class_file: str | None = None  # the class as it was audited
+    by_hand: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,18 +68,26 @@ class Model:
     attributes: Ranks | None
     shared: str
     classes: dict[str, TrainedClass]  # sorted by name
-    # The rest says where the model came from, and is no part of its id.
+    # These say where the model came from, and are no part of its id.
     indexes: list[str]
     label_files: list[str]
     statements: str | None  # the file that records what the label files said
     versions: list[dict[str, str]] = field(default_factory=list)  # `id` and `trained`, oldest first
+    background: Background | None = None
+    refuses_background: bool = False  # after --no-background, so that --refresh draws none either
+    # These two decide the tags, so they are part of the id.
+    label_needs_tag: bool = False  # False only for a model of format 1 that has not been upgraded
+    thresholds: dict[str, Threshold] = field(default_factory=dict)
     pinned: bool = field(default=False, compare=False)  # opened as MODEL@ID
     etag: str | None = field(default=None, compare=False)  # of the `model.json` it was read from
 
     @property
     def id(self) -> str:
         files = {name: trained.file for name, trained in self.classes.items()}
-        parts = [*map(stored_fields, (self.recipe, self.options, self.ranking)), self.shared, files]
+        parts: list[object] = [*map(stored_fields, (self.recipe, self.options, self.ranking)), self.shared, files]
+        # A --paper model's label is a tag in either case, so its id is the same.
+        if (self.label_needs_tag and self.method.is_calibrated) or self.thresholds:
+            parts.append([self.label_needs_tag, {name: each.score for name, each in self.thresholds.items()}])
         return digest(json.dumps(parts, sort_keys=True).encode())[:12]
 
     @property
@@ -127,12 +158,29 @@ class Model:
     def scorer(self) -> Scorer:
         """Load the model's files. The scorer's classes are in the order of `classes`."""
         shared, *classes = map_ahead(lambda name: read_arrays(self.location, name), self._files(), 8)
-        return self.method.scorer(shared, classes, self.ranking)
+        thresholds = {n: self.thresholds[name].score for n, name in enumerate(self.classes) if name in self.thresholds}
+        return self.method.scorer(shared, classes, self.ranking, Tagging(self.label_needs_tag, thresholds))
 
     def figures(self) -> dict[str, dict[str, Any]]:
         """Return what a user is told of each class."""
-        shown = ("examples", "precision", "recall", "confused_with")
-        return {name: {key: getattr(trained, key) for key in shown} for name, trained in self.classes.items()}
+        shown = ("examples", "precision", "recall", "confused_with", "distinct")
+        figures = {}
+        for name, trained in self.classes.items():
+            threshold = self.thresholds.get(name)
+            figures[name] = {key: getattr(trained, key) for key in shown} | {
+                "threshold": threshold.score if threshold else None,
+                "promised_precision": threshold.precision if threshold else None,
+            }
+        return figures
+
+    def class_files(self, model_id: str) -> dict[str, str]:
+        """Return each class's file in one version of this model, or nothing if it has no such version."""
+        if model_id != self.id and model_id not in (version["id"] for version in self.versions):
+            return {}
+        version = (
+            self if model_id == self.id else self._read(self.location, f"{self.location}/versions/{model_id}.json")
+        )
+        return {name: trained.file for name, trained in version.classes.items()}
 
     def _files(self) -> list[str]:
         return [self.shared, *(trained.file for trained in self.classes.values())]
@@ -142,9 +190,9 @@ class Model:
         data, etag = storage(uri).read_with_etag(uri)
         try:
             fields: dict[str, Any] = json.loads(data)
-            if (found := fields.pop("format")) != FORMAT:
+            if (found := fields.pop("format")) not in (1, FORMAT):
                 raise FuzzydistError(
-                    f"{uri} has format version {found}, and this release reads version {FORMAT}. Upgrade fuzzydist."
+                    f"{uri} has format version {found}, and this release reads up to {FORMAT}. Upgrade fuzzydist."
                 )
             stored_id = fields.pop("id")
             fields |= {
@@ -152,6 +200,8 @@ class Model:
                 "options": MethodOptions(**fields["options"]),
                 "ranking": RankingOptions(**fields["ranking"]),
                 "classes": {name: TrainedClass(**entry) for name, entry in sorted(fields["classes"].items())},
+                "background": Background(**fields["background"]) if fields.get("background") else None,
+                "thresholds": {name: Threshold(**entry) for name, entry in fields.get("thresholds", {}).items()},
             }
             model = cls(location, **fields, etag=etag)
             if model.id != stored_id:

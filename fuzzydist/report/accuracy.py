@@ -37,7 +37,9 @@ class Accuracy:
 
     def figures(self, number: int) -> dict[str, Any]:
         """Return a class's figures. They measure the column `labels` if the truth is multi-label, or else `label`."""
-        column = "labels" if self.multi_label else "label"
-        correct, predicted = self._correct[column][number], self._predicted[column][number]
-        precision, recall = precision_and_recall(correct, predicted, self.true[number])
+        precision, recall = self.precision_and_recall(number, "labels" if self.multi_label else "label")
         return {"images": self.true[number], "precision": precision, "recall": recall}
+
+    def precision_and_recall(self, number: int, column: str) -> tuple[float | None, float | None]:
+        """Return a class's figures in the column `label` or `labels`."""
+        return precision_and_recall(self._correct[column][number], self._predicted[column][number], self.true[number])

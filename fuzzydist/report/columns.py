@@ -1,12 +1,8 @@
-"""Reading the columns of result rows: their true labels, their classes, and label lists as masks."""
+"""Reading the columns of result rows: their true labels, and how often each value occurs."""
 
-from collections.abc import Sequence
-
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fuzzydist.fuzzy.features import BoolArray
 from fuzzydist.sources.labels.files import LabelFiles
 from fuzzydist.sources.listing import STRINGS
 
@@ -26,20 +22,6 @@ class GroundTruth:
         uris = rows["uri"].filter(pc.is_in(rows["uri"], self._uris))
         stated = [sorted(statement.labels) for uri in uris.to_pylist() if (statement := self.files.about(uri))]
         return pa.array(stated, STRINGS).take(pc.index_in(rows["uri"], uris).combine_chunks())
-
-
-def scored_classes(rows: pa.Table) -> list[str]:
-    """Return the sorted names of the classes that any of the rows has a score for."""
-    return sorted({name for chunk in rows["scores"].chunks for name in pc.unique(chunk.keys).to_pylist()})
-
-
-def label_mask(column: pa.ChunkedArray, names: Sequence[str]) -> BoolArray:
-    """Return a (rows, names) mask from a column of label lists. Every label must be among the `names`."""
-    lists = column.combine_chunks()
-    name_numbers = pc.index_in(lists.flatten(), pa.array(names, pa.string()))
-    mask = np.zeros((len(lists), len(names)), bool)
-    mask[pc.list_parent_indices(lists).to_numpy(), name_numbers.to_numpy()] = True
-    return mask
 
 
 def value_counts(column: pa.ChunkedArray) -> dict[str, int]:

@@ -36,6 +36,7 @@ def reasons(model: Model, scorer: Scorer, image: Features, top: int = TOP_CLASSE
             "name": names[number],
             "confidence": float(scores.confidences[0, number]),
             "tagged": bool(scores.tagged[0, number]),
+            "threshold": scorer.threshold(number),
             "ruled_out": ruled_out.get(names[number]),
             **class_reasons(scorer, image, number, model.recipe.regions_shown),
         }

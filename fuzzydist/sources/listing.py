@@ -27,6 +27,7 @@ KEYS = pa.schema(
         "source_labels": STRINGS,
         "error": pa.string(),
         "error_kind": pa.string(),
+        "group": pa.string(),
     }
 )
 

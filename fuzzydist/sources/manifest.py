@@ -1,4 +1,4 @@
-"""A manifest as a source: a table with `path`, and optionally `label`, `id`, `version` and `storage_class`."""
+"""A manifest as a source: a table with `path`, and optionally `label`, `group`, `id`, `version` and `storage_class`."""
 
 import itertools
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ import pyarrow as pa
 from fuzzydist.errors import ErrorKind, FuzzydistError, StorageError
 from fuzzydist.sources.labels.files import image_path
 from fuzzydist.sources.listing import Record, UnmatchedPaths
-from fuzzydist.sources.sheets import SHEET_SUFFIXES, has_columns, open_sheet, text
+from fuzzydist.sources.sheets import SHEET_SUFFIXES, group_name, has_columns, open_sheet, text
 from fuzzydist.sources.source import Source, merge_labels
 from fuzzydist.storage.location import is_s3, storage
 from fuzzydist.storage.threads import map_ahead
@@ -39,6 +39,7 @@ class Manifest(Source):
         with open_sheet(self.location, has_columns("path"), expected) as sheet:
             path, label = sheet.column("path"), sheet.column("label")
             optional = {name: sheet.column(name) for name in ("id", "version", "storage_class")}
+            group = sheet.column("group")
             assert path is not None
             for line, cells in sheet.rows:
                 record: Record = {name: text(cells[at]) or None for name, at in optional.items() if at is not None}
@@ -46,12 +47,13 @@ class Manifest(Source):
                     record |= _ARCHIVED
                 record["uri"] = image_path(sheet, line, cells[path])
                 record["source_labels"] = [] if label is None else sheet.labels(cells[label])
+                record["group"] = None if group is None else group_name(cells[group])
                 yield record
 
-    def _one_image(self, group: list[Record]) -> Record:
-        if len(versions := {record["version"] for record in group}) > 1:
-            raise FuzzydistError(f"{self.location} gives {group[0]['uri']} {len(versions)} versions. Keep one.")
-        return merge_labels(group)
+    def _one_image(self, records: list[Record]) -> Record:
+        if len(versions := {record["version"] for record in records}) > 1:
+            raise FuzzydistError(f"{self.location} gives {records[0]['uri']} {len(versions)} versions. Keep one.")
+        return merge_labels(records)
 
 
 def _with_version(image: Record) -> Record:

@@ -74,6 +74,12 @@ def text(cell: Any) -> str:
     return "" if cell is None else str(cell).strip()
 
 
+def group_name(cell: Any) -> str | None:
+    """Return the name in a cell of the column `group`. An empty cell, or pandas' NaN, puts the image in no group."""
+    is_missing = isinstance(cell, float) and math.isnan(cell)
+    return None if is_missing else unicodedata.normalize("NFC", text(cell)) or None
+
+
 def has_columns(*names: str) -> HeaderTest:
     return lambda cells: set(names) <= set(map(fold, cells))
 

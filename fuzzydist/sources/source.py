@@ -72,9 +72,11 @@ class Source(ABC):
             yield from (list(group) for _, group in itertools.groupby(in_order, lambda record: record["uri"]))
 
 
-def merge_labels(group: list[Record]) -> Record:
-    """Return the first record of an image, with the labels of all its records."""
-    return group[0] | {"source_labels": sorted({label for record in group for label in record["source_labels"]})}
+def merge_labels(records: list[Record]) -> Record:
+    """Return the first record of an image, with the labels of all its records and the first group that they name."""
+    labels = sorted({label for record in records for label in record["source_labels"]})
+    group = next((record["group"] for record in records if record.get("group")), None)
+    return records[0] | {"source_labels": labels, "group": group}
 
 
 def preview_labels(source: Source, *, whole: bool) -> set[str] | None:

@@ -16,7 +16,7 @@ from fuzzydist.errors import ErrorKind, FuzzydistError
 from fuzzydist.options import SourceOptions, split_names
 from fuzzydist.sources.listing import Record
 from fuzzydist.sources.member_cache import MemberCache
-from fuzzydist.sources.sheets import SHEET_SUFFIXES, Sheet, fold, open_sheet, text
+from fuzzydist.sources.sheets import SHEET_SUFFIXES, Sheet, fold, group_name, open_sheet, text
 from fuzzydist.sources.source import Source, merge_labels
 from fuzzydist.storage.base import digest
 
@@ -34,6 +34,7 @@ _SAMPLE_ROWS = 200
 class _Columns:
     id: int | None
     label: int | None
+    group: int | None
     flags: dict[str, int]  # the 0/1 column of each class
     embedding: int | None
     numbers: list[int]
@@ -78,9 +79,10 @@ class VectorTable(Source):
             if (number := sheet.column(name)) is None:
                 raise FuzzydistError(f"{self.location} has no column {name!r}. Check --label-columns.")
             flags[name] = number
-        key, label, embedding = (sheet.column(name) for name in ("id", "label", "embedding"))
+        key, label, group, embedding = (sheet.column(name) for name in ("id", "label", "group", "embedding"))
+        group = None if group in flags.values() else group
         if embedding is not None:
-            return _Columns(key, label, flags, embedding, [])
+            return _Columns(key, label, group, flags, embedding, [])
         numbers = []
         for number, name in enumerate(sheet.header):
             # pandas writes its row numbers as a column with no name, or with this one.
@@ -88,11 +90,12 @@ class VectorTable(Source):
                 continue
             if any(_MEANT_AS_NUMBER.fullmatch(text(row[number])) for row in sample):
                 numbers.append(number)
-            elif sample:
+            elif sample and number != group:
                 log.warning("The column %r of %s holds no numbers, and is left out.", name, self.location)
         # The columns are sorted by name, so that two files need not have their columns in the same order.
         numbers.sort(key=lambda number: re.sub(r"\d+", lambda run: run[0].zfill(12), fold(sheet.header[number])))
-        return _Columns(key, label, flags, None, numbers)
+        # Among columns of numbers, a column `group` that holds numbers is one more of them.
+        return _Columns(key, label, None if group in numbers else group, flags, None, numbers)
 
     def _records(self) -> Iterator[Record]:
         columns = self.columns
@@ -110,6 +113,7 @@ class VectorTable(Source):
                     "uri": f"{self.location}#{row_id or number}",
                     "id": row_id,
                     "source_labels": sorted(set(labels)),
+                    "group": None if columns.group is None else group_name(cells[columns.group]),
                 }
                 yield record | self._value(sheet, cells)
 
@@ -138,9 +142,9 @@ class VectorTable(Source):
             return None
         return vector if vector.ndim == 1 and len(vector) and np.isfinite(vector).all() else None
 
-    def _one_row(self, group: list[Record]) -> Record:
-        if len({record["version"] for record in group}) > 1:
+    def _one_row(self, records: list[Record]) -> Record:
+        if len({record["version"] for record in records}) > 1:
             raise FuzzydistError(
-                f"{self.location} gives the id {group[0]['id']!r} to different vectors. Make ids unique."
+                f"{self.location} gives the id {records[0]['id']!r} to different vectors. Make ids unique."
             )
-        return merge_labels(group)
+        return merge_labels(records)

@@ -38,11 +38,17 @@ def index_table(records: Sequence[Mapping[str, Any]]) -> pa.Table:
 
 def find_rows(index: Table, key: str, values: Collection[str], columns: Sequence[str]) -> Iterator[pa.Table]:
     """Yield, one at a time, the rows without an error whose column `key` has one of the `values`."""
+    for rows in find_batches(index, key, values, columns):
+        yield from (rows.slice(number, 1) for number in range(len(rows)))
+
+
+def find_batches(index: Table, key: str, values: Collection[str], columns: Sequence[str]) -> Iterator[pa.Table]:
+    """Yield the rows of `find_rows` in batches."""
     wanted = pa.array(list(values), pa.string())
     for shard, keys in index.scan([key, "error"]):
         numbers = pc.indices_nonzero(pc.and_(pc.is_in(keys[key], wanted), pc.is_null(keys["error"]))).to_numpy()
-        for rows in read_rows(shard.uri, shard.size, numbers.astype(np.int64), columns) if len(numbers) else ():
-            yield from (rows.slice(number, 1) for number in range(len(rows)))
+        if len(numbers):
+            yield from read_rows(shard.uri, shard.size, numbers.astype(np.int64), columns)
 
 
 def stored_features(index: Table, uri: str) -> Features | None:

@@ -21,10 +21,12 @@ from fuzzydist.tables.table import Table
 
 log = logging.getLogger(__name__)
 
-_COMPARED = ("uri", "source", "id", "version", "source_labels", "error_kind")
+_COMPARED = ("uri", "source", "id", "version", "source_labels", "error_kind", "group")
 _STORED = pa.schema([*map(LISTING.field, _COMPARED), ("model", pa.string()), ("shard", pa.int32())])
 # Most rows are unchanged. They are set aside by a 64-bit hash of their state, which leaves few for the join on text.
-_STATE = "hash(concat_ws(chr(0), uri, source, coalesce(id, ''), version, error_kind, source_labels))"
+_STATE = """hash(concat_ws(
+    chr(0), uri, source, coalesce(id, ''), coalesce("group", ''), version, error_kind, source_labels
+))"""
 _UNMATCHED_LISTED = f"""
     SELECT * RENAME file_row_number AS position FROM listed
     WHERE {_STATE} NOT IN (SELECT {_STATE} FROM stored WHERE error_kind IS NULL AND model IS NOT DISTINCT FROM $model)
@@ -54,7 +56,7 @@ _ACTIONS = """
                 ))
             ) THEN 'redo'
             WHEN l.source != k.source OR l.id IS DISTINCT FROM k.id OR k.model IS DISTINCT FROM $model
-                OR l.source_labels IS DISTINCT FROM k.source_labels THEN 'edit'
+                OR l.source_labels IS DISTINCT FROM k.source_labels OR l."group" IS DISTINCT FROM k."group" THEN 'edit'
             WHEN NOT $from_index AND list_contains($retried::VARCHAR[], k.error_kind)
                 AND list_contains($transient, k.error_kind) THEN 'fails again'
         END AS action
@@ -80,7 +82,7 @@ class Revision:
 
     shard: Shard
     redo: pa.Table  # `LISTING` rows of the images to process again
-    edit: pa.Table  # `LISTING` rows of the images whose labels, id or source have changed
+    edit: pa.Table  # `LISTING` rows of the images whose labels, group, id or source have changed
     drop: pa.Table  # `LISTING` rows, with only a `uri`
 
 

@@ -1,4 +1,4 @@
-"""Building result rows from scores, and reading their map columns back."""
+"""Building result rows from scores, and reading their lists and maps back."""
 
 from collections.abc import Sequence
 
@@ -38,6 +38,25 @@ def per_class(column: pa.ChunkedArray, classes: Sequence[str]) -> FloatArray:
     return values[:, :-1]
 
 
+def tagging_scores(rows: pa.Table, classes: Sequence[str]) -> FloatArray:
+    """Return (rows, classes): the scores that a threshold is applied to. They are -1 where a class is ruled out."""
+    return np.where(per_class(rows["confidences"], classes) > 0, per_class(rows["scores"], classes), np.float32(-1))
+
+
+def scored_classes(rows: pa.Table) -> list[str]:
+    """Return the sorted names of the classes that any of the rows has a score for."""
+    return sorted({name for chunk in rows["scores"].chunks for name in pc.unique(chunk.keys).to_pylist()})
+
+
+def label_mask(column: pa.ChunkedArray, names: Sequence[str]) -> BoolArray:
+    """Return a (rows, names) mask from a column of label lists. Every label must be among the `names`."""
+    lists = column.combine_chunks()
+    name_numbers = pc.index_in(lists.flatten(), pa.array(names, pa.string()))
+    mask = np.zeros((len(lists), len(names)), bool)
+    mask[pc.list_parent_indices(lists).to_numpy(), name_numbers.to_numpy()] = True
+    return mask
+
+
 def scored_columns(scores: Scores, classes: Sequence[str], ranking: RankingOptions) -> pa.Table:
     """Return the columns of a result row that say what an image is."""
     names = pa.array(classes, pa.string())
@@ -51,7 +70,7 @@ def scored_columns(scores: Scores, classes: Sequence[str], ranking: RankingOptio
     words = pa.array([symbol + name for symbol in SYMBOLS for name in classes]).take((symbols * count + named).ravel())
     return pa.table(
         {
-            "label": names.take(pa.array(scores.order[:, 0], mask=~possible.any(axis=1))),
+            "label": names.take(pa.array(scores.is_label.argmax(axis=1), mask=~scores.is_label.any(axis=1))),
             "labels": _best_first(names, scores.tagged, scores.order),
             "possible": _best_first(names, possible, scores.order),
             "ranking": pc.binary_join(pa.ListArray.from_arrays(offsets, words), ""),

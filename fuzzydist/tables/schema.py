@@ -15,7 +15,9 @@ PER_CLASS = pa.map_(pa.string(), pa.float32())
 
 
 def _with_keys(**columns: pa.DataType) -> pa.Schema:
-    return pa.schema([*KEYS, *columns.items()])
+    """The column `group` comes last, so that the older columns keep their places in an exported file."""
+    keys = [key for key in KEYS if key.name != "group"]
+    return pa.schema([*keys, *columns.items(), KEYS.field("group")])
 
 
 INDEX = _with_keys(

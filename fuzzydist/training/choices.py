@@ -8,7 +8,7 @@ from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.fuzzy.methods.registry import default_options, method_of
 from fuzzydist.models.model import Model
-from fuzzydist.options import MethodOptions, RankingOptions, TrainingOptions, split_names
+from fuzzydist.options import MethodOptions, RankingOptions, ThresholdOptions, TrainingOptions, split_names
 from fuzzydist.sources.labels.files import require_distinct
 
 
@@ -24,6 +24,12 @@ def choose_options(
         raise UsageError(f"The rules need local descriptors, which an index of {recipe} lacks. Use --method fqrc.")
     if given.get("attributes") and not method.uses_attributes:
         raise UsageError("The rules use no attributes. Leave out --attributes, or use --method fqrc or merged.")
+    thresholds = ThresholdOptions.of(given)
+    thresholds.check()
+    if (thresholds.audit or thresholds.threshold) and not method.is_calibrated:
+        raise UsageError(
+            "A --paper model tags as its paper does, with no thresholds. Leave out --audit and --threshold."
+        )
     return options, ranking
 
 
@@ -44,15 +50,29 @@ def choose_classes(labels: list[str], options: TrainingOptions, previous: Model 
             raise FuzzydistError(f"There is no class {name!r} to drop. {_nearest(name, [*labels, *existing])}")
     classes = sorted(set(named or labels) - set(dropped))
     require_distinct(classes)
-    if len(classes) < 2:
-        found = f"only one class, {classes[0]!r}" if classes else "no class left"
-        raise FuzzydistError(f"{where} gives {found}, and training needs two. Add a folder or label for another class.")
+    if not classes:
+        raise FuzzydistError(f"{where} gives no class left. Add a folder or label for another class.")
     if not options.refresh and (lost := [name for name in existing if name not in (*classes, *dropped)]):
         raise FuzzydistError(
             f"The model would lose {', '.join(lost)}, of which it is given no examples. "
             f"Give them again, or add --drop {','.join(lost)}."
         )
     return classes
+
+
+def require_thresholds_known(asked: ThresholdOptions, classes: list[str]) -> None:
+    for name in asked.threshold or ():
+        if name not in classes:
+            raise UsageError(f"There is no class {name!r} to set a threshold for. {_nearest(name, classes)}")
+
+
+def require_contrast(classes: list[str], has_other_images: bool, where: str) -> None:
+    """Refuse a lone class, unless there are negatives or a background to tell it from."""
+    if len(classes) == 1 and not has_other_images:
+        raise FuzzydistError(
+            f"{where} gives only one class, {classes[0]!r}, and nothing to tell it from. Add another class, "
+            'a --background with other images, or "none of these" rows in a label file.'
+        )
 
 
 def _nearest(name: str, labels: list[str]) -> str:

@@ -4,7 +4,7 @@ import json
 import logging
 import time
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -15,14 +15,18 @@ from fuzzydist.execution.cluster import Cluster
 from fuzzydist.execution.progress import progress
 from fuzzydist.fuzzy.advice import ENOUGH_EXAMPLES, refresh_is_due
 from fuzzydist.models.files import read_arrays
-from fuzzydist.models.model import Model, TrainedClass
+from fuzzydist.models.model import Background, Model, TrainedClass
 from fuzzydist.storage.base import digest
 from fuzzydist.storage.location import storage
 from fuzzydist.stored import stored_fields
-from fuzzydist.summary import PerClassSummary, class_grid
+from fuzzydist.summary import PerClassSummary, abridged, class_grid
+from fuzzydist.tables.table import Table
+from fuzzydist.training.background import draw_sample
+from fuzzydist.training.choices import require_contrast
 from fuzzydist.training.example_set import ExampleSet
 from fuzzydist.training.plan import TrainingPlan
 from fuzzydist.training.statements import save_statements
+from fuzzydist.training.thresholds import AuditOutcome, ThresholdPlan
 from fuzzydist.training.trainer import ClassTask, Trainer, predict
 
 log = logging.getLogger(__name__)
@@ -37,24 +41,31 @@ class TrainSummary(PerClassSummary):
     trained: list[str]
     kept: list[str]
     dropped: list[str]
-    # Each class's `examples`, held-out `precision` and `recall`, and the class it is most `confused_with`.
-    classes: dict[str, dict[str, Any]]
+    classes: dict[str, dict[str, Any]]  # see `Model.figures`
     too_small: list[str]
     refresh_advised: bool
     seconds: float
+    background: int  # its number of images
+    audit: dict[str, dict[str, Any]]  # for each audited class, what its answers promise; see `AuditOutcome`
 
     def __str__(self) -> str:
+        background = f" and {self.background:,} background images" if self.background else ""
         text = (
-            f"{self.location}: model {self.model} from {self.examples:,} examples; {len(self.trained)} classes "
-            f"trained, {len(self.kept)} kept, {len(self.dropped)} dropped in {self.seconds:.1f} s"
+            f"{self.location}: model {self.model} from {self.examples:,} examples{background}; {len(self.trained)} "
+            f"classes trained, {len(self.kept)} kept, {len(self.dropped)} dropped in {self.seconds:.1f} s"
         )
-        return f"{text}\n{class_grid(self.classes)}" if self.trained else text
+        has_thresholds = any(figures["threshold"] is not None for figures in self.classes.values())
+        return f"{text}\n{class_grid(self.classes)}" if self.trained or has_thresholds else text
 
 
-def train_model(cluster: Cluster, indexes: list[str], location: str, given: Mapping[str, Any]) -> TrainSummary:
+def train_model(
+    cluster: Cluster, indexes: list[str], location: str, given: Mapping[str, Any], input_index: str | None = None
+) -> TrainSummary:
     started = time.monotonic()
-    plan = TrainingPlan(indexes, location, given)
+    plan = TrainingPlan(indexes, location, given, input_index)
     previous = plan.previous
+    threshold_plan = ThresholdPlan(plan)
+    sample = _draw_background(plan)
     _find_corrections(cluster, plan)
     to_train = plan.to_train()
     plan.correct_with_negatives(to_train)
@@ -64,13 +75,15 @@ def train_model(cluster: Cluster, indexes: list[str], location: str, given: Mapp
     if previous and classes:
         replace(previous, classes=classes).verify()
         shared = previous.shared
+    background = plan.background.kept
     if to_train:
-        shared, trained = _fit(cluster, plan, to_train, shared)
+        shared, background, trained = _fit(cluster, plan, to_train, shared, sample)
         classes |= trained
     assert shared
     statements = previous.statements if previous else None
     if plan.refresh or plan.statements != plan.earlier_statements:
         statements = save_statements(location, plan.statements)
+    thresholds, audited = threshold_plan.settle({name: trained.file for name, trained in classes.items()})
     model = Model(
         location,
         plan.recipe,
@@ -82,13 +95,28 @@ def train_model(cluster: Cluster, indexes: list[str], location: str, given: Mapp
         indexes,
         plan.files.files,
         statements,
+        background=background,
+        refuses_background=plan.background.refused,
+        label_needs_tag=plan.is_upgraded,
+        thresholds=thresholds,
     ).save(previous)
     if to_train:
         store = storage(location)
         for name, _ in list(store.children(f"{location}/pending")):
             if name.endswith(".json"):
                 store.delete(f"{location}/pending/{name}")
-    return _summary(model, plan, to_train, time.monotonic() - started)
+    return _summary(model, plan, to_train, audited, time.monotonic() - started)
+
+
+def _draw_background(plan: TrainingPlan) -> ExampleSet | None:
+    """Return the new background's images, if one is to be drawn and its index holds more than examples."""
+    if plan.background.draw_from is None:
+        return None
+    index = Table.open(plan.background.draw_from, "index")
+    index.require_recipe(plan.recipe, f"Name an index made with {' '.join(plan.recipe.flags())} as --background")
+    sample = draw_sample(index, [example.digest for example in plan.examples])
+    require_contrast(plan.classes, plan.has_negatives or bool(sample), plan.indexes[0])
+    return ExampleSet.of(sample, plan.classes, plan.recipe) if sample else None
 
 
 def _find_corrections(cluster: Cluster, plan: TrainingPlan) -> None:
@@ -103,7 +131,7 @@ def _find_corrections(cluster: Cluster, plan: TrainingPlan) -> None:
     negatives = {example.digest for example in stated if not example.labels}
     for (_, example_set), (predicted, possible) in cluster.map(predict, tasks):
         keys = [row.tobytes().hex() for row in example_set.digests]
-        # "None of these" corrects every possible class, or the runner-up would become the image's label.
+        # "None of these" corrects every possible class, or a runner-up could become the image's label.
         predicted = predicted | (possible & np.array([[key in negatives] for key in keys]))
         for row, column in np.argwhere(predicted != example_set.truth()):
             if old[column] in plan.corrections:
@@ -111,19 +139,28 @@ def _find_corrections(cluster: Cluster, plan: TrainingPlan) -> None:
 
 
 def _fit(
-    cluster: Cluster, plan: TrainingPlan, to_train: list[str], shared: str | None
-) -> tuple[str, dict[str, TrainedClass]]:
+    cluster: Cluster, plan: TrainingPlan, to_train: list[str], shared: str | None, sample: ExampleSet | None
+) -> tuple[str, Background | None, dict[str, TrainedClass]]:
     location, store = plan.location, storage(plan.location)
     example_set = ExampleSet.of(plan.examples, plan.classes, plan.recipe)
     numbers = {example.digest: number for number, example in enumerate(plan.examples)}
-    inputs = digest(repr([stored_fields(plan.options), sorted(plan.positives.items()), list(numbers)]).encode())
+    background = plan.background.kept
     with (
         ActorPool(cluster, len(to_train), Trainer, example_set, location, plan.options) as pool,
         progress("train", "classes") as show,
     ):
         if shared is None:
-            [(_, shared)] = pool.call("fit_shared", [(plan.attributes,)])
+            kept_file = background.file if background else None
+            [(_, (shared, file))] = pool.call("fit_shared", [(plan.attributes, sample or kept_file)])
+            if plan.background.draw_from:
+                background = Background(
+                    plan.background.draw_from, len(sample.rows) if sample else 0, file, plan.background.is_named
+                )
         assert shared
+        background_file = background.file if background else None
+        groups = [example.group for example in plan.examples]
+        positives = sorted(plan.positives.items())
+        inputs = digest(repr([stored_fields(plan.options), positives, list(numbers), groups, background_file]).encode())
         checkpoints = {f"{location}/pending/{name}" for name, _ in store.children(f"{location}/pending")}
         trained: dict[str, TrainedClass] = {}
         tasks = []
@@ -137,10 +174,10 @@ def _fit(
                 tasks.append(ClassTask(name, fingerprint, corrections, corrected, checkpoint))
         if trained:
             log.info("%d classes are taken over from an earlier, unfinished run.", len(trained))
-        for number, outcome in pool.call("fit_class", [(task, shared) for task in tasks]):
+        for number, outcome in pool.call("fit_class", [(task, shared, background_file) for task in tasks]):
             trained[tasks[number].name] = outcome
             show(len(trained), len(to_train))
-    return shared, trained
+    return shared, background, trained
 
 
 def _read_checkpoint(uri: str) -> TrainedClass | None:
@@ -150,7 +187,9 @@ def _read_checkpoint(uri: str) -> TrainedClass | None:
         return None
 
 
-def _summary(model: Model, plan: TrainingPlan, trained: list[str], seconds: float) -> TrainSummary:
+def _summary(
+    model: Model, plan: TrainingPlan, trained: list[str], audited: Mapping[str, AuditOutcome], seconds: float
+) -> TrainSummary:
     small = [name for name, entry in model.classes.items() if entry.too_small]
     stale = len(trained) < len(model.classes) and refresh_is_due(
         read_arrays(model.location, model.shared), len(plan.examples), len(model.classes)
@@ -158,6 +197,12 @@ def _summary(model: Model, plan: TrainingPlan, trained: list[str], seconds: floa
     if small and trained:
         risk = "too few examples to catch foreign images, which may get their label instead of unknown"
         log.warning("These classes have %s: %s. Give each at least %d.", risk, ", ".join(small), ENOUGH_EXAMPLES)
+    if shifted := [name for name in trained if model.classes[name].is_shifted]:
+        log.warning(
+            "The collection has images that resemble the examples of %s, but differ from them all. They are taken "
+            "to be of these classes, and may be mere look-alikes. Audit the tags, or add examples from the collection.",
+            abridged(shifted, 10),
+        )
     if stale and trained:
         log.warning("Much has changed since the first training. Training once with --refresh is likely worth it.")
     return TrainSummary(
@@ -171,4 +216,6 @@ def _summary(model: Model, plan: TrainingPlan, trained: list[str], seconds: floa
         too_small=small,
         refresh_advised=stale,
         seconds=round(seconds, 2),
+        background=model.background.images if model.background else 0,
+        audit={name: asdict(outcome) for name, outcome in audited.items()},
     )

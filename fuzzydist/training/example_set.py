@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from fuzzydist.descriptors.recipe import Recipe
+from fuzzydist.fuzzy.copies import group_codes
 from fuzzydist.fuzzy.features import BoolArray, Features, IntArray
 from fuzzydist.fuzzy.space import interleave_classes
 from fuzzydist.tables.features import features_of
@@ -29,6 +30,7 @@ class ExampleSet:
     digests: IntArray  # (examples, 16): the bytes of each digest
     label_sets: BoolArray  # (distinct sets of labels, classes)
     set_numbers: IntArray  # (examples,): each example's row of `label_sets`
+    groups: IntArray  # (examples,): `group_codes` of the groups that the user has stated
 
     @classmethod
     def of(cls, examples: Sequence[Example], classes: list[str], recipe: Recipe) -> Self:
@@ -45,6 +47,7 @@ class ExampleSet:
             np.frombuffer(bytes.fromhex("".join(example.digest for example in examples)), np.uint8).reshape(-1, 16),
             np.array([[name in labels for name in classes] for labels in sets]),
             np.array(set_numbers),
+            group_codes([example.group for example in examples]),
         )
 
     def truth(self) -> BoolArray:

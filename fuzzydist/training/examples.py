@@ -23,6 +23,7 @@ class Example:
     shard: Shard
     row: int
     statement: Statement | None  # None when its labels are those of its source
+    group: str | None = None  # the user's name for images that must be held out together
 
 
 def find_examples(indexes: Sequence[Table], files: LabelFiles, *, source_labels: bool) -> list[Example]:
@@ -35,7 +36,7 @@ def find_examples(indexes: Sequence[Table], files: LabelFiles, *, source_labels:
         labelled = source_labels and number == 0
         if not (labelled or len(stated)):
             continue
-        for shard, keys in index.scan(["uri", "digest", "source_labels"]):
+        for shard, keys in index.scan(["uri", "digest", "source_labels", "group"]):
             wanted = pc.is_in(keys["uri"], stated)
             if labelled:
                 wanted = pc.or_(wanted, pc.fill_null(pc.greater(pc.list_value_length(keys["source_labels"]), 0), False))
@@ -46,7 +47,8 @@ def find_examples(indexes: Sequence[Table], files: LabelFiles, *, source_labels:
                     unreadable += 1
                     continue
                 labels = statement.labels if statement else frozenset(key["source_labels"])
-                example = Example(key["digest"], label_sets.setdefault(labels, labels), shard, row, statement)
+                group = (statement.group if statement else None) or key["group"]
+                example = Example(key["digest"], label_sets.setdefault(labels, labels), shard, row, statement, group)
                 duplicate = examples.get(example.digest)
                 examples[example.digest] = _joined(duplicate, example) if duplicate else example
     files.report_unmatched(" or ".join(index.location for index in indexes))
@@ -60,10 +62,11 @@ def find_examples(indexes: Sequence[Table], files: LabelFiles, *, source_labels:
 def _joined(one: Example, other: Example) -> Example:
     """Join two identical files. A later label file wins, and any wins over a folder. On a tie, all labels count."""
     file_numbers = [example.statement.file_number if example.statement else -1 for example in (one, other)]
+    group = min(filter(None, (one.group, other.group)), default=None)
     if file_numbers[0] != file_numbers[1]:
-        return one if file_numbers[0] > file_numbers[1] else other
+        return replace(one if file_numbers[0] > file_numbers[1] else other, group=group)
     first = other if one.statement and other.statement and other.statement.path < one.statement.path else one
-    return replace(first, labels=one.labels | other.labels)
+    return replace(first, labels=one.labels | other.labels, group=group)
 
 
 def within_classes(examples: Sequence[Example], classes: Collection[str]) -> list[Example]:

@@ -8,19 +8,23 @@ from typing import Any
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.models.model import Model
-from fuzzydist.options import TrainingOptions
+from fuzzydist.options import ThresholdOptions, TrainingOptions
 from fuzzydist.sources.labels.files import LabelFiles
 from fuzzydist.sources.labels.ranks import Ranks, read_ranks
 from fuzzydist.storage.base import digest
 from fuzzydist.storage.location import locate, locations
 from fuzzydist.tables.table import Table
-from fuzzydist.training.choices import choose_classes, choose_options
+from fuzzydist.training.background import BackgroundChoice
+from fuzzydist.training.choices import choose_classes, choose_options, require_contrast, require_thresholds_known
 from fuzzydist.training.examples import Example, find_examples, within_classes
 from fuzzydist.training.statements import load_statements, require_no_lost_labels, statements_of
 
 
 class TrainingPlan:
-    def __init__(self, indexes: list[str], location: str, given: Mapping[str, Any]) -> None:
+    def __init__(
+        self, indexes: list[str], location: str, given: Mapping[str, Any], input_index: str | None = None
+    ) -> None:
+        """`input_index` is the index of the job's own input, which gives a new model its background."""
         if not indexes:
             raise UsageError("Name at least one index, and then the model.")
         self.indexes, self.location = indexes, location
@@ -41,6 +45,17 @@ class TrainingPlan:
                 "Train into a new folder, or add --refresh."
             )
         self.options, self.ranking = choose_options(given, previous, self.recipe)
+        method = method_of(self.options)
+        self.background = BackgroundChoice.of(asked, previous, method, input_index)
+        self.thresholds = ThresholdOptions.of(given)
+        # A model of format 1 goes on as it was, until it is refreshed or given a background or a threshold.
+        self.is_upgraded = previous is None or bool(
+            previous.label_needs_tag
+            or self.refresh
+            or self.background.draw_from
+            or self.thresholds.audit
+            or self.thresholds.threshold
+        )
 
         self.earlier_statements = load_statements(previous) if previous and not self.refresh else {}
         self.files = LabelFiles(locations(asked.labels))
@@ -52,15 +67,21 @@ class TrainingPlan:
         labels = sorted({label for example in found for label in example.labels})
         self.classes = choose_classes(labels, asked, previous, indexes[0])
         self.examples = within_classes(found, self.classes)
-        if len({example.labels for example in self.examples}) == 1:
+        self.has_negatives = any(not example.labels for example in self.examples)
+        require_contrast(self.classes, self.has_negatives or self.background.may_have_images, indexes[0])
+        require_thresholds_known(self.thresholds, self.classes)
+        if len(self.classes) > 1 and len({example.labels for example in self.examples}) == 1:
             raise FuzzydistError("Every example has the same labels. Check that the classes' images differ.")
-        self.attributes = previous.attributes if previous and method_of(self.options).uses_attributes else None
+        self.attributes = previous.attributes if previous and method.uses_attributes else None
         if asked.attributes:
             self.attributes = read_ranks(locate(asked.attributes), self.classes)
         self.positives: dict[str, list[str]] = defaultdict(list)
+        self._stated_groups: dict[str, list[tuple[str, str]]] = defaultdict(list)
         for example in self.examples:
             for label in example.labels:
                 self.positives[label].append(example.digest)
+                if example.group:
+                    self._stated_groups[label].append((example.digest, example.group))
         # For each class, the digests of the examples from label files that it has got wrong before.
         self.corrections: dict[str, set[str]] = {name: set() for name in self.classes}
         stated = {example.digest for example in self.examples if example.statement}
@@ -97,11 +118,16 @@ class TrainingPlan:
                 self.corrections[name] |= negatives
 
     def fingerprint(self, name: str) -> str:
-        return digest(json.dumps([self.positives[name], sorted(self.corrections[name])]).encode())
+        parts: list[object] = [self.positives[name], sorted(self.corrections[name])]
+        if self.is_upgraded and self._stated_groups[name]:
+            parts.append(self._stated_groups[name])
+        return digest(json.dumps(parts).encode())
 
     def to_train(self) -> list[str]:
         previous = self.previous
         if previous is None or self.refresh or previous.options != self.options:
+            return self.classes
+        if self.background.draw_from or self.background.kept != previous.background:
             return self.classes
         old = previous.classes.keys() & self.classes
         if _among(previous.attributes, old) != _among(self.attributes, old):

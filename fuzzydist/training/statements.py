@@ -4,7 +4,7 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.models.files import read_file, write_file
@@ -20,22 +20,22 @@ class StoredStatement(TypedDict):
     labels: list[str]
     file: str
     index: str
+    group: NotRequired[str]
 
 
 Statements = dict[str, StoredStatement]  # by the digest of the image
 
 
 def statements_of(examples: Sequence[Example]) -> Statements:
-    return {
-        example.digest: StoredStatement(
-            path=example.statement.path,
-            labels=sorted(example.labels),
-            file=example.statement.file,
-            index=example.shard.table,
-        )
-        for example in examples
-        if example.statement
-    }
+    stated: Statements = {}
+    for example in examples:
+        if statement := example.statement:
+            stated[example.digest] = StoredStatement(
+                path=statement.path, labels=sorted(example.labels), file=statement.file, index=example.shard.table
+            )
+            if statement.group:
+                stated[example.digest]["group"] = statement.group
+    return stated
 
 
 def load_statements(model: Model) -> Statements:

@@ -7,25 +7,31 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.fuzzy.advice import too_small
+from fuzzydist.fuzzy.copies import COUNTING_REACH, find_copies, group_codes
 from fuzzydist.fuzzy.features import BoolArray, ClassExamples, IntArray
 from fuzzydist.fuzzy.fqrc.relative import Ordering
-from fuzzydist.fuzzy.methods.base import ClassFit
+from fuzzydist.fuzzy.methods.base import SharedExamples, useful_rows
+from fuzzydist.fuzzy.methods.held_out import held_out_figures
 from fuzzydist.fuzzy.methods.registry import method_of
-from fuzzydist.fuzzy.metrics import precision_and_recall
-from fuzzydist.fuzzy.sampling import choose_examples
+from fuzzydist.fuzzy.sampling import choose_examples, class_examples
 from fuzzydist.models.files import read_arrays, write_arrays
 from fuzzydist.models.model import Model, TrainedClass
 from fuzzydist.options import MethodOptions
 from fuzzydist.sources.labels.ranks import Ranks
 from fuzzydist.storage.location import storage
-from fuzzydist.tables.features import DESCRIPTOR_COLUMNS
+from fuzzydist.tables.features import DESCRIPTOR_COLUMNS, features_of
+from fuzzydist.training.background import read_sample, store_rows, stored_rows
 from fuzzydist.training.example_set import ExampleReader, ExampleSet
 
 _SHARED_EXAMPLES = 20_000
 _SHARED_NUMBERS = 16_000_000
+_MOST_COUNTED = 5000
+NONE_OF_THESE = "(none of these)"  # in the place of a class that another is confused with
 
 
 @dataclass(frozen=True)
@@ -46,11 +52,13 @@ class Trainer:
         self.example_set, self.location, self.method = example_set, location, method_of(options)
         self.truth = example_set.truth()
         self.reader = ExampleReader(example_set, DESCRIPTOR_COLUMNS if self.method.uses_local else ["vector"])
+        self._backgrounds: dict[str, pa.Table] = {}
 
     def ready(self) -> None:
         """Return as soon as the actor has a core."""
 
-    def fit_shared(self, ranks: Ranks | None) -> str:
+    def fit_shared(self, ranks: Ranks | None, background: ExampleSet | str | None) -> tuple[str, str | None]:
+        """Return the shared file, and the background's. That is given as a sample to store, or as its file."""
         example_set = self.example_set
         reader = ExampleReader(example_set, ["vector"])
         length = reader.features(np.arange(1)).vectors.shape[1]
@@ -59,11 +67,15 @@ class Trainer:
         if ranks:
             table = [[row.get(name, np.nan) for name in example_set.classes] for row in ranks.values()]
             ordering = Ordering(tuple(ranks), np.array(table))
+        rows = read_sample(background) if isinstance(background, ExampleSet) else self._background_rows(background)
+        unlabelled = None if rows is None else features_of(rows.select(["vector"]), example_set.recipe).vectors
+        vectors, groups = reader.features(chosen).vectors, example_set.groups[chosen]
         with _as_user_error("Cannot train"):
-            shared = self.method.fit_shared(reader.features(chosen).vectors, self.truth[chosen], ordering)
-        return write_arrays(self.location, "shared", shared)
+            shared = self.method.fit_shared(SharedExamples(vectors, self.truth[chosen], ordering, groups, unlabelled))
+        shared_file = write_arrays(self.location, "shared", shared)  # first, as it marks the folder as a model's
+        return shared_file, store_rows(self.location, rows) if isinstance(background, ExampleSet) else background
 
-    def fit_class(self, task: ClassTask, shared_file: str) -> TrainedClass:
+    def fit_class(self, task: ClassTask, shared_file: str, background_file: str | None) -> TrainedClass:
         example_set, truth = self.example_set, self.truth
         target = example_set.classes.index(task.name)
         corrected = np.zeros(len(truth), bool)
@@ -71,31 +83,56 @@ class Trainer:
         seed = zlib.crc32(f"{self.method.options.seed} {task.name}".encode())
         chosen = choose_examples(truth, target, corrected, np.arange(len(truth)))  # in the order of digests
         shared = read_arrays(self.location, shared_file)
-        examples = ClassExamples(self.reader.features(chosen), truth[chosen], target, corrected[chosen])
+        background, groups = None, example_set.groups[chosen]
+        if (rows := self._background_rows(background_file)) is not None:
+            rows = rows.filter(useful_rows(shared, features_of(rows.select(["vector"]), example_set.recipe).vectors))
+        if rows is not None and len(rows):
+            background = features_of(rows.select(self.reader.columns), example_set.recipe)
+            groups = np.concatenate([groups, group_codes(rows["group"].to_pylist())])
         with _as_user_error(f"Cannot train the class {task.name!r}"):
+            features = self.reader.features(chosen)
+            examples = class_examples(features, truth[chosen], target, corrected[chosen], background, groups)
             fit = self.method.fit_class(examples, shared, seed)
         # A rule names the examples that it was built from by their number. These digests find them again.
         file = write_arrays(self.location, "classes", fit.arrays | {"examples.digests": example_set.digests[chosen]})
-        count, small = int(truth[:, target].sum()), too_small(fit.arrays)
-        precision, recall, confused_with = self._held_out(fit, chosen, target)
-        trained = TrainedClass(file, task.fingerprint, task.corrections, count, precision, recall, confused_with, small)
+        # Each sampled example is weighted to stand for all examples with the same labels.
+        sets = example_set.set_numbers[chosen]
+        figures = held_out_figures(examples, fit, np.bincount(example_set.set_numbers)[sets] / np.bincount(sets)[sets])
+        trained = TrainedClass(
+            file,
+            task.fingerprint,
+            task.corrections,
+            examples=int(truth[:, target].sum()),
+            precision=round(figures.precision, 4),
+            recall=round(figures.recall, 4),
+            confused_with=None
+            if figures.confused_with is None
+            else [*example_set.classes, NONE_OF_THESE][figures.confused_with],
+            too_small=too_small(fit.arrays),
+            distinct=self._distinct(examples, chosen),
+            is_shifted=fit.is_shifted,
+        )
         storage(self.location).write(task.checkpoint, json.dumps(asdict(trained)).encode())
         return trained
 
-    def _held_out(self, fit: ClassFit, chosen: IntArray, target: int) -> tuple[float, float, str | None]:
-        """Return precision, recall, and the class whose examples this one scores highest by mistake."""
-        example_set = self.example_set
-        sets = example_set.set_numbers[chosen]
-        # Each sampled example is weighted to stand for all examples with the same labels.
-        weights = np.bincount(example_set.set_numbers)[sets] / np.bincount(sets)[sets]
-        truth = example_set.label_sets[sets]
-        positive = truth[:, target]
-        hits = weights[fit.tagged & positive].sum()
-        precision, recall = precision_and_recall(hits, weights[fit.tagged].sum(), weights[positive].sum())
-        # Wrong tags decide, and the scores only break ties.
-        mistaken = (weights * (fit.tagged + 0.01 * fit.held_out) * ~positive) @ truth
-        confused_with = example_set.classes[mistaken.argmax()] if mistaken.any() else None
-        return round(precision or 0.0, 4), round(recall or 0.0, 4), confused_with
+    def _background_rows(self, file: str | None) -> pa.Table | None:
+        """Return a stored background, less the images that have been labelled since it was drawn."""
+        if file and file not in self._backgrounds:
+            rows = stored_rows(self.location, file)
+            labelled = pa.array([digest.tobytes().hex() for digest in self.example_set.digests])
+            self._backgrounds[file] = rows.filter(pc.invert(pc.is_in(rows["digest"], labelled)))
+        return self._backgrounds[file] if file and len(self._backgrounds[file]) else None
+
+    def _distinct(self, examples: ClassExamples, chosen: IntArray) -> int:
+        """Count a class's examples, each group once. Past `_MOST_COUNTED` examples, the count is extrapolated."""
+        positives = np.flatnonzero(self.truth[:, examples.target])
+        vectors = examples.features.vectors[examples.labelled]
+        if len(positives) > examples.positive.sum():
+            chosen = np.union1d(positives[:_MOST_COUNTED], chosen)
+            vectors = ExampleReader(self.example_set, ["vector"]).features(chosen).vectors
+        groups = find_copies(vectors, self.truth[chosen], self.example_set.groups[chosen], COUNTING_REACH)
+        groups = groups[self.truth[chosen, examples.target]]
+        return round(len(np.unique(groups)) * len(positives) / len(groups))
 
 
 def predict(task: tuple[Model, ExampleSet]) -> tuple[BoolArray, BoolArray]:
@@ -105,8 +142,7 @@ def predict(task: tuple[Model, ExampleSet]) -> tuple[BoolArray, BoolArray]:
     """
     model, example_set = task
     scores = model.scorer()(ExampleReader(example_set, DESCRIPTOR_COLUMNS).features())
-    first = np.arange(len(model.classes)) == scores.order[:, :1]
-    return scores.tagged | (first & scores.possible), scores.possible
+    return scores.tagged | scores.is_label, scores.possible
 
 
 @contextmanager

@@ -114,7 +114,7 @@ main()
 @pytest.mark.parametrize("name", get_command(app).commands)
 def test_a_flags_default_is_that_of_its_keyword(name):
     keywords = inspect.signature(getattr(fuzzydist, name)).parameters
-    flags = [flag for flag in get_command(app).commands[name].params if flag.name != "as_json"]
+    flags = [flag for flag in get_command(app).commands[name].params if flag.name not in ("as_json", "no_background")]
     assert {flag.name for flag in flags} == keywords.keys()
     defaults = {flag.name: flag.default for flag in flags if not flag.required and flag.default is not None}
     assert defaults == {key: keywords[key].default for key in defaults}

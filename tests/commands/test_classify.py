@@ -163,7 +163,7 @@ def test_an_index_of_another_recipe_is_refused(job, tmp_path):
 def test_a_run_that_cannot_work_writes_nothing(job, tmp_path, wrong, message):
     collection(tmp_path / "train", 2, ["red"])
     with pytest.raises(FuzzydistError, match=message):
-        fuzzydist.run(**job | {wrong: tmp_path / wrong, "out": tmp_path / "out"}, **CHEAP)
+        fuzzydist.run(**job | {wrong: tmp_path / wrong, "out": tmp_path / "out"}, background=False, **CHEAP)
     assert not (tmp_path / "out").exists()
 
 

@@ -164,14 +164,14 @@ def test_an_interrupted_training_keeps_its_finished_classes(trained, tmp_path, m
 
 @pytest.mark.parametrize(
     ("damage", "message"),
-    [("newer", "has format version 2"), ("edited", "model.json is damaged"), ("class", "classes/.* is damaged")],
+    [("newer", "has format version 3"), ("edited", "model.json is damaged"), ("class", "classes/.* is damaged")],
 )
 def test_a_damaged_model_is_refused_by_name(trained, model, tmp_path, damage, message):
     described = json.loads((model / "model.json").read_text())
     if damage == "class":
         put(model / described["classes"]["a"]["file"], "junk")
     else:
-        put(model / "model.json", json.dumps(described | ({"format": 2} if damage == "newer" else {"shared": "x"})))
+        put(model / "model.json", json.dumps(described | ({"format": 3} if damage == "newer" else {"shared": "x"})))
     with pytest.raises(FuzzydistError, match=message):
         fuzzydist.classify(model, trained[0], tmp_path / "results")
     assert not (tmp_path / "results").exists()

@@ -87,7 +87,9 @@ def test_a_killed_driver_costs_only_uncommitted_work(calm, on_ray, tmp_path, ste
     chance = random.Random(f"{step} {seed}")
     # Time alone would mostly hit the start-up, so the moment is a random one after a random write.
     writes = chance.randint(1, {"train": 8, "compact": 2}.get(step, 5))
-    driver = start(step, *arguments, *CHEAP_FLAGS * (step == "index"), env=on_ray)
+    flags = {"index": CHEAP_FLAGS, "train": ["--background", calm / "index"]}
+    keywords = {"index": CHEAP, "train": {"background": calm / "index"}}
+    driver = start(step, *arguments, *flags.get(step, []), env=on_ray)
     deadline = time.monotonic() + 120
     while len(files_in(out) - before) < writes and driver.poll() is None and time.monotonic() < deadline:
         time.sleep(0.002)
@@ -96,7 +98,7 @@ def test_a_killed_driver_costs_only_uncommitted_work(calm, on_ray, tmp_path, ste
     assert finish(driver, None).returncode == -signal.SIGKILL
 
     kept = len(rows(out)) if step != "train" and Table.find(str(out)) else 0
-    summary = getattr(fuzzydist, step)(*arguments, **CHEAP if step == "index" else {})
+    summary = getattr(fuzzydist, step)(*arguments, **keywords.get(step, {}))
     if step == "train":
         assert summary.model == fuzzydist.status(calm / "model").id
         assert len(fuzzydist.status(out).classes) == 4
@@ -260,14 +262,15 @@ def test_a_killed_actor_is_replaced(calm, tmp_path, monkeypatch, seed):
     marker = tmp_path / "killed"
 
     class Mortal(Trainer):
-        def fit_class(self, task, shared):
+        def fit_class(self, task, *files):
             if task.name == list(COLOURS)[seed] and not marker.exists():
                 marker.touch()
                 os.kill(os.getpid(), signal.SIGKILL)
-            return super().fit_class(task, shared)
+            return super().fit_class(task, *files)
 
     monkeypatch.setattr(training, "Trainer", Mortal)
-    assert fuzzydist.train(calm / "train-index", tmp_path / "model").model == fuzzydist.status(calm / "model").id
+    summary = fuzzydist.train(calm / "train-index", tmp_path / "model", background=calm / "index")
+    assert summary.model == fuzzydist.status(calm / "model").id
     assert marker.exists()
 
 

@@ -7,11 +7,12 @@ import pytest
 
 from benchmarks.training import top1, train, train_class
 from fuzzydist.fuzzy.advice import refresh_is_due, too_small
-from fuzzydist.fuzzy.features import ClassExamples, Features
+from fuzzydist.fuzzy.features import Features
 from fuzzydist.fuzzy.fqrc.relative import Ordering
+from fuzzydist.fuzzy.methods.base import SharedExamples
 from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.fuzzy.precedence import Precedence, record_examples
-from fuzzydist.fuzzy.sampling import MAX_NEGATIVES, MAX_POSITIVES, choose_examples
+from fuzzydist.fuzzy.sampling import MAX_NEGATIVES, MAX_POSITIVES, choose_examples, class_examples
 from fuzzydist.options import MethodOptions
 
 CENTRES = np.random.default_rng(0).normal(size=(200, 48))
@@ -61,6 +62,8 @@ def test_results_agree_with_each_other(scorer, images):
     assert result.confidences.sum(axis=1) == pytest.approx(result.confidences.any(axis=1) * 1.0, abs=1e-6)
     assert (np.diff(np.take_along_axis(result.confidences, result.order, axis=1)) <= 0).all()
     assert not (result.tagged & (result.confidences == 0)).any()
+    assert not (result.is_label & ~result.tagged).any()
+    assert (result.is_label.sum(axis=1) == result.tagged.any(axis=1)).all()
 
 
 def test_scores_depend_on_neither_neighbours_nor_other_classes(scorer, images):
@@ -176,8 +179,8 @@ def test_relative_attributes_follow_the_ordering_under_its_names():
 def test_held_out_scores_do_not_know_random_labels():
     features, truth = sample([100])[0], np.eye(2, dtype=bool)[[0, 1] * 50]
     method = method_of(MethodOptions())
-    shared = method.fit_shared(features.vectors, truth)
-    held_out = method.fit_class(ClassExamples(features, truth, 0, np.zeros(100, bool)), shared, 0).held_out
+    shared = method.fit_shared(SharedExamples(features.vectors, truth))
+    held_out = method.fit_class(class_examples(features, truth, 0), shared, 0).held_out
     assert held_out[truth[:, 0]].mean() < held_out[truth[:, 1]].mean() + 0.05
 
 

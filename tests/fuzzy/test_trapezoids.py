@@ -70,5 +70,5 @@ def test_an_edge_misses_the_stated_share(count):
     from scipy.stats import norm
 
     random = np.random.default_rng(0)
-    missed = np.mean([norm.cdf(lower_edge(random.normal(size=count), 0.05)) for _ in range(400)])
+    missed = np.mean([norm.cdf(lower_edge(random.normal(size=count), count, 0.05)) for _ in range(400)])
     assert 0.025 < missed < 0.06

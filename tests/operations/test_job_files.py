@@ -30,6 +30,7 @@ def read(tmp_path):
 
 def test_every_option_of_run_has_a_key():
     flags = {each.name for each in get_command(app).commands["run"].params} - {"job", "overrides", "as_json"}
+    flags.remove("no_background")  # its key is `background: false`
     keywords = inspect.signature(fuzzydist.run).parameters.keys() - {"job", "overrides"}
     assert flags == keywords == json_schema()["properties"].keys()
 

@@ -27,8 +27,9 @@ from fuzzydist.tables.plan import Plan, RedoPolicy
 from fuzzydist.tables.shards import write_shard
 from fuzzydist.tables.table import Table
 from fuzzydist.training.plan import TrainingPlan
+from fuzzydist.training.thresholds import ThresholdPlan
 
-_COLUMNS = ["uri", "digest", "source_labels"]
+_COLUMNS = ["uri", "digest", "source_labels", "group"]
 
 
 class IndexDryRun(Summary):
@@ -88,9 +89,8 @@ def dry_run(
     model_id = model.id if model else None
     if examples:
         projected = _ProjectedIndex(examples, None, read=bool(previous))
-        training, model_id = _training(
-            [projected, inputs] if inputs and stated else [projected], f"{folder}/model", settings
-        )
+        projections = [projected, inputs] if inputs and stated else [projected]
+        training, model_id = _training(projections, f"{folder}/model", settings, images.location if images else None)
         answer = replace(answer, train_index=projected.summary, train=training)
     if images and inputs and model_id:
         answer = replace(answer, classify=_scoring(images.table, inputs.summary, f"{folder}/results", model_id))
@@ -119,7 +119,7 @@ class _ProjectedIndex:
             for revision in plan.revisions():
                 self._take(revision.redo)
                 for row in self._chosen(revision.edit):
-                    self.rows[row["uri"]]["source_labels"] = row["source_labels"]
+                    self.rows[row["uri"]] |= {"source_labels": row["source_labels"], "group": row["group"]}
                 self.dropped += [self.rows.pop(row["uri"])["uri"] for row in self._chosen(revision.drop)]
         new = plan.to_process - plan.redone
         self.summary = IndexDryRun(indexing.location, plan.seen, new, plan.redone, plan.edited, plan.dropped)
@@ -136,7 +136,7 @@ class _ProjectedIndex:
     def _take(self, listed: pa.Table) -> None:
         images = self._chosen(listed)
         for image, name in zip(images, self._digests(images), strict=True):
-            self.rows[image["uri"]] = {"uri": image["uri"], "digest": name, "source_labels": image["source_labels"]}
+            self.rows[image["uri"]] = {key: image.get(key) for key in _COLUMNS} | {"digest": name}
 
     def _digests(self, images: list[Record]) -> Iterator[str | None]:
         if not self.indexing.recipe.reads_images:
@@ -149,7 +149,7 @@ class _ProjectedIndex:
 
 
 def _training(
-    projections: list[_ProjectedIndex], location: str, settings: Mapping[str, Any]
+    projections: list[_ProjectedIndex], location: str, settings: Mapping[str, Any], input_index: str | None
 ) -> tuple[TrainDryRun, str]:
     """Return the training's summary, and the model's id afterwards: "new" if only training could tell it."""
     with tempfile.TemporaryDirectory(prefix="fuzzydist-") as folder:
@@ -159,7 +159,7 @@ def _training(
         # The real indexes are named too, because a plan refuses to lose an index that holds corrected images.
         existing = [each.indexing.location for each in projections if each.indexing.table]
         try:
-            plan = TrainingPlan([*real, *existing], location, settings)
+            plan = TrainingPlan([*real, *existing], location, settings, input_index)
         except FuzzydistError as error:
             for stand_in, index in real.items():
                 error.args = (str(error).replace(stand_in, index),)
@@ -174,7 +174,8 @@ def _training(
     training = TrainDryRun(location, trained, others if may_correct else [], [] if may_correct else others, dropped)
     if previous is None or trained or dropped:
         return training, "new"
-    return training, replace(previous, ranking=plan.ranking).id
+    thresholds, _ = ThresholdPlan(plan).settle({name: each.file for name, each in previous.classes.items()})
+    return training, replace(previous, ranking=plan.ranking, label_needs_tag=plan.is_upgraded, thresholds=thresholds).id
 
 
 def _scoring(index: Table | None, indexing: IndexDryRun, location: str, model_id: str) -> ClassifyDryRun:

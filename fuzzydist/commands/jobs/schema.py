@@ -5,7 +5,7 @@ from typing import Annotated, Any, cast
 
 from pydantic import Field, TypeAdapter
 
-from fuzzydist.options import JOB_KEYS, Limit, Names, Option, Places
+from fuzzydist.options import JOB_KEYS, Limit, Names, Option, PlaceOrSwitch, Places
 
 # An editor takes the class `007` for a number and sees `${VAR}` unexpanded, so the schema allows both.
 _TEXT = {"type": ["string", "number", "boolean"]}
@@ -29,6 +29,8 @@ def json_schema() -> dict[str, Any]:
 def _forms(option: Option) -> list[dict[str, Any]]:
     if option.is_a(Places, Names):
         return [_TEXT, {"type": "array", "items": _TEXT}]
+    if option.is_a(PlaceOrSwitch):
+        return [{"type": ["string", "boolean"]}]
     if option.is_a(Limit):
         return [{"type": "number", "minimum": 0}, {"type": "string", "pattern": r"^\d+(\.\d+)? ?%?$"}]
     if option.choices:

@@ -12,7 +12,7 @@ import yaml
 
 from fuzzydist.descriptors.registry import new_recipe
 from fuzzydist.errors import StorageError, UsageError
-from fuzzydist.options import JOB_KEYS, Names, Option, Place, Places, Resources
+from fuzzydist.options import JOB_KEYS, ClassScores, Names, Option, Place, PlaceOrSwitch, Places, Resources
 from fuzzydist.storage.location import locate, parent, resolve, storage
 
 _MOST_BYTES = 1 << 20
@@ -20,6 +20,7 @@ _VARIABLE = re.compile(r"\$\$(?=\{)|\$\{(?P<name>[A-Za-z_]\w*)(?::-(?P<default>[
 _SECRET = re.compile(r"(^|_)(SECRET|TOKEN|PASSWORD)(_|$)", re.IGNORECASE)
 # Other tools' words for our keys. They are too different to be found as misspellings.
 _SYNONYMS = {"output": "out", "results": "out", "source": "input", "images": "input", "examples": "train"}
+_SWITCH_WORDS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ def _override(override: str) -> tuple[str, _Entry]:
     if not equals:
         raise UsageError(f"{where} has no value. Write --set KEY=VALUE.")
     _require_key(key, where)
-    nested = JOB_KEYS[key].is_a(Places, Names, Resources) and value.startswith(("[", "{"))
+    nested = JOB_KEYS[key].is_a(Places, Names, Resources, ClassScores) and value.startswith(("[", "{"))
     node = _parse(value, lambda _: where) if nested else yaml.ScalarNode("", value)
     return key, _Entry(node, where, os.getcwd(), str)
 
@@ -134,6 +135,8 @@ def _value(option: Option, entry: _Entry) -> Any:
     written = _plain(node, entry.expand)
     if written == "":
         return None
+    if option.is_a(PlaceOrSwitch) and isinstance(written, str) and written.lower() in _SWITCH_WORDS:
+        return _SWITCH_WORDS[written.lower()]
     if option.is_a(Places, Names) and isinstance(written, str):
         written = [written]
     try:
@@ -144,7 +147,7 @@ def _value(option: Option, entry: _Entry) -> Any:
         raise UsageError(f"{option.name} {expected}, found {problem['input']!r}.") from None
     if option.is_a(Places):
         return [_located(each, entry.folder) for each in value]
-    return _located(value, entry.folder) if option.is_a(Place) else option.check(value, option.name)
+    return _located(value, entry.folder) if option.is_a(Place, PlaceOrSwitch) else option.check(value, option.name)
 
 
 def _plain(node: yaml.Node, expand: Callable[[str], str], *, nested: bool = False) -> Any:

@@ -9,10 +9,11 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from fuzzydist.fuzzy.features import ClassExamples, Features, FloatArray
+from fuzzydist.fuzzy.features import Features, FloatArray
+from fuzzydist.fuzzy.methods.base import SharedExamples
 from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.fuzzy.ranking import ranking_text
-from fuzzydist.fuzzy.sampling import choose_examples
+from fuzzydist.fuzzy.sampling import choose_examples, class_examples
 from fuzzydist.fuzzy.scorer import Scores
 from fuzzydist.options import MethodOptions, RankingOptions, check_estimator_parameters
 
@@ -68,11 +69,11 @@ class FQRCClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         parameters = check_estimator_parameters(self.get_params())
         seed = int(check_random_state(self.random_state).randint(2**31))
         method = method_of(MethodOptions.of(parameters, MethodOptions("fqrc", seed=seed)))
-        shared, classes, corrected = method.fit_shared(vectors, truth), [], np.zeros(len(truth), bool)
+        shared, classes, corrected = method.fit_shared(SharedExamples(vectors, truth)), [], np.zeros(len(truth), bool)
         order = np.random.default_rng(seed).permutation(len(truth))
         for target in range(truth.shape[1]):
             rows = choose_examples(truth, target, corrected, order)
-            examples = ClassExamples(Features.of_vectors(vectors[rows]), truth[rows], target, corrected[rows])
+            examples = class_examples(Features.of_vectors(vectors[rows]), truth[rows], target)
             classes.append(method.fit_class(examples, shared, seed + target).arrays)
         self.scorer_ = method.scorer(shared, classes, RankingOptions.of(parameters))
         return self

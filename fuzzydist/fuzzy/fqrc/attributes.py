@@ -9,47 +9,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fuzzydist.fuzzy.features import Arrays, BoolArray, FloatArray, IntArray
-from fuzzydist.fuzzy.space import STEPS, Anchors, Space, squared_lengths
+from fuzzydist.fuzzy.features import Arrays, FloatArray, IntArray
+from fuzzydist.fuzzy.space import Anchors, Space
 
 NAMES = ("likeness", "typicality")
-RIDGE = 0.2
-LINEAR_WEIGHT = 0.1  # of the linear kernel, which also covers classes added after the landmarks were chosen
-JITTER = 0.01  # keeps the landmarks' kernel matrix positive definite
 MAX_PROTOTYPES = 64
 NEIGHBOURS = 5
 
 
-def fit_likeness(space: Space, points: FloatArray, truth: BoolArray, target: int) -> tuple[Arrays, FloatArray]:
-    """Return the target class's arrays, and (examples, classes): every class's exact leave-one-out likeness."""
-    from scipy.linalg import blas, cholesky, lapack, solve_triangular
-
-    # Products of Nyström features approximate the Gaussian kernel, so a class needs only one weight per landmark.
-    landmark_kernel = space.kernel(space.landmarks).astype(np.float64)
-    landmark_kernel[np.diag_indices_from(landmark_kernel)] += JITTER
-    landmark_factor = cholesky(landmark_kernel.T, lower=True, overwrite_a=True, check_finite=False)
-    gaussian = solve_triangular(landmark_factor, space.kernel(points).T, lower=True, check_finite=False).T
-    linear = points.astype(np.float64) * (LINEAR_WEIGHT**0.5 / STEPS)
-    # LAPACK works in place on one triangle, in Fortran order.
-    gram = np.ones((len(points), len(points)), order="F")
-    gram[np.diag_indices_from(gram)] += RIDGE
-    for part in (gaussian, linear):
-        gram = blas.dsyrk(1, part.T, 1, gram, trans=True, lower=True, overwrite_c=True)
-    factor = cholesky(gram, lower=True, overwrite_a=True, check_finite=False)
-    inverse_factor = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
-    duals = inverse_factor.T @ (inverse_factor @ truth)
-    held_out = truth - duals / squared_lengths(inverse_factor.T)[:, None]
-    dual = duals[:, target]
-    landmark_weights = solve_triangular(landmark_factor, dual @ gaussian, lower=True, trans="T", check_finite=False)
-    weights = np.concatenate([landmark_weights, dual @ linear * (LINEAR_WEIGHT**0.5 / STEPS), [dual.sum()]])
-    return {"likeness.weights": weights}, held_out
-
-
-def fit_typicality(points: FloatArray, chosen: IntArray) -> tuple[Arrays, FloatArray]:
-    """Return the `chosen` points as the prototypes' array, and (examples,): the leave-one-out typicality."""
+def fit_typicality(points: FloatArray, chosen: IntArray, groups: IntArray) -> tuple[Arrays, FloatArray]:
+    """Return the `chosen` points as the prototypes' array, and (examples,): the typicality without the own group."""
     distances = Anchors(points[chosen]).squared_distances(points)
-    if len(chosen) > 1:
-        distances[chosen, np.arange(len(chosen))] = np.inf
+    own = groups[:, None] == groups[chosen]
+    own[own.all(axis=1)] = False  # with no other prototype left, the value is optimistic
+    # A prototype of the image's own group counts as far as the farthest other one.
+    distances = np.where(own, distances.max(axis=1, where=~own, initial=0, keepdims=True), distances)
     return {"typicality.prototypes": points[chosen].astype(np.int16)}, _typicality(distances)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fuzzydist.fuzzy.features import Arrays, BoolArray, FloatArray
+from fuzzydist.fuzzy.features import Arrays, BoolArray, FloatArray, IntArray
 from fuzzydist.fuzzy.precedence import checksums
 from fuzzydist.fuzzy.space import column_spreads, interleave_classes
 
@@ -23,10 +23,12 @@ class Ordering:
     ranks: FloatArray  # (attributes, classes): higher is stronger, equal is tied, NaN is not ranked
 
 
-def fit_rankers(vectors: FloatArray, truth: BoolArray, ordering: Ordering, seed: int, held_out: bool) -> Arrays:
+def fit_rankers(
+    vectors: FloatArray, truth: BoolArray, ordering: Ordering, seed: int, groups: IntArray | None = None
+) -> Arrays:
     """Learn one ranker per attribute from (examples, length) vectors and their (examples, classes) truth.
 
-    With `held_out`, also learn each ranker once without each fold, for `held_out_relative_values`.
+    With the examples' `groups`, also learn each ranker once without each fold, for `held_out_relative_values`.
     """
     expected = (len(ordering.names), truth.shape[1])
     if ordering.ranks.shape != expected or not ordering.names:
@@ -37,8 +39,9 @@ def fit_rankers(vectors: FloatArray, truth: BoolArray, ordering: Ordering, seed:
     spread = column_spreads(vectors)
     centred = (vectors[chosen] - centre) / spread
     directions = np.linalg.svd(centred, full_matrices=False)[2][:MAX_DIRECTIONS].T
-    points, folds = centred @ directions, checksums(vectors[chosen]) % FOLDS
-    weights = np.empty((1 + FOLDS * held_out, vectors.shape[1], len(ordering.names)))
+    moved = {} if groups is None else _moved_to_groups_fold(checksums(vectors), groups)
+    points, folds = centred @ directions, _folds(vectors[chosen], moved)
+    weights = np.empty((1 if groups is None else 1 + FOLDS, vectors.shape[1], len(ordering.names)))
     for number, (name, ranks) in enumerate(zip(ordering.names, ordering.ranks, strict=True)):
         ranked = truth[chosen] & ~np.isnan(ranks)
         rows = ranked.any(axis=1)
@@ -53,7 +56,25 @@ def fit_rankers(vectors: FloatArray, truth: BoolArray, ordering: Ordering, seed:
         "relative.names": np.frombuffer(json.dumps(ordering.names).encode(), np.uint8).copy(),
         "relative.centre": centre,
         "relative.weights": weights,
-    }
+    } | moved
+
+
+def _moved_to_groups_fold(sums: IntArray, groups: IntArray) -> Arrays:
+    """An example's fold follows from its checksum. Return the exceptions that put each group into one fold."""
+    least = np.full(groups.max() + 1, sums.max())
+    np.minimum.at(least, groups, sums)
+    moved, firsts = np.unique(sums[sums != least[groups]], return_index=True)
+    folds = least[groups][sums != least[groups]][firsts] % FOLDS
+    return {"relative.moved": moved, "relative.folds": folds} if len(moved) else {}
+
+
+def _folds(vectors: FloatArray, shared: Arrays) -> IntArray:
+    sums = checksums(vectors)
+    folds = sums % FOLDS
+    if "relative.moved" in shared:
+        is_moved = np.isin(sums, shared["relative.moved"])
+        folds[is_moved] = shared["relative.folds"][np.searchsorted(shared["relative.moved"], sums[is_moved])]
+    return folds
 
 
 def _fit_ranker(points: FloatArray, levels: FloatArray) -> FloatArray:
@@ -91,4 +112,4 @@ def held_out_relative_values(shared: Arrays, vectors: FloatArray) -> FloatArray:
     if "relative.weights" not in shared:
         return np.zeros((len(vectors), 0))
     by_fold: FloatArray = (vectors - shared["relative.centre"]) @ shared["relative.weights"][1:]
-    return by_fold[checksums(vectors) % FOLDS, np.arange(len(vectors))]
+    return by_fold[_folds(vectors, shared), np.arange(len(vectors))]

@@ -13,16 +13,17 @@ OTHER_CLASS_LIKENESS = 0.45  # above this likeness, an example looks like that c
 PRIOR_FREEDOM = 6  # the most degrees of freedom that the other classes' variance counts for
 
 
-def lower_edge(values: FloatArray, miss_rate: float, peers: Sequence[FloatArray] = ()) -> float:
+def lower_edge(values: FloatArray, distinct: int, miss_rate: float, peers: Sequence[FloatArray] = ()) -> float:
     """Return a bound that the next value falls below with probability `miss_rate`.
 
     The conformal quantile needs 1 / miss_rate values, and is stable from twice as many. With fewer, Student's
     prediction bound is used, which can lie below the smallest value. A few values may be close by chance, so their
     variance is shrunk toward that of the `peers`: other classes' values of the same attribute on their examples.
+    Near copies add no certainty, so only the number of `distinct` values counts as the size of the sample.
     """
     from scipy.special import stdtrit
 
-    count = len(values)
+    count = distinct
     if count < 2:
         return -np.inf
     variances = [each.var(ddof=1) for each in peers if len(each) > 1]

@@ -2,16 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 
-from fuzzydist.fuzzy.features import Arrays, BoolArray, ClassExamples, FloatArray
+from fuzzydist.fuzzy.features import Arrays, BoolArray, ClassExamples, FloatArray, IntArray
+from fuzzydist.fuzzy.fqrc.coverage import useful_background
 from fuzzydist.fuzzy.fqrc.relative import Ordering
-from fuzzydist.fuzzy.precedence import record_examples
+from fuzzydist.fuzzy.precedence import checksums, record_examples
 from fuzzydist.fuzzy.rules.forms import RuleForm
-from fuzzydist.fuzzy.scorer import Scorer
+from fuzzydist.fuzzy.scorer import Scorer, Tagging
 from fuzzydist.fuzzy.space import check_vectors
 from fuzzydist.options import MethodOptions, RankingOptions
 
@@ -21,6 +22,19 @@ class ClassFit:
     arrays: Arrays  # the class's file
     held_out: FloatArray  # (examples,): each example's score when it is held out
     tagged: BoolArray  # (examples,): whether each example is tagged when it is held out
+    targets: FloatArray  # (examples,): each example's chance of being a positive; 0 or 1 but in the background
+    is_shifted: bool = False  # whether the class seems to look otherwise in the background than in its examples
+
+
+@dataclass(frozen=True)
+class SharedExamples:
+    """What the part that all classes have in common is fitted on."""
+
+    vectors: FloatArray  # (examples, length)
+    truth: BoolArray  # (examples, classes)
+    ordering: Ordering | None = None
+    stated_groups: IntArray | None = None  # (examples,)
+    background: FloatArray | None = None  # (images, length)
 
 
 class Method(ABC):
@@ -30,16 +44,21 @@ class Method(ABC):
     uses_local: ClassVar[bool] = True  # whether it learns from local descriptors where there are any
     needs_local: ClassVar[bool] = False  # whether it learns from local descriptors only
     uses_attributes: ClassVar[bool] = True  # whether it can learn relative attributes
-    is_calibrated: ClassVar[bool] = True  # whether a score estimates a probability
+    is_calibrated: ClassVar[bool] = (
+        True  # whether a score estimates a probability; a background and thresholds need that
+    )
 
     def __init__(self, options: MethodOptions) -> None:
         self.options, self.rule_form = options, self.rule_form_class.of(options)
 
-    def fit_shared(self, vectors: FloatArray, truth: BoolArray, ordering: Ordering | None = None) -> Arrays:
-        """Fit what all classes have in common, on (examples, length) vectors and (examples, classes) truth."""
-        check_vectors(vectors)
-        shape = {"fitted.shape": np.array([*vectors.shape, truth.shape[1]], np.int64)}
-        return _contiguous(shape | self.learn_shared(vectors, truth, ordering))
+    def fit_shared(self, examples: SharedExamples) -> Arrays:
+        check_vectors(examples.vectors)
+        arrays: Arrays = {"fitted.shape": np.array([*examples.vectors.shape, examples.truth.shape[1]], np.int64)}
+        if (background := examples.background) is not None:
+            useful = useful_background(examples.vectors, examples.truth, background, examples.stated_groups)
+            arrays["background.useful"] = checksums(background[useful])
+            examples = replace(examples, background=background[useful] if useful.any() else None)
+        return _contiguous(arrays | self.learn_shared(examples))
 
     def fit_class(self, examples: ClassExamples, shared: Arrays, seed: int) -> ClassFit:
         features = examples.features
@@ -53,17 +72,26 @@ class Method(ABC):
                 "the rules need images that are not of the class, and found none: add some, or choose fqrc"
             )
         fit = self.learn_class(examples, shared, seed)
-        arrays = _contiguous(fit.arrays | record_examples(features.vectors, examples.truth, examples.target))
-        return ClassFit(arrays, fit.held_out.astype(np.float32), fit.tagged)
+        record = record_examples(
+            features.vectors[examples.labelled], examples.truth[examples.labelled], examples.target
+        )
+        return replace(fit, arrays=_contiguous(fit.arrays | record), held_out=fit.held_out.astype(np.float32))
 
-    def scorer(self, shared: Arrays, classes: Sequence[Arrays], ranking: RankingOptions) -> Scorer:
-        return self.scorer_class(shared, classes, self.options, ranking, self.rule_form)
+    def scorer(
+        self, shared: Arrays, classes: Sequence[Arrays], ranking: RankingOptions, tagging: Tagging | None = None
+    ) -> Scorer:
+        return self.scorer_class(shared, classes, self.options, ranking, tagging or Tagging(), self.rule_form)
 
-    def learn_shared(self, vectors: FloatArray, truth: BoolArray, ordering: Ordering | None) -> Arrays:
+    def learn_shared(self, examples: SharedExamples) -> Arrays:
         return {}
 
     @abstractmethod
     def learn_class(self, examples: ClassExamples, shared: Arrays, seed: int) -> ClassFit: ...
+
+
+def useful_rows(shared: Arrays, background: FloatArray) -> BoolArray:
+    """Mark the background's vectors that `Method.fit_shared` has chosen for the classes to learn from."""
+    return np.isin(checksums(background), shared.get("background.useful", []))
 
 
 def _contiguous(arrays: Arrays) -> Arrays:

@@ -6,15 +6,18 @@ from typing import Any
 import numpy as np
 
 from fuzzydist.fuzzy import merge
+from fuzzydist.fuzzy.copies import find_copies
 from fuzzydist.fuzzy.explanation import ScoreParts, split_logit
 from fuzzydist.fuzzy.features import Arrays, BoolArray, ClassExamples, Features, FloatArray, IntArray
 from fuzzydist.fuzzy.fqrc.attributes import NAMES, AttributeBank
 from fuzzydist.fuzzy.fqrc.corrections import Corrections
+from fuzzydist.fuzzy.fqrc.hidden_positives import LikenessFit
 from fuzzydist.fuzzy.fqrc.learning import FittedAttributes, fit_attributes, votes_as_attribute
-from fuzzydist.fuzzy.fqrc.relative import Ordering, fit_rankers, relative_names, relative_values
+from fuzzydist.fuzzy.fqrc.regression import Regressions
+from fuzzydist.fuzzy.fqrc.relative import fit_rankers, relative_names, relative_values
 from fuzzydist.fuzzy.fqrc.supports import with_supports
 from fuzzydist.fuzzy.fqrc.trapezoids import Histograms, aggregate
-from fuzzydist.fuzzy.methods.base import ClassFit, Method
+from fuzzydist.fuzzy.methods.base import ClassFit, Method, SharedExamples
 from fuzzydist.fuzzy.precedence import Precedence
 from fuzzydist.fuzzy.rules.bank import fit_rules
 from fuzzydist.fuzzy.scorer import CHUNK_VALUES, Scorer
@@ -32,6 +35,8 @@ class RulesScorer(Scorer):
         # (classes, attributes + 2): the attributes' weights, the rules' weight, and the constant.
         self.weights = np.stack([arrays["merge.weights"] for arrays in self.classes])
         self.precedence = Precedence(self.classes)
+        self.thresholds = np.full(len(self.classes), merge.TAG_THRESHOLD, np.float32)
+        self.thresholds[list(self.tagging.thresholds)] = list(self.tagging.thresholds.values())
 
     def attribute_values(self, vectors: FloatArray, raw: FloatArray) -> FloatArray:
         return raw[..., None]
@@ -44,8 +49,11 @@ class RulesScorer(Scorer):
         # Memberships tie at 1 wherever classes overlap, so the score is one more factor of the product.
         return scores, logits, log_products + np.log(scores) + self.precedence(scores)
 
+    def threshold(self, class_number: int) -> float:
+        return self.tagging.thresholds.get(class_number, merge.TAG_THRESHOLD)
+
     def taggable(self, scores: FloatArray, order: IntArray) -> BoolArray:
-        return scores >= merge.TAG_THRESHOLD
+        return scores.astype(np.float32) >= self.thresholds  # the scores as they are stored, and as an audit sees them
 
     def split_score(self, class_number: int, values: FloatArray, rule_votes: FloatArray, raw: float) -> ScoreParts:
         *weights, rules_weight, constant = self.weights[class_number]
@@ -82,38 +90,73 @@ class MergedScorer(RulesScorer):
 
 
 class _CalibratedMethod(Method):
+    _regressions: Regressions | None = None  # those of the last class, which most often fit the next one too
+
+    def fit_likeness(self, examples: ClassExamples, shared: Arrays) -> LikenessFit:
+        space = Space.from_arrays(shared)
+        points = space.points(examples.features.vectors)
+        if self._regressions is None or not self._regressions.are_for(space, points, examples.groups):
+            self._regressions = None  # frees their memory first
+            self._regressions = Regressions(space, points, examples.groups)
+        return LikenessFit(examples, self._regressions)
+
     def calibrate(
         self, examples: ClassExamples, fitted: FittedAttributes, raw: FloatArray, priors: dict[int, merge.Prior]
     ) -> ClassFit:
         """Fit the trapezoids and the merging weights to the held-out attributes and `raw` rule scores."""
         inputs, positive = np.column_stack([fitted.values, raw]), examples.positive
-        weights = merge.fit_weights(inputs[fitted.trusted], positive[fitted.trusted], priors)
+        weights = merge.fit_weights(inputs[fitted.trusted], fitted.targets[fitted.trusted], priors)
+        weights[-1] += merge.prior_shift(fitted.targets, examples.labelled)
         histograms = Histograms.of(fitted.values[positive & fitted.trusted], self.options.bins)
         trapezoids = with_supports(histograms, fitted.low, fitted.high, self.options)
         scores = merge.sigmoid(inputs @ weights[:-1] + weights[-1])
         possible = aggregate(trapezoids(fitted.values), self.options.sum_memberships) > -np.inf
         arrays = fitted.arrays | histograms.arrays() | {"trapezoids": trapezoids.table(), "merge.weights": weights}
-        return ClassFit(arrays, scores, possible & (scores >= merge.TAG_THRESHOLD))
+        return ClassFit(arrays, scores, possible & (scores >= merge.TAG_THRESHOLD), fitted.targets)
+
+    def fit_space(self, examples: SharedExamples) -> Arrays:
+        vectors, truth = examples.vectors, examples.truth
+        if examples.background is not None:
+            vectors = np.concatenate([vectors, examples.background])
+            truth = np.pad(truth, ((0, len(examples.background)), (0, 0)))
+        return Space.fit(vectors, truth, self.options.seed).arrays()
+
+    def learn_rules(self, examples: ClassExamples, targets: FloatArray, seed: int) -> tuple[Arrays, FloatArray]:
+        """Return the rules and their held-out raw scores. Of the background, they use only clear negatives."""
+        positive = examples.positive
+        used = positive | (targets == 0)
+        rules, raw = fit_rules(
+            examples.features, positive, examples.corrected, self.rule_form, seed, examples.groups, used
+        )
+        # An explanation shows patches of the user's examples only.
+        patches = rules["rules.patch_examples"]
+        patches[patches >= examples.labelled.sum()] = -1
+        return rules, raw
 
 
 class Merged(_CalibratedMethod):
     title, scorer_class = "merged", MergedScorer
 
-    def learn_shared(self, vectors: FloatArray, truth: BoolArray, ordering: Ordering | None) -> Arrays:
-        rankers = fit_rankers(vectors, truth, ordering, self.options.seed, held_out=True) if ordering else {}
-        return Space.fit(vectors, truth, self.options.seed).arrays() | rankers
+    def learn_shared(self, examples: SharedExamples) -> Arrays:
+        if examples.ordering is None:
+            return self.fit_space(examples)
+        groups = find_copies(examples.vectors, examples.truth, examples.stated_groups)
+        rankers = fit_rankers(examples.vectors, examples.truth, examples.ordering, self.options.seed, groups)
+        return self.fit_space(examples) | rankers
 
     def learn_class(self, examples: ClassExamples, shared: Arrays, seed: int) -> ClassFit:
         has_local = examples.features.counts > 0
         rules: Arrays = {}
         raw: FloatArray = np.zeros(len(has_local))
+        likeness = self.fit_likeness(examples, shared)
         if self.uses_local and has_local.any():
-            rules, raw = fit_rules(examples.features, examples.positive, examples.corrected, self.rule_form, seed)
-        fitted = fit_attributes(examples, shared, self.options, seed)
+            rules, raw = self.learn_rules(examples, likeness.targets, seed)
+            likeness.refine(np.where(has_local, raw, merge.RULES.neutral))
+        fitted = fit_attributes(likeness, shared, self.options, seed)
         relative = [merge.RELATIVE] * (fitted.values.shape[1] - len(NAMES))
         priors = dict(enumerate([merge.LIKENESS, merge.TYPICALITY, *relative] + ([merge.RULES] if rules else [])))
         fit = self.calibrate(examples, fitted, np.where(has_local, raw, merge.RULES.neutral), priors)
-        return replace(fit, arrays=rules | fit.arrays)
+        return replace(fit, arrays=rules | fit.arrays, is_shifted=likeness.is_shifted)
 
 
 class FqrcAlone(Merged):
@@ -126,7 +169,14 @@ class RulesAlone(_CalibratedMethod):
     needs_local = True
     uses_attributes = False
 
+    def learn_shared(self, examples: SharedExamples) -> Arrays:
+        """The space serves only to find the background's hidden positives."""
+        return {} if examples.background is None else self.fit_space(examples)
+
     def learn_class(self, examples: ClassExamples, shared: Arrays, seed: int) -> ClassFit:
-        rules, raw = fit_rules(examples.features, examples.positive, examples.corrected, self.rule_form, seed)
-        fit = self.calibrate(examples, votes_as_attribute(examples, raw, self.options), raw, {1: merge.RULES_ALONE})
-        return replace(fit, arrays=rules | fit.arrays)
+        likeness = None if examples.labelled.all() else self.fit_likeness(examples, shared)
+        targets = likeness.targets if likeness else examples.positive.astype(np.float64)
+        rules, raw = self.learn_rules(examples, targets, seed)
+        fitted = votes_as_attribute(examples, targets, raw, self.options)
+        fit = self.calibrate(examples, fitted, raw, {1: merge.RULES_ALONE})
+        return replace(fit, arrays=rules | fit.arrays, is_shifted=bool(likeness and likeness.is_shifted))

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from fuzzydist.fuzzy.copies import deal_folds, members_of
 from fuzzydist.fuzzy.explanation import ScoreParts, split_product
 from fuzzydist.fuzzy.features import Arrays, BoolArray, ClassExamples, FloatArray, IntArray
-from fuzzydist.fuzzy.fqrc.relative import Ordering, fit_rankers, relative_names, relative_values
+from fuzzydist.fuzzy.fqrc.relative import fit_rankers, relative_names, relative_values
 from fuzzydist.fuzzy.fqrc.trapezoids import Histograms, Trapezoids, aggregate
-from fuzzydist.fuzzy.methods.base import ClassFit, Method
+from fuzzydist.fuzzy.methods.base import ClassFit, Method, SharedExamples
 from fuzzydist.fuzzy.rules.bank import fit_rules
 from fuzzydist.fuzzy.rules.forms import PrintedRuleForm
 from fuzzydist.fuzzy.scorer import Scorer
@@ -40,19 +41,21 @@ class PrintedFqrc(Method):
     title, scorer_class = "fqrc as printed", PrintedFqrcScorer
     uses_local = is_calibrated = False
 
-    def learn_shared(self, vectors: FloatArray, truth: BoolArray, ordering: Ordering | None) -> Arrays:
-        return fit_rankers(vectors, truth, ordering, self.options.seed, held_out=False) if ordering else {}
+    def learn_shared(self, examples: SharedExamples) -> Arrays:
+        ordering = examples.ordering
+        return fit_rankers(examples.vectors, examples.truth, ordering, self.options.seed) if ordering else {}
 
     def learn_class(self, examples: ClassExamples, shared: Arrays, seed: int) -> ClassFit:
         values, positive = _attribute_values(shared, examples.features.vectors), examples.positive
         arrays, trapezoids = _fit_trapezoids(values[positive], self.options)
         log_products = aggregate(trapezoids(values), self.options.sum_memberships)
-        folds = np.cumsum(positive) % _FOLDS
+        folds = np.zeros(len(positive), np.intp)
+        folds[positive] = deal_folds(examples.groups, np.flatnonzero(positive), _FOLDS)
         for fold in np.unique(folds[positive]) if positive.sum() > 1 else ():
             left_out = positive & (folds == fold)
             trapezoids = _fit_trapezoids(values[positive & ~left_out], self.options)[1]
             log_products[left_out] = aggregate(trapezoids(values[left_out]), self.options.sum_memberships)
-        return ClassFit(arrays, np.exp(log_products), log_products > -np.inf)
+        return ClassFit(arrays, np.exp(log_products), log_products > -np.inf, positive.astype(np.float64))
 
 
 class PrintedRulesScorer(Scorer):
@@ -81,10 +84,15 @@ class PrintedRules(Method):
 
     def learn_class(self, examples: ClassExamples, shared: Arrays, seed: int) -> ClassFit:
         count = examples.positive.sum()
-        rules, raw = fit_rules(examples.features, examples.positive, examples.corrected, self.rule_form, seed)
+        training = examples.features, examples.positive, examples.corrected, self.rule_form, seed
+        rules, raw = fit_rules(*training)
+        if members_of(examples.groups):  # the groups change the held-out scores, and must not change the rules
+            raw = fit_rules(*training, examples.groups)[1]
         no_attributes = _fit_trapezoids(np.zeros((count, 0)), self.options)[0]
         # Eq. 23 needs the other classes. Without them, a class with n positives tags its n best-scored examples.
-        return ClassFit(no_attributes | rules, raw, (raw > 0) & (raw >= np.sort(raw)[-count]))
+        return ClassFit(
+            no_attributes | rules, raw, (raw > 0) & (raw >= np.sort(raw)[-count]), examples.positive.astype(np.float64)
+        )
 
 
 def _attribute_values(shared: Arrays, vectors: FloatArray) -> FloatArray:

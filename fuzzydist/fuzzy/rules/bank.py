@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fuzzydist.fuzzy.copies import deal_folds
 from fuzzydist.fuzzy.features import Arrays, BoolArray, Features, FloatArray, IntArray
 from fuzzydist.fuzzy.rules.base import Rules, TrainingSet
 from fuzzydist.fuzzy.rules.forms import RuleForm
@@ -78,16 +79,25 @@ class RuleBank:
 
 
 def fit_rules(
-    examples: Features, positive: BoolArray, corrected: BoolArray, form: RuleForm, seed: int
+    examples: Features,
+    positive: BoolArray,
+    corrected: BoolArray,
+    form: RuleForm,
+    seed: int,
+    groups: IntArray | None = None,
+    used: BoolArray | None = None,
 ) -> tuple[Arrays, FloatArray]:
     """Return one class's rules, and (examples,): each example's raw score under rules learnt without it.
 
     `corrected` marks the examples that a user corrected. A lone positive or negative cannot be held out, so
     its score is optimistic. A class with no local descriptors on one side gets no rules.
+    Examples with equal `groups` are held out together. Those that are not `used` are only scored.
     """
     rng, counts = np.random.default_rng(seed), examples.counts
     order = rng.permutation(np.flatnonzero(counts))
     order = order[np.argsort(~corrected[order], kind="stable")]  # corrections first, so that every sample has them
+    folds = _folds(order, positive, np.arange(len(examples)) if groups is None else groups)
+    order = order if used is None else order[used[order]]
     sides = order[positive[order]], order[~positive[order]]
     held_out = np.zeros(len(examples), np.float32)
     if min(map(len, sides)) == 0:
@@ -96,11 +106,20 @@ def fit_rules(
     data = TrainingSet(examples, *sides, np.where(corrected, CORRECTION_WEIGHT, 1.0), descriptors_per_dimension)
     fold_rules = []
     for fold in range(FOLDS):
-        # A side that has only one image keeps it in every fold.
-        positives, negatives = (np.delete(side, np.s_[fold::FOLDS]) if len(side) > 1 else side for side in sides)
+        # A side that lies wholly in this fold, such as a lone image, is kept.
+        positives, negatives = (side if (folds[side] == fold).all() else side[folds[side] != fold] for side in sides)
         fold_rules.append(form.learn(replace(data, positives=positives, negatives=negatives), rng))
-        left_out = np.sort(np.concatenate([side[fold::FOLDS] for side in sides]))
+        left_out = np.flatnonzero(folds == fold)
         bank = RuleBank([fold_rules[-1].to_arrays()], form)
         for batch in np.array_split(left_out, 1 + counts[left_out].sum() // HELD_OUT_BATCH):
             held_out[batch] = bank(examples.take(batch))[:, 0]
     return form.final_rules(fold_rules, data, rng).to_arrays(), held_out
+
+
+def _folds(order: IntArray, positive: BoolArray, groups: IntArray) -> IntArray:
+    """Return (examples,): the fold of each example in `order`, and -1 for the others. Every fold gets both sides."""
+    folds = np.full(len(positive), -1)
+    with_positives = np.isin(groups[order], groups[order[positive[order]]])
+    for side in (order[with_positives], order[~with_positives]):
+        folds[side] = deal_folds(groups, side, FOLDS)
+    return folds

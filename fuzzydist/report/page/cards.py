@@ -3,10 +3,10 @@
 from collections import defaultdict
 
 from fuzzydist.report.page.contents import Contents
-from fuzzydist.report.page.provenance import Provenance
 from fuzzydist.report.page.scan import Row
 from fuzzydist.report.page.thumbnails import Thumbnails
 from fuzzydist.report.page.training_labels import Suspect
+from fuzzydist.report.provenance import Provenance
 from fuzzydist.report.reasons import TOP_CLASSES, Json, reasons
 from fuzzydist.tables.features import DESCRIPTOR_COLUMNS
 

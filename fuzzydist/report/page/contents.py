@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from fuzzydist.fuzzy.groups import MAX_GROUPED_IMAGES, find_groups, has_doubtful_neighbours
-from fuzzydist.report.page.provenance import Provenance
 from fuzzydist.report.page.samples import BucketSamples, round_robin
 from fuzzydist.report.page.scan import DOUBTFUL, SURE, UNKNOWN, ResultScan, Row
 from fuzzydist.report.page.thumbnails import Thumbnails
 from fuzzydist.report.page.training_labels import TrainingLabels, review_training_labels
+from fuzzydist.report.provenance import Provenance
 from fuzzydist.report.reasons import Json
 
 MOST_OVERLAPS = 24

@@ -8,9 +8,9 @@ from importlib.resources import files
 
 from fuzzydist.report.page.cards import Cards
 from fuzzydist.report.page.contents import Contents
-from fuzzydist.report.page.provenance import Provenance
 from fuzzydist.report.page.scan import DOUBTFUL, UNKNOWN, ResultScan
 from fuzzydist.report.page.training_labels import retraining_commands
+from fuzzydist.report.provenance import Provenance
 from fuzzydist.report.reasons import Json
 
 _SCRIPTS = ("elements", "corrections", "labelling", "explanation", "galleries", "views", "main")

@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 from fuzzydist.fuzzy.features import BoolArray, FloatArray, IntArray
 from fuzzydist.fuzzy.groups import DOUBTFUL_THRESHOLD
 from fuzzydist.report.accuracy import Accuracy
-from fuzzydist.report.columns import GroundTruth, label_mask, scored_classes, value_counts
+from fuzzydist.report.columns import GroundTruth, value_counts
 from fuzzydist.report.page.samples import BucketSamples
 from fuzzydist.sources.labels.files import LabelFiles
-from fuzzydist.tables.results import per_class
+from fuzzydist.tables.results import label_mask, per_class, scored_classes
 from fuzzydist.tables.schema import RESULTS
 from fuzzydist.tables.shards import read_rows
 from fuzzydist.tables.table import Table
@@ -124,6 +124,7 @@ class ResultScan:
         gaps = shares[:, 0] - shares[:, -1]
         # If both classes score high, the image shows both. That is an overlap, and leaves nothing to decide.
         close = (shares[:, -1] > 0) & (gaps <= CLOSE_WITHIN) & (top_scores.min(axis=1) < DOUBTFUL_THRESHOLD)
+        close &= len(classes) > 1
         self.close.add(np.zeros(close.sum(), np.int64), gaps[close] + sort_keys[close] * 1e-16, numbers[close])
 
         truth = self._truth_mask(rows)

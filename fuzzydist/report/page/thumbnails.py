@@ -12,7 +12,7 @@ from fuzzydist.descriptors.recipe import Extractor, Recipe
 from fuzzydist.errors import ErrorKind, FuzzydistError, StorageError
 from fuzzydist.fuzzy.features import Features
 from fuzzydist.report.images import thumbnail
-from fuzzydist.report.page.provenance import Provenance
+from fuzzydist.report.provenance import Provenance
 from fuzzydist.sources.reading import read_image
 from fuzzydist.storage.base import digest
 from fuzzydist.storage.threads import map_ahead

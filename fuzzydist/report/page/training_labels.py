@@ -8,8 +8,8 @@ import pyarrow as pa
 from fuzzydist.fuzzy.suspects import find_suspects
 from fuzzydist.models.files import read_arrays
 from fuzzydist.models.model import Model
-from fuzzydist.report.page.provenance import Provenance
-from fuzzydist.sources.labels.files import LabelFiles
+from fuzzydist.report.provenance import Provenance
+from fuzzydist.sources.labels.files import LabelFiles, Stated
 from fuzzydist.tables.features import DESCRIPTOR_COLUMNS
 from fuzzydist.tables.table import Table
 from fuzzydist.training.example_set import ExampleReader, ExampleSet
@@ -46,10 +46,13 @@ def review_training_labels(provenance: Provenance, most_suspects: int) -> Traini
     if model is None:
         return training
     with provenance.noting_failure("The training labels are not checked"):
-        stated = {each["path"]: each["labels"] for each in load_statements(model).values()}
-        training.earlier_labels = stated if len(stated) <= MOST_REPEATED else {}
+        statements = load_statements(model).values()
+        stated = {each["path"]: each["labels"] for each in statements}
+        # The downloaded file has no column for groups, so it cannot replace files that state them.
+        can_repeat = len(stated) <= MOST_REPEATED and not any("group" in each for each in statements)
+        training.earlier_labels = stated if can_repeat else {}
         # Use the model's record of its label files, because a downloaded file is soon deleted or overwritten.
-        content = {path: set(labels) for path, labels in stated.items()}
+        content = {each["path"]: Stated(set(each["labels"]), each.get("group")) for each in statements}
         files = LabelFiles([f"the labels of {model.location}"] if stated else [], content)
         examples = find_examples([Table.open(index, "index") for index in model.indexes], files, source_labels=True)
         if stated and not _trained_on_any(model, [example for example in examples if not example.statement]):
@@ -92,7 +95,7 @@ def _add_suspects(training: TrainingLabels, model: Model, examples: list[Example
     classes = list(model.classes)
     examples = [examples[number] for number in ExampleSet.of(examples, classes, model.recipe).sample(MOST_CHECKED)]
     checked = ExampleSet.of(examples, classes, model.recipe)
-    suspicions = find_suspects(ExampleReader(checked, ["vector"]).features().vectors, checked.truth())
+    suspicions = find_suspects(ExampleReader(checked, ["vector"]).features().vectors, checked.truth(), checked.groups)
     training.checked, training.suspected = len(examples), len(suspicions.examples)
     if shown := [examples[number] for number in suspicions.examples[:most]]:
         rows = ExampleReader(ExampleSet.of(shown, classes, model.recipe), ["uri", "digest", *DESCRIPTOR_COLUMNS]).rows()

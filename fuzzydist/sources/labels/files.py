@@ -1,4 +1,4 @@
-"""Label files: `path,label`, one row per pair. They override an image's source labels."""
+"""Label files: `path,label` and optionally `group`, one row per pair. They override an image's source labels."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from pathlib import Path
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.sources.container_registry import container_kinds, split_key
 from fuzzydist.sources.listing import UnmatchedPaths
-from fuzzydist.sources.sheets import SHEET_SUFFIXES, Sheet, fold, has_columns, open_sheet, text
+from fuzzydist.sources.sheets import SHEET_SUFFIXES, Sheet, fold, group_name, has_columns, open_sheet, text
 from fuzzydist.storage.location import is_s3, parent, resolve
 
 # The report's page writes an apostrophe before a CSV cell that a spreadsheet would run as a formula, or that starts
@@ -27,20 +27,29 @@ class Statement:
     labels: frozenset[str]
     file: str
     file_number: int  # its file's place in the list; the highest wins
+    group: str | None = None
+
+
+@dataclass
+class Stated:
+    """What the rows of one file say of one path."""
+
+    labels: set[str]
+    group: str | None = None
 
 
 class LabelFiles:
-    def __init__(self, files: Sequence[str], content: dict[str, set[str]] | None = None) -> None:
-        """If the one file has been read already, `content` holds its labels by path."""
+    def __init__(self, files: Sequence[str], content: dict[str, Stated] | None = None) -> None:
+        """If the one file has been read already, `content` holds what it says of each path."""
         self.files = list(files)
         self.statements = [
-            Statement(path, frozenset(labels), file, file_number)
+            Statement(path, frozenset(stated.labels), file, file_number, stated.group)
             for file_number, file in enumerate(files)
-            for path, labels in (_read(file) if content is None else content).items()
+            for path, stated in (_read(file) if content is None else content).items()
         ]
         self._by_spelling: dict[str, list[Statement]] = {}
         for statement in self.statements:
-            for spelling in _spellings(statement.path):
+            for spelling in spellings(statement.path):
                 self._by_spelling.setdefault(spelling, []).append(statement)
         self._matched: set[Statement] = set()
         self.may_match_nothing: set[str] = set()  # files that are not refused if none of their paths matches
@@ -58,7 +67,9 @@ class LabelFiles:
         self._matched.update(found)
         last = [statement for statement in found if statement.file_number == found[-1].file_number]
         labels = frozenset().union(*(statement.labels for statement in last))
-        return Statement(last[0].path, labels, last[0].file, last[0].file_number)
+        # A correction that names no group leaves the image in the group that an earlier file gave it.
+        group = next((statement.group for statement in reversed(found) if statement.group), None)
+        return Statement(last[0].path, labels, last[0].file, last[0].file_number, group)
 
     def report_unmatched(self, table: str) -> None:
         """Call this once `about` has seen every row of the table."""
@@ -91,16 +102,28 @@ def image_path(sheet: Sheet, line: int, cell: object) -> str:
     return resolve(parent(sheet.uri), written)
 
 
-def _read(file: str) -> dict[str, set[str]]:
-    labels: dict[str, set[str]] = {}
+def cell_labels(sheet: Sheet, cell: object) -> list[str]:
+    """Return the labels in a cell."""
+    exact = _unguarded(sheet, cell)
+    return [unicodedata.normalize("NFC", exact)] if exact else sheet.labels(cell)
+
+
+def guarded(cell: str) -> str:
+    """Return the CSV cell that a spreadsheet keeps as text, and that is read back here as `cell`."""
+    return f"'{cell}" if _GUARDED.fullmatch(f"'{cell}") else cell
+
+
+def _read(file: str) -> dict[str, Stated]:
+    by_path: dict[str, Stated] = {}
     with open_sheet(file, has_columns("path", "label"), "the columns path and label") as sheet:
-        path, label = sheet.column("path"), sheet.column("label")
+        path, label, group = (sheet.column(name) for name in ("path", "label", "group"))
         assert path is not None and label is not None
         for line, cells in sheet.rows:
-            exact = _unguarded(sheet, cells[label])
-            names = [unicodedata.normalize("NFC", exact)] if exact else sheet.labels(cells[label])
-            labels.setdefault(image_path(sheet, line, cells[path]), set()).update(names)
-    return labels
+            stated = by_path.setdefault(image_path(sheet, line, cells[path]), Stated(set()))
+            stated.labels.update(cell_labels(sheet, cells[label]))
+            if group is not None:
+                stated.group = stated.group or group_name(cells[group])
+    return by_path
 
 
 def _unguarded(sheet: Sheet, cell: object) -> str | None:
@@ -109,7 +132,7 @@ def _unguarded(sheet: Sheet, cell: object) -> str | None:
     return guarded[1] if guarded else None
 
 
-def _spellings(uri: str) -> set[str]:
+def spellings(uri: str) -> set[str]:
     """Return the keys that a path may have in a table.
 
     A key has the links above its source resolved, but not those inside it. macOS stores accents decomposed.

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from fuzzydist.sources.labels.files import LabelFiles, image_path
+from fuzzydist.sources.labels.files import LabelFiles, Stated, image_path
 from fuzzydist.sources.sheets import has_columns, open_sheet, text
 
 
@@ -19,7 +19,7 @@ class Votes:
                     raise sheet.error(line, f"expected a number of votes, found {text(count)}. Correct it.")
                 for name in sheet.labels(cells[label]) if count else ():
                     self._cast[image_path(sheet, line, cells[path])][name] += count
-        self.files = LabelFiles([file], {uri: set(cast) for uri, cast in self._cast.items()})
+        self.files = LabelFiles([file], {uri: Stated(set(cast)) for uri, cast in self._cast.items()})
 
     def about(self, uri: str) -> dict[str, float]:
         statement = self.files.about(uri)

@@ -1,10 +1,11 @@
-"""The model and the index that a result table was made from. Failing to open either becomes a note on the page."""
+"""The model and the index that a result table was made from. Failing to open either becomes a note."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.fuzzy.scorer import Scorer
@@ -17,7 +18,7 @@ from fuzzydist.tables.table import PROVENANCE, Table
 class Provenance:
     def __init__(self, results: Table, model: str | None = None, index: str | None = None) -> None:
         """`model` and `index` replace the locations that the table has recorded."""
-        self.results = results.location
+        self.table, self.results = results, results.location
         self.notes: list[str] = []
         self.model = Model.open(model) if model else None
         self.index = Table.open(index, "index") if index else None
@@ -44,6 +45,19 @@ class Provenance:
         except FuzzydistError as error:
             if not any(note.startswith(loss) for note in self.notes):
                 self.notes.append(f"{loss}: {error}")
+
+    def scoring_model(self) -> Model | None:
+        """Return the latest version of the model that has scored any row, or None if that cannot be opened."""
+        if self.model is None:
+            return None
+        used = {each for _, rows in self.table.scan(["model"]) for each in pc.unique(rows["model"]).to_pylist()}
+        if self.model.id in used:
+            return self.model
+        for version in reversed(self.model.versions):
+            if version["id"] in used:
+                with self.noting_failure(f"Model {version['id']} is out of reach"):
+                    return Model.open(f"{self.model.location}@{version['id']}")
+        return None
 
     def model_version(self, model_id: str) -> tuple[Model, Scorer] | None:
         """Return one version of the model with its scorer, or None if it cannot be opened."""

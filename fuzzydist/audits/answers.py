@@ -1,0 +1,68 @@
+"""The audit file: `path,class,correct`, in which a person writes yes or no."""
+
+import csv
+import io
+from collections.abc import Iterable, Mapping
+
+from fuzzydist.sources.labels.files import cell_labels, guarded, image_path, spellings
+from fuzzydist.sources.sheets import fold, has_columns, open_sheet, text
+from fuzzydist.storage.location import storage
+
+COLUMNS = ("path", "class", "correct")
+_WORDS = dict.fromkeys(("yes", "y", "true", "1", "1.0"), True) | dict.fromkeys(("no", "n", "false", "0", "0.0"), False)
+
+Answers = dict[str, dict[str, bool | None]]  # by class, then by path; None where there is no answer yet
+
+
+def read_answers(file: str) -> Answers:
+    answers: Answers = {}
+    with open_sheet(file, has_columns(*COLUMNS), "the columns path, class and correct") as sheet:
+        path_at, class_at, correct_at = (int(sheet.column(name) or 0) for name in COLUMNS)
+        for line, cells in sheet.rows:
+            path, names = image_path(sheet, line, cells[path_at]), cell_labels(sheet, cells[class_at])
+            if len(names) != 1:
+                raise sheet.error(line, "expected one class. Fill it in, or delete the row.")
+            word = fold(text(cells[correct_at]))
+            if word not in (*_WORDS, "", "nan"):  # pandas writes NaN for an empty cell
+                raise sheet.error(line, f"expected yes or no under correct, found {cells[correct_at]!r}. Correct it.")
+            of_class, answer = answers.setdefault(names[0], {}), _WORDS.get(word)
+            if {of_class.get(path), answer} == {True, False}:
+                raise sheet.error(line, f"{path} has both yes and no for {names[0]}. Keep one.")
+            if of_class.get(path) is None:
+                of_class[path] = answer
+    return answers
+
+
+def write_answers(file: str, answers: Mapping[str, Mapping[str, bool | None]]) -> None:
+    content = io.StringIO()
+    # Without quotes, a spreadsheet that splits at semicolons could take part of a path for a formula.
+    writer = csv.writer(content, quoting=csv.QUOTE_ALL)
+    content.write(",".join(COLUMNS) + "\r\n")
+    for name, of_class in answers.items():
+        for path, answer in of_class.items():
+            writer.writerow([guarded(path), guarded(name), {True: "yes", False: "no", None: ""}[answer]])
+    data = content.getvalue()
+    # Excel needs a byte-order mark to read other characters than ASCII.
+    storage(file).write(file, data.encode("ascii" if data.isascii() else "utf-8-sig"))
+
+
+def listed_uris(rows: Iterable[str]) -> set[str]:
+    """Return every key that the paths of these rows may have in a table."""
+    return {spelling for path in rows for spelling in spellings(path)}
+
+
+def require_no_notes(file: str) -> None:
+    """Refuse to write a file again if the user has filled a column of their own."""
+    with open_sheet(file, has_columns(*COLUMNS), "the columns path, class and correct") as sheet:
+        others = [number for number, name in enumerate(sheet.header) if fold(name) not in COLUMNS]
+        for line, cells in sheet.rows:
+            if any(text(cells[number]) for number in others):
+                raise sheet.error(
+                    line, "this row has a note that `audit` would not keep. Give it a copy without notes."
+                )
+
+
+def answered(answers: Answers) -> dict[str, dict[str, bool]]:
+    """Leave out the rows without an answer, and the classes that then have none."""
+    given = {name: {path: each for path, each in rows.items() if each is not None} for name, rows in answers.items()}
+    return {name: rows for name, rows in given.items() if rows}

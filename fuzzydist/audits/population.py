@@ -1,0 +1,142 @@
+"""The images that an audit is about: drawing a sample from a result table, and matching the answers to its rows."""
+
+import hashlib
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fuzzydist.audits.answers import Answers, answered, listed_uris
+from fuzzydist.audits.estimates import ClassAudit
+from fuzzydist.audits.records import outdated_images, read_records
+from fuzzydist.audits.strata import STRATA, allocate, stratum_of
+from fuzzydist.errors import FuzzydistError
+from fuzzydist.fuzzy.features import BoolArray, FloatArray
+from fuzzydist.models.model import Model
+from fuzzydist.sources.labels.files import spellings
+from fuzzydist.sources.listing import UnmatchedPaths
+from fuzzydist.summary import abridged
+from fuzzydist.tables.results import label_mask, scored_classes, tagging_scores
+from fuzzydist.tables.table import Table
+
+log = logging.getLogger(__name__)
+
+_ROWS_AT_ONCE = 4096
+
+
+@dataclass(frozen=True)
+class _Batch:
+    uris: pa.Array
+    classes: list[str]
+    scores: FloatArray  # (images, classes), negative where a class is ruled out
+    tagged: BoolArray  # (images, classes)
+
+
+class Population:
+    """The scored rows of a result table. If the `model` is known, a class counts only as that model has it now."""
+
+    def __init__(self, table: Table, model: Model | None) -> None:
+        self.table, self.model = table, model
+        self._class_files: dict[str, dict[str, str]] = {}
+
+    def draw(self, per_class: int, seed: int) -> dict[str, list[str]]:
+        """Return each class's sample in random order, so that the first few of a class are a fair sample too."""
+        sizes: dict[str, list[int]] = defaultdict(lambda: [0] * STRATA)
+        # Each stratum keeps the images with the smallest random keys.
+        kept: dict[tuple[str, int], list[tuple[int, str]]] = defaultdict(list)
+        for batch in self._batches():
+            uris = batch.uris.to_pylist()
+            keys = np.array([_random_key(f"{seed} {uri}") for uri in uris], np.uint64)
+            order = np.argsort(keys)
+            for name, strata in zip(batch.classes, stratum_of(batch.scores[order]).T, strict=True):
+                for stratum in np.unique(strata).tolist():
+                    rows = order[strata == stratum]
+                    sizes[name][stratum] += len(rows)
+                    smallest = kept[name, stratum]
+                    rows = rows[keys[rows] < smallest[-1][0]] if len(smallest) == per_class else rows
+                    smallest += [(int(keys[row]), uris[row]) for row in rows[:per_class]]
+                    smallest[:] = sorted(smallest)[:per_class]
+        sample = {}
+        for name in sorted(sizes):
+            counts = allocate(np.array(sizes[name]), per_class)
+            drawn = [uri for stratum, count in enumerate(counts) for _, uri in kept[name, stratum][:count]]
+            sample[name] = sorted(drawn, key=lambda uri: _random_key(f"order {seed} {uri}"))
+        return sample
+
+    def match(self, listed: Answers, file: str, *, refuse_all: bool = True) -> dict[str, ClassAudit]:
+        """Return the audit of each class that has usable answers, and warn of the other answers.
+
+        With `refuse_all`, it is an error if no answer is about any image or class of the table.
+        """
+        answers = answered(listed)
+        paths = sorted({path for of_class in answers.values() for path in of_class})
+        path_of = {spelling: path for path in paths for spelling in spellings(path)}
+        wanted = pa.array(list(path_of), pa.string())
+        records = read_records(self.model.location) if self.model else []
+        outdated = {
+            name: outdated_images(records, name, listed_uris(listed[name]), trained.file)
+            for name, trained in (self.model.classes.items() if self.model else ())
+            if name in answers
+        }
+        sizes = {name: np.zeros((2, STRATA), np.int64) for name in answers}
+        found: dict[str, list[tuple[float, bool, bool]]] = defaultdict(list)
+        matched: set[str] = set()
+        for batch in self._batches():
+            rows = pc.indices_nonzero(pc.is_in(batch.uris, wanted))
+            uris = dict(zip(rows.to_pylist(), batch.uris.take(rows).to_pylist(), strict=True))
+            matched.update(path_of[uri] for uri in uris.values())
+            for name, scores, tagged in zip(batch.classes, batch.scores.T, batch.tagged.T, strict=True):
+                if name not in answers:
+                    continue
+                sizes[name] += np.bincount(tagged * STRATA + stratum_of(scores), minlength=2 * STRATA).reshape(2, -1)
+                found[name] += [
+                    (scores[row], tagged[row], answers[name][path_of[uri]])
+                    for row, uri in uris.items()
+                    if path_of[uri] in answers[name] and uri not in outdated.get(name, ())
+                ]
+        UnmatchedPaths.of([path for path in paths if path not in matched]).report(
+            len(paths), file, self.table.location, refuse_all=refuse_all
+        )
+        known = self.model.classes if self.model else found
+        if unknown := [name for name in answers if name not in known]:
+            message = f"{file} has answers for {abridged(unknown, 5)}, and the model has no such class."
+            if refuse_all and len(unknown) == len(answers):
+                raise FuzzydistError(f"{message} Check the spelling.")
+            log.warning("%s", message)
+        return {
+            name: ClassAudit(sizes[name], *map(np.array, zip(*rows, strict=True)))
+            for name, rows in found.items()
+            if rows
+        }
+
+    def _batches(self) -> Iterator[_Batch]:
+        for _, rows in self.table.scan(["uri", "error_kind", "model", "labels", "scores", "confidences"]):
+            for start in range(0, len(rows), _ROWS_AT_ONCE):
+                part = rows.slice(start, _ROWS_AT_ONCE)
+                part = part.filter(pc.is_null(part["error_kind"]))
+                for model_id in pc.unique(part["model"]).to_pylist():
+                    yield self._batch(part.filter(pc.equal(part["model"], model_id)), model_id)
+
+    def _batch(self, rows: pa.Table, model_id: str) -> _Batch:
+        classes = scored_classes(rows)
+        current = np.isin(classes, self._current(classes, model_id))
+        scores, tagged = tagging_scores(rows, classes), label_mask(rows["labels"], classes)
+        names = [name for name, is_current in zip(classes, current, strict=True) if is_current]
+        return _Batch(rows["uri"].combine_chunks(), names, scores[:, current], tagged[:, current])
+
+    def _current(self, classes: Sequence[str], model_id: str) -> list[str]:
+        """Return those of the classes that have the same file in this version of the model as they have now."""
+        if self.model is None:
+            return list(classes)
+        if model_id not in self._class_files:
+            self._class_files[model_id] = self.model.class_files(model_id)
+        then = self._class_files[model_id]
+        return [name for name, trained in self.model.classes.items() if then.get(name) == trained.file]
+
+
+def _random_key(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())

@@ -1,0 +1,60 @@
+"""What a model remembers of the audits drawn from its results.
+
+A sample is spread over one class's scores. Once that class is retrained, the same images are no longer a fair sample
+of its new scores, and the audit file alone does not show that.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+
+from fuzzydist.models.files import read_file, write_file
+from fuzzydist.storage.location import storage
+
+_LEAST_AGREEMENT = 0.8  # a user may have deleted some rows
+
+
+@dataclass(frozen=True)
+class AuditRecord:
+    results: str
+    class_files: dict[str, str]  # by class
+    images: dict[str, list[str]]  # by class, the `uri` of each image drawn
+    drawn: str
+
+
+def write_record(model: str, results: str, class_files: Mapping[str, str], images: dict[str, list[str]]) -> None:
+    record = AuditRecord(results, {name: class_files[name] for name in images}, images, datetime.now(UTC).isoformat())
+    write_file(model, "audits", json.dumps(asdict(record)).encode(), "json")
+
+
+def read_records(model: str) -> list[AuditRecord]:
+    """Return the records, oldest first."""
+    names = [name for name, _ in storage(model).children(f"{model}/audits") if name.endswith(".json")]
+    records = (AuditRecord(**json.loads(read_file(model, f"audits/{name}"))) for name in names)
+    return sorted(records, key=lambda record: record.drawn)
+
+
+def record_of(records: list[AuditRecord], name: str, listed: set[str]) -> AuditRecord | None:
+    """Return the latest audit that a file's rows for one class come from, or None if they were drawn in another way."""
+
+    def agreement(record: AuditRecord) -> float:
+        drawn = set(record.images.get(name, ()))
+        return len(drawn & listed) / max(min(len(drawn), len(listed)), 1)
+
+    best = max(reversed(records), key=agreement, default=None)
+    return best if best and agreement(best) >= _LEAST_AGREEMENT else None
+
+
+def outdated_images(records: list[AuditRecord], name: str, listed: set[str], class_file: str) -> set[str]:
+    """Return the images whose answers are no fair sample of the class, as it is in `class_file`.
+
+    They were drawn for another training of it, or only by another audit, perhaps while the collection was smaller.
+    """
+    own = record_of(records, name, listed)
+    outdated: set[str] = set()
+    current: set[str] = set()
+    for record in records:
+        is_current = record.class_files.get(name) == class_file and (own is None or own is record)
+        (current if is_current else outdated).update(record.images.get(name, ()))
+    return outdated - current

@@ -1,0 +1,67 @@
+"""`audit`: a random sample of the results, for a person to check."""
+
+import logging
+
+from fuzzydist.audits.answers import Answers, answered, listed_uris, read_answers, require_no_notes, write_answers
+from fuzzydist.audits.population import Population
+from fuzzydist.audits.records import write_record
+from fuzzydist.errors import FuzzydistError, StorageError, UsageError
+from fuzzydist.options import Place, check_range
+from fuzzydist.report.provenance import Provenance
+from fuzzydist.storage.location import locate, storage
+from fuzzydist.summary import Summary
+from fuzzydist.tables.table import Table
+
+log = logging.getLogger(__name__)
+
+
+class AuditSummary(Summary):
+    file: str
+    rows: int
+    answered: int  # rows whose answers were in the file already
+    classes: dict[str, int]  # how many images were drawn for each
+
+    def __str__(self) -> str:
+        kept = f", {self.answered:,} of them answered already" if self.answered else ""
+        return (
+            f"{self.file}: {self.rows:,} rows for {len(self.classes):,} classes{kept}. "
+            "Under `correct`, write yes if the image shows the class, and no if it does not."
+        )
+
+
+def audit(results: Place, out: Place, *, per_class: int = 100, seed: int = 0) -> AuditSummary:
+    """Write `per_class` random images of `results` for each class, spread over its scores, to the CSV file `out`.
+
+    If the file exists, its answers are kept. A larger `per_class` with the same `seed` then only adds rows.
+    """
+    target = locate(out)
+    if not target.lower().endswith(".csv"):
+        raise UsageError(f"An audit is a CSV file, but --out is {target}. End its name in .csv.")
+    check_range("--per-class", per_class, ge=10, le=10_000)
+    table = Table.open(locate(results), "results")
+    table.require_outside(target)
+    earlier = {}
+    if storage(target).stat(target):
+        earlier = answered(read_answers(target))
+        require_no_notes(target)
+    model = Provenance(table).scoring_model()
+    sample = Population(table, model).draw(per_class, seed)
+    if not sample:
+        raise FuzzydistError(f"{table.location} has no scored images. Run `fuzzydist classify` first.")
+    if model:
+        try:
+            write_record(model.location, table.location, model.class_files(model.id), sample)
+        except StorageError as error:
+            log.warning("The model has no record of this audit, so `train --audit` may not find its results. %s", error)
+    rows: Answers = {
+        name: _with_answers(sample.get(name, []), earlier.get(name, {})) for name in sorted({*sample, *earlier})
+    }
+    write_answers(target, rows)
+    count, kept = (sum(map(len, each.values())) for each in (rows, earlier))
+    return AuditSummary(target, count, kept, {name: len(uris) for name, uris in sample.items()})
+
+
+def _with_answers(uris: list[str], answers: dict[str, bool]) -> dict[str, bool | None]:
+    """Return the rows of one class: those that have an answer, drawn again or not, and then the new ones."""
+    known = listed_uris(answers)
+    return {**answers, **dict.fromkeys(uri for uri in uris if uri not in known)}

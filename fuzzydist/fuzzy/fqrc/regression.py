@@ -1,0 +1,81 @@
+"""The kernel ridge regression behind likeness, with exact values for held-out groups."""
+
+import numpy as np
+
+from fuzzydist.fuzzy.copies import members_of
+from fuzzydist.fuzzy.features import Arrays, FloatArray, IntArray
+from fuzzydist.fuzzy.space import STEPS, Space, squared_lengths
+
+RIDGE = 0.2
+LINEAR_WEIGHT = 0.1  # of the linear kernel, which also covers classes added after the landmarks were chosen
+JITTER = 0.01  # keeps the landmarks' kernel matrix positive definite
+
+
+class Kernel:
+    """The sum of a Gaussian, a linear and a constant kernel, on fixed points."""
+
+    def __init__(self, space: Space, points: FloatArray) -> None:
+        from scipy.linalg import blas, cholesky, solve_triangular
+
+        # Products of Nyström features approximate the Gaussian kernel, so a class needs only one weight per landmark.
+        landmark_kernel = space.kernel(space.landmarks).astype(np.float64)
+        landmark_kernel[np.diag_indices_from(landmark_kernel)] += JITTER
+        self._factor = cholesky(landmark_kernel.T, lower=True, overwrite_a=True, check_finite=False)
+        self._gaussian = solve_triangular(self._factor, space.kernel(points).T, lower=True, check_finite=False).T
+        self._linear = points.astype(np.float64) * (LINEAR_WEIGHT**0.5 / STEPS)
+        # LAPACK works in place on the lower triangle, in Fortran order.
+        self.gram = np.ones((len(points), len(points)), order="F")
+        for part in (self._gaussian, self._linear):
+            self.gram = blas.dsyrk(1, part.T, 1, self.gram, trans=True, lower=True, overwrite_c=True)
+
+    def likeness_arrays(self, duals: FloatArray) -> Arrays:
+        """Return the array with which a class computes the regression that has these (points,) dual coefficients."""
+        from scipy.linalg import solve_triangular
+
+        landmarks = solve_triangular(self._factor, duals @ self._gaussian, lower=True, trans="T", check_finite=False)
+        linear = duals @ self._linear * (LINEAR_WEIGHT**0.5 / STEPS)
+        return {"likeness.weights": np.concatenate([landmarks, linear, [duals.sum()]])}
+
+
+class Regressions:
+    """The regressions on one set of images. Classes that train on the same images share them."""
+
+    def __init__(self, space: Space, points: FloatArray, groups: IntArray) -> None:
+        self.space, self.points, self.groups = space, points, groups
+        self.kernel = Kernel(space, points)
+        self._known: dict[tuple[int, float], Regression] = {}
+
+    def are_for(self, space: Space, points: FloatArray, groups: IntArray) -> bool:
+        pairs = (space.landmarks, self.space.landmarks), (points, self.points), (groups, self.groups)
+        return space.gamma == self.space.gamma and all(np.array_equal(*pair) for pair in pairs)
+
+    def on_first(self, images: int, ridge: float = RIDGE) -> "Regression":
+        if (images, ridge) not in self._known:
+            self._known[images, ridge] = Regression(self.kernel, self.groups[:images], ridge)
+        return self._known[images, ridge]
+
+
+class Regression:
+    """A regression on the kernel's first `len(groups)` points. Once it is set up, new targets cost very little."""
+
+    def __init__(self, kernel: Kernel, groups: IntArray, ridge: float = RIDGE) -> None:
+        from scipy.linalg import cholesky, lapack
+
+        gram = kernel.gram[: len(groups), : len(groups)].copy(order="F")
+        gram[np.diag_indices_from(gram)] += ridge
+        factor = cholesky(gram, lower=True, overwrite_a=True, check_finite=False)
+        self._inverse_factor = inverse = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+        # A group's held-out residuals are its dual coefficients, divided by its block of the Gram matrix's inverse.
+        self._diagonal = squared_lengths(inverse.T)
+        self._blocks = [(rows, np.linalg.inv(inverse[:, rows].T @ inverse[:, rows])) for rows in members_of(groups)]
+
+    def duals(self, targets: FloatArray) -> FloatArray:
+        return np.asarray(self._inverse_factor.T @ (self._inverse_factor @ targets))
+
+    def held_out(self, targets: FloatArray) -> FloatArray:
+        """Return what a fit without each point's group would predict, for (points,) or (points, columns) targets."""
+        duals = self.duals(targets)
+        residuals = (duals.T / self._diagonal).T
+        for rows, inverse_block in self._blocks:
+            residuals[rows] = inverse_block @ duals[rows]
+        return np.asarray(targets - residuals)

@@ -1,0 +1,105 @@
+"""A model's background: which collection it comes from, drawing the sample, and reading it back."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from fuzzydist.errors import UsageError
+from fuzzydist.fuzzy.methods.base import Method
+from fuzzydist.models.files import read_file, write_file
+from fuzzydist.models.model import Background, Model
+from fuzzydist.options import TrainingOptions
+from fuzzydist.storage.location import locate
+from fuzzydist.tables.features import DESCRIPTOR_COLUMNS
+from fuzzydist.tables.table import Table
+from fuzzydist.training.example_set import ExampleReader, ExampleSet
+from fuzzydist.training.examples import Example
+
+MAX_IMAGES = 1000
+
+
+@dataclass(frozen=True)
+class BackgroundChoice:
+    """What a training does about the background. With neither `kept` nor `draw_from`, the model gets none."""
+
+    kept: Background | None = None
+    draw_from: str | None = None  # an index
+    is_named: bool = False  # whether the user named that index
+    refused: bool = False
+
+    @classmethod
+    def of(cls, asked: TrainingOptions, previous: Model | None, method: Method, input_index: str | None) -> Self:
+        """`input_index` is the index of the job's own input, if it has one."""
+        stored = previous.background if previous else None
+        if asked.background is False or (asked.background is None and previous and previous.refuses_background):
+            return cls(refused=True)
+        if not method.is_calibrated:
+            if asked.background is not None:
+                raise UsageError("Neither paper learns from a background. Leave out --background, or --paper.")
+            return cls()
+        if asked.background is None:
+            if previous and not asked.refresh:
+                return cls(kept=stored)
+            if stored and (stored.is_named or not input_index):
+                return cls(draw_from=stored.index, is_named=stored.is_named)
+            return cls(draw_from=input_index)
+        index = input_index if asked.background is True else locate(asked.background)
+        if index is None:
+            raise UsageError("There is no input to draw a background from. Name an index with --background.")
+        if stored and stored.index == index and not asked.refresh:
+            return cls(kept=stored)
+        return cls(draw_from=index, is_named=index != input_index)
+
+    @property
+    def may_have_images(self) -> bool:
+        return bool(self.draw_from or (self.kept and self.kept.images))
+
+
+def outgrown_advice(model: Model, index: str, images: int) -> str | None:
+    """Return advice if the model's background is small, and was drawn when `index` had far fewer than its `images`."""
+    background, examples = model.background, sum(trained.examples for trained in model.classes.values())
+    if not background or background.index != index or background.images > MAX_IMAGES // 4:
+        return None
+    if images - examples < max(4 * background.images, MAX_IMAGES // 10):
+        return None
+    return (
+        f"The model's background has only {background.images:,} images, and the collection now has {images:,}. "
+        "Run once with --refresh to draw it again."
+    )
+
+
+def draw_sample(index: Table, examples: Collection[str]) -> list[Example]:
+    """Return the readable images with the smallest digests, leaving out the `examples`, which are digests too.
+
+    A digest is a hash of the image's bytes. So the sample is uniform, and depends on neither paths nor shards.
+    """
+    excluded = pa.array(list(examples), pa.string())
+    sample: dict[str, Example] = {}
+    for shard, keys in index.scan(["digest", "group"]):
+        wanted = pc.and_(pc.is_valid(keys["digest"]), pc.invert(pc.is_in(keys["digest"], excluded)))
+        if len(sample) == MAX_IMAGES:
+            wanted = pc.and_(wanted, pc.less(keys["digest"], max(sample)))
+        rows = pc.indices_nonzero(wanted)
+        for row, key in zip(rows.to_pylist(), keys.take(rows).to_pylist(), strict=True):
+            sample.setdefault(key["digest"], Example(key["digest"], frozenset(), shard, row, None, key["group"]))
+        sample = {digest: sample[digest] for digest in sorted(sample)[:MAX_IMAGES]}
+    return list(sample.values())
+
+
+def read_sample(sample: ExampleSet) -> pa.Table:
+    return ExampleReader(sample, ["digest", "group", *DESCRIPTOR_COLUMNS]).rows().combine_chunks()
+
+
+def store_rows(location: str, rows: pa.Table) -> str:
+    """Copy the sample into the model, so that no change to the collection changes what a class is trained on."""
+    sink = pa.BufferOutputStream()
+    pq.write_table(rows, sink, compression="zstd", compression_level=1, use_dictionary=False)
+    return write_file(location, "background", sink.getvalue().to_pybytes(), "parquet")
+
+
+def stored_rows(location: str, file: str) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(read_file(location, file))).read(use_threads=False)

@@ -1,0 +1,128 @@
+"""Each class's threshold: kept from the model, set by hand, or set from an audit to promise a precision."""
+
+import json
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from fuzzydist.audits.answers import answered, listed_uris, read_answers
+from fuzzydist.audits.estimates import ClassAudit, fewest_answers
+from fuzzydist.audits.population import Population
+from fuzzydist.audits.records import AuditRecord, read_records, record_of
+from fuzzydist.errors import FuzzydistError
+from fuzzydist.fuzzy.merge import TAG_THRESHOLD
+from fuzzydist.models.model import Model, Threshold
+from fuzzydist.storage.base import digest
+from fuzzydist.storage.location import locate, parent
+from fuzzydist.summary import abridged
+from fuzzydist.tables.table import Table
+from fuzzydist.training.plan import TrainingPlan
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class AuditOutcome:
+    answers: int  # those that could be used
+    promised: bool
+    more_answers: int | None = None  # how many more would likely give the promise; None if no number would
+
+
+class ThresholdPlan:
+    """Reads the audit before anything is trained, so that a wrong file costs no work."""
+
+    def __init__(self, plan: TrainingPlan) -> None:
+        self.asked, self.previous = plan.thresholds, plan.previous
+        self.stored = plan.previous.thresholds if plan.previous else {}
+        self.file = locate(self.asked.audit) if self.asked.audit else None
+        listed = read_answers(self.file) if self.file else {}
+        self.answers = answered(listed)
+        self.audits: dict[str, ClassAudit] = {}
+        # A promise that was made from the same answers stands, so that a growing collection moves no threshold.
+        if self.file and self.previous and not all(map(self._is_settled, self.answers)):
+            records = read_records(self.previous.location)
+            own = [record for name, rows in listed.items() if (record := record_of(records, name, listed_uris(rows)))]
+            # A nightly job goes on naming an audit whose images are long gone, so a recorded one is never refused.
+            if results := _audited_results(self.previous, own or records, required=not own):
+                self.audits = Population(results, self.previous).match(listed, self.file, refuse_all=not own)
+
+    def settle(self, class_files: Mapping[str, str]) -> tuple[dict[str, Threshold], dict[str, AuditOutcome]]:
+        """Return the thresholds of the classes with these files, and what the audit has shown for each class."""
+        thresholds = {name: each for name, each in self.stored.items() if name in class_files}
+        lost = [name for name, each in thresholds.items() if each.precision and each.class_file != class_files[name]]
+        thresholds |= {name: replace(thresholds[name], precision=None) for name in lost}
+        by_hand = {name: self._by_hand(name, score) for name, score in (self.asked.threshold or {}).items()}
+        outcomes = {}
+        for name, file in class_files.items() if self.file else ():
+            if name not in by_hand:
+                outcomes[name] = self._apply_audit(name, file, thresholds)
+        if lost := [name for name in lost if name not in by_hand]:
+            log.warning(
+                "These classes were retrained, so their audited precision is no longer promised: %s. "
+                "Their thresholds stay. Classify, and draw a new audit.",
+                abridged(lost, 20),
+            )
+        return dict(sorted((thresholds | by_hand).items())), outcomes
+
+    def _by_hand(self, name: str, score: float) -> Threshold:
+        """The answers so far are noted, so that only new ones replace this threshold."""
+        earlier = self.stored[name].answers if name in self.stored else None
+        return Threshold(score, answers=self._digest(name) if name in self.answers else earlier, by_hand=True)
+
+    def _apply_audit(self, name: str, class_file: str, thresholds: dict[str, Threshold]) -> AuditOutcome:
+        precision, stored = self.asked.precision, thresholds.get(name)
+        assert precision
+        is_known = bool(stored and stored.answers == self._digest(name))
+        if stored and stored.precision and (name not in self.answers or self._is_settled(name)):
+            return AuditOutcome(len(self.answers.get(name, ())), promised=stored.precision >= precision)
+        if stored and stored.by_hand and (is_known or name not in self.answers):
+            log.warning(
+                "Nothing is promised for %s: its threshold was set by hand. New answers would replace it.", name
+            )
+            return AuditOutcome(0, promised=False)
+        audit = self.audits.get(name)
+        is_retrained = not self.previous or self.previous.class_files(self.previous.id).get(name) != class_file
+        if is_retrained and name in self.answers:  # note the answers, or the next run would take them for current
+            thresholds[name] = replace(stored or Threshold(TAG_THRESHOLD), answers=self._digest(name), class_file=None)
+        if audit is None or is_retrained or (stored and is_known and stored.class_file != class_file):
+            cause = "its answers are about earlier results" if name in self.answers else "it has no answers"
+            needed = fewest_answers(precision)
+            log.warning(
+                "%s promises nothing for %s: %s. Audit at least %d of its tags.", self.file, name, cause, needed
+            )
+            return AuditOutcome(0, promised=False, more_answers=needed)
+        if (score := audit.safe_threshold(precision)) is not None:
+            thresholds[name] = Threshold(score, precision, self._digest(name), class_file)
+            return AuditOutcome(len(audit.scores), promised=True)
+        if stored and not is_known:  # the promise rested on other answers
+            thresholds[name] = replace(stored, precision=None)
+        if more := audit.answers_needed(precision):
+            remedy = f"It needs about {more:,} more answers: run `audit` with --per-class {len(audit.scores) + more}"
+        elif audit.lacks_only_tags(precision):
+            remedy = (
+                f"The collection has too few tags of it; it needs at least {2 * fewest_answers(precision)} right ones"
+            )
+        else:
+            remedy = "More answers would not help: too few of the images that it scores high are right"
+        log.warning("%s does not show a precision of %g for %s. %s.", self.file, precision, name, remedy)
+        return AuditOutcome(len(audit.scores), promised=False, more_answers=more)
+
+    def _is_settled(self, name: str) -> bool:
+        stored = self.stored.get(name)
+        return bool(stored and stored.precision == self.asked.precision and stored.answers == self._digest(name))
+
+    def _digest(self, name: str) -> str:
+        return digest(json.dumps(sorted(self.answers.get(name, {}).items())).encode())
+
+
+def _audited_results(model: Model, records: list[AuditRecord], *, required: bool) -> Table | None:
+    """Return the results of the latest of these audits, or else those beside the model, where `run` keeps them."""
+    recorded = [record.results for record in sorted(records, key=lambda record: record.drawn, reverse=True)]
+    for location in dict.fromkeys([*recorded, f"{parent(model.location)}/results"]):
+        if table := Table.find(location, "results"):
+            return table
+    if required:
+        raise FuzzydistError(
+            f"No audit has been drawn from results of {model.location}. Classify with it, and run `fuzzydist audit`."
+        )
+    return None
