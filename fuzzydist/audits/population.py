@@ -31,6 +31,7 @@ _ROWS_AT_ONCE = 4096
 @dataclass(frozen=True)
 class _Batch:
     uris: pa.Array
+    versions: list[str]
     classes: list[str]
     scores: FloatArray  # (images, classes), negative where a class is ruled out
     tagged: BoolArray  # (images, classes)
@@ -50,7 +51,9 @@ class Population:
         kept: dict[tuple[str, int], list[tuple[int, str]]] = defaultdict(list)
         for batch in self._batches():
             uris = batch.uris.to_pylist()
-            keys = np.array([_random_key(f"{seed} {uri}") for uri in uris], np.uint64)
+            # A key leaves out the image's folder, so a collection gives the same sample wherever it is.
+            names = (f"{uri.rpartition('/')[2]} {version}" for uri, version in zip(uris, batch.versions, strict=True))
+            keys = np.array([_random_key(f"{seed} {name}") for name in names], np.uint64)
             order = np.argsort(keys)
             for name, strata in zip(batch.classes, stratum_of(batch.scores[order]).T, strict=True):
                 for stratum in np.unique(strata).tolist():
@@ -63,8 +66,8 @@ class Population:
         sample = {}
         for name in sorted(sizes):
             counts = allocate(np.array(sizes[name]), per_class)
-            drawn = [uri for stratum, count in enumerate(counts) for _, uri in kept[name, stratum][:count]]
-            sample[name] = sorted(drawn, key=lambda uri: _random_key(f"order {seed} {uri}"))
+            drawn = [entry for stratum, count in enumerate(counts) for entry in kept[name, stratum][:count]]
+            sample[name] = [uri for _, uri in sorted(drawn, key=lambda entry: _random_key(str(entry[0])))]
         return sample
 
     def match(self, listed: Answers, file: str, *, refuse_all: bool = True) -> dict[str, ClassAudit]:
@@ -114,7 +117,7 @@ class Population:
         }
 
     def _batches(self) -> Iterator[_Batch]:
-        for _, rows in self.table.scan(["uri", "error_kind", "model", "labels", "scores", "confidences"]):
+        for _, rows in self.table.scan(["uri", "version", "error_kind", "model", "labels", "scores", "confidences"]):
             for start in range(0, len(rows), _ROWS_AT_ONCE):
                 part = rows.slice(start, _ROWS_AT_ONCE)
                 part = part.filter(pc.is_null(part["error_kind"]))
@@ -126,7 +129,9 @@ class Population:
         current = np.isin(classes, self._current(classes, model_id))
         scores, tagged = tagging_scores(rows, classes), label_mask(rows["labels"], classes)
         names = [name for name, is_current in zip(classes, current, strict=True) if is_current]
-        return _Batch(rows["uri"].combine_chunks(), names, scores[:, current], tagged[:, current])
+        return _Batch(
+            rows["uri"].combine_chunks(), rows["version"].to_pylist(), names, scores[:, current], tagged[:, current]
+        )
 
     def _current(self, classes: Sequence[str], model_id: str) -> list[str]:
         """Return those of the classes that have the same file in this version of the model as they have now."""

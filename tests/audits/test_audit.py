@@ -71,7 +71,9 @@ def test_a_sample_is_spread_repeatable_and_grows_without_losing_answers(results,
         80,
     )
     found = rows(results)
-    scores = [found[path]["scores"][name] for path, name, _ in first if name == "cat"]
+    scores = [
+        found[path]["scores"][name] * (name in found[path]["possible"]) for path, name, _ in first if name == "cat"
+    ]
     assert min(scores) < 0.05 and max(scores) > 0.9 and scores not in (sorted(scores), sorted(scores)[::-1])
     assert lines(fuzzydist.audit(results, tmp_path / "again.csv", per_class=40).file)[1:] == first
     assert lines(fuzzydist.audit(results, tmp_path / "other.csv", per_class=40, seed=1).file)[1:] != first
