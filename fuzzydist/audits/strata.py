@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fuzzydist.fuzzy.copies import places_in_groups
 from fuzzydist.fuzzy.features import FloatArray, IntArray
 from fuzzydist.fuzzy.merge import TAG_THRESHOLD
 
@@ -27,7 +28,7 @@ def allocate(sizes: IntArray, total: int) -> IntArray:
     high = sizes[low:] * np.sqrt(EDGES[low:])
     shares = np.concatenate([_LOW_SHARES, (1 - _LOW_SHARES.sum()) * high / max(high.sum(), 1e-9)])
     strata = np.repeat(np.arange(STRATA), np.minimum(sizes, total))
-    drawn_before = np.arange(len(strata)) - np.searchsorted(strata, strata)
+    drawn_before = places_in_groups(strata)
     # This is Adams's method of apportionment, which gives every stratum one image before any gets a second.
     order = np.lexsort((-strata, drawn_before / shares[strata]))
     return np.bincount(strata[order[:total]], minlength=STRATA)

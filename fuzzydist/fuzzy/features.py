@@ -72,7 +72,3 @@ class ClassExamples:
     @property
     def positive(self) -> BoolArray:
         return self.truth[:, self.target]
-
-    @property
-    def negative(self) -> BoolArray:
-        return self.labelled & ~self.positive

@@ -81,7 +81,8 @@ class ThresholdPlan:
             )
             return AuditOutcome(0, promised=False)
         audit = self.audits.get(name)
-        is_retrained = not self.previous or self.previous.class_files(self.previous.id).get(name) != class_file
+        before = self.previous.classes.get(name) if self.previous else None
+        is_retrained = before is None or before.file != class_file
         if is_retrained and name in self.answers:  # note the answers, or the next run would take them for current
             thresholds[name] = replace(stored or Threshold(TAG_THRESHOLD), answers=self._digest(name), class_file=None)
         if audit is None or is_retrained or (stored and is_known and stored.class_file != class_file):

@@ -40,13 +40,8 @@ class FittedAttributes:
 def fit_attributes(fit: LikenessFit, shared: Arrays, options: MethodOptions, seed: int) -> FittedAttributes:
     examples = fit.examples
     vectors, truth, target, corrected = examples.features.vectors, examples.truth, examples.target, examples.corrected
-    space, points, kernel, regression, targets = (
-        fit.regressions.space,
-        fit.points,
-        fit.regressions.kernel,
-        fit.regression,
-        fit.targets,
-    )
+    space, kernel = fit.regressions.space, fit.regressions.kernel
+    points, regression, targets = fit.points, fit.regression, fit.targets
     labelled, groups, rng = examples.labelled, examples.groups, np.random.default_rng(seed)
     weights, own_likeness = kernel.likeness_arrays(regression.duals(targets)), regression.held_out(targets)
     # The other classes' hidden positives are not known here, so the classes are compared on the examples alone.
