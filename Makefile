@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 RIVALS := benchmarks/.rivals
 
-.PHONY: setup demo quick test lint stress rivals bench
+.PHONY: setup torch demo quick test lint stress rivals bench
 
 setup: .venv/ready
 
@@ -13,19 +13,27 @@ setup: .venv/ready
 	$(BIN)/python -m fuzzydist.descriptors.dinov2_weights
 	touch $@
 
+# On Linux, PyTorch brings CUDA's libraries: about 5 GB.
+torch: .venv/torch-ready
+
+.venv/torch-ready: .venv/ready
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[torch]'
+	$(BIN)/python -m tests.support.networks
+	touch $@
+
 demo: setup
 	$(BIN)/fuzzydist demo
 
 quick: setup
-	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m "not ray and not stress"
+	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m "not ray and not torch and not stress"
 
-test: setup
+test: torch
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
-stress: setup
+stress: torch
 	$(BIN)/pytest -m stress
 
-lint: setup
+lint: torch
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,13 +53,12 @@ def load(collection: str, split: str, descriptor: str = "dinov2", size: int | No
     """Return a split with the very values that an index of this recipe would store. See `grey_and_blurred`."""
     recipe = new_recipe(descriptor, size)
     labels = labelled_paths(collection, split)
-    cached = (
-        CACHE / f"{collection}-{split}-{descriptor}-{recipe.size}-{recipe.edition}{f'-blur-{blur}' if blur else ''}.npz"
-    )
+    name = re.sub(r"\W+", "-", descriptor)
+    cached = CACHE / f"{collection}-{split}-{name}-{recipe.size}-{recipe.edition}{f'-blur-{blur}' if blur else ''}.npz"
     if not cached.exists():
         extract = recipe.extractor(recipe.load_weights())
         files = (grey_and_blurred(path, blur) if blur else path.read_bytes() for path in labels)
-        found = [extract(decode(file, recipe.size)) for file in files]
+        found = [extract(decode(file, recipe.decoded_size)) for file in files]
         CACHE.mkdir(exist_ok=True)
         np.savez(
             cached,

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from fuzzydist.commands.audit import audit
     from fuzzydist.commands.classify import classify
     from fuzzydist.commands.compact import compact
+    from fuzzydist.commands.compare import compare
     from fuzzydist.commands.demo import demo
     from fuzzydist.commands.evaluate import evaluate
     from fuzzydist.commands.explain import explain
@@ -32,6 +33,7 @@ __all__ = [
     "audit",
     "classify",
     "compact",
+    "compare",
     "demo",
     "evaluate",
     "explain",

@@ -1,7 +1,11 @@
 """What can go wrong: with a job, or with one image in it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
+
+INSTALL_TORCH = "Install the extra fuzzydist[torch]: in fuzzydist's folder, run pip install '.[torch]'"
 
 
 class FuzzydistError(Exception):
@@ -16,6 +20,21 @@ class UsageError(FuzzydistError):
 
 class BusyError(FuzzydistError):
     """Another run is doing this work, or has replaced what it was based on."""
+
+
+@contextmanager
+def explained(problem: str, remedy: str, kind: type[FuzzydistError] = UsageError) -> Iterator[None]:
+    """Turn any error of a library into one line of ours."""
+    try:
+        yield
+    except FuzzydistError:
+        raise
+    except Exception as error:
+        raise kind(f"{problem} ({first_line(error)}). {remedy}.") from error
+
+
+def first_line(message: BaseException | str | None) -> str:
+    return str(message or "").strip().partition("\n")[0][:200].rstrip(".: ") or "no cause given"
 
 
 class ErrorKind(StrEnum):

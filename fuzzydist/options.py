@@ -9,23 +9,27 @@ import operator
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
 from functools import wraps
 from inspect import Parameter
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, cast, get_args
 
-from fuzzydist.descriptors.registry import DEFAULT_DESCRIPTOR, DESCRIPTORS
+from fuzzydist.descriptors.registry import DEFAULT_DESCRIPTOR, SPELLINGS, checked_descriptor
 from fuzzydist.errors import UsageError
 
 Place = str | os.PathLike[str]  # a location as a user writes it
 Places = Place | Sequence[Place]
 PlaceOrSwitch = Place | bool  # False turns it off, as does the flag's --no- form
 Names = str | Sequence[str]  # a string is split at its commas
+Channels = float | str | Sequence[float | str]  # a number for all colours or for each; a string is split at its commas
 Limit = int | str  # a count, or a percentage such as "5%"
 Resources = Mapping[str, float]
 ClassScores = Annotated[Mapping[str, float], "by class"]  # annotated, so that it is another type than `Resources`
+Device = Literal["auto", "cpu", "cuda"]
+Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos", "box", "hamming"]
 MethodName = Literal["merged", "rules", "fqrc"]
 TNorm = Literal["min", "product"]
 Membership = Literal["gaussian", "triangular", "bell"]
@@ -46,6 +50,7 @@ class Option:
     help: str
     metavar: str | None = None
     choices: Collection[str] = ()
+    checker: Callable[[Any, str], Any] | None = None  # does all of `check`, for a value with a form of its own
     switch: bool = False  # a flag that has no --no- form, as off is the same as not given
     bounds: Mapping[str, float] = field(default_factory=dict)  # by the keys of `_BOUNDS`
     estimator_bounds: Mapping[str, float] | None = None  # where the scikit-learn estimators accept more
@@ -62,17 +67,25 @@ class Option:
     @property
     def text_type(self) -> Any:
         """The type that the text of a flag or of a job file is parsed into."""
-        if self.is_a(Places, Names):
+        if self.is_list:
             return list[str]
         if self.is_a(Resources, ClassScores):
             return dict[str, float]
         return next(filter(self.is_a, (bool, int, float)), str)
+
+    @property
+    def is_list(self) -> bool:
+        return self.is_a(Places, Names, Channels)
 
     def is_a(self, *types: Any) -> bool:
         return any(self.type == each | None for each in types)
 
     def check(self, value: Any, name: str) -> Any:
         """Return the value in its one form, so that 1 and 1.0 give the same model id. Errors call the option `name`."""
+        if self.checker:
+            return self.checker(value, name)
+        if self.is_a(Channels):
+            return [self._checked_share(number, name) for number in _for_each_colour(value, name)]
         if self.choices and value not in self.choices:
             *others, last = self.choices
             raise UsageError(f"{name} must be {', '.join(others)} or {last}, found {value!r}.")
@@ -96,6 +109,21 @@ class Option:
                 check_range(f"{name} of {class_name}", score, ge=0, le=1)
             return {unicodedata.normalize("NFC", str(key)): float(score) for key, score in dict(value).items()}
         return list(value) if isinstance(value, Iterator) else value  # an iterator could be read only once
+
+    def _checked_share(self, number: float, name: str) -> float:
+        if number > 1:
+            raise UsageError(f"{name} is for colours from 0 to 1, found {number:g}. Divide it by 255.")
+        check_range(name, number, **self.bounds)
+        return number
+
+
+def _for_each_colour(value: Any, name: str) -> list[float]:
+    parts = ",".join(map(str, value) if isinstance(value, Iterable) and not isinstance(value, str) else [str(value)])
+    with suppress(ValueError, ZeroDivisionError, OverflowError):
+        numbers = [float(Fraction(part) if "/" in part else part) for part in parts.strip("[]() ").split(",")]
+        if len(numbers) in (1, 3):
+            return numbers * (3 // len(numbers))
+    raise UsageError(f"{name} takes one number or three, such as 0.485,0.456,0.406, found {value!r}.")
 
 
 def option(default: Any, help: str, metavar: str | None = None, **more: Any) -> Any:
@@ -127,8 +155,31 @@ class JobOptions(OptionGroup):
 @dataclass(frozen=True)
 class RecipeOptions(OptionGroup):
     section = "Images"
-    descriptor: str | None = option(None, f"For a new index. Default: {DEFAULT_DESCRIPTOR}.", choices=DESCRIPTORS)
-    size: int | None = option(None, "Pixels, for a new index. Default: 168; 256 for sift and orb.", "PIXELS", ge=1)
+    descriptor: str | None = option(
+        None, f"For a new index: {SPELLINGS}. Default: {DEFAULT_DESCRIPTOR}.", "NAME", checker=checked_descriptor
+    )
+    size: int | None = option(
+        None, "Pixels, for a new index. Default: 168; 256 for sift and orb; a named network's own.", "PIXELS", ge=1
+    )
+
+
+@dataclass(frozen=True)
+class NetworkOptions(OptionGroup):
+    """The preprocessing of an ONNX file. For `hf:` and `timm:`, each of these replaces the published one."""
+
+    section = "A named network's preprocessing, for a new index"
+    mean: Channels | None = option(None, "Subtracted from colours of 0 to 1. ONNX default: ImageNet's.", "R,G,B", ge=0)
+    std: Channels | None = option(
+        None, "The colours are then divided by this. ONNX default: ImageNet's.", "R,G,B", gt=0
+    )
+    bgr: bool | None = option(None, "The network takes blue first, and --mean and --std are in that order.")
+    crop: float | None = option(
+        None, "Keep this share of the shorter side, around the centre. 0 keeps all, as for ONNX.", "R", ge=0, le=1
+    )
+    interpolation: Interpolation | None = option(None, "ONNX default: bicubic.", choices=get_args(Interpolation))
+    onnx_outputs: Names | None = option(
+        None, "The vector's output, the features' or both.", "A,B", checker=lambda names, _: split_names(names)
+    )
 
 
 @dataclass(frozen=True)
@@ -139,12 +190,13 @@ class SourceOptions(OptionGroup):
 
 @dataclass(frozen=True)
 class SyncOptions(OptionGroup):
-    """How a run treats images that are gone, and images that fail."""
+    """Where a run describes images, and how it treats those that are gone or fail."""
 
     section = "Images"
     prune: bool = option(False, "Remove the rows of images that are gone from the source.", switch=True)
     retry_failed: bool = option(False, "Try again the images that failed for good.", switch=True)
     max_failed: Limit | None = option(None, "Fail above this many new failures, or share of the images seen.", "N|N%")
+    device: Device = option("auto", "Where a network runs. auto takes GPUs if there are any.", choices=get_args(Device))
     image_timeout: float = option(60, "Give up on an image after this many seconds.", "SECONDS", gt=0, le=1200)
 
 
@@ -237,7 +289,7 @@ def options_in(*groups: type[OptionGroup]) -> dict[str, Option]:
     }
 
 
-_INDEXING = (RecipeOptions, SourceOptions, SyncOptions)
+_INDEXING = (RecipeOptions, NetworkOptions, SourceOptions, SyncOptions)
 TRAINING = (TrainingOptions, ThresholdOptions, MethodOptions, RankingOptions)
 JOB_KEYS = options_in(JobOptions, *_INDEXING, *TRAINING, ClusterOptions)
 OPTIONS_OF_VERB = {
@@ -245,6 +297,7 @@ OPTIONS_OF_VERB = {
     "index": options_in(*_INDEXING, RayOptions),
     "train": options_in(*TRAINING, RayOptions),
     "classify": options_in(SourceOptions, SyncOptions, RayOptions),
+    "compare": options_in(NetworkOptions, RayOptions),
     **dict.fromkeys(("compact", "demo", "search"), options_in(RayOptions)),
 }
 

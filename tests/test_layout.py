@@ -26,7 +26,8 @@ def test_no_folder_has_more_than_15_modules():
 
 def test_only_the_registry_names_a_descriptor():
     names = modules_with(lambda node: isinstance(node, ast.Constant) and node.value in DESCRIPTORS)
-    assert names == {"descriptors/registry.py", "descriptors/dinov2_graph.py"}  # the latter names its ONNX graph
+    # `names.py` says which kind names only files, and `dinov2_graph.py` names its ONNX graph.
+    assert names == {"descriptors/registry.py", "descriptors/names.py", "descriptors/dinov2_graph.py"}
 
 
 def test_no_module_imports_a_kind_of_source_or_descriptor():

@@ -80,6 +80,17 @@ def compact(
 
 
 @_command
+def compare(
+    examples: Annotated[str, _argument("Labelled images: one folder per class, or a manifest.", "EXAMPLES")],
+    descriptor: Annotated[list[str] | None, _flag("A descriptor to try. Repeatable.", "NAME")] = None,
+    size: Annotated[list[int] | None, _flag("A size to try each at. Repeatable. Default: its own.", "PIXELS")] = None,
+    images: Annotated[int, _flag("Use at most this many of the examples.", "N")] = 1000,
+    seed: Annotated[int, _flag("Seeds the sample.", "N")] = 0,
+) -> None:
+    """Find the cheapest descriptor and size that are as accurate as the best."""
+
+
+@_command
 def demo(out: Annotated[str, _flag("The folder for the pictures and the tables.", "DIR")] = "fuzzydist-demo") -> None:
     """Run the main job on a small sample, with nothing to prepare."""
 

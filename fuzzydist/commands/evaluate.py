@@ -2,11 +2,11 @@
 
 from typing import overload
 
-from fuzzydist.commands.queries import png_target
 from fuzzydist.errors import UsageError
 from fuzzydist.options import Place, Places, check_range
 from fuzzydist.report.audit_figures import AuditEvaluation, evaluate_audit
 from fuzzydist.report.evaluation import Evaluation, evaluate_truth
+from fuzzydist.report.queries import png_target
 from fuzzydist.sources.labels.files import LabelFiles
 from fuzzydist.sources.labels.votes import Votes
 from fuzzydist.storage.location import locate, locations, storage

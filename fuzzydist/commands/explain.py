@@ -2,13 +2,14 @@
 
 import pyarrow as pa
 
-from fuzzydist.commands.queries import describe_image, image_uri, png_target, require_classes
+from fuzzydist.descriptors.recipe import WHOLE
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.fuzzy.features import Features, FloatArray
 from fuzzydist.models.model import Model
 from fuzzydist.options import Names, Place, check_range, split_names
 from fuzzydist.report.evidence import heat_map, strong_rules, strongest_point
 from fuzzydist.report.images import thumbnail, training_images
+from fuzzydist.report.queries import describe_image, image_uri, png_target, require_classes
 from fuzzydist.report.reasons import TOP_CLASSES, Json, reasons, score_formula
 from fuzzydist.sources.reading import read_image
 from fuzzydist.storage.location import locate, storage
@@ -86,7 +87,7 @@ def explain(
     target = None if out is None else png_target(out, uri)
     if target and (len(asked) or min(top, len(classes))) > MOST_DRAWN:
         raise UsageError(f"A picture holds at most {MOST_DRAWN} classes. Ask for fewer, or leave out --out.")
-    data, patch_grid = None, None
+    data, patch_grid, view = None, None, WHOLE
     if not recipe.reads_images:
         features = _stored_vector(opened, uri, index)
     elif index is not None:
@@ -94,7 +95,7 @@ def explain(
     else:
         data = read_image(uri)
         descriptors = describe_image(uri, data, recipe)
-        features, patch_grid = as_features(descriptors, recipe), descriptors.patches
+        features, patch_grid, view = as_features(descriptors, recipe), descriptors.patches, descriptors.view
 
     scorer = opened.scorer()
     explanation = reasons(opened, scorer, features, 0 if asked else top, tuple(asked))
@@ -103,7 +104,7 @@ def explain(
         number = classes.index(explained["name"])
         # A heat map is scaled to its own range, so it would show only noise if no rule fires.
         heat = heat_maps[explained["name"]] = heat_map(scorer, number, patch_grid) if explained["regions"] else None
-        explained["point"] = None if heat is None else strongest_point(heat)
+        explained["point"] = None if heat is None else strongest_point(heat, view)
         explained["strong_rules"] = strong_rules(explained, scorer.classes[number])
     if target:
         from fuzzydist.report.figures.explanation import FigureImages, explanation_figure
@@ -111,7 +112,7 @@ def explain(
         rules = [rule for explained in explanation["classes"] for rule in explained["strong_rules"]]
         examples = training_images(opened, {patch["digest"] for rule in rules for patch in rule["patches"]})
         # The photo is decoded again, because the recipe's size may be too small to show.
-        images = FigureImages(None if data is None else thumbnail(data, _PHOTO_SIDE), heat_maps, examples)
+        images = FigureImages(None if data is None else thumbnail(data, _PHOTO_SIDE), heat_maps, examples, view)
         name = uri[uri.partition("#")[0].rfind("/") + 1 :]  # the file's name, with its #member
         storage(target).write(target, explanation_figure(f"{name} · model {opened.id}", explanation, images))
     return ExplainSummary(uri=uri, model=opened.id, out=target, **explanation)

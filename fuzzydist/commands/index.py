@@ -4,13 +4,21 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
-from fuzzydist.descriptors.recipe import Recipe
+from fuzzydist.descriptors.recipe import Recipe, as_flags
 from fuzzydist.descriptors.registry import new_recipe
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.execution.sync import Sync, open_images
 from fuzzydist.execution.tally import TableSummary
-from fuzzydist.options import JOB_KEYS, ClusterOptions, Place, RecipeOptions, SourceOptions, SyncOptions, with_options
+from fuzzydist.options import (
+    ClusterOptions,
+    NetworkOptions,
+    Place,
+    RecipeOptions,
+    SourceOptions,
+    SyncOptions,
+    with_options,
+)
 from fuzzydist.storage.location import locate
 from fuzzydist.tables.table import Table
 
@@ -33,20 +41,20 @@ def prepare_index(
     """Check a source and its index against each other, and against a model's `required` recipe. Write nothing."""
     if source == location:
         raise UsageError(f"{location} is both the source and the index. Name a new folder for the index.")
-    table, asked = Table.for_writing(location, "index"), RecipeOptions.of(options)
+    table, asked = Table.for_writing(location, "index"), recipe_options(options)
     if table and required:
         table.require_recipe(required, "Delete it, or name another folder for the output")
-    recipe = table.recipe if table else required or new_recipe(**asdict(asked))
-    if not recipe.reads_images and asked.size is not None:
+    recipe = table.recipe if table else required or new_recipe(**asked)
+    if not recipe.reads_images and asked["size"] is not None:
         raise UsageError("Vectors have no size in pixels. Leave out --size.")
-    if not matches_recipe(asked, recipe):
-        flags = " ".join(f"{JOB_KEYS[name].flag} {value}" for name, value in asdict(asked).items() if value)
+    if (matching := recipe.matching(asked)) is None:
+        flags = " ".join(as_flags(asked))
         owner = f"{location} was built with" if table else "The model needs"
         raise FuzzydistError(f"{owner} {recipe}, and cannot take {flags}. Leave that out, or start in a new folder.")
     opened = open_images(cluster, source, location, recipe, SourceOptions.of(options))
-    recipe = replace(recipe, size=opened.vector_length or recipe.size)
+    recipe = replace(matching, size=opened.vector_length or recipe.size)
     return Sync(cluster, opened, location, table, recipe, SyncOptions.of(options))
 
 
-def matches_recipe(asked: RecipeOptions, recipe: Recipe) -> bool:
-    return all(value in (None, getattr(recipe, name, None)) for name, value in asdict(asked).items())
+def recipe_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    return asdict(RecipeOptions.of(options)) | asdict(NetworkOptions.of(options))

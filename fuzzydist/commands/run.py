@@ -8,7 +8,7 @@ from typing import Any
 from fuzzydist.audits.answers import read_answers
 from fuzzydist.commands.classify import classify_on
 from fuzzydist.commands.compact import DUE_SHARDS, compact_on
-from fuzzydist.commands.index import matches_recipe, prepare_index
+from fuzzydist.commands.index import prepare_index, recipe_options
 from fuzzydist.commands.jobs.drift import drift
 from fuzzydist.commands.jobs.dry_run import DryRun, dry_run
 from fuzzydist.commands.jobs.recorder import RunRecorder, RunSummary
@@ -24,7 +24,6 @@ from fuzzydist.options import (
     TRAINING,
     ClusterOptions,
     Place,
-    RecipeOptions,
     ThresholdOptions,
     TrainingOptions,
     exceeds,
@@ -103,7 +102,7 @@ class _Run:
         if "input" not in self.settings or Table.for_writing(f"{self.folder}/train-index", "index"):
             return None
         table = Table.for_writing(f"{self.folder}/index", "index")
-        return table.recipe if table and matches_recipe(RecipeOptions.of(self.settings), table.recipe) else None
+        return table.recipe.matching(recipe_options(self.settings)) if table else None
 
     def _check_training(self, examples: Sync, previous: Model | None) -> None:
         options, _ = choose_options(self.settings, previous, examples.recipe)
@@ -134,12 +133,14 @@ class _Run:
                 self._finish("index", images.run())
             if images and self.settings.get("labels"):
                 indexes.append(images.location)
+            self.cluster.release()
             trained = train_model(self.cluster, indexes, f"{self.folder}/model", self.settings, self.input_index)
             model = Model.open(f"{self.folder}/model")
             recorder.model = model.id
             recorder.record_steps(train=trained)
         if images and not recorder.summary.index:
             self._finish("index", images.run())
+        self.cluster.release()
         if images and model:
             scored = classify_on(self.cluster, model, images.location, recorder.table, self.settings)
             scored = replace(scored, drift=drift(scored, read_records(recorder.table)))

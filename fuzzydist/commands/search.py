@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fuzzydist.commands.queries import describe_image, image_uri, png_target, require_classes
 from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.errors import FuzzydistError, StorageError, UsageError
 from fuzzydist.execution.cluster import Cluster
@@ -19,6 +18,7 @@ from fuzzydist.fuzzy.features import Features, FloatArray
 from fuzzydist.fuzzy.scorer import Scorer
 from fuzzydist.models.model import Model
 from fuzzydist.options import ClusterOptions, Names, Place, check_range, split_names, with_options
+from fuzzydist.report.queries import describe_image, image_uri, png_target, require_classes
 from fuzzydist.sources.reading import read_image
 from fuzzydist.storage.location import locate, storage
 from fuzzydist.summary import Summary, grid

@@ -6,12 +6,17 @@ import re
 import shlex
 import uuid
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from datetime import UTC, datetime
 from importlib.metadata import distributions, requires
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from fuzzydist.commands.jobs.settings import gather_settings
+from fuzzydist.descriptors.names import is_local, split_network
+from fuzzydist.descriptors.networks.local import packed
+from fuzzydist.descriptors.networks.recipe import NetworkRecipe
+from fuzzydist.descriptors.registry import recipe_class
 from fuzzydist.execution import preflight
 from fuzzydist.options import JOB_KEYS, Place, PlaceOrSwitch, Places
 from fuzzydist.storage.location import is_s3
@@ -45,8 +50,14 @@ def submit(
     settings.pop("address", None)  # on the cluster, Ray supplies it
     if settings.get("background") is True:  # no flag says "the job's own input"
         settings["background"] = f"{settings['out']}/index"
-    needed = _requirements()
-    checks = {"packages": list(needed), "resources": settings.get("resources", {})} | _folders(settings)
+    descriptor = settings.get("descriptor")
+    # The head loads an hf: or timm: network itself. For the default one, only the nodes with GPUs need PyTorch.
+    on_head = recipe_class(descriptor).packages
+    needed = _requirements(with_torch=bool(on_head) or settings.get("device") == "cuda")
+    checks = {
+        "packages": [*_requirements(with_torch=False), *on_head],
+        "resources": settings.get("resources", {}),
+    } | _folders(settings)
     environment: dict[str, Any] = {
         "py_modules": [str(Path(__file__).parents[1])],  # a folder: Ray caches a wheel by name, and runs stale code
         "excludes": ["__pycache__"],
@@ -61,8 +72,11 @@ def submit(
 
     from fuzzydist.execution.dashboard import Dashboard  # Ray is slow to import, and a wrong file is refused first
 
-    dashboard = Dashboard(address or os.environ.get("RAY_API_SERVER_ADDRESS") or os.environ.get("RAY_ADDRESS"))
-    dashboard.submit(job_id, f"python -P -m {preflight.__name__} && {command}", environment)
+    with _carried(descriptor) as (pieces, variables):
+        environment["py_modules"] += pieces
+        environment["env_vars"] |= variables
+        dashboard = Dashboard(address or os.environ.get("RAY_API_SERVER_ADDRESS") or os.environ.get("RAY_ADDRESS"))
+        dashboard.submit(job_id, f"python -P -m {preflight.__name__} && {command}", environment)
     if not wait:
         return SubmitSummary(job_id, dashboard.url, "SUBMITTED")
     status, failure = dashboard.follow(job_id)
@@ -71,6 +85,13 @@ def submit(
         failure.summary = summary
         raise failure
     return summary
+
+
+def _carried(descriptor: str | None) -> AbstractContextManager[tuple[list[str], dict[str, str]]]:
+    """Pack a network that is on this machine. Any other path is left for the cluster to find."""
+    if descriptor and is_local(descriptor) and (path := Path(split_network(descriptor)[1])).exists():
+        return packed(descriptor, cast(type[NetworkRecipe], recipe_class(descriptor)).local_files(path))
+    return nullcontext(([], {}))
 
 
 def _flags(settings: dict[str, Any]) -> list[str]:
@@ -103,14 +124,16 @@ def _folders(settings: dict[str, Any]) -> dict[str, Any]:
     return {"paths": paths, "out": out}
 
 
-def _requirements() -> dict[str, str]:
+def _requirements(*, with_torch: bool) -> dict[str, str]:
     """Return each dependency by name, pinned where it is installed here. Ray is left out, as the cluster has it."""
     versions = {preflight.normalised_name(found.name): found.version for found in distributions() if found.name}
     needed = {}
     for requirement in requires("fuzzydist") or ():
         name = preflight.normalised_name(re.split(r"[^\w.-]", requirement)[0])
-        if name != "ray" and "extra ==" not in requirement:
-            needed[name] = f"{name}=={versions[name]}" if name in versions else requirement
+        wanted, _, marker = requirement.partition(";")
+        if name != "ray" and (not marker or (with_torch and "torch" in marker)):
+            # A build's label, as in 2.13.0+cpu, would give the cluster a PyTorch without CUDA, or none.
+            needed[name] = f"{name}=={versions[name].partition('+')[0]}" if name in versions else wanted.strip()
     return needed
 
 

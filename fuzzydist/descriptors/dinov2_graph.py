@@ -1,5 +1,6 @@
 """DINOv2-small as an ONNX graph for one image of a fixed size, built from the published weights."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,16 +8,14 @@ from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file
 
-from fuzzydist.descriptors.dinov2_weights import PATCH, WIDTH, weights_path
+from fuzzydist.descriptors.dinov2_weights import MEAN, PATCH, STD, WIDTH, weights_path
+from fuzzydist.descriptors.forms.rounding import weight_scales
 
 HEADS = 6
 LAYERS = 12
-MEAN = np.array([0.485, 0.456, 0.406], np.float32)
-DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
-# Weights use seven bits. Without VNNI, x86 adds pairs of 8-bit products in 16 bits, which full-range weights saturate.
-WEIGHT_LIMIT = 63
 
 Array = NDArray[Any]
+Block = dict[str, tuple[Array, Array]]  # the weight and the bias of each layer
 
 
 class GraphBuilder:
@@ -38,8 +37,8 @@ class GraphBuilder:
         self.nodes.append(helper.make_node(operator, [self.name(x) for x in inputs], [output], **attributes))
         return output
 
-    def norm(self, x: str, weights: dict[str, Array], name: str) -> str:
-        return self.apply("LayerNormalization", x, weights[f"{name}.weight"], weights[f"{name}.bias"], epsilon=1e-6)
+    def norm(self, x: str, weight: Array, bias: Array) -> str:
+        return self.apply("LayerNormalization", x, weight, bias, epsilon=1e-6)
 
     def linear(self, x: str, weight: Array, bias: Array) -> str:
         """`weight` is (outputs, inputs), as PyTorch stores it."""
@@ -64,11 +63,10 @@ def build_graph(size: int, builder: type[GraphBuilder] = GraphBuilder) -> bytes:
     weights = load_file(weights_path())
     graph = builder()
     tokens = _embed(graph, weights, size // PATCH)
-    for layer in range(LAYERS):
-        prefix = f"encoder.layer.{layer}."
-        layer_weights = {name.removeprefix(prefix): array for name, array in weights.items() if name.startswith(prefix)}
-        tokens = _block(graph, layer_weights, tokens)
-    graph.nodes.append(helper.make_node("Identity", [graph.norm(tokens, weights, "layernorm")], ["tokens"]))
+    for block in block_weights(weights):
+        tokens = _block(graph, block, tokens)
+    tokens = graph.norm(tokens, weights["layernorm.weight"], weights["layernorm.bias"])
+    graph.nodes.append(helper.make_node("Identity", [tokens], ["tokens"]))
     body = helper.make_graph(
         graph.nodes,
         "dinov2",
@@ -82,39 +80,59 @@ def build_graph(size: int, builder: type[GraphBuilder] = GraphBuilder) -> bytes:
 
 def _quantise(weight: Array) -> tuple[Array, Array]:
     """Return the integers (inputs, outputs) and the scales (outputs,) of an (outputs, inputs) weight."""
-    scale = np.maximum(np.abs(weight).max(axis=1), 1e-12) / np.float32(WEIGHT_LIMIT)
+    scale = weight_scales(weight)
     return np.rint(weight / scale[:, None]).astype(np.int8).T, scale
 
 
+def embedding_weights(weights: dict[str, Array], grid: int) -> tuple[Array, Array, Array, Array]:
+    """Return the patches' kernel (WIDTH, PATCH, PATCH, 3) and bias, the first token, and the patches' positions."""
+    projection, positions = "embeddings.patch_embeddings.projection", weights["embeddings.position_embeddings"][0]
+    kernel, bias = weights[f"{projection}.weight"].transpose(0, 2, 3, 1), weights[f"{projection}.bias"]
+    return kernel, bias, weights["embeddings.cls_token"] + positions[0], _resized_positions(positions[1:], grid)
+
+
+def block_weights(weights: dict[str, Array]) -> Iterator[Block]:
+    """Yield each block's layers. Queries, keys and values are one layer, and the layer scales are folded in."""
+
+    def pair(layer: int, *names: str, scaled_by: str = "") -> tuple[Array, Array]:
+        weight, bias = (
+            np.concatenate([weights[f"encoder.layer.{layer}.{name}.{part}"] for name in names])
+            for part in ("weight", "bias")
+        )
+        if not scaled_by:
+            return weight, bias
+        scale = weights[f"encoder.layer.{layer}.{scaled_by}.lambda1"]
+        return weight * scale[:, None], bias * scale
+
+    for layer in range(LAYERS):
+        yield {
+            "norm1": pair(layer, "norm1"),
+            "attention": pair(layer, *(f"attention.attention.{part}" for part in ("query", "key", "value"))),
+            "projection": pair(layer, "attention.output.dense", scaled_by="layer_scale1"),
+            "norm2": pair(layer, "norm2"),
+            "fc1": pair(layer, "mlp.fc1"),
+            "fc2": pair(layer, "mlp.fc2", scaled_by="layer_scale2"),
+        }
+
+
 def _embed(graph: GraphBuilder, weights: dict[str, Array], grid: int) -> str:
+    kernel, bias, first_token, positions = embedding_weights(weights, grid)
     x = graph.apply("Reshape", "pixels", np.array([grid, PATCH, grid, PATCH * 3], np.int64))
     x = graph.apply("Transpose", x, perm=[0, 2, 1, 3])
     x = graph.apply("Reshape", x, np.array([1, grid * grid, PATCH * PATCH * 3], np.int64))
     # The colour normalisation is folded into the projection.
-    kernel = weights["embeddings.patch_embeddings.projection.weight"].transpose(0, 2, 3, 1) / DEVIATION
-    bias = weights["embeddings.patch_embeddings.projection.bias"] - (kernel * MEAN).sum(axis=(1, 2, 3))
+    kernel = kernel / np.array(STD, np.float32)
+    bias = bias - (kernel * np.array(MEAN, np.float32)).sum(axis=(1, 2, 3))
     kernel = (kernel / np.float32(255)).reshape(WIDTH, -1)
-    positions = weights["embeddings.position_embeddings"][0]
     x = graph.apply("MatMul", graph.apply("Cast", x, to=TensorProto.FLOAT), kernel.T)
-    x = graph.apply("Add", x, _resized_positions(positions[1:], grid) + bias)
-    return graph.apply("Concat", weights["embeddings.cls_token"] + positions[0], x, axis=1)
+    return graph.apply("Concat", first_token, graph.apply("Add", x, positions + bias), axis=1)
 
 
-def _block(graph: GraphBuilder, weights: dict[str, Array], tokens: str) -> str:
-    def residual(x: str, branch: str, name: str, layer_scale: str) -> str:
-        scale = weights[f"{layer_scale}.lambda1"]
-        weight, bias = weights[f"{name}.weight"] * scale[:, None], weights[f"{name}.bias"] * scale
-        return graph.apply("Add", x, graph.linear(branch, weight, bias))
-
-    parts = [f"attention.attention.{part}" for part in ("query", "key", "value")]
-    attended = graph.attention(
-        graph.norm(tokens, weights, "norm1"),
-        np.concatenate([weights[f"{part}.weight"] for part in parts]),
-        np.concatenate([weights[f"{part}.bias"] for part in parts]),
-    )
-    tokens = residual(tokens, attended, "attention.output.dense", "layer_scale1")
-    x = graph.linear(graph.norm(tokens, weights, "norm2"), weights["mlp.fc1.weight"], weights["mlp.fc1.bias"])
-    return residual(tokens, graph.apply("Gelu", x), "mlp.fc2", "layer_scale2")
+def _block(graph: GraphBuilder, block: Block, tokens: str) -> str:
+    attended = graph.attention(graph.norm(tokens, *block["norm1"]), *block["attention"])
+    tokens = graph.apply("Add", tokens, graph.linear(attended, *block["projection"]))
+    x = graph.apply("Gelu", graph.linear(graph.norm(tokens, *block["norm2"]), *block["fc1"]))
+    return graph.apply("Add", tokens, graph.linear(x, *block["fc2"]))
 
 
 def _resized_positions(positions: Array, grid: int) -> Array:

@@ -1,14 +1,15 @@
 """Finds the network's weights in a folder that the user names, or downloads them once from the model hub."""
 
-import hashlib
 import os
 from pathlib import Path
 
+from fuzzydist.descriptors.weights import file_digest
 from fuzzydist.errors import FuzzydistError
 
 HUB_REPOSITORY = "facebook/dinov2-small"
 HUB_REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
 PATCH, WIDTH = 14, 384  # the side of a patch in pixels, and the length of a token
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of the colours that it was trained on
 FILE_NAME = "model.safetensors"
 SHA256 = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
 
@@ -20,9 +21,8 @@ def weights_path() -> Path:
     remedy = f"Put {FILE_NAME} of {HUB_REPOSITORY} there"
     if not path.is_file():
         raise FuzzydistError(f"FUZZYDIST_WEIGHTS names {folder}, which has no weights. {remedy}, or unset it.")
-    with path.open("rb") as file:
-        if hashlib.file_digest(file, "sha256").hexdigest() != SHA256:
-            raise FuzzydistError(f"{path} is damaged, or holds another network's weights. {remedy}.")
+    if file_digest(path) != SHA256:
+        raise FuzzydistError(f"{path} is damaged, or holds another network's weights. {remedy}.")
     return path
 
 

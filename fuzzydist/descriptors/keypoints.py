@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fuzzydist.descriptors.recipe import Extractor, Recipe, normalise_rows
+from fuzzydist.descriptors.weights import Weights
 
 
 class _KeypointRecipe(Recipe):
@@ -13,7 +14,7 @@ class _KeypointRecipe(Recipe):
 class SiftRecipe(_KeypointRecipe):
     local_bytes = 128
 
-    def extractor(self, weights: bytes | None) -> Extractor:
+    def extractor(self, weights: Weights) -> Extractor:
         from fuzzydist.descriptors.keypoint_extractors import DenseSift
 
         return DenseSift(self)
@@ -26,7 +27,7 @@ class SiftRecipe(_KeypointRecipe):
 class OrbRecipe(_KeypointRecipe):
     local_bytes = 32
 
-    def extractor(self, weights: bytes | None) -> Extractor:
+    def extractor(self, weights: Weights) -> Extractor:
         from fuzzydist.descriptors.keypoint_extractors import Orb
 
         return Orb(self)

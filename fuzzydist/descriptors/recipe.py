@@ -5,17 +5,22 @@ A descriptor's module imports its image libraries only when an extractor is made
 
 import json
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fuzzydist.descriptors.weights import Weights
 from fuzzydist.errors import UsageError
 from fuzzydist.stored import stored_fields
 
 if TYPE_CHECKING:
     from fuzzydist.descriptors.decode import Picture
+
+Box = tuple[float, float, float, float]  # left, top, right, bottom, as shares of the upright image
+WHOLE: Box = (0, 0, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,14 @@ class Descriptors:
     positions: NDArray[np.float16]  # (count, 4): left, top, right, bottom, as shares of the upright image
     # (rows, columns, dimensions): a finer grid than `local`, for the heat map of `explain`. It is not stored.
     patches: NDArray[np.float32] | None = None
+    view: Box = WHOLE  # the part of the image that the descriptors, and so the patches, cover
+
+    def within(self, view: Box) -> "Descriptors":
+        """Place descriptors that were computed on a crop in the whole image."""
+        if view == WHOLE:
+            return self
+        corner, extent = np.array(view[:2] * 2), np.subtract(view[2:] * 2, view[:2] * 2)
+        return replace(self, positions=(corner + self.positions * extent).astype(np.float16), view=view)
 
     def columns(self) -> dict[str, object]:
         positions = self.positions.astype("<f2").tobytes()
@@ -37,7 +50,7 @@ class Extractor(ABC):
     """Computes a recipe's descriptors, on one thread."""
 
     def __init__(self, recipe: "Recipe") -> None:
-        self.size = recipe.size  # a large JPEG is decoded at a reduced scale that still has this many pixels a side
+        self.recipe, self.size = recipe, recipe.size
 
     def preprocess(self, picture: "Picture") -> NDArray[Any]:
         """Return what `describe` takes. The default keeps the whole picture, as a crop would lose objects."""
@@ -48,7 +61,7 @@ class Extractor(ABC):
         """Describe preprocessed pictures. No result may depend on the rest of the batch."""
 
     def __call__(self, picture: "Picture") -> Descriptors:
-        return self.describe([self.preprocess(picture)])[0]
+        return self.describe([self.preprocess(picture)])[0].within(self.recipe.view(picture.width, picture.height))
 
 
 @dataclass(frozen=True)
@@ -67,27 +80,53 @@ class Recipe:
     default_size: ClassVar[int]
     size_range: ClassVar[tuple[int, int]]
     reads_images: ClassVar[bool] = True
-    local_bytes: ClassVar[int] = 0  # of one local descriptor; 0 if there are none
+    packages: ClassVar[tuple[str, ...]] = ()  # those of the extra `torch` that the driver needs to load it
+    needs_stated_preprocessing: ClassVar[bool] = False  # whether its network comes without a published one
     regions_shown: ClassVar[int] = 4  # the most boxes that an explanation shows
 
     @classmethod
-    def new(cls, descriptor: str, size: int | None) -> Self:
-        """Return the latest edition of the recipe, for a new index."""
-        size, (smallest, largest) = cls.default_size if size is None else size, cls.size_range
+    def new(cls, descriptor: str, size: int | None, **given: Any) -> Self:
+        """Return the latest edition of the recipe, for a new index. `given` sets the fields that a subclass adds."""
+        size = cls.default_size if size is None else size
+        cls.check_size(descriptor, size)
+        return cls(descriptor, size, **given)
+
+    @classmethod
+    def check_size(cls, descriptor: str, size: int) -> None:
+        """Refuse a size that cannot work, as far as that shows without loading a network."""
+        smallest, largest = cls.size_range
         if not smallest <= size <= largest:
             raise UsageError(f"{descriptor} cannot work at {size} px. Give a --size from {smallest} to {largest}.")
-        return cls(descriptor, size)
+
+    @property
+    def local_bytes(self) -> int:
+        """The bytes of one local descriptor, or 0 if there are none."""
+        return 0
+
+    @property
+    def decoded_size(self) -> int:
+        """A large JPEG is decoded at a reduced scale that still has this many pixels a side."""
+        return self.size
+
+    def view(self, width: int, height: int) -> Box:
+        """Return the part of an image of this size that is described."""
+        return WHOLE
+
+    def matching(self, asked: Mapping[str, Any]) -> Self | None:
+        """Return this recipe, or None if the options that are `asked` for contradict it."""
+        stated = {name: tuple(value) if isinstance(value, list) else value for name, value in asked.items()}
+        return self if all(value in (None, getattr(self, name, None)) for name, value in stated.items()) else None
 
     def is_supported(self) -> bool:
         """Whether this release can compute a stored recipe. A descriptor with several editions accepts them all."""
         latest = self.new(self.descriptor, self.size)
         return (self.edition, self.weights) == (latest.edition, latest.weights)
 
-    def load_weights(self) -> bytes | None:
+    def load_weights(self) -> Weights:
         """Return what `extractor` needs. The driver calls this once and sends it on, so workers need no model hub."""
         return None
 
-    def extractor(self, weights: bytes | None) -> Extractor:
+    def extractor(self, weights: Weights) -> Extractor:
         raise NotImplementedError
 
     def local_values(self, data: bytes | memoryview) -> NDArray[np.float32]:
@@ -100,10 +139,25 @@ class Recipe:
     def flags(self) -> list[str]:
         """Return the flags that make `index` use this recipe."""
         asked = {name: value for name, value in stored_fields(self).items() if name not in ("edition", "weights")}
-        return [word for name, value in asked.items() for word in (f"--{name.replace('_', '-')}", str(value))]
+        return as_flags(asked)
 
     def to_json(self) -> str:
         return json.dumps(stored_fields(self), sort_keys=True)
+
+
+def as_flags(options: Mapping[str, Any]) -> list[str]:
+    """Return the words that give these options on a command line. Those that are None are left out."""
+    words = []
+    for name, value in options.items():
+        flag = name.replace("_", "-")
+        if isinstance(value, bool):
+            words.append(f"--{flag}" if value else f"--no-{flag}")
+        elif value is not None:
+            words += [
+                f"--{flag}",
+                ",".join(filter(None, map(str, value))) if isinstance(value, tuple | list) else str(value),
+            ]
+    return words
 
 
 def position_values(data: bytes | memoryview) -> NDArray[np.float32]:

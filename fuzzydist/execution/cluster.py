@@ -6,10 +6,10 @@ import signal
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.execution.local_ray import environment_variable, local_ray
@@ -26,6 +26,7 @@ _START_SECONDS = 20 * 60  # the longest that an autoscaler may take over a first
 # Bounds on the tasks that wait on a cluster: a task's result can be committed for only half an hour.
 _WAITING_PER_WORKER = 14
 _WAITING_AT_MOST = 256
+_GPU_CALLS_AT_ONCE = 64
 
 
 class WorkerLostError(FuzzydistError):
@@ -38,7 +39,7 @@ class Cluster(AbstractContextManager["Cluster"]):
     def __init__(self, options: ClusterOptions | None = None) -> None:
         options = options or ClusterOptions()
         self._resources = tuple(sorted((options.resources or {}).items()))
-        self._worker_wait = options.worker_wait
+        self.worker_wait = options.worker_wait
         self._tasks_done = 0
         self._address = options.address or os.environ.get("RAY_ADDRESS") or "local"
         self._cap = options.workers
@@ -46,9 +47,32 @@ class Cluster(AbstractContextManager["Cluster"]):
         self._home: str | None = None  # the user's home folder; set only if this object started Ray
         self._running: list[Any] = []
         self._cleanup = ExitStack()
+        self._held: dict[Hashable, Any] = {}
+        self._holding = ExitStack()
 
     def __exit__(self, *_: object) -> None:
-        self._cleanup.close()
+        with self._cleanup:
+            self.release()
+
+    def held(self, key: Hashable, context: Callable[[], AbstractContextManager[T]]) -> T:
+        """Enter a context once for each key, and stay in it until `release`. So GPU actors outlast a step of a job."""
+        if key not in self._held:
+            self.release()
+            self._held[key] = self._holding.enter_context(context())
+        return cast(T, self._held[key])
+
+    def release(self) -> None:
+        self._held.clear()
+        self._holding.close()
+
+    @property
+    def may_grow(self) -> bool:
+        """Whether this is a cluster that we joined, and so may have an autoscaler."""
+        return self._home is None
+
+    @property
+    def tasks_take_gpus(self) -> bool:
+        return "GPU" in dict(self._resources)
 
     @property
     def ray(self) -> Any:
@@ -79,6 +103,16 @@ class Cluster(AbstractContextManager["Cluster"]):
         }
         return {node: tasks for node, tasks in room.items() if tasks}
 
+    def gpus(self) -> dict[str, int]:
+        """Return the number of GPUs on each node that has any, by node id."""
+        counts = {node["NodeID"]: int(node["Resources"].get("GPU", 0)) for node in self.ray.nodes() if node["Alive"]}
+        return {node: count for node, count in counts.items() if count}
+
+    def has_real_gpu(self, node: str) -> bool:
+        """Ray gives a node an accelerator type only if it finds such a device. `num_gpus` alone gives logical GPUs."""
+        resources = (name for each in self.ray.nodes() if each["NodeID"] == node for name in each["Resources"])
+        return any(name.startswith("accelerator_type:") for name in resources)
+
     def slots(self) -> int:
         """How many tasks to keep in flight. Waiting tasks keep the workers busy, and make an autoscaler add nodes.
 
@@ -87,7 +121,7 @@ class Cluster(AbstractContextManager["Cluster"]):
         """
         workers = self.workers()
         waiting = 2 * workers
-        if self._home is None:  # a cluster that we joined may grow
+        if self.may_grow:
             waiting += min(self._tasks_done, _WAITING_PER_WORKER * workers, _WAITING_AT_MOST)
         return min(waiting, self._cap or waiting)
 
@@ -154,25 +188,37 @@ class Cluster(AbstractContextManager["Cluster"]):
         """Start an actor on one core. Call its methods as `actor.call.remote(name, *arguments)`."""
         return _remote_actor(self.ray, self._resources).remote(self._home, cls, *arguments)
 
+    def gpu_actor(self, cls: type) -> Any:
+        """Start an actor on one GPU, whose methods run on threads. It takes no core, as tasks may hold them all."""
+        actor_class = self.ray.remote(num_cpus=0, num_gpus=1, max_concurrency=_GPU_CALLS_AT_ONCE)(_Actor)
+        return actor_class.remote(self._home, cls)
+
+    def await_gpu(self) -> None:
+        """Wait for a node with a GPU. The caller's waiting actor is what an autoscaler sees."""
+        self._await(self.gpus, "a GPU", ", or give --device cpu")
+
     def _await_node(self) -> int:
         needs = " and ".join(["a CPU", *(f"{name}={amount:g}" for name, amount in self._resources)])
+        demand = [_remote(self.ray, 0, self._resources).remote(self._home, int)] if self.may_grow else []
+        try:
+            return self._await(self.nodes, needs, ", or change `resources`" if self._resources else "")
+        finally:
+            self.cancel(demand)
+
+    def _await(self, find: Callable[[], dict[str, int]], needs: str, other_remedy: str) -> int:
         started = last_sign = time.monotonic()
-        if self._home is None:  # a cluster that we joined may grow
+        if self.may_grow:
             log.info("Waiting for a node with %s.", needs)
-            demand = _remote(self.ray, 0, self._resources).remote(self._home, int)  # for the autoscaler
-            try:
-                while time.monotonic() - last_sign < self._worker_wait:
-                    time.sleep(0.5)
-                    if cores := sum(self.nodes().values()):
-                        return cores
-                    if time.monotonic() - started < _START_SECONDS and nodes_are_starting(self.ray):
-                        last_sign = time.monotonic()
-            finally:
-                self.cancel([demand])
-        remedy = "Add such a node, or let the autoscaler start one" + (
-            ", or change `resources`" if self._resources else ""
+            while time.monotonic() - last_sign < self.worker_wait:
+                time.sleep(0.5)
+                if count := sum(find().values()):
+                    return count
+                if time.monotonic() - started < _START_SECONDS and nodes_are_starting(self.ray):
+                    last_sign = time.monotonic()
+        raise FuzzydistError(
+            f"No node has {needs}, and none came in {time.monotonic() - started:.0f} s. "
+            f"Add such a node, or let the autoscaler start one{other_remedy}."
         )
-        raise FuzzydistError(f"No node has {needs}, and none came in {time.monotonic() - started:.0f} s. {remedy}.")
 
     def _start(self, ray: Any) -> None:
         log.info("Starting Ray on this machine.")
@@ -194,6 +240,16 @@ class Cluster(AbstractContextManager["Cluster"]):
             raise FuzzydistError(f"The cluster at {self._address} needs its token. Set RAY_AUTH_TOKEN.") from error
         except (OSError, ValueError) as error:
             raise FuzzydistError(f"No Ray cluster answers at {self._address}. {remedy}.") from error
+
+
+def this_node(ray: Any) -> str:
+    return str(ray.get_runtime_context().get_node_id())
+
+
+def on_node(ray: Any, node: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Start a light task on one node. It takes no core, so it also runs on a head that has none."""
+    there = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node, soft=False)
+    return _remote(ray, 3, ()).options(num_cpus=0, scheduling_strategy=there).remote(None, function, *arguments)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typing import Any
 
 from ray.exceptions import AuthenticationError
 
-from fuzzydist.errors import FuzzydistError, UsageError
+from fuzzydist.errors import FuzzydistError, UsageError, first_line
 from fuzzydist.execution.local_ray import environment_variable
 from fuzzydist.execution.ray_internals import job_client
 
@@ -56,7 +56,7 @@ class Dashboard:
         if status == "STOPPED":
             return status, FuzzydistError("The job was stopped. What it finished is kept; submit it again to go on.")
         if cause is None:
-            ending = f"exit status {info.driver_exit_code}" if info.driver_exit_code else _first_line(info.message)
+            ending = f"exit status {info.driver_exit_code}" if info.driver_exit_code else first_line(info.message)
             cause = (
                 f"The job failed: {ending}. See `ray job status --address {self.url} {job_id}`, and submit it again."
             )
@@ -105,9 +105,5 @@ class Dashboard:
             ) from error
         except RuntimeError as error:
             raise _UnreachableError(
-                f"{self.url} refused the request: {_first_line(str(error))}. Check that it is a Ray dashboard."
+                f"{self.url} refused the request: {first_line(error)}. Check that it is a Ray dashboard."
             ) from error
-
-
-def _first_line(message: str | None) -> str:
-    return (message or "no cause given").strip().partition("\n")[0][:200].rstrip(".: ")

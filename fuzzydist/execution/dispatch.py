@@ -14,6 +14,8 @@ import pyarrow as pa
 from fuzzydist.errors import ErrorKind, FuzzydistError
 from fuzzydist.execution.backlog import Backlog
 from fuzzydist.execution.cluster import Cluster, WorkerLostError
+from fuzzydist.execution.gpus.actor import GpuLostError
+from fuzzydist.execution.gpus.pool import GpuPool
 from fuzzydist.execution.metrics import Metrics
 from fuzzydist.execution.progress import Update
 from fuzzydist.execution.tally import Tally
@@ -62,7 +64,16 @@ class _Finished:
 
 
 class Dispatcher:
-    def __init__(self, cluster: Cluster, plan: Plan, writer: Writer, context: TaskContext, tally: Tally) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        plan: Plan,
+        writer: Writer,
+        context: TaskContext,
+        tally: Tally,
+        gpus: GpuPool | None = None,
+    ) -> None:
+        self.gpus = gpus
         self.cluster, self.plan, self.writer, self.context, self.tally = cluster, plan, writer, context, tally
         self.shared_context = cluster.ray.put(context)
         self.metrics = Metrics("classify" if context.model else "index")
@@ -119,12 +130,17 @@ class Dispatcher:
         return True
 
     def _fill(self) -> None:
-        slots = self.cluster.slots()
+        slots, gpus = self.cluster.slots(), []
+        if self.gpus and (self.still_revising or self.backlog or self.queue):
+            if not (gpus := self.gpus.usable(self.plan.to_process - self.images_done)):
+                return
+            if self.gpus.is_bottleneck:  # waiting tasks would make an autoscaler add cores that cannot help
+                slots = min(slots, self.cluster.workers())
         while len(self.running) < slots and (work := self._next()):
             if isinstance(work, _Split):
                 task = self.cluster.submit(revise, work.revision, work.pieces, self.context.model_id)
             else:
-                task = self.cluster.submit(process_images, self.shared_context, work.images, work.replaces)
+                task = self.cluster.submit(process_images, self.shared_context, work.images, work.replaces, gpus)
             self.running[task] = work, time.time()
 
     def _next(self) -> _Batch | _Split | None:
@@ -158,6 +174,11 @@ class Dispatcher:
             work, started = self.running.pop(task)
             try:
                 result = self.cluster.result(task)
+            except GpuLostError as error:
+                assert self.gpus
+                self.gpus.note_loss(error)
+                self.queue.append(work)
+                continue
             except WorkerLostError:
                 self.deaths += 1
                 too_many = self.deaths > DEATHS_IN_A_ROW + 2 * self.cluster.slots()
@@ -178,6 +199,8 @@ class Dispatcher:
     def _batch_done(self, batch: _Batch, result: TaskResult, started: float) -> _Finished:
         count = result.shard.rows
         self.images_done += count
+        if self.gpus and result.shard.good:
+            self.gpus.note_task(result.gpu_seconds / max(result.seconds, 1e-3))
         if result.shard.good:
             self.deaths = self.probes = 0
             self.task_images, self.measured = math.ceil(TASK_SECONDS * count / max(result.seconds, 1e-3)), True

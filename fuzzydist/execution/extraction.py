@@ -2,15 +2,15 @@
 
 import signal
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fuzzydist.descriptors.decode import decode
-from fuzzydist.descriptors.recipe import Extractor
+from fuzzydist.descriptors.decode import Picture, decode
+from fuzzydist.descriptors.recipe import Descriptors, Extractor, Recipe
 from fuzzydist.errors import ErrorKind, ImageError
 from fuzzydist.sources.listing import Record
 from fuzzydist.sources.reading import Content, ImageReader
@@ -24,18 +24,42 @@ _PART_ROWS, _PART_SECONDS = 256, 1
 # The network flushes the processor's caches, so decoding is faster when several small images are decoded in a row.
 _BATCH_PIXELS, _BATCH_SECONDS = 16 * 168**2, 0.04
 
-_Decoded = tuple[Record, NDArray[Any] | None]  # an index row so far, and the preprocessed image unless it has failed
+Decoded = tuple[Record, NDArray[Any] | None]  # an index row so far, and the preprocessed image unless it has failed
 
 
 def extract_rows(
     images: pa.Table, reader: ImageReader, extract: Extractor, timeout: float
 ) -> Generator[pa.Table, None, None]:
     """Yield the rows in order, in parts of about a second's work, so that the caller can stop between parts."""
-    listed = images.to_pylist()
-    decoded = (_decoded(*pair, extract, timeout) for pair in zip(listed, _read(reader, listed, timeout), strict=True))
-    batches = _batched(decoded, max(_BATCH_PIXELS // extract.size**2, 1), _BATCH_SECONDS)
+    decoded = decoded_images(images, reader, extract.recipe.decoded_size, extract.preprocess, timeout)
+    batches = batched(decoded, max(_BATCH_PIXELS // extract.size**2, 1), _BATCH_SECONDS)
     rows = (row for batch in batches for row in _described(batch, extract, timeout))
-    yield from map(index_table, _batched(rows, _PART_ROWS, _PART_SECONDS))
+    yield from map(index_table, batched(rows, _PART_ROWS, _PART_SECONDS))
+
+
+def decoded_images(
+    images: pa.Table, reader: ImageReader, size: int, preprocess: Callable[[Picture], NDArray[Any]], timeout: float
+) -> Iterator[Decoded]:
+    listed = images.to_pylist()
+    for image, content in zip(listed, _read(reader, listed, timeout), strict=True):
+        if isinstance(content, ImageError):
+            yield _failed(image, content), None
+            continue
+        try:
+            with _fatal_after(timeout):
+                picture = decode(content, size)
+                pixels = preprocess(picture)
+        except Exception as error:
+            yield _failed(image, error), None
+        else:
+            yield image | {"digest": digest(content), "width": picture.width, "height": picture.height}, pixels
+
+
+def finished_row(row: Record, found: Descriptors | Exception, recipe: Recipe) -> Record:
+    """Return the index row of an image that was decoded, with its descriptors or the reason why it has none."""
+    if isinstance(found, Exception):
+        return _failed(row | dict.fromkeys(("digest", "width", "height")), found)
+    return row | found.within(recipe.view(row["width"], row["height"])).columns()
 
 
 def _read(reader: ImageReader, listed: list[Record], timeout: float) -> Iterator[Content]:
@@ -52,19 +76,7 @@ def _read(reader: ImageReader, listed: list[Record], timeout: float) -> Iterator
             yield content
 
 
-def _decoded(image: Record, content: Content, extract: Extractor, timeout: float) -> _Decoded:
-    if isinstance(content, ImageError):
-        return _failed(image, content), None
-    try:
-        with _fatal_after(timeout):
-            picture = decode(content, extract.size)
-            pixels = extract.preprocess(picture)
-    except Exception as error:
-        return _failed(image, error), None
-    return image | {"digest": digest(content), "width": picture.width, "height": picture.height}, pixels
-
-
-def _described(batch: list[_Decoded], extract: Extractor, timeout: float) -> list[Record]:
+def _described(batch: list[Decoded], extract: Extractor, timeout: float) -> list[Record]:
     inputs = [pixels for _, pixels in batch if pixels is not None]
     try:
         with _fatal_after(timeout):
@@ -72,8 +84,8 @@ def _described(batch: list[_Decoded], extract: Extractor, timeout: float) -> lis
     except Exception as error:
         if len(batch) > 1:
             return [row for each in batch for row in _described([each], extract, timeout)]
-        return [_failed(batch[0][0] | dict.fromkeys(("digest", "width", "height")), error)]
-    return [row if pixels is None else row | next(found).columns() for row, pixels in batch]
+        return [finished_row(batch[0][0], error, extract.recipe)]
+    return [row if pixels is None else finished_row(row, next(found), extract.recipe) for row, pixels in batch]
 
 
 def _failed(image: Record, error: Exception) -> Record:
@@ -82,7 +94,7 @@ def _failed(image: Record, error: Exception) -> Record:
     return image | {"error": error.cause, "error_kind": error.kind.value}
 
 
-def _batched(items: Iterator[T], most: int, seconds: float) -> Iterator[list[T]]:
+def batched(items: Iterator[T], most: int, seconds: float) -> Iterator[list[T]]:
     batch, started = [], time.monotonic()
     for item in items:
         batch.append(item)

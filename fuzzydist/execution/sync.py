@@ -5,9 +5,12 @@ import time
 import uuid
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
 
+from fuzzydist.descriptors.neural import NeuralRecipe
 from fuzzydist.descriptors.recipe import Recipe
-from fuzzydist.errors import BusyError, FuzzydistError
+from fuzzydist.errors import BusyError, FuzzydistError, UsageError
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.execution.progress import progress
 from fuzzydist.execution.tally import TableSummary, Tally
@@ -22,6 +25,9 @@ from fuzzydist.tables.commits import Writer
 from fuzzydist.tables.index_source import PRUNED
 from fuzzydist.tables.plan import Plan, RedoPolicy
 from fuzzydist.tables.table import EXTRA_FILES, Table
+
+if TYPE_CHECKING:
+    from fuzzydist.execution.gpus.pool import GpuPool
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +45,12 @@ class Sync:
     recipe: Recipe
     options: SyncOptions
     model: Model | None = None  # with a model the table holds results; without one it is an index
+
+    def __post_init__(self) -> None:
+        if self.options.device == "cuda" and not isinstance(self.recipe, NeuralRecipe):
+            raise UsageError(f"Only networks run on GPUs, and not {self.recipe}. Leave out --device cuda.")
+        if self.options.device == "cuda" and self.cluster.tasks_take_gpus:
+            raise UsageError("With --device cuda, an actor takes each GPU. Leave GPU out of `resources`.")
 
     def run(self) -> TableSummary:
         started, tally = time.monotonic(), Tally()
@@ -61,21 +73,39 @@ class Sync:
     def _carry_out(self, plan: Plan, tally: Tally) -> None:
         # Imported late, so that a run with nothing to do loads no image library.
         from fuzzydist.execution.dispatch import Dispatcher
-        from fuzzydist.execution.worker import TaskContext
+        from fuzzydist.execution.worker import TaskContext, sendable
 
         # Whatever can fail does so before the table is created.
         if self.model:
             self.model.verify()
-        weights = self.recipe.load_weights() if plan.to_process and not self.source.is_index else None
+        describes = bool(plan.to_process) and not self.source.is_index
+        gpus = self._gpus() if describes else None
+        weights = self.recipe.load_weights() if describes and not gpus else None
         self.cluster.workers()  # starts Ray, and waits for a node
         self.table = self.table or self._create_table()
         if plan.dropped and self.options.prune and not self.model:
             storage(self.location).write(f"{self.location}/{PRUNED}", b"")
         context = TaskContext(
-            uuid.uuid4().hex, self.location, self.recipe, weights, self.model, self.source.is_index, self.options
+            uuid.uuid4().hex,
+            self.location,
+            self.recipe,
+            sendable(self.cluster, weights),
+            self.model,
+            self.source.is_index,
+            self.options,
+            feeds_gpus=bool(gpus),
         )
         with progress("classify" if self.model else "index") as show:
-            Dispatcher(self.cluster, plan, Writer(self.table, self.source.location), context, tally).run(show)
+            Dispatcher(self.cluster, plan, Writer(self.table, self.source.location), context, tally, gpus).run(show)
+
+    def _gpus(self) -> "GpuPool | None":
+        from fuzzydist.execution.gpus.pool import gpus_for
+
+        recipe, device = self.recipe, self.options.device
+        if device == "cpu" or not isinstance(recipe, NeuralRecipe) or self.cluster.tasks_take_gpus:
+            return None
+        recipe.published_weights()  # a missing or changed file is refused before Ray starts
+        return self.cluster.held(recipe, partial(gpus_for, self.cluster, recipe, device))
 
     def _create_table(self) -> Table:
         table = Table.create(self.location, "results" if self.model else "index", None if self.model else self.recipe)

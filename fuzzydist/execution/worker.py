@@ -3,10 +3,11 @@
 import itertools
 import time
 from collections import Counter
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -14,9 +15,15 @@ import pyarrow.compute as pc
 from PIL import Image
 
 from fuzzydist.descriptors.decode import Picture
+from fuzzydist.descriptors.neural import NeuralRecipe
 from fuzzydist.descriptors.recipe import Extractor, Recipe
+from fuzzydist.descriptors.weights import WeightFiles, Weights
 from fuzzydist.errors import ErrorKind
+from fuzzydist.execution.cluster import Cluster
 from fuzzydist.execution.extraction import extract_rows
+from fuzzydist.execution.gpus.actor import Gpu
+from fuzzydist.execution.gpus.feeding import Feeder
+from fuzzydist.execution.shared_files import SharedFiles
 from fuzzydist.execution.tally import Tally
 from fuzzydist.fuzzy.scorer import Scorer
 from fuzzydist.models.model import Model
@@ -33,6 +40,8 @@ from fuzzydist.tables.shards import FULL_BYTES, Shard, read_rows, write_shard
 DEADLINE_SECONDS = 15
 _ROWS_AT_ONCE = 256
 
+SentWeights = bytes | SharedFiles | None
+
 
 @dataclass
 class TaskContext:
@@ -41,11 +50,12 @@ class TaskContext:
     run_id: str
     table: str
     recipe: Recipe
-    weights: bytes | None
+    weights: SentWeights  # None if GPUs describe the images
     model: Model | None  # None if the table is an index
     from_index: bool
     options: SyncOptions
     reader: ImageReader = field(default_factory=ImageReader)
+    feeds_gpus: bool = False
 
     @property
     def decodes_images(self) -> bool:
@@ -69,6 +79,7 @@ class TaskResult:
     leftover: Shard | None  # the old rows of the images that it did not reach
     seconds: float
     tally: Tally
+    gpu_seconds: float = 0  # of its `seconds`, those in which it waited for a GPU
 
 
 # A worker process outlives its tasks, so it loads the model once per run and the network once per recipe.
@@ -76,11 +87,17 @@ _current: dict[str, TaskContext] = {}
 
 
 @lru_cache(maxsize=1)
-def _extractor(recipe: Recipe, weights: bytes | None) -> Extractor:
-    return recipe.extractor(weights)
+def loaded_extractor(recipe: Recipe, weights: SentWeights) -> Extractor:
+    return recipe.extractor(weights.on_this_node() if isinstance(weights, SharedFiles) else weights)
 
 
-def process_images(context: TaskContext, images: pa.Table, replaces: Shard | None) -> TaskResult:
+def sendable(cluster: Cluster, weights: Weights) -> SentWeights:
+    return SharedFiles.of(cluster, weights) if isinstance(weights, WeightFiles) else weights
+
+
+def process_images(
+    context: TaskContext, images: pa.Table, replaces: Shard | None, gpus: Sequence[Gpu] = ()
+) -> TaskResult:
     """Write the rows of `images`. `replaces` is a shard that holds exactly their old rows, if they have any."""
     if context.run_id not in _current:
         _current.clear()
@@ -88,14 +105,16 @@ def process_images(context: TaskContext, images: pa.Table, replaces: Shard | Non
     context = _current[context.run_id]
     if context.model:
         _ = context.scorer  # loaded before the clock starts
-    if context.from_index:
+    feeder = Feeder(cast(NeuralRecipe, context.recipe), gpus) if gpus else None
+    if feeder:
+        parts = feeder.rows(images, context.reader, context.options.image_timeout)
+    elif context.from_index:
         parts = _indexed_rows(context, images)
     elif not context.decodes_images:
         parts = _vector_rows(images)
     else:
-        parts = extract_rows(
-            images, context.reader, _extractor(context.recipe, context.weights), context.options.image_timeout
-        )
+        extractor = loaded_extractor(context.recipe, context.weights)
+        parts = extract_rows(images, context.reader, extractor, context.options.image_timeout)
     started = time.monotonic()
     finished: list[pa.Table] = []
     size = 0
@@ -115,13 +134,16 @@ def process_images(context: TaskContext, images: pa.Table, replaces: Shard | Non
     gone = pc.and_(pc.equal(rows["error_kind"], ErrorKind.MISSING.value), pc.is_null(images["error"][: len(rows)]))
     missing = UnmatchedPaths.of(rows["uri"].filter(gone).to_pylist())
     tally = Tally(processed=rows["error"].null_count, failures=failures, labels=labels, missing=missing)
-    return TaskResult(write_shard(context.table, rows), leftover, seconds, tally)
+    return TaskResult(
+        write_shard(context.table, rows), leftover, seconds, tally, feeder.waited_seconds if feeder else 0
+    )
 
 
 def probe(context: TaskContext) -> None:
     """Run the extractor on a blank image, to tell a broken worker from a bad image."""
     size = context.recipe.size
-    _extractor(context.recipe, context.weights)(Picture(Image.new("RGB", (size, size)), size, size))
+    if not context.feeds_gpus:  # a worker that only decodes is sound if it gets this far
+        loaded_extractor(context.recipe, context.weights)(Picture(Image.new("RGB", (size, size)), size, size))
 
 
 def _vector_rows(rows: pa.Table) -> Generator[pa.Table, None, None]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fuzzydist.descriptors.recipe import normalise_rows
+from fuzzydist.descriptors.recipe import WHOLE, Box, normalise_rows
 from fuzzydist.fuzzy.features import Arrays, FloatArray
 from fuzzydist.fuzzy.scorer import Scorer
 from fuzzydist.report.reasons import Json
@@ -25,10 +25,11 @@ def heat_map(scorer: Scorer, number: int, patches: FloatArray | None) -> FloatAr
     return (evidence - evidence.min()) / span if (span := np.ptp(evidence)) else None
 
 
-def strongest_point(heat: FloatArray) -> list[float]:
-    """Return the centre of the hottest patch: x and y in 0..1."""
+def strongest_point(heat: FloatArray, view: Box = WHOLE) -> list[float]:
+    """Return the centre of the hottest patch, as shares of the image's width and height. The map covers `view`."""
+    left, top, right, bottom = view
     row, column = divmod(int(heat.argmax()), heat.shape[1])
-    return [(column + 0.5) / heat.shape[1], (row + 0.5) / heat.shape[0]]
+    return [left + (right - left) * (column + 0.5) / heat.shape[1], top + (bottom - top) * (row + 0.5) / heat.shape[0]]
 
 
 def strong_rules(explained: Json, arrays: Arrays) -> list[Json]:

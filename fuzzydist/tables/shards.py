@@ -45,6 +45,13 @@ def write_shard(table: str, rows: pa.Table) -> Shard:
     if not is_s3(table) and next(store.children(f"{table}/_delta_log"), None) is None:
         # The write would succeed on the worker's own disk, where the driver could not find it.
         raise FuzzydistError(f"A worker cannot see {table}. Use S3, or a folder that every node mounts.")
+    data = encoded_rows(rows)
+    shard = Shard(table, f"shard-{uuid.uuid4().hex}.parquet", len(data), len(rows), rows["error"].null_count)
+    store.write(shard.uri, data)
+    return shard
+
+
+def encoded_rows(rows: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
     pq.write_table(
         rows,
@@ -57,10 +64,8 @@ def write_shard(table: str, rows: pa.Table) -> Shard:
         write_page_checksum=True,
         store_schema=False,
     )
-    data = sink.getvalue().to_pybytes()
-    shard = Shard(table, f"shard-{uuid.uuid4().hex}.parquet", len(data), len(rows), rows["error"].null_count)
-    store.write(shard.uri, data)
-    return shard
+    data: bytes = sink.getvalue().to_pybytes()
+    return data
 
 
 def read_shard(shard: Shard, columns: Sequence[str] | None = None) -> pa.Table:

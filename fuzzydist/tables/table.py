@@ -112,8 +112,9 @@ class Table:
 
     def require_recipe(self, needed: Recipe, remedy: str) -> None:
         if self.recipe != needed:
+            wanted = "another preprocessing" if str(needed) == str(self.recipe) else needed
             raise FuzzydistError(
-                f"{self.location} was built with {self.recipe}, but the model needs {needed}. {remedy}."
+                f"{self.location} was built with {self.recipe}, but the model needs {wanted}. {remedy}."
             )
 
     def require_outside(self, file: str) -> None:

@@ -17,6 +17,7 @@ from deltalake import DeltaTable
 
 import fuzzydist
 from fuzzydist.cli.main import app
+from fuzzydist.descriptors.registry import DESCRIPTORS, checked_descriptor
 from tests.release.recordings import BY_NAME
 
 JOB_SCHEMA = Path(__file__).parents[2] / "jobs" / "job.schema.json"
@@ -106,6 +107,8 @@ def commands():
             kind = getattr(option, "type_descriptor", None) or option.type
             if choices := getattr(kind, "choices", None):
                 facts["choices"] = [getattr(choice, "value", choice) for choice in choices]
+            elif option.name == "descriptor":  # it takes networks by name too, and so is checked by the registry
+                facts["choices"] = [checked_descriptor(kind, "") for kind in DESCRIPTORS if not kind.endswith(":")]
             entries |= dict.fromkeys(option.opts, facts | {"negates": False})
             entries |= dict.fromkeys(option.secondary_opts, facts | {"negates": True})
     return described

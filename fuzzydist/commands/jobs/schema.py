@@ -5,7 +5,8 @@ from typing import Annotated, Any, cast
 
 from pydantic import Field, TypeAdapter
 
-from fuzzydist.options import JOB_KEYS, Limit, Names, Option, PlaceOrSwitch, Places
+from fuzzydist.descriptors.registry import DESCRIPTORS
+from fuzzydist.options import JOB_KEYS, Limit, Option, PlaceOrSwitch
 
 # An editor takes the class `007` for a number and sees `${VAR}` unexpanded, so the schema allows both.
 _TEXT = {"type": ["string", "number", "boolean"]}
@@ -27,12 +28,16 @@ def json_schema() -> dict[str, Any]:
 
 
 def _forms(option: Option) -> list[dict[str, Any]]:
-    if option.is_a(Places, Names):
+    if option.is_list:
         return [_TEXT, {"type": "array", "items": _TEXT}]
     if option.is_a(PlaceOrSwitch):
         return [{"type": ["string", "boolean"]}]
     if option.is_a(Limit):
         return [{"type": "number", "minimum": 0}, {"type": "string", "pattern": r"^\d+(\.\d+)? ?%?$"}]
+    if option.name == "descriptor":
+        kinds = "|".join(kind for kind in DESCRIPTORS if kind.endswith(":"))
+        built_in = [kind for kind in DESCRIPTORS if not kind.endswith(":")]
+        return [{"enum": built_in, "type": "string"}, {"pattern": f"^({kinds}).", "type": "string"}]
     if option.choices:
         return [{"enum": list(option.choices), "type": "string"}]
     bounded: Any = Annotated[option.text_type, cast(Any, Field)(**option.bounds)]

@@ -10,9 +10,10 @@ from typing import Any
 
 import yaml
 
-from fuzzydist.descriptors.registry import new_recipe
+from fuzzydist.descriptors.names import located
+from fuzzydist.descriptors.registry import recipe_class
 from fuzzydist.errors import StorageError, UsageError
-from fuzzydist.options import JOB_KEYS, ClassScores, Names, Option, Place, PlaceOrSwitch, Places, Resources
+from fuzzydist.options import JOB_KEYS, ClassScores, Option, Place, PlaceOrSwitch, Places, Resources
 from fuzzydist.storage.location import locate, parent, resolve, storage
 
 _MOST_BYTES = 1 << 20
@@ -68,7 +69,7 @@ def _read_job(job: Place | None, overrides: Sequence[str], given: Mapping[str, A
                 raise UsageError(f"{entry.where}: {error}") from None
     if settings.get("descriptor") and settings.get("size"):
         try:
-            new_recipe(settings["descriptor"], settings["size"])
+            recipe_class(settings["descriptor"]).check_size(settings["descriptor"], settings["size"])
         except UsageError as error:
             raise UsageError(f"{entries['size'].where}: {str(error).replace('--', '')}") from None
     return {key: value for key, value in settings.items() if value is not None} | dict(given)
@@ -100,7 +101,7 @@ def _override(override: str) -> tuple[str, _Entry]:
     if not equals:
         raise UsageError(f"{where} has no value. Write --set KEY=VALUE.")
     _require_key(key, where)
-    nested = JOB_KEYS[key].is_a(Places, Names, Resources, ClassScores) and value.startswith(("[", "{"))
+    nested = (JOB_KEYS[key].is_list or JOB_KEYS[key].is_a(Resources, ClassScores)) and value.startswith(("[", "{"))
     node = _parse(value, lambda _: where) if nested else yaml.ScalarNode("", value)
     return key, _Entry(node, where, os.getcwd(), str)
 
@@ -137,7 +138,7 @@ def _value(option: Option, entry: _Entry) -> Any:
         return None
     if option.is_a(PlaceOrSwitch) and isinstance(written, str) and written.lower() in _SWITCH_WORDS:
         return _SWITCH_WORDS[written.lower()]
-    if option.is_a(Places, Names) and isinstance(written, str):
+    if option.is_list and isinstance(written, str):
         written = [written]
     try:
         value = TypeAdapter(option.text_type, config=ConfigDict(allow_inf_nan=False)).validate_python(written)
@@ -145,6 +146,8 @@ def _value(option: Option, entry: _Entry) -> Any:
         problem = error.errors()[0]
         expected = problem["msg"].partition(", unable")[0].replace("Input should", "must")
         raise UsageError(f"{option.name} {expected}, found {problem['input']!r}.") from None
+    if option.name == "descriptor":
+        return located(option.check(value, option.name), entry.folder)
     if option.is_a(Places):
         return [_located(each, entry.folder) for each in value]
     return _located(value, entry.folder) if option.is_a(Place, PlaceOrSwitch) else option.check(value, option.name)

@@ -26,6 +26,7 @@ class FigureImages:
     photo: Image.Image | None  # None for a model of vectors
     heat_maps: dict[str, FloatArray | None]  # by class
     examples: dict[str, Image.Image]  # the training images that could be read, by digest
+    view: Box = (0, 0, 1, 1)  # the part of the photo that a heat map covers: left, top, right and bottom in 0..1
 
 
 def explanation_figure(caption: str, reasons: Json, images: FigureImages) -> bytes:
@@ -102,7 +103,7 @@ def _class_band(canvas: Canvas, y: float, explained: Json, images: FigureImages)
     y += 24
     bottom, used_cells = y, set[tuple[int, int]]()
     if images.photo and explained["regions"]:
-        _evidence(canvas, (MARGIN, y, _COLUMN, _BAND), explained, images.photo, images.heat_maps[name])
+        _evidence(canvas, (MARGIN, y, _COLUMN, _BAND), explained, images.photo, images.heat_maps[name], images.view)
         _rules(canvas, y, explained, images.photo, images.examples)
         bottom, used_cells = y + _BAND, {(0, 0), (0, 1), (1, 0), (1, 1)}
     elif explained["rules"]:
@@ -117,12 +118,16 @@ def _class_band(canvas: Canvas, y: float, explained: Json, images: FigureImages)
     return bottom + 24
 
 
-def _evidence(canvas: Canvas, cell: Box, explained: Json, photo: Image.Image, heat: FloatArray | None) -> None:
+def _evidence(
+    canvas: Canvas, cell: Box, explained: Json, photo: Image.Image, heat: FloatArray | None, view: Box
+) -> None:
     """Draw the photo in grey, glowing where the class's rules respond, and frame the regions that fired them."""
     shown = photo.convert("L").convert("RGB")
     if heat is not None:
         opacity = (np.clip((heat - 0.45) / 0.55, 0, 1) * 165).astype(np.uint8)
-        shown.paste(_GLOW, mask=Image.fromarray(opacity).resize(photo.size, Image.Resampling.BICUBIC))
+        x0, y0, x1, y1 = (round(share * side) for share, side in zip(view, photo.size * 2, strict=True))
+        mask = Image.fromarray(opacity).resize((max(x1 - x0, 1), max(y1 - y0, 1)), Image.Resampling.BICUBIC)
+        shown.paste(_GLOW, (x0, y0), mask)
     left, top, width, height = canvas.image(shown, cell)
     boxes = [
         (left + x * width, top + y * height, (right - x) * width, (bottom - y) * height)

@@ -76,7 +76,7 @@ class Thumbnails:
 
     def _describe(self, uri: str, content: bytes) -> None:
         if self.recipe and self._extractor:
-            self.rows[uri] = index_table([self._extractor(decode(content, self.recipe.size)).columns()])
+            self.rows[uri] = index_table([self._extractor(decode(content, self.recipe.decoded_size)).columns()])
 
 
 def _encode(content: bytes) -> str:

@@ -32,7 +32,7 @@ def png_target(out: Place, image: str | None, flag: str = "--out") -> str:
 
 def describe_image(uri: str, data: bytes, recipe: Recipe) -> Descriptors:
     try:
-        picture = decode(data, recipe.size)
+        picture = decode(data, recipe.decoded_size)
     except ImageError as error:
         raise FuzzydistError(f"{uri} cannot be used: {error}. Name another image.") from error
     return recipe.extractor(recipe.load_weights())(picture)

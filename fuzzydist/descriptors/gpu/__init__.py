@@ -1,0 +1,1 @@
+"""Running a network on a GPU, in batches. Nothing here needs Ray."""

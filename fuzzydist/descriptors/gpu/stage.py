@@ -1,0 +1,150 @@
+"""The GPU stage: it joins the batches that wait, runs them in half precision, and keeps each failure to its image."""
+
+import os
+import queue
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fuzzydist.descriptors.neural import POSITIONS, BatchNetwork, Floats, Pixels, not_finite, quantised
+from fuzzydist.descriptors.probes import agreement, probes
+from fuzzydist.descriptors.recipe import Descriptors, normalise_rows
+from fuzzydist.errors import ErrorKind, FuzzydistError, ImageError, first_line
+
+MIN_HALF_COSINE = 0.999  # of the probes' vectors and regions, against float32
+BATCH_PIXELS = 256 * 224**2
+LANES = 2  # threads that each run one batch at a time
+_PROBES = 4
+_HUNG_SECONDS = 600
+
+
+class BrokenGpuError(FuzzydistError):
+    """The network fails whatever the image. After many of CUDA's errors, only a new process can use the GPU."""
+
+
+@dataclass(frozen=True)
+class Described:
+    """The descriptors of a batch. The rows of an image that has an error mean nothing."""
+
+    vectors: Floats  # (images, length)
+    regions: NDArray[np.int8]  # (images, regions, width)
+    errors: list[ImageError | None]
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        vectors, regions = np.concatenate([p.vectors for p in parts]), np.concatenate([p.regions for p in parts])
+        return cls(vectors, regions, [error for part in parts for error in part.errors])
+
+    def part(self, start: int, stop: int) -> Self:
+        return type(self)(self.vectors[start:stop], self.regions[start:stop], self.errors[start:stop])
+
+    def __iter__(self) -> Iterator[Descriptors | ImageError]:
+        for vector, regions, error in zip(self.vectors, self.regions, self.errors, strict=True):
+            yield error or Descriptors(vector, regions, POSITIONS[: len(regions)])
+
+
+_Request = tuple[Pixels, Future[Described]]
+
+
+class GpuStage:
+    def __init__(self, networks: Iterator[BatchNetwork], size: int) -> None:
+        """`networks` gives one in float32, and then some in half precision. The first that keeps its values is used."""
+        pictures = probes(size, _PROBES, seed=1)
+        self.network = self._exact = next(networks)
+        self._probe, self._probed = pictures[:1], self._exact([pictures])
+        for network in networks:
+            with suppress(RuntimeError, MemoryError):  # some operators have no half-precision kernel
+                if min(agreement(network([pictures]), self._probed)) >= MIN_HALF_COSINE:
+                    self.network = network
+                    break
+        self.batch_images = max(BATCH_PIXELS // size**2, 1)
+        self._requests: queue.SimpleQueue[_Request] = queue.SimpleQueue()
+        self._taking = threading.Lock()
+        self._next: _Request | None = None  # taken from the queue, but too large for the last batch
+        for _ in range(LANES):
+            threading.Thread(target=self._serve, daemon=True).start()
+
+    def submit(self, pixels: Pixels) -> Future[Described]:
+        """Describe (images, size, size, 3) pixels, together with any others that wait."""
+        self._requests.put((pixels, future := Future[Described]()))
+        return future
+
+    def _serve(self) -> None:
+        while requests := self._take():
+            try:
+                found, start = self._described([pixels for pixels, _ in requests], self.network), 0
+            except Exception as error:
+                for _, future in requests:
+                    future.set_exception(error)
+                continue
+            for pixels, future in requests:
+                future.set_result(found.part(start, start := start + len(pixels)))
+
+    def _take(self) -> list[_Request]:
+        """Wait for one request, and add those that are waiting, as far as they fit one batch."""
+        with self._taking:
+            requests, self._next = [self._next or self._requests.get()], None
+            room = self.batch_images - len(requests[0][0])
+            while not self._requests.empty():
+                request = self._requests.get()
+                if (room := room - len(request[0])) < 0:
+                    self._next = request
+                    break
+                requests.append(request)
+            return requests
+
+    def _described(self, batches: list[Pixels], network: BatchNetwork) -> Described:
+        count = sum(map(len, batches))
+        if count <= self.batch_images:
+            try:
+                with _ending_the_process_if_hung():
+                    return self._checked(batches, *network(batches), network)
+            except BrokenGpuError:
+                raise
+            except MemoryError:
+                if count == 1:
+                    raise BrokenGpuError("The GPU has too little free memory for one image") from None
+                self.batch_images = min(self.batch_images, (count + 1) // 2)
+            except Exception as error:
+                self._require_sound()
+                if count == 1:
+                    failure = ImageError(ErrorKind.UNAVAILABLE, f"{type(error).__name__}: {error}")
+                    return Described(self._probed[0][:1], quantised(self._probed[1][:1]), [failure])
+        return Described.joined(
+            [self._described([half], network) for half in np.array_split(np.concatenate(batches), 2)]
+        )
+
+    def _checked(self, batches: list[Pixels], vectors: Floats, regions: Floats, network: BatchNetwork) -> Described:
+        """An image whose values overflow half precision is described again in float32."""
+        bad = np.asarray(~(np.isfinite(vectors).all(axis=1) & np.isfinite(regions).all(axis=(1, 2))))
+        vectors[bad], regions[bad] = 0, 0
+        found = Described(normalise_rows(vectors), quantised(regions), [not_finite() if each else None for each in bad])
+        if bad.any() and network is not self._exact:
+            again = self._described([np.concatenate(batches)[bad]], self._exact)
+            found.vectors[bad], found.regions[bad] = again.vectors, again.regions
+            for row, error in zip(np.flatnonzero(bad), again.errors, strict=True):
+                found.errors[row] = error
+        return found
+
+    def _require_sound(self) -> None:
+        try:
+            self.network([self._probe])
+        except Exception as error:
+            raise BrokenGpuError(f"The network fails on the GPU ({first_line(error)})") from None
+
+
+@contextmanager
+def _ending_the_process_if_hung() -> Iterator[None]:
+    timer = threading.Timer(_HUNG_SECONDS, os._exit, [1])
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()

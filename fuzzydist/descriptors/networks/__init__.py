@@ -1,0 +1,1 @@
+"""The networks that a user names: `hf:NAME`, `timm:NAME` and `onnx:FILE`."""

@@ -1,0 +1,142 @@
+"""`onnx:FILE`: a network that the user has exported. The options give its preprocessing."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fuzzydist.descriptors.forms.session import FEATURES, POOLED, Session, cpu_session
+from fuzzydist.descriptors.networks.recipe import NetworkRecipe
+from fuzzydist.descriptors.neural import BatchNetwork
+from fuzzydist.descriptors.weights import WeightFiles, file_digest
+from fuzzydist.errors import UsageError, explained
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+log = logging.getLogger(__name__)
+
+MAX_BYTES = 2_000_000_000  # a graph in memory is one protobuf message
+_USUAL = {"size": 224, "mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}  # of networks for ImageNet
+
+
+class OnnxRecipe(NetworkRecipe):
+    """Its `onnx_outputs` name the vector's output and then the features'. A name is "" if there is no such output."""
+
+    gpu_packages = ()
+    needs_stated_preprocessing = True
+
+    @classmethod
+    def local_files(cls, path: Path) -> WeightFiles:
+        if not path.is_file():
+            raise UsageError(f"{path} is a folder. Name the .onnx file.")
+        _require_small(path, [path])
+        names = [path.name, *_external_files(path, file_digest(path))]
+        for name in names:
+            if ".." in Path(name).parts or Path(name).is_absolute() or not (path.parent / name).is_file():
+                raise UsageError(f"{path} keeps its weights in {name}, which is not beside it. Put that file there.")
+        _require_small(path, [path.parent / name for name in names])
+        return WeightFiles.of(path.parent, names)
+
+    def inspect(self, files: WeightFiles, given: Mapping[str, Any]) -> dict[str, Any]:
+        from onnx import TensorProto
+
+        from fuzzydist.descriptors.forms.graphs import graph_inputs, input_shape
+
+        model = _loaded(files)
+        shape = input_shape(model) if len(graph_inputs(model)) == 1 else []
+        if len(shape) != 4 or 3 not in (shape[1], shape[3]):
+            raise UsageError(
+                f"{files.paths[0]} must have one input, (images, 3, size, size) or (images, size, size, 3). "
+                "Export only the part of the network that takes an image."
+            )
+        sides = set(shape[2:] if shape[1] == 3 else shape[1:3]) - {0}
+        if len(sides) > 1:
+            raise UsageError(f"{files.paths[0]} takes a picture that is not square. Export it for a square one.")
+        if self.size and sides - {self.size}:
+            raise UsageError(f"{files.paths[0]} works only at {min(sides)} px. Leave out --size.")
+        published = _USUAL | ({"size": min(sides)} if sides else {})
+        if graph_inputs(model)[0].type.tensor_type.elem_type == TensorProto.UINT8:
+            if given.keys() & {"mean", "std"}:
+                raise UsageError(
+                    f"{files.paths[0]} takes bytes, and normalises them itself. Leave out --mean and --std."
+                )
+            published = {"size": published["size"]}
+        elif not given.keys() >= {"mean", "std"}:
+            log.warning(
+                "%s gets ImageNet's colour normalisation, unless --mean and --std give its own.", files.paths[0]
+            )
+        recipe = self.with_options(published, given)
+        blanks = np.full((2, recipe.size, recipe.size, 3), 128, np.uint8)
+        with explained(f"{files.paths[0]} does not run at {recipe.size} px", "Check the file, and --size"):
+            recipe = replace(recipe, onnx_outputs=recipe._chosen_outputs(model, blanks))
+            outputs = Session(cpu_session(recipe.graph(files).SerializeToString()))(blanks)
+        return recipe.inspected(*outputs)
+
+    def matching(self, asked: Mapping[str, Any]) -> "OnnxRecipe | None":
+        named = set(asked.get("onnx_outputs") or ())
+        return (
+            None
+            if named and named != set(self.onnx_outputs) - {""}
+            else super().matching({**asked, "onnx_outputs": None})
+        )
+
+    def graph(self, files: WeightFiles) -> "ModelProto":
+        outputs = {ours: own for ours, own in zip((POOLED, FEATURES), self.onnx_outputs, strict=True) if own}
+        return self.taking_pixels(_loaded(files), outputs)
+
+    def batch_networks(self, weights: WeightFiles) -> Iterator[BatchNetwork]:
+        from fuzzydist.descriptors.gpu.onnx_network import onnx_networks
+
+        return onnx_networks(self.graph(weights))
+
+    def _chosen_outputs(self, model: "ModelProto", pixels: Any) -> tuple[str, str]:
+        """Tell a vector from tokens or a feature map by its shape, among the outputs that the user names or all."""
+        known = [output.name for output in model.graph.output]
+        if unknown := set(self.onnx_outputs) - set(known):
+            raise UsageError(f"{self.descriptor} has no output {min(unknown)}. It has {', '.join(known)}.")
+        names = {f"fuzzydist.output.{number}": name for number, name in enumerate(self.onnx_outputs or known)}
+        values = Session(cpu_session(self.taking_pixels(model, names).SerializeToString())).tensors(
+            pixels[:1], [*names]
+        )
+        long_axes = {
+            name: sum(length > 1 for length in value.shape[1:])
+            for name, value in zip(names.values(), values, strict=True)
+        }
+        vectors = [name for name, count in long_axes.items() if count == 1]
+        features = [name for name, count in long_axes.items() if count in (2, 3)]
+        if max(len(vectors), len(features)) != 1:
+            raise UsageError(
+                f"{self.descriptor} has the outputs {', '.join(known)}. With --onnx-outputs, name one that is a "
+                "vector, one that is tokens or a feature map, or one of each."
+            )
+        return "".join(vectors), "".join(features)
+
+
+def _loaded(files: WeightFiles) -> "ModelProto":
+    import onnx
+
+    with explained(f"{files.paths[0]} cannot be read", "Export it again"):
+        return onnx.load(files.paths[0], "protobuf")
+
+
+@lru_cache
+def _external_files(path: Path, digest: str) -> list[str]:
+    """Return the files beside a graph that hold its weights. PyTorch's exporter writes one by default."""
+    import onnx
+
+    with explained(f"{path} is not an ONNX file, or is damaged", "Export it again"):
+        graph = onnx.load(path, "protobuf", load_external_data=False).graph
+        if not graph.node:
+            raise ValueError("it has no graph")
+    tensors = [*graph.initializer, *(attribute.t for node in graph.node for attribute in node.attribute)]
+    return sorted({entry.value for tensor in tensors for entry in tensor.external_data if entry.key == "location"})
+
+
+def _require_small(path: Path, files: list[Path]) -> None:
+    if sum(file.stat().st_size for file in files) > MAX_BYTES:
+        raise UsageError(f"{path} has more than {MAX_BYTES:,} bytes. Name its PyTorch weights with hf: or timm:.")

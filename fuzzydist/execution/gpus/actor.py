@@ -1,0 +1,71 @@
+"""The actor that holds one GPU, and what the driver and the tasks know of it."""
+
+import itertools
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
+
+from fuzzydist.descriptors.gpu.stage import Described, GpuStage
+from fuzzydist.descriptors.neural import NeuralRecipe, Pixels
+from fuzzydist.errors import INSTALL_TORCH, FuzzydistError, first_line
+from fuzzydist.execution.cluster import this_node
+from fuzzydist.execution.shared_files import SharedFiles
+
+
+class GpuUnusableError(FuzzydistError):
+    """A GPU's node cannot run the network, and another actor there would fail too."""
+
+
+@dataclass(eq=False)
+class GpuLostError(FuzzydistError):
+    """A task's GPU actor has died or broken. No image is to blame, as the actor gets only pixels of one shape."""
+
+    number: int  # the actor's
+    cause: str
+
+    def __str__(self) -> str:
+        return self.cause
+
+
+@dataclass(frozen=True)
+class Gpu:
+    number: int
+    node: str
+    actor: Any
+
+
+class GpuActor:
+    def __init__(self) -> None:
+        self._stage: GpuStage | None = None
+
+    def placed(self) -> str:
+        """Return the node's id, as soon as the actor has a GPU."""
+        import ray
+
+        return this_node(ray)
+
+    def load(self, recipe: NeuralRecipe, weights: SharedFiles, is_real: bool) -> tuple[str, str]:
+        """Return the device and the precision. Only where the GPU is a logical one may the device be the CPU."""
+        if missing := missing_packages(recipe.gpu_packages):
+            raise GpuUnusableError(f"The GPU's node lacks {missing}. {INSTALL_TORCH}.")
+        files = weights.on_this_node()
+        try:
+            networks = recipe.batch_networks(files)
+            exact = next(networks)
+            if is_real and exact.device == "cpu":
+                needed = "a build of PyTorch for CUDA" if recipe.gpu_packages else "the package onnxruntime-gpu"
+                raise GpuUnusableError(f"The GPU's node cannot use CUDA. Check its driver, and install {needed}.")
+            self._stage = GpuStage(itertools.chain([exact], networks), recipe.size)
+        except FuzzydistError:
+            raise
+        except Exception as error:
+            raise GpuUnusableError(f"{recipe} does not run on the GPU ({first_line(error)}).") from error
+        return exact.device, self._stage.network.precision
+
+    def describe(self, pixels: Pixels) -> Described:
+        assert self._stage
+        return self._stage.submit(pixels).result()
+
+
+def missing_packages(packages: tuple[str, ...]) -> str:
+    return " and ".join(name for name in packages if not find_spec(name))

@@ -1,0 +1,160 @@
+"""The driver's part: whether to use GPUs, and keeping one actor on each while there are images for it."""
+
+import itertools
+import logging
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from fuzzydist.descriptors.neural import NeuralRecipe
+from fuzzydist.errors import FuzzydistError
+from fuzzydist.execution.cluster import Cluster, WorkerLostError, on_node
+from fuzzydist.execution.gpus.actor import Gpu, GpuActor, GpuLostError, GpuUnusableError, missing_packages
+from fuzzydist.execution.shared_files import SharedFiles
+
+log = logging.getLogger(__name__)
+
+IMAGES_PER_GPU = 2000  # fewer images than this are not worth the start of another actor
+BOTTLENECK_SHARE = 0.3  # the GPUs are the bottleneck if the tasks wait for them for this share of their time
+_LOSSES_IN_A_ROW = 3  # beyond one for each GPU
+
+
+class GpuPool:
+    def __init__(self, cluster: Cluster, recipe: NeuralRecipe) -> None:
+        self.cluster, self.recipe = cluster, recipe
+        self.weights = SharedFiles.of(cluster, recipe.published_weights())
+        self.ready: dict[int, Gpu] = {}
+        self.waiting_share = 0.0
+        self._placing: dict[Any, Any] = {}  # by task: the actors that wait for a GPU. An autoscaler sees them.
+        self._loading: dict[Any, Gpu] = {}
+        self._numbers = itertools.count()
+        self._losses = 0
+        self._most = math.inf
+        self._has_reported = False
+
+    @property
+    def is_bottleneck(self) -> bool:
+        return self.waiting_share > BOTTLENECK_SHARE
+
+    def close(self) -> None:
+        for actor in [*self._placing.values(), *(gpu.actor for gpu in [*self._loading.values(), *self.ready.values()])]:
+            self._kill(actor)
+
+    def start(self, patience: float) -> bool:
+        """Wait until one actor is ready. Return False if no GPU became free within `patience` seconds."""
+        started, has_said = time.monotonic(), False
+        while not self.usable(1):
+            waited = time.monotonic() - started
+            if not self._loading and waited > patience:
+                return False
+            if not self._loading and waited > 10 and not has_said:
+                log.info("Waiting for a free GPU.")
+                has_said = True
+        return True
+
+    def usable(self, images_left: int) -> list[Gpu]:
+        """Start the actors that are wanted, and return those that are ready. With none, wait for half a second."""
+        gpus = sum(self.cluster.gpus().values())
+        # One actor more than there are GPUs makes an autoscaler add one.
+        wanted = gpus + (self.is_bottleneck and self.cluster.may_grow)
+        # A node with a GPU usually has cores too, so a cluster without either is asked for the GPU first.
+        cores = self.cluster.workers() if gpus else 1
+        wanted = max(int(min(wanted, self._most, cores, math.ceil(images_left / IMAGES_PER_GPU))), 1)
+        while self._count() < wanted:
+            actor = self.cluster.gpu_actor(GpuActor)
+            self._placing[actor.call.remote("placed")] = actor
+        while self._count() > wanted and self._placing:
+            self._kill(self._placing.popitem()[1])
+        if not gpus:
+            self.cluster.await_gpu()
+        for task in self.cluster.finished([*self._placing, *self._loading], 0 if self.ready else 0.5):
+            self._advance(task)
+        return list(self.ready.values())
+
+    def note_task(self, waiting_share: float) -> None:
+        self._losses = 0
+        self.waiting_share += (waiting_share - self.waiting_share) / 2
+
+    def note_loss(self, error: GpuLostError) -> None:
+        if gpu := self.ready.pop(error.number, None):
+            self._kill(gpu.actor)
+            self._count_loss(error.cause)
+
+    def _advance(self, task: Any) -> None:
+        """Take an actor that has answered from placing to loading, or from loading to ready."""
+        gpu = self._loading.pop(task, None)
+        actor = gpu.actor if gpu else self._placing.pop(task)
+        try:
+            answer = self.cluster.result(task)
+        except WorkerLostError:
+            self._count_loss("it died while it loaded the network")
+            return
+        except FuzzydistError as error:
+            self._kill(actor)
+            if not (isinstance(error, GpuUnusableError) and (self.ready or self._loading)):
+                raise
+            log.warning("%s The job goes on with its other GPUs.", error)
+            self._most = self._count()
+            return
+        if gpu is None:
+            loading = actor.call.remote("load", self.recipe, self.weights, self.cluster.has_real_gpu(answer))
+            self._loading[loading] = Gpu(next(self._numbers), answer, actor)
+        else:
+            self.ready[gpu.number] = gpu
+            self._report(*answer)
+
+    def _report(self, device: str, precision: str) -> None:
+        if not self._has_reported and device == "cpu":
+            log.warning("Ray's GPU is only a logical one. The network runs on a CPU in %s, slowly.", precision)
+        elif not self._has_reported:
+            log.info("The network runs on GPUs, in %s.", precision)
+        self._has_reported = True
+
+    def _count_loss(self, cause: str) -> None:
+        self._losses += 1
+        if self._losses > _LOSSES_IN_A_ROW + sum(self.cluster.gpus().values()):
+            raise FuzzydistError(f"The GPUs' actors keep failing: {cause}. Check their nodes, or give --device cpu.")
+        log.warning("A GPU's actor failed: %s. Another takes over its images.", cause)
+
+    def _count(self) -> int:
+        return len(self._placing) + len(self._loading) + len(self.ready)
+
+    def _kill(self, actor: Any) -> None:
+        with suppress(Exception):  # the cluster may be what has failed
+            self.cluster.ray.kill(actor)
+
+
+@contextmanager
+def gpus_for(cluster: Cluster, recipe: NeuralRecipe, device: str) -> Iterator[GpuPool | None]:
+    """Yield a pool with a ready actor, or None if the device is `auto` and the CPUs must do."""
+    if device == "auto" and not _has_equipped_gpu(cluster, recipe):
+        yield None
+        return
+    pool, is_started = GpuPool(cluster, recipe), False
+    try:
+        try:
+            if not (is_started := pool.start(cluster.worker_wait if device == "auto" else math.inf)):
+                log.warning("No GPU is free, so the network runs on CPUs. With --device cuda, the job waits for one.")
+        except GpuUnusableError as error:
+            if device != "auto":
+                raise
+            log.warning("%s The network runs on CPUs.", error)
+        if is_started:
+            yield pool
+    finally:
+        pool.close()
+    if not is_started:
+        yield None
+
+
+def _has_equipped_gpu(cluster: Cluster, recipe: NeuralRecipe) -> bool:
+    """Whether a GPU's node has the network's packages. Finding out takes no GPU, and starts no node."""
+    for node in cluster.gpus():
+        with suppress(WorkerLostError):
+            if not (missing := cluster.result(on_node(cluster.ray, node, missing_packages, recipe.gpu_packages))):
+                return True
+            log.info("A node has a GPU but lacks %s, which the extra fuzzydist[torch] brings.", missing)
+            return False
+    return False

@@ -1,0 +1,207 @@
+"""`hf:` and `timm:`, against their own libraries, and the PyTorch code that a GPU runs."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fuzzydist.descriptors.decode import Picture
+from fuzzydist.descriptors.gpu.stage import GpuStage
+from fuzzydist.descriptors.probes import sample_photos
+from fuzzydist.descriptors.registry import new_recipe, stored_recipe
+from fuzzydist.errors import FuzzydistError, UsageError
+from tests.support.networks import HF_NETWORK, TIMM_NETWORK, cosines, onnx_file
+
+pytestmark = pytest.mark.torch
+
+PHOTO = sample_photos()[1]
+SMALL = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
+SMALL_VISION = SMALL | {"image_size": 64, "patch_size": 16}
+SQUARE = {"height": 64, "width": 64}
+# For each family: its model, its settings, its image processor and that processor's settings.
+FAMILIES = {
+    "ViT": ("ViTForImageClassification", SMALL_VISION, "ViT", {"size": SQUARE}),
+    "Siglip": ("SiglipModel", {"vision_config": SMALL_VISION, "text_config": SMALL}, "Siglip", {"size": SQUARE}),
+    "CLIP": (
+        "CLIPModel",
+        {"vision_config": SMALL_VISION, "text_config": SMALL},
+        "CLIP",
+        {"size": {"shortest_edge": 64}, "crop_size": SQUARE},
+    ),
+    "ResNet": (
+        "ResNetForImageClassification",
+        {"embedding_size": 8, "hidden_sizes": [16, 32], "depths": [1, 1]},
+        "ConvNext",
+        {"size": {"shortest_edge": 64}, "crop_pct": 0.875},
+    ),
+}
+
+
+@pytest.fixture
+def torch():
+    import torch
+
+    torch.manual_seed(0)
+    with torch.no_grad():
+        yield torch
+
+
+def saved(folder, family):
+    """Save a small network of random weights, as a fine-tuned one would be. Return it with its image processor."""
+    import transformers
+
+    model_name, settings, processor_name, processor_settings = FAMILIES[family]
+    model = getattr(transformers, model_name)(getattr(transformers, f"{family}Config")(**settings)).eval()
+    processor = getattr(transformers, f"{processor_name}ImageProcessor")(**processor_settings)
+    model.save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return model, processor
+
+
+def edit_config(folder, **changes):
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def on_cpu(recipe):
+    return recipe.extractor(recipe.load_weights())(Picture(PHOTO, *PHOTO.size))
+
+
+def on_gpu_stage(recipe):
+    stage = GpuStage(recipe.batch_networks(recipe.published_weights()), recipe.size)
+    [found] = stage.submit(recipe.pixels(Picture(PHOTO, *PHOTO.size))[None]).result(120)
+    assert stage.network.precision == "float16"
+    return found
+
+
+def assert_same_on_both(recipe):
+    cpu, gpu = on_cpu(recipe), on_gpu_stage(recipe)
+    assert cosines(cpu.vector, gpu.vector) > 0.98
+    assert cosines(*(recipe.local_values(each.local.tobytes()) for each in (cpu, gpu))).mean() > 0.96
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_folder_gives_the_vector_that_transformers_gives(tmp_path, torch, family):
+    model, processor = saved(tmp_path, family)
+    pixels = processor(PHOTO, return_tensors="pt")["pixel_values"]
+    output = getattr(model, "get_image_features", model.base_model)(pixels)
+    expected = output.last_hidden_state[:, 0] if family == "ViT" else output.pooler_output
+    recipe = new_recipe(f"hf:{tmp_path}")
+    found = on_cpu(recipe)
+    assert cosines(found.vector, expected.numpy().ravel()) > 0.995
+    assert (recipe.size, found.local.shape) == (64, (16, 32))
+    assert_same_on_both(recipe)
+
+
+def test_a_transformer_runs_at_another_size(tmp_path, torch):
+    saved(tmp_path, "ViT")
+    assert on_cpu(new_recipe(f"hf:{tmp_path}", 96)).patches.shape == (6, 6, 32)
+
+
+def test_a_hub_network_is_pinned_and_gives_the_vector_that_timm_gives(tmp_path, torch):
+    import timm
+
+    recipe = new_recipe("timm:resnet18")
+    assert (recipe.size, recipe.crop, recipe.weights.partition("@")[0]) == (224, 0.95, TIMM_NETWORK)
+    assert len(recipe.weights.partition("@")[2]) == 40
+    assert new_recipe(f"timm:{TIMM_NETWORK}") == recipe == stored_recipe(recipe.to_json(), "the index")
+    assert recipe.matching({"descriptor": "timm:resnet50"}) is None
+
+    model = timm.create_model(f"local-dir:{recipe.published_weights().folder}", pretrained=True).eval()
+    pixels = timm.data.create_transform(**timm.data.resolve_model_data_config(model))(PHOTO)[None]
+    expected = model.forward_head(model.forward_features(pixels), pre_logits=True)[0].numpy()
+    assert cosines(on_cpu(recipe).vector, expected) > 0.99
+    assert recipe.load_weights().paths[0].suffix == ".onnx"  # so workers need no PyTorch
+
+
+def test_a_hub_networks_published_preprocessing_is_read():
+    recipe = new_recipe(f"hf:{HF_NETWORK}")
+    assert (recipe.size, recipe.crop, recipe.interpolation, recipe.region_width) == (224, 0.875, "bicubic", 384)
+    assert (recipe.mean, recipe.std) == ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+    assert new_recipe(f"hf:{HF_NETWORK}", crop=0).view(640, 480) == (0, 0, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("descriptor", "message"),
+    [(f"hf:{TIMM_NETWORK}", "write timm: in place of hf:"), (f"timm:{HF_NETWORK}", "Write hf: in place of timm:")],
+)
+def test_the_other_librarys_network_is_named_as_such(descriptor, message):
+    with pytest.raises(UsageError, match=message):
+        new_recipe(descriptor)
+
+
+def test_changed_weights_in_a_folder_are_refused_by_name(tmp_path, torch):
+    saved(tmp_path / "tuned", "ResNet")
+    recipe = new_recipe(f"hf:{tmp_path}/tuned")
+    shutil.copytree(tmp_path / "tuned", tmp_path / "copy")
+    assert new_recipe(f"hf:{tmp_path}/copy") == recipe
+    saved(tmp_path / "tuned", "ResNet")
+    with pytest.raises(FuzzydistError, match=f"{tmp_path}/tuned is not the network that"):
+        recipe.load_weights()
+
+
+def test_missing_weights_are_not_filled_in_at_random(tmp_path, torch):
+    saved(tmp_path, "ViT")
+    edit_config(tmp_path, num_hidden_layers=3)
+    with pytest.raises(UsageError, match="lacks some weights"):
+        new_recipe(f"hf:{tmp_path}")
+
+
+class TouchedWhenUnpickled:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
+def test_a_networks_own_code_is_never_run(tmp_path, torch):
+    folder, trace = tmp_path / "network", tmp_path / "it-ran"
+    saved(folder, "ViT")
+    (folder / "own.py").write_text(f"open({str(trace)!r}, 'w')")
+    edit_config(folder, auto_map={"AutoConfig": "own.Config", "AutoModel": "own.Model"})
+    edit_config(folder, attn_implementation="somebody/kernel")
+    recipe = new_recipe(f"hf:{folder}")
+    assert recipe.backbone(recipe.published_weights()).model.config._attn_implementation == "sdpa"
+
+    edit_config(folder, model_type="own")
+    with pytest.raises(UsageError, match="a network's own code is never run"):
+        new_recipe(f"hf:{folder}")
+
+    edit_config(folder, model_type="vit")
+    (folder / "model.safetensors").unlink()
+    torch.save({"weight": TouchedWhenUnpickled(trace)}, folder / "pytorch_model.bin")
+    with pytest.raises(UsageError, match="cannot be loaded"):
+        new_recipe(f"hf:{folder}")
+    assert not trace.exists()
+
+
+def test_a_network_that_cannot_be_exported_runs_in_pytorch(tmp_path, torch, monkeypatch):
+    from fuzzydist.descriptors.networks import export
+
+    saved(tmp_path, "ViT")
+    monkeypatch.setattr(export, "MAX_PARAMETERS", 0)
+    recipe = new_recipe(f"hf:{tmp_path}", 80)
+    assert recipe.load_weights() == recipe.published_weights()
+    assert_same_on_both(recipe)
+
+
+def test_the_default_network_and_an_onnx_file_give_the_same_descriptors_on_the_gpu_stage(tmp_path):
+    assert_same_on_both(new_recipe(size=56))
+    assert_same_on_both(new_recipe(onnx_file(tmp_path / "net.onnx")))
+
+
+def test_pytorchs_out_of_memory_halves_the_batch(torch):
+    from fuzzydist.descriptors.gpu.torch_network import Backbone, torch_networks
+
+    class Cramped(Backbone):
+        def forward(self, x):
+            if len(x) > 5:
+                raise torch.OutOfMemoryError("CUDA out of memory")
+            return x.mean((2, 3)), None
+
+    stage = GpuStage(torch_networks(Cramped(), new_recipe(size=56)), 56)
+    found = stage.submit(np.zeros((20, 56, 56, 3), np.uint8)).result(60)
+    assert (found.errors, stage.batch_images) == ([None] * 20, 5)
