@@ -73,7 +73,7 @@ def test_outputs_are_told_apart_by_shape_and_an_ambiguity_is_refused(tmp_path):
     assert len(only_map.local) == 16
 
     three = onnx_file(tmp_path / "three.onnx", outputs=["probabilities", "map", "vector"])
-    with pytest.raises(UsageError, match="has the outputs probabilities, map, vector. With --onnx-outputs"):
+    with pytest.raises(UsageError, match=r"has the outputs probabilities, map, vector\. With --onnx-outputs"):
         new_recipe(three)
     with pytest.raises(UsageError, match="has no output pooled"):
         new_recipe(three, onnx_outputs=["pooled"])
@@ -110,7 +110,7 @@ def test_weights_beside_the_graph_are_pinned_too(tmp_path):
     with pytest.raises(FuzzydistError, match="is not the network"):
         recipe.load_weights()
     (tmp_path / "net.data").unlink()
-    with pytest.raises(UsageError, match="keeps its weights in net.data, which is not beside it"):
+    with pytest.raises(UsageError, match=r"keeps its weights in net\.data, which is not beside it"):
         new_recipe(f"onnx:{path}")
 
 

@@ -2,15 +2,17 @@
 
 import json
 import os
+import re
 import sys
 
 import pytest
 
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.options import ClusterOptions
-from tests.support.collections import CHEAP_FLAGS, collection, put, rows
+from tests.support.collections import collection, put, rows
 from tests.support.commands import command
 from tests.support.deployment import ray_settings, running
+from tests.support.networks import onnx_file
 from tests.support.servers import free_port, wait_until
 
 pytestmark = pytest.mark.ray
@@ -21,21 +23,22 @@ HEAD_ID = "f" * 51 + "00000"  # the stand-in's own
 
 
 @pytest.mark.parametrize("version", [2, pytest.param(1, marks=pytest.mark.stress)])
-def test_a_cluster_without_workers_grows_for_a_job(tmp_path, version):
+def test_a_cluster_without_workers_grows_by_a_gpu_and_a_cpu_for_a_job(tmp_path, version):
     port = free_port()
     provider = {"type": "external", "module": STAND_IN, "gcs_address": f"127.0.0.1:{port}", "head_node_id": HEAD_ID}
     provider |= dict.fromkeys(
         ["use_node_id_as_ip", "disable_node_updaters", "disable_launch_config_check", "launch_multiple"], True
     )
-    worker = {"CPU": 1, "object_store_memory": 100 << 20}
+    worker, gpu = ({"CPU": 1 - gpus, "GPU": gpus, "object_store_memory": 100 << 20} for gpus in (0, 1))
     config = {
         "cluster_name": "test",
-        "max_workers": 1,
+        "max_workers": 2,
         "provider": provider,
         "head_node_type": "ray.head.default",
         "available_node_types": {
             "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
             "worker": {"resources": worker, "node_config": {}, "min_workers": 0, "max_workers": 1},
+            "gpu": {"resources": gpu, "node_config": {}, "min_workers": 0, "max_workers": 1},
         },
         "upscaling_speed": 1.0,
         "idle_timeout_minutes": 5,
@@ -56,9 +59,10 @@ def test_a_cluster_without_workers_grows_for_a_job(tmp_path, version):
     log = tmp_path / "head.log"
     with ray_settings() as settings, running(start, os.environ | settings | scaling | {"PYTHONUNBUFFERED": "1"}, log):
         wait_until(lambda: "Ray runtime started" in log.read_text(), what="the head")
-        job = ["run", "--input", collection(tmp_path / "in", 1), *CHEAP_FLAGS, f"--address=127.0.0.1:{port}"]
-        done = command(*job, "--out", tmp_path / "out", env=settings)
-    assert "Waiting for a node with a CPU" in done.stderr
+        job = ["run", "--input", collection(tmp_path / "in", 1), f"--address=127.0.0.1:{port}"]
+        network = ["--descriptor", onnx_file(tmp_path / "net.onnx"), "--device=cuda"]
+        done = command(*job, *network, "--out", tmp_path / "out", env=settings)
+    assert re.findall(r"Waiting for a node with a (\w+)", done.stderr) == ["GPU", "CPU"]
     assert len(rows(tmp_path / "out" / "index")) == 3
 
 

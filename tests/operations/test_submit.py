@@ -24,7 +24,9 @@ import yaml
 
 import fuzzydist
 from fuzzydist.descriptors.dinov2_weights import weights_path
+from fuzzydist.descriptors.registry import new_recipe
 from fuzzydist.tables.runs import read_records
+from fuzzydist.tables.table import Table
 from tests.support.collections import collection, put, rows
 from tests.support.commands import finish
 from tests.support.deployment import (
@@ -38,6 +40,7 @@ from tests.support.deployment import (
     running,
     service,
 )
+from tests.support.networks import onnx_file
 from tests.support.pages import commands, examples
 from tests.support.servers import free_port, wait_until
 
@@ -159,6 +162,21 @@ def test_the_compose_job_runs_on_a_stock_cluster_and_leaves_no_secret(deployed):
         return {("index", "12.0"), ("classify", "4.0")} <= set(found)
 
     wait_until(counted, 30, "the counters on Ray's Prometheus endpoint")
+
+
+def test_a_network_on_the_client_is_carried_to_the_cluster(deployed, prefix):
+    """The file is gone before the job starts. Its name is relative to the job file."""
+    collection(f"{prefix}/in", 2)
+    network = deployed.folder / "my networks" / "tuned.onnx"
+    digest = new_recipe(onnx_file(network)).weights
+    job = f"input: {prefix}/in\nout: {prefix}/out\ndescriptor: onnx:my networks/tuned.onnx\nmean: [0.5, 0.5, 0.5]\n"
+    job_id = finish(deployed.submit(job, "--no-wait")).stdout.strip()
+    network.unlink()
+    wait_until(lambda: deployed.api(f"/api/jobs/{job_id}")["end_time"], what="the job")
+    assert deployed.api(f"/api/jobs/{job_id}")["status"] == "SUCCEEDED", deployed.api(f"/api/jobs/{job_id}/logs")
+    recipe = Table(f"{prefix}/out/index").recipe
+    assert (recipe.weights, recipe.mean) == (digest, (0.5, 0.5, 0.5))
+    assert [len(row["vector"]) for row in rows(f"{prefix}/out/index").values()] == [16] * 6
 
 
 def test_the_schedulers_commands_share_the_cluster(deployed, prefix):

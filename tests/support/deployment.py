@@ -7,6 +7,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import sysconfig
 import tempfile
 import venv
@@ -17,12 +18,14 @@ import psutil
 import pytest
 import yaml
 
+from tests.support.servers import free_port, wait_until
+
 ROOT = Path(__file__).resolve().parents[2]
 DEPLOY = ROOT / "deploy"
 SITE = Path(sysconfig.get_path("purelib"))
 TOKEN = "a-token-for-the-test-cluster"
-_FOR_WORK = ("boto", "cv2", "deltalake", "duckdb", "huggingface", "matplotlib", "onnx", "opencv", "PIL", "pillow")
-_FOR_WORK += ("safetensors", "scikit", "scipy", "sklearn")
+_FOR_WORK = ("boto", "cv2", "deltalake", "duckdb", "huggingface", "matplotlib", "onnxruntime", "opencv", "PIL")
+_FOR_WORK += ("pillow", "safetensors", "scikit", "scipy", "sklearn")
 # RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 keeps Ray on loopback, but makes `ray start` refuse to add a second node. Without
 # it, that node looks up a route to the internet. No option separates the two, so this script lifts only the refusal.
 _RAY = """
@@ -159,3 +162,15 @@ def running(command, settings, log):
                 with suppress(psutil.NoSuchProcess):
                     member.send_signal(signal.SIGKILL)
         process.wait()
+
+
+@contextmanager
+def ray_node(folder, settings, *flags):
+    """Run `ray start` with these flags and a cache of its own in `folder`, and wait until the node is up."""
+    folder.mkdir()
+    command = [sys.executable, "-c", _RAY, "start", "--block", f"--object-store-memory={200 << 20}", *flags]
+    command += [f"--dashboard-agent-listen-port={free_port()}", "--min-worker-port=0", "--max-worker-port=0"]
+    own = {"HF_ASSETS_CACHE": str(folder), "PYTHONUNBUFFERED": "1"}
+    with running(command, os.environ | settings | own, log := folder / "node.log") as process:
+        wait_until(lambda: "Ray runtime started" in log.read_text(), what="a Ray node")
+        yield process
