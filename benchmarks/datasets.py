@@ -49,11 +49,29 @@ def grey_and_blurred(path: Path, blur: float) -> bytes:
     return file.getvalue()
 
 
-def load(collection: str, split: str, descriptor: str = "dinov2", size: int | None = None, blur: float = 0) -> Split:
+def first_of_each_class(labels: dict[Path, set[str]], count: int) -> dict[Path, set[str]]:
+    """Keep `count` images of each class, in a fixed shuffle."""
+    paths = list(labels)
+    shuffled = [paths[number] for number in np.random.default_rng(0).permutation(len(paths))]
+    classes = set().union(*labels.values())
+    kept = {path for name in classes for path in [each for each in shuffled if name in labels[each]][:count]}
+    return {path: labels[path] for path in paths if path in kept}
+
+
+def load(
+    collection: str,
+    split: str,
+    descriptor: str = "dinov2",
+    size: int | None = None,
+    blur: float = 0,
+    per_class: int = 0,
+) -> Split:
     """Return a split with the very values that an index of this recipe would store. See `grey_and_blurred`."""
     recipe = new_recipe(descriptor, size)
     labels = labelled_paths(collection, split)
     name = re.sub(r"\W+", "-", descriptor)
+    if per_class:
+        labels, name = first_of_each_class(labels, per_class), f"{name}-first-{per_class}"
     cached = CACHE / f"{collection}-{split}-{name}-{recipe.size}-{recipe.edition}{f'-blur-{blur}' if blur else ''}.npz"
     if not cached.exists():
         extract = recipe.extractor(recipe.load_weights())

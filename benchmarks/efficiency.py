@@ -126,17 +126,22 @@ def training(folder: Path) -> None:
     compare("train, against index of the same images", "s", pairs)
 
 
-def photos(folder: Path) -> None:
-    """A photo of 12 megapixels is a mosaic of VOC's. At their own scale, its file is as large as a phone's gets."""
+def large_photos(folder: Path, across: int) -> list[Path]:
+    """A photo of 12 megapixels is a mosaic of VOC's. With 8 across, its file is as large as a phone's gets."""
     tiles = cycle(sorted((DATA / "voc").rglob("*.jpg")))
+    files = [folder / f"{across}-{number}.jpg" for number in range(8)]
+    width, height = 4000 // across, 3000 // across
+    for path in files:
+        mosaic = Image.new("RGB", (4000, 3000))
+        for top, left in np.ndindex(across, across):
+            mosaic.paste(Image.open(next(tiles)).resize((width, height)), (width * left, height * top))
+        mosaic.save(path, quality=90)
+    return files
+
+
+def photos(folder: Path) -> None:
     for across in (8, 4):
-        files = [folder / f"{across}-{number}.jpg" for number in range(8)]
-        width, height = 4000 // across, 3000 // across
-        for path in files:
-            mosaic = Image.new("RGB", (4000, 3000))
-            for top, left in np.ndindex(across, across):
-                mosaic.paste(Image.open(next(tiles)).resize((width, height)), (width * left, height * top))
-            mosaic.save(path, quality=90)
+        files = large_photos(folder, across)
         megabytes = statistics.mean(path.stat().st_size for path in files) / 1e6
         pairs = [rates(index_of(folder, files, 300 * CORES, CORES), index_of(folder, PHOTOS, 600 * CORES, CORES))]
         compare(f"index of 12-megapixel JPEGs of {megabytes:.1f} MB, against 256 px ones", "images/s", pairs)

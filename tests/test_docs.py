@@ -26,7 +26,7 @@ def folder(ray, tmp_path_factory):
     """What the pages take a reader to have."""
     folder = tmp_path_factory.mktemp("docs").resolve()
     for scene in ("coast", "forest", "mountain"):
-        for source, seeds in (("examples", range(4)), ("photos", [9])):
+        for source, seeds in (("examples", range(5)), ("photos", [9])):
             (folder / source / scene).mkdir(parents=True)
             for seed in seeds:
                 sketch(scene, seed).save(folder / source / scene / f"{seed}.jpg")

@@ -9,20 +9,25 @@ from pathlib import Path
 
 import numpy as np
 
-MODELS = {"dinov2": "facebook/dinov2-small", "resnet18": "microsoft/resnet-18"}
-
 
 class Network:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, precision: str) -> None:
         import torch
-        from transformers import AutoModel
 
         torch.set_num_threads(1)  # one call per core is faster than one call on all cores
-        self.name = name
-        model = AutoModel.from_pretrained(MODELS[name])
-        self.model = model.eval().to(memory_format=torch.channels_last)
-        self.mean = torch.tensor([0.485, 0.456, 0.406]) * 255
-        self.deviation = torch.tensor([0.229, 0.224, 0.225]) * 255
+        self.name, self.dtype = name, getattr(torch, precision)
+        if name.startswith("timm/"):
+            import timm
+
+            model = timm.create_model(f"hf-hub:{name}", pretrained=True, num_classes=0)
+        else:
+            from transformers import AutoModel
+
+            model = AutoModel.from_pretrained(name)
+            model = getattr(model, "vision_model", model)
+        self.model = model.eval().to(self.dtype, memory_format=torch.channels_last)
+        self.mean = torch.tensor([0.5] * 3 if "siglip" in name else [0.485, 0.456, 0.406]) * 255
+        self.deviation = torch.tensor([0.5] * 3 if "siglip" in name else [0.229, 0.224, 0.225]) * 255
 
     def embed(self, images: np.ndarray) -> np.ndarray:
         """Return one vector for each of the (images, size, size, 3) bytes."""
@@ -30,11 +35,10 @@ class Network:
 
         with torch.inference_mode():
             pixels = ((torch.tensor(images) - self.mean) / self.deviation).permute(0, 3, 1, 2)
-            found = self.model(pixels)
-            if self.name == "resnet18":
-                return found.pooler_output.flatten(1).numpy()
-            # What DINOv2's own linear classifiers take.
-            return torch.cat([found.pooler_output, found.last_hidden_state[:, 1:].mean(dim=1)], dim=1).numpy()
+            found = self.model(pixels.to(self.dtype))
+            if "dinov2" in self.name:  # what its own linear classifiers take
+                found = torch.cat([found.pooler_output, found.last_hidden_state[:, 1:].mean(dim=1)], dim=1)
+            return getattr(found, "pooler_output", found).flatten(1).float().numpy()
 
 
 def with_ray_data(given: argparse.Namespace) -> tuple[list[str], np.ndarray]:
@@ -44,7 +48,7 @@ def with_ray_data(given: argparse.Namespace) -> tuple[list[str], np.ndarray]:
     # The actors decode too. On few cores that is faster than `read_images`, whose tasks they would starve.
     class Embedder:
         def __init__(self) -> None:
-            self.network = Network(given.network)
+            self.network = Network(given.network, given.precision)
 
         def __call__(self, batch: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
             images = [Image.open(path).convert("RGB").resize((given.size, given.size)) for path in batch["path"]]
@@ -62,7 +66,7 @@ def with_daft(given: argparse.Namespace) -> tuple[list[str], np.ndarray]:
     import daft
     from daft.functions import decode_image, download, resize
 
-    network = Network(given.network)
+    network = Network(given.network, given.precision)
 
     # Daft calls this on a thread per core, and PyTorch lets go of the interpreter while it computes.
     @daft.func.batch(
@@ -82,7 +86,8 @@ def main() -> None:
     for name in ("train", "input", "out"):
         parser.add_argument(name)
     parser.add_argument("--engine", choices=["ray", "daft"], required=True)
-    parser.add_argument("--network", choices=MODELS, required=True)
+    parser.add_argument("--network", required=True, help="its name on the model hub")
+    parser.add_argument("--precision", choices=["float32", "bfloat16"], required=True)
     for name in ("size", "batch"):
         parser.add_argument(f"--{name}", type=int, required=True)
     given = parser.parse_args()
@@ -94,7 +99,7 @@ def main() -> None:
 
     paths = np.array(found)
     known = np.array([Path(path).is_relative_to(given.train) for path in found])
-    # Cross-validation on OSR's training split chooses this penalty for both networks.
+    # Cross-validation on OSR's training split chooses this penalty for DINOv2-small and ResNet-18.
     model = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, max_iter=1000))
     model.fit(vectors[known], [Path(path).parent.name for path in paths[known]])
     with open(given.out, "w", newline="") as file:

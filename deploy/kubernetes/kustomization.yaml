@@ -12,6 +12,9 @@ images:
   - name: fuzzydist
     newName: fuzzydist # where you pushed the image
     newTag: 0.1.0
+  - name: fuzzydist-gpu
+    newName: fuzzydist-gpu
+    newTag: 0.1.0
 configMapGenerator:
   - name: fuzzydist-job
     files: [job.yaml]

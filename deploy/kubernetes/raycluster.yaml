@@ -58,3 +58,23 @@ spec:
               resources:
                 requests: {cpu: "4", memory: 8Gi}
                 limits: {cpu: "4", memory: 8Gi}
+    - groupName: gpu-workers # a job with `device: cuda` starts these
+      replicas: 0
+      minReplicas: 0
+      maxReplicas: 4
+      rayStartParams:
+        object-store-memory: "2147483648"
+      template:
+        spec:
+          securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
+          tolerations:
+            - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+          containers:
+            - name: ray-worker
+              image: fuzzydist-gpu
+              securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
+              envFrom:
+                - secretRef: {name: fuzzydist-s3}
+              resources: # the cores decode the images for the GPU
+                requests: {cpu: "7", memory: 24Gi, nvidia.com/gpu: "1"}
+                limits: {cpu: "7", memory: 24Gi, nvidia.com/gpu: "1"}

@@ -40,7 +40,8 @@ class Dinov2Recipe(NeuralRecipe):
 
             return build_graph(self.size)
 
-        return cached_file(self.to_json(), [Path(__file__).with_name("dinov2_graph.py")], ".onnx", build).read_bytes()
+        code = [Path(__file__).parent / name for name in ("dinov2_graph.py", "dinov2_weights.py", "forms/rounding.py")]
+        return cached_file(self.to_json(), code, ".onnx", build).read_bytes()
 
     def extractor(self, weights: Weights) -> "Dinov2Extractor":
         assert isinstance(weights, bytes)

@@ -1,21 +1,24 @@
 """DINOv2-small as an ONNX graph for one image of a fixed size, built from the published weights."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file
 
-from fuzzydist.descriptors.dinov2_weights import MEAN, PATCH, STD, WIDTH, weights_path
+from fuzzydist.descriptors.dinov2_weights import (
+    HEADS,
+    MEAN,
+    PATCH,
+    STD,
+    WIDTH,
+    Array,
+    Block,
+    block_weights,
+    embedding_weights,
+    weights_path,
+)
 from fuzzydist.descriptors.forms.rounding import weight_scales
-
-HEADS = 6
-LAYERS = 12
-
-Array = NDArray[Any]
-Block = dict[str, tuple[Array, Array]]  # the weight and the bias of each layer
 
 
 class GraphBuilder:
@@ -84,37 +87,6 @@ def _quantise(weight: Array) -> tuple[Array, Array]:
     return np.rint(weight / scale[:, None]).astype(np.int8).T, scale
 
 
-def embedding_weights(weights: dict[str, Array], grid: int) -> tuple[Array, Array, Array, Array]:
-    """Return the patches' kernel (WIDTH, PATCH, PATCH, 3) and bias, the first token, and the patches' positions."""
-    projection, positions = "embeddings.patch_embeddings.projection", weights["embeddings.position_embeddings"][0]
-    kernel, bias = weights[f"{projection}.weight"].transpose(0, 2, 3, 1), weights[f"{projection}.bias"]
-    return kernel, bias, weights["embeddings.cls_token"] + positions[0], _resized_positions(positions[1:], grid)
-
-
-def block_weights(weights: dict[str, Array]) -> Iterator[Block]:
-    """Yield each block's layers. Queries, keys and values are one layer, and the layer scales are folded in."""
-
-    def pair(layer: int, *names: str, scaled_by: str = "") -> tuple[Array, Array]:
-        weight, bias = (
-            np.concatenate([weights[f"encoder.layer.{layer}.{name}.{part}"] for name in names])
-            for part in ("weight", "bias")
-        )
-        if not scaled_by:
-            return weight, bias
-        scale = weights[f"encoder.layer.{layer}.{scaled_by}.lambda1"]
-        return weight * scale[:, None], bias * scale
-
-    for layer in range(LAYERS):
-        yield {
-            "norm1": pair(layer, "norm1"),
-            "attention": pair(layer, *(f"attention.attention.{part}" for part in ("query", "key", "value"))),
-            "projection": pair(layer, "attention.output.dense", scaled_by="layer_scale1"),
-            "norm2": pair(layer, "norm2"),
-            "fc1": pair(layer, "mlp.fc1"),
-            "fc2": pair(layer, "mlp.fc2", scaled_by="layer_scale2"),
-        }
-
-
 def _embed(graph: GraphBuilder, weights: dict[str, Array], grid: int) -> str:
     kernel, bias, first_token, positions = embedding_weights(weights, grid)
     x = graph.apply("Reshape", "pixels", np.array([grid, PATCH, grid, PATCH * 3], np.int64))
@@ -133,16 +105,3 @@ def _block(graph: GraphBuilder, block: Block, tokens: str) -> str:
     tokens = graph.apply("Add", tokens, graph.linear(attended, *block["projection"]))
     x = graph.apply("Gelu", graph.linear(graph.norm(tokens, *block["norm2"]), *block["fc1"]))
     return graph.apply("Add", tokens, graph.linear(x, *block["fc2"]))
-
-
-def _resized_positions(positions: Array, grid: int) -> Array:
-    """Resize the square of position embeddings as transformers does: bicubic, a = -0.75, edges repeated."""
-    side = round(len(positions) ** 0.5)
-    centres = (np.arange(grid) + 0.5) * side / grid - 0.5
-    taps = np.floor(centres)[:, None].astype(int) + np.arange(-1, 3)
-    t = np.abs(centres[:, None] - taps)
-    cubic = np.where(t <= 1, (1.25 * t - 2.25) * t * t + 1, -0.75 * (((t - 5) * t + 8) * t - 4))
-    mix = np.zeros((grid, side))
-    np.add.at(mix, (np.arange(grid)[:, None], taps.clip(0, side - 1)), cubic)
-    resized = np.einsum("ay,bx,yxc->abc", mix, mix, positions.reshape(side, side, -1), optimize=True)
-    return np.asarray(resized.reshape(grid * grid, -1), np.float32)

@@ -1,7 +1,10 @@
 """`hf:` and `timm:`, against their own libraries, and the PyTorch code that a GPU runs."""
 
 import json
+import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +15,7 @@ from fuzzydist.descriptors.gpu.stage import GpuStage
 from fuzzydist.descriptors.probes import sample_photos
 from fuzzydist.descriptors.registry import new_recipe, stored_recipe
 from fuzzydist.errors import FuzzydistError, UsageError
+from tests.support.deployment import ROOT
 from tests.support.networks import HF_NETWORK, TIMM_NETWORK, cosines, onnx_file
 
 pytestmark = pytest.mark.torch
@@ -205,3 +209,10 @@ def test_pytorchs_out_of_memory_halves_the_batch(torch):
     stage = GpuStage(torch_networks(Cramped(), new_recipe(size=56)), 56)
     found = stage.submit(np.zeros((20, 56, 56, 3), np.uint8)).result(60)
     assert (found.errors, stage.batch_images) == ([None] * 20, 5)
+
+
+def test_the_gpu_benchmark_needs_no_ray_and_both_of_its_sides_compute_the_same():
+    code = "import sys; sys.modules['ray'] = None; from benchmarks.gpu import main; main()"
+    command = [sys.executable, "-c", code, "--size=56", "--images=4"]
+    done = subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True)
+    assert float(re.search(r"mean cosine of (\S+)", done.stdout)[1]) > 0.999

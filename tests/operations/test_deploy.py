@@ -40,9 +40,10 @@ def manifests():
     return {manifest["kind"]: manifest for manifest in built}
 
 
-def test_the_dockerfile_passes_its_linter_and_does_not_run_as_root():
-    assert output(program("dockerfile-utils"), "lint", DEPLOY / "Dockerfile").strip() == ""
-    assert re.findall(r"^USER (.*)", DOCKERFILE, re.MULTILINE) == ["1000:1000"]
+@pytest.mark.parametrize("name", ["Dockerfile", "Dockerfile.gpu"])
+def test_a_dockerfile_passes_its_linter_and_does_not_run_as_root(name):
+    assert output(program("dockerfile-utils"), "lint", DEPLOY / name).strip() == ""
+    assert re.findall(r"^USER (.*)", (DEPLOY / name).read_text(), re.MULTILINE)[-1] == "1000:1000"
 
 
 @pytest.mark.stress
@@ -98,11 +99,12 @@ def test_kubernetes_forbids_overlap_bounds_every_container_and_holds_no_secret(m
     cluster = manifests["RayCluster"]["spec"]
     assert cluster["authOptions"]["mode"] == "token"
     assert f"ray=={cluster['rayVersion']}" in (ROOT / "constraints.txt").read_text().split()
-    found = list(containers(manifests))
-    assert len(found) == 4
+    found, tag = list(containers(manifests)), version("fuzzydist")
+    assert sorted(each["image"] for each in found) == [f"fuzzydist-gpu:{tag}", *[f"fuzzydist:{tag}"] * 4]
+    assert f"FROM fuzzydist:{tag}\n" in (DEPLOY / "Dockerfile.gpu").read_text()
     for container in found:
-        assert container["image"] == f"fuzzydist:{version('fuzzydist')}"
-        assert [container["resources"][kind].keys() for kind in ("requests", "limits")] == [{"cpu", "memory"}] * 2
+        bounded = {"cpu", "memory"} | ({"nvidia.com/gpu"} if "gpu" in container["image"] else set())
+        assert [container["resources"][kind].keys() for kind in ("requests", "limits")] == [bounded] * 2
         assert all(each["name"] == "RAY_AUTH_MODE" or "value" not in each for each in container.get("env", ()))
 
 

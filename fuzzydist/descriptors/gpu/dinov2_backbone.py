@@ -6,8 +6,7 @@ import torch
 from safetensors.numpy import load_file
 from torch.nn import functional
 
-from fuzzydist.descriptors.dinov2_graph import HEADS, block_weights, embedding_weights
-from fuzzydist.descriptors.dinov2_weights import PATCH, WIDTH
+from fuzzydist.descriptors.dinov2_weights import HEADS, PATCH, WIDTH, block_weights, embedding_weights
 from fuzzydist.descriptors.gpu.torch_network import Backbone
 
 

@@ -19,6 +19,7 @@ from fuzzydist.errors import ErrorKind, FuzzydistError, ImageError, first_line
 
 MIN_HALF_COSINE = 0.999  # of the probes' vectors and regions, against float32
 BATCH_PIXELS = 256 * 224**2
+REQUEST_BYTES = 4 << 20  # of pixels from one task at a time; the stage joins them, so they can be small
 LANES = 2  # threads that each run one batch at a time
 _PROBES = 4
 _HUNG_SECONDS = 600

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -29,6 +29,13 @@ class OnnxRecipe(NetworkRecipe):
 
     gpu_packages = ()
     needs_stated_preprocessing = True
+
+    @classmethod
+    def new(cls, descriptor: str, size: int | None, **given: Any) -> Self:
+        recipe = super().new(descriptor, size, **given)
+        if any(name not in given and getattr(recipe, name) == _USUAL[name] for name in ("mean", "std")):
+            log.warning("%s gets ImageNet's colour normalisation, unless --mean and --std give its own.", descriptor)
+        return recipe
 
     @classmethod
     def local_files(cls, path: Path) -> WeightFiles:
@@ -66,10 +73,6 @@ class OnnxRecipe(NetworkRecipe):
                     f"{files.paths[0]} takes bytes, and normalises them itself. Leave out --mean and --std."
                 )
             published = {"size": published["size"]}
-        elif not given.keys() >= {"mean", "std"}:
-            log.warning(
-                "%s gets ImageNet's colour normalisation, unless --mean and --std give its own.", files.paths[0]
-            )
         recipe = self.with_options(published, given)
         blanks = np.full((2, recipe.size, recipe.size, 3), 128, np.uint8)
         with explained(f"{files.paths[0]} does not run at {recipe.size} px", "Check the file, and --size"):

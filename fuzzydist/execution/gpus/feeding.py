@@ -10,7 +10,7 @@ from concurrent.futures import Future
 import numpy as np
 import pyarrow as pa
 
-from fuzzydist.descriptors.gpu.stage import BrokenGpuError, Described
+from fuzzydist.descriptors.gpu.stage import REQUEST_BYTES, BrokenGpuError, Described
 from fuzzydist.descriptors.neural import NeuralRecipe
 from fuzzydist.execution.cluster import this_node
 from fuzzydist.execution.extraction import Decoded, batched, decoded_images, finished_row
@@ -18,8 +18,7 @@ from fuzzydist.execution.gpus.actor import Gpu, GpuLostError
 from fuzzydist.sources.reading import ImageReader
 from fuzzydist.tables.features import index_table
 
-# The actor joins the batches of all tasks, so each can be small enough for Ray's object store.
-BATCH_BYTES, _BATCH_SECONDS = 4 << 20, 1
+_BATCH_SECONDS = 1
 _BATCHES_AHEAD = 2
 
 _Sent = tuple[list[Decoded], Gpu, Future[Described] | None]
@@ -39,7 +38,7 @@ class Feeder:
         """Yield the index rows in order, a batch at a time."""
         recipe, sent = self._recipe, deque[_Sent]()
         decoded = decoded_images(images, reader, recipe.decoded_size, recipe.pixels, timeout)
-        for batch in batched(decoded, max(BATCH_BYTES // (3 * recipe.size**2), 1), _BATCH_SECONDS):
+        for batch in batched(decoded, max(REQUEST_BYTES // (3 * recipe.size**2), 1), _BATCH_SECONDS):
             gpu, inputs = next(self._gpus), [pixels for _, pixels in batch if pixels is not None]
             # Waiting on a future, unlike `ray.get`, keeps the core. Else Ray would start a process for every task.
             sent.append((batch, gpu, gpu.actor.call.remote("describe", np.stack(inputs)).future() if inputs else None))
