@@ -80,3 +80,9 @@ def bucket(s3):
 def place(request, tmp_path):
     """An empty location, once on disk and once on S3."""
     return str(tmp_path) if request.param == "disk" else request.getfixturevalue("bucket")
+
+
+@pytest.fixture
+def own_cache(tmp_path_factory, monkeypatch):
+    """Make a test build its networks, whatever an earlier run has left in the user's cache."""
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path_factory.mktemp("cache")))

@@ -16,6 +16,8 @@ from fuzzydist.commands.jobs.settings import gather_settings
 from fuzzydist.descriptors.names import is_local, split_network
 from fuzzydist.descriptors.networks.local import packed
 from fuzzydist.descriptors.networks.recipe import NetworkRecipe
+from fuzzydist.descriptors.neural import NeuralRecipe
+from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.descriptors.registry import recipe_class
 from fuzzydist.execution import preflight
 from fuzzydist.options import JOB_KEYS, Place, PlaceOrSwitch, Places
@@ -53,7 +55,6 @@ def submit(
     descriptor = settings.get("descriptor")
     # The head loads an hf: or timm: network itself. For the default one, only the nodes with GPUs need PyTorch.
     on_head = recipe_class(descriptor).packages
-    needed = _requirements(with_torch=bool(on_head) or settings.get("device") == "cuda")
     checks = {
         "packages": [*_requirements(with_torch=False), *on_head],
         "resources": settings.get("resources", {}),
@@ -64,7 +65,7 @@ def submit(
         "env_vars": {preflight.VARIABLE: json.dumps(checks), "RAY_JOB_STOP_WAIT_TIME_S": str(_STOP_SECONDS)},
     }
     if install_deps:
-        environment["pip"] = list(needed.values())
+        environment["pip"] = _to_install(recipe_class(descriptor), settings.get("device"))
     # With -P, nothing in the node's working directory can stand in for the code that was sent.
     command = shlex.join(["python", "-P", "-m", "fuzzydist", "run", *_flags(settings)])
     name = re.sub(r"[^A-Za-z0-9]+", "-", Path(job).stem)[:40]
@@ -122,6 +123,15 @@ def _folders(settings: dict[str, Any]) -> dict[str, Any]:
                 out, location = location, preflight.nearest_folder(location)
             paths.append(re.sub(r"@[0-9a-f]{12}$", "", location) if key == "model" else location)
     return {"paths": paths, "out": out}
+
+
+def _to_install(recipe: type[Recipe], device: str | None) -> list[str]:
+    if device != "cuda" or not issubclass(recipe, NeuralRecipe):
+        return list(_requirements(with_torch=bool(recipe.packages)).values())
+    needed = _requirements(with_torch=bool(recipe.gpu_packages))
+    if not recipe.gpu_packages:  # then ONNX Runtime runs the network
+        needed["onnxruntime"] = needed["onnxruntime"].replace("onnxruntime", "onnxruntime-gpu[cuda,cudnn]")
+    return list(needed.values())
 
 
 def _requirements(*, with_torch: bool) -> dict[str, str]:

@@ -71,6 +71,10 @@ class Cluster(AbstractContextManager["Cluster"]):
         return self._home is None
 
     @property
+    def restricts_nodes(self) -> bool:
+        return bool(self._resources)
+
+    @property
     def tasks_take_gpus(self) -> bool:
         return "GPU" in dict(self._resources)
 

@@ -19,7 +19,7 @@ from fuzzydist.execution.gpus.pool import GpuPool
 from fuzzydist.execution.metrics import Metrics
 from fuzzydist.execution.progress import Update
 from fuzzydist.execution.tally import Tally
-from fuzzydist.execution.worker import TaskContext, TaskResult, probe, process_images
+from fuzzydist.execution.worker import TaskContext, TaskResult, probe, process_images, sendable
 from fuzzydist.sources.listing import LISTING, columns_of, table_of
 from fuzzydist.tables.commits import Change, Writer
 from fuzzydist.tables.plan import Plan, Revision
@@ -133,6 +133,8 @@ class Dispatcher:
         slots, gpus = self.cluster.slots(), []
         if self.gpus and (self.still_revising or self.backlog or self.queue):
             if not (gpus := self.gpus.usable(self.plan.to_process - self.images_done)):
+                if self.gpus.has_given_up:
+                    self._go_on_with_cpus()
                 return
             if self.gpus.is_bottleneck:  # waiting tasks would make an autoscaler add cores that cannot help
                 slots = min(slots, self.cluster.workers())
@@ -142,6 +144,12 @@ class Dispatcher:
             else:
                 task = self.cluster.submit(process_images, self.shared_context, work.images, work.replaces, gpus)
             self.running[task] = work, time.time()
+
+    def _go_on_with_cpus(self) -> None:
+        """Workers keep a context for as long as its id stays the same, so the new one needs another."""
+        weights = sendable(self.cluster, self.context.recipe.load_weights())
+        self.context = replace(self.context, run_id=f"{self.context.run_id}-cpu", weights=weights, feeds_gpus=False)
+        self.gpus, self.shared_context = None, self.cluster.ray.put(self.context)
 
     def _next(self) -> _Batch | _Split | None:
         if self.queue:
@@ -175,8 +183,8 @@ class Dispatcher:
             try:
                 result = self.cluster.result(task)
             except GpuLostError as error:
-                assert self.gpus
-                self.gpus.note_loss(error)
+                if self.gpus:
+                    self.gpus.note_loss(error)
                 self.queue.append(work)
                 continue
             except WorkerLostError:

@@ -22,6 +22,8 @@ _REMEDY = "Put it on S3, or in a folder that every node mounts at the same path"
 def check(packages: list[str], paths: list[str], out: str | None, resources: dict[str, float]) -> None:
     """`paths` must exist on every node. `out` need not exist yet, but must lie on a disk that they share."""
     installed = {normalised_name(found.name or "") for found in distributions()}
+    if "onnxruntime-gpu" in installed:  # it is the same package, with more in it
+        installed.add("onnxruntime")
     if missing := [name for name in packages if normalised_name(name) not in installed]:
         raise FuzzydistError(
             f"The cluster lacks {', '.join(missing)}. Install that on its nodes, or add --install-deps."

@@ -105,7 +105,8 @@ class Sync:
         if device == "cpu" or not isinstance(recipe, NeuralRecipe) or self.cluster.tasks_take_gpus:
             return None
         recipe.published_weights()  # a missing or changed file is refused before Ray starts
-        return self.cluster.held(recipe, partial(gpus_for, self.cluster, recipe, device))
+        pool = self.cluster.held(recipe, partial(gpus_for, self.cluster, recipe, device))
+        return None if pool is None or pool.has_given_up else pool
 
     def _create_table(self) -> Table:
         table = Table.create(self.location, "results" if self.model else "index", None if self.model else self.recipe)

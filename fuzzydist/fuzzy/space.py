@@ -77,13 +77,14 @@ def column_spreads(vectors: FloatArray) -> FloatArray:
 
     An embedding's columns share one divisor, which preserves its distances. In a table of mixed units one column
     would then dominate the others, so there each wider column is scaled down to the median deviation.
+    Vectors of length 1 are an embedding, however unequal their columns are, as those of a ResNet are.
     """
     deviations = vectors.std(axis=0, dtype=np.float64)
     varying = np.sort(deviations[vectors.max(axis=0) > vectors.min(axis=0)])
     units = np.ones(len(deviations))
     if not len(varying) or not (median := varying[(len(varying) - 1) // 2]):
         return units
-    if varying[-1] > MIXED_UNITS_RATIO * median:
+    if varying[-1] > MIXED_UNITS_RATIO * median and not np.allclose(squared_lengths(vectors), 1, atol=0.01):
         units = np.maximum(deviations / median, 1)
     return np.asarray(units * np.linalg.norm(deviations / units))
 

@@ -51,8 +51,10 @@ def sample_examples(source: Source, most: int, seed: int) -> pa.Table:
         return digest(f"{seed} {text.removeprefix(source.location)}".encode())
 
     kept: list[tuple[str, Record]] = []
+    known: set[str] = set()
     for batch in source.batches():
         labelled = batch.filter(pc.greater(pc.list_value_length(batch["source_labels"]), 0)).to_pylist()
+        known.update(name for row in labelled for name in row["source_labels"])
         drawn = sorted([*kept, *((lot(row["uri"]), row) for row in labelled)], key=lambda pair: pair[0])
         given: Counter[str] = Counter()
         turns = []
@@ -60,7 +62,11 @@ def sample_examples(source: Source, most: int, seed: int) -> pa.Table:
             turns.append(min((given[name] // _PER_TURN, lot(name)) for name in row["source_labels"]))
             given.update(row["source_labels"])
         kept = [drawn[number] for number in sorted(range(len(drawn)), key=turns.__getitem__)[:most]]
-    _classes([row["source_labels"] for _, row in kept], source.location)
+    if len(classes := _classes([row["source_labels"] for _, row in kept], source.location)) < len(known):
+        log.warning(
+            "Only %d of the %d classes are compared. A class needs %d images, and the sample holds at most %d classes.",
+            *(len(classes), len(known), MIN_PER_CLASS, max(most // _PER_TURN, len(classes))),
+        )
     return pa.Table.from_pylist(sorted((row for _, row in kept), key=lambda row: row["uri"]), LISTING)
 
 

@@ -106,6 +106,11 @@ def test_the_sample_is_bounded_and_keeps_a_rare_class(tmp_path):
     assert samples[0] == samples[1] != samples[2]
 
 
+def test_classes_that_the_sample_has_no_room_for_are_counted(tmp_path, caplog):
+    sample_examples(open_source(collection(tmp_path, 10), SourceOptions(), MemberCache()), 20, 0)
+    assert "Only 2 of the 3 classes are compared" in caplog.text
+
+
 def test_near_copies_count_once_toward_the_error():
     correct = np.array([1.0] * 30 + [0.0] * 10)
     error = standard_error(correct, np.arange(40))

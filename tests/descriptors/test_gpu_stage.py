@@ -74,9 +74,33 @@ def test_requests_that_wait_are_joined_into_one_batch():
 def test_out_of_memory_halves_the_batch_for_good():
     stage = stage_of(half := StandIn("float16", memory=10))
     assert answers(stage.submit(pictures(range(40)))) == list(range(40))
-    assert half.batches[1:] == [40, 20, 10, 10, 10, 10]
+    assert half.batches[1:] == [40, 40, 20, 20, 10, 10, 10, 10]  # each that fails is tried alone too
     stage.submit(pictures(range(40))).result(30)
-    assert half.batches[7:] == [10] * 4
+    assert half.batches[9:] == [10] * 4
+
+
+def test_a_batch_that_does_not_fit_beside_another_waits_for_it():
+    started, refused = threading.Event(), threading.Event()
+
+    class Shared(StandIn):
+        def __call__(self, batches):
+            if len(batches[0]) == 100:  # it takes all the memory, until another batch has been refused
+                self.memory = 0
+                started.set()
+                refused.wait(30)
+                self.memory = 100
+            try:
+                return super().__call__(batches)
+            finally:
+                if started.is_set():
+                    refused.set()
+
+    stage = stage_of(Shared("float16"))
+    stage.batch_images = 100
+    large = stage.submit(pictures(range(100)))
+    started.wait(30)
+    assert answers(stage.submit(pictures([7]))) == [7]
+    assert (answers(large), stage.batch_images) == (list(range(100)), 50)
 
 
 def test_the_first_half_precision_that_keeps_the_values_is_used():

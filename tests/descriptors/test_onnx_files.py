@@ -23,6 +23,8 @@ from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.options import JOB_KEYS
 from tests.support.networks import PLAIN_COLOURS, convolutional_model, cosines, onnx_file
 
+pytestmark = pytest.mark.usefixtures("own_cache")
+
 PHOTO = sample_photos()[0].resize((96, 64))
 
 
@@ -62,6 +64,7 @@ def test_a_file_that_takes_bytes_gets_them_as_they_are(tmp_path):
     descriptor = onnx_file(tmp_path / "net.onnx", shape=(1, 32, 32, 3), kind=TensorProto.UINT8)
     photo = PHOTO.crop((0, 0, 32, 32))
     assert cosines(described(new_recipe(descriptor), photo).vector, by_hand(descriptor, np.asarray(photo))[0]) > 0.9999
+    assert new_recipe(descriptor, mean=[0] * 3, std=[1] * 3) == new_recipe(descriptor)  # as its own flags say
     with pytest.raises(UsageError, match="Leave out --mean and --std"):
         new_recipe(descriptor, **PLAIN_COLOURS)
 
@@ -92,7 +95,7 @@ def test_a_changed_file_is_refused_by_name_and_a_moved_one_is_found(tmp_path, mo
     with pytest.raises(FuzzydistError, match=f"The network {path} does not exist"):
         stored.load_weights()
     assert stored.matching({"descriptor": f"onnx:{tmp_path}/moved/net.onnx"}).load_weights()
-    monkeypatch.setenv("FUZZYDIST_WEIGHTS", str(tmp_path / "moved"))
+    monkeypatch.setenv("FUZZYDIST_NETWORKS", str(tmp_path / "moved"))
     assert np.array_equal(described(stored).vector, before)
 
     assert new_recipe(onnx_file(path, seed=1)) != recipe
@@ -172,11 +175,11 @@ def test_without_the_extra_one_line_says_what_to_install(descriptor, monkeypatch
 def test_the_default_and_an_onnx_file_need_no_pytorch(tmp_path):
     code = f"""
 import sys
-sys.modules.update(dict.fromkeys(["torch", "transformers", "timm"]))
 import fuzzydist.execution.dispatch
 from fuzzydist.descriptors.registry import new_recipe
 for recipe in new_recipe(size=56), new_recipe({onnx_file(tmp_path / "net.onnx")!r}):
     recipe.extractor(recipe.load_weights())
+assert not sys.modules.keys() & {{"torch", "transformers", "timm"}}
 """
     subprocess.run([sys.executable, "-c", code], check=True)
 

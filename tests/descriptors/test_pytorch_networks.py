@@ -18,7 +18,7 @@ from fuzzydist.errors import FuzzydistError, UsageError
 from tests.support.deployment import ROOT
 from tests.support.networks import HF_NETWORK, TIMM_NETWORK, cosines, onnx_file
 
-pytestmark = pytest.mark.torch
+pytestmark = [pytest.mark.torch, pytest.mark.usefixtures("own_cache")]
 
 PHOTO = sample_photos()[1]
 SMALL = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
@@ -33,6 +33,12 @@ FAMILIES = {
         {"vision_config": SMALL_VISION, "text_config": SMALL},
         "CLIP",
         {"size": {"shortest_edge": 64}, "crop_size": SQUARE},
+    ),
+    "Dinov2WithRegisters": (
+        "Dinov2WithRegistersModel",
+        SMALL_VISION | {"image_size": 160},  # so its position embeddings are resized
+        "Bit",
+        {"size": {"shortest_edge": 72}, "crop_size": SQUARE},
     ),
     "ResNet": (
         "ResNetForImageClassification",
@@ -95,8 +101,20 @@ def test_a_folder_gives_the_vector_that_transformers_gives(tmp_path, torch, fami
     recipe = new_recipe(f"hf:{tmp_path}")
     found = on_cpu(recipe)
     assert cosines(found.vector, expected.numpy().ravel()) > 0.995
-    assert (recipe.size, found.local.shape) == (64, (16, 32))
+    assert (recipe.size, found.local.shape, recipe.load_weights().paths[0].suffix) == (64, (16, 32), ".onnx")
     assert_same_on_both(recipe)
+
+
+@pytest.mark.parametrize("family", ["Siglip", "CLIP"])
+def test_a_classifier_made_from_a_text_image_network_uses_no_random_weights(tmp_path, torch, family):
+    import transformers
+
+    whole, processor = saved(tmp_path, family)
+    classifier = getattr(transformers, f"{family}ForImageClassification")(whole.config).eval()
+    classifier.save_pretrained(tmp_path)
+    tokens = classifier.vision_model(**processor(PHOTO, return_tensors="pt")).last_hidden_state[0].numpy()
+    expected = tokens[0] if family == "CLIP" else tokens.mean(axis=0)
+    assert cosines(on_cpu(new_recipe(f"hf:{tmp_path}")).vector, expected) > 0.995
 
 
 def test_a_transformer_runs_at_another_size(tmp_path, torch):
@@ -190,6 +208,26 @@ def test_a_network_that_cannot_be_exported_runs_in_pytorch(tmp_path, torch, monk
     recipe = new_recipe(f"hf:{tmp_path}", 80)
     assert recipe.load_weights() == recipe.published_weights()
     assert_same_on_both(recipe)
+
+
+def test_a_failed_export_prints_nothing_and_a_full_disk_is_not_remembered(tmp_path, torch, monkeypatch, capfd):
+    from fuzzydist.descriptors.gpu.torch_network import Backbone
+    from fuzzydist.descriptors.networks.export import exported
+
+    class Unexportable(Backbone):
+        def forward(self, x):
+            return torch.special.i0(x).mean((2, 3)), None
+
+    assert exported(Unexportable(), new_recipe(size=56), None) is None
+    assert capfd.readouterr().out == ""
+
+    saved(tmp_path, "ViT")
+    recipe = new_recipe(f"hf:{tmp_path}", 48)
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.onnx, "export", lambda *_, **__: Path("/dev/full").write_text("graph"))
+        with pytest.raises(FuzzydistError, match="No space left"):
+            recipe.load_weights()
+    assert recipe.load_weights().paths[0].suffix == ".onnx"
 
 
 def test_the_default_network_and_an_onnx_file_give_the_same_descriptors_on_the_gpu_stage(tmp_path):

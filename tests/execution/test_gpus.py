@@ -19,6 +19,7 @@ from tests.support.servers import free_port, wait_until
 pytestmark = pytest.mark.ray
 
 ON_THE_GPU_PATH = "Ray's GPU is only a logical one"
+QUICK_TO_NOTICE = {"RAY_health_check_initial_delay_ms": "1000", "RAY_health_check_period_ms": "1000"}
 _HOLD_THE_GPU = """
 import ray, time
 ray.init()
@@ -108,9 +109,27 @@ def test_while_the_gpu_is_taken_auto_uses_cpus_and_training_and_scoring_go_on(cl
     with running([sys.executable, "-c", _HOLD_THE_GPU], os.environ | cluster.env, log):
         wait_until(lambda: "it is held" in log.read_text(), what="the GPU's holder")
         job = ["--train", examples, "--out", tmp_path, "--descriptor", network, "--worker-wait=1"]
-        assert "No GPU is free, so the network runs on CPUs" in command("run", *job, env=cluster.env).stderr
+        assert "No GPU is free" in command("run", *job, env=cluster.env).stderr
         command("classify", model, index, tmp_path / "results", "--device=cuda", env=cluster.env)
     assert len(rows(tmp_path / "results")) == 18
+
+
+def test_when_the_only_gpus_node_is_lost_auto_goes_on_with_cpus(tmp_path):
+    port, photos, out = free_port(), collection(tmp_path / "photos", 50), tmp_path / "out"
+    head, address = (
+        ["--head", f"--port={port}", "--num-cpus=1", "--include-dashboard=false"],
+        f"--address=127.0.0.1:{port}",
+    )
+    slow = onnx_file(tmp_path / "slow.onnx", shape=("n", 3, 256, 256), width=64, depth=3)
+    with ray_settings() as settings, ray_node(tmp_path / "head", settings | QUICK_TO_NOTICE, *head):
+        with ray_node(tmp_path / "node", settings, address, "--num-cpus=0", "--num-gpus=1"):
+            job = start(
+                "run", "--input", photos, "--out", out, "--descriptor", slow, "--worker-wait=6", address, env=settings
+            )
+            wait_until(lambda: any(out.glob("index/shard-*")), what="the first shard")
+        log = finish(job).stderr
+    assert log.index(ON_THE_GPU_PATH) < log.index("The network runs on CPUs")
+    assert len(vectors(out / "index")) == 150
 
 
 def test_a_real_gpu_without_cuda_is_an_error_for_cuda_and_a_warning_for_auto(tmp_path):

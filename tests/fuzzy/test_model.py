@@ -13,6 +13,7 @@ from fuzzydist.fuzzy.methods.base import SharedExamples
 from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.fuzzy.precedence import Precedence, record_examples
 from fuzzydist.fuzzy.sampling import MAX_NEGATIVES, MAX_POSITIVES, choose_examples, class_examples
+from fuzzydist.fuzzy.space import column_spreads
 from fuzzydist.options import MethodOptions
 
 CENTRES = np.random.default_rng(0).normal(size=(200, 48))
@@ -237,3 +238,9 @@ def test_bad_vectors_are_refused(vectors, message):
 def test_the_scorer_imports_neither_scipy_nor_scikit_learn():
     code = "import sys, fuzzydist.fuzzy.methods.registry; print({'scipy', 'sklearn'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_an_embedding_with_a_few_loud_columns_is_not_taken_for_a_table_of_mixed_units():
+    table = np.random.default_rng(0).normal(size=(50, 40)) * [*[30] * 4, *[1] * 36]
+    assert np.ptp(column_spreads(table / np.linalg.norm(table, axis=1, keepdims=True))) == 0
+    assert column_spreads(table)[0] > 20 * column_spreads(table)[-1]

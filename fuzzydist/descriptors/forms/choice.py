@@ -38,6 +38,8 @@ def fastest_form(model: ModelProto, size: int) -> bytes:
                 log.info("It runs with %s, at a cosine of %.3f to float32.", description, vectors)
                 return bytes(graph)
         log.info("It runs in float32, because 8 bits would change its descriptors or save no time.")
+    except (OSError, MemoryError):  # these say nothing about the network
+        raise
     except Exception as error:  # a graph may hold anything, and the runtime's errors have no common class
         log.info("It runs in float32, because its graph cannot be quantised (%s).", type(error).__name__)
     return bytes(model.SerializeToString())

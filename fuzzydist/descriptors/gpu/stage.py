@@ -59,14 +59,11 @@ class GpuStage:
         pictures = probes(size, _PROBES, seed=1)
         self.network = self._exact = next(networks)
         self._probe, self._probed = pictures[:1], self._exact([pictures])
-        for network in networks:
-            with suppress(RuntimeError, MemoryError):  # some operators have no half-precision kernel
-                if min(agreement(network([pictures]), self._probed)) >= MIN_HALF_COSINE:
-                    self.network = network
-                    break
+        with suppress(RuntimeError, MemoryError):  # there may be no room for a second copy of the weights
+            self.network = next((each for each in networks if self._keeps_values(each, pictures)), self._exact)
         self.batch_images = max(BATCH_PIXELS // size**2, 1)
         self._requests: queue.SimpleQueue[_Request] = queue.SimpleQueue()
-        self._taking = threading.Lock()
+        self._taking, self._entering, self._free_lanes = threading.Lock(), threading.Lock(), threading.Semaphore(LANES)
         self._next: _Request | None = None  # taken from the queue, but too large for the last batch
         for _ in range(LANES):
             threading.Thread(target=self._serve, daemon=True).start()
@@ -75,6 +72,12 @@ class GpuStage:
         """Describe (images, size, size, 3) pixels, together with any others that wait."""
         self._requests.put((pixels, future := Future[Described]()))
         return future
+
+    def _keeps_values(self, network: BatchNetwork, pictures: Pixels) -> bool:
+        try:
+            return min(agreement(network([pictures]), self._probed)) >= MIN_HALF_COSINE
+        except (RuntimeError, MemoryError):  # some operators have no half-precision kernel
+            return False
 
     def _serve(self) -> None:
         while requests := self._take():
@@ -104,8 +107,7 @@ class GpuStage:
         count = sum(map(len, batches))
         if count <= self.batch_images:
             try:
-                with _ending_the_process_if_hung():
-                    return self._checked(batches, *network(batches), network)
+                return self._checked(batches, *self._run(batches, network), network)
             except BrokenGpuError:
                 raise
             except MemoryError:
@@ -121,6 +123,27 @@ class GpuStage:
             [self._described([half], network) for half in np.array_split(np.concatenate(batches), 2)]
         )
 
+    def _run(self, batches: list[Pixels], network: BatchNetwork) -> tuple[Floats, Floats]:
+        """A batch that does not fit beside another runs alone. Later batches are then half as large."""
+        limit = self.batch_images
+        with suppress(MemoryError), self._holding(1):
+            return network(batches)
+        with self._holding(LANES):
+            outputs = network(batches)
+        self.batch_images = min(self.batch_images, (limit + 1) // 2)
+        return outputs
+
+    @contextmanager
+    def _holding(self, lanes: int) -> Iterator[None]:
+        with self._entering:
+            for _ in range(lanes):
+                self._free_lanes.acquire()
+        try:
+            with ending_the_process_if_hung():
+                yield
+        finally:
+            self._free_lanes.release(lanes)
+
     def _checked(self, batches: list[Pixels], vectors: Floats, regions: Floats, network: BatchNetwork) -> Described:
         """An image whose values overflow half precision is described again in float32."""
         bad = np.asarray(~(np.isfinite(vectors).all(axis=1) & np.isfinite(regions).all(axis=(1, 2))))
@@ -135,13 +158,13 @@ class GpuStage:
 
     def _require_sound(self) -> None:
         try:
-            self.network([self._probe])
+            self._run([self._probe], self.network)
         except Exception as error:
             raise BrokenGpuError(f"The network fails on the GPU ({first_line(error)})") from None
 
 
 @contextmanager
-def _ending_the_process_if_hung() -> Iterator[None]:
+def ending_the_process_if_hung() -> Iterator[None]:
     timer = threading.Timer(_HUNG_SECONDS, os._exit, [1])
     timer.daemon = True
     timer.start()

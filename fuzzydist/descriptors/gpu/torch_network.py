@@ -82,7 +82,8 @@ class TorchNetwork:
             with self._module.stream(self._local.stream):
                 outputs = self._described(pixels.to(self.device, non_blocking=True))
                 vectors, regions = (each.to("cpu", non_blocking=True) for each in outputs)
-                copied = self._module.Event()
+                # Without `blocking`, the wait would keep a core busy that could be decoding.
+                copied = self._module.Event(**{"blocking": True} if self.device == "cuda" else {})
                 copied.record()
                 copied.synchronize()
         except torch.OutOfMemoryError as error:

@@ -38,13 +38,17 @@ class TransformersBackbone(Backbone):
                 folder, dtype=torch.float32, output_loading_info=True, weights_only=True, **_SAFELY, **_OWN_KERNELS
             )
         # transformers fills in missing weights at random. A classifier's file has none for the pooler, which is unused.
-        missing = [key for key in report["missing_keys"] if "mask_token" not in key and not key.startswith("text")]
+        missing = [key for key in report["missing_keys"] if "mask_token" not in key]
         self.has_pooler = not any("pooler" in key for key in missing)
+        self.is_text_image = hasattr(self.model, "get_image_features") and hasattr(self.model, "text_model")
+        if self.is_text_image and any(key.startswith("text_model") for key in missing):
+            # A classifier made from a text-image network has only the image tower, and has not trained its pooling.
+            self.model, self.is_text_image, self.has_pooler = self.model.vision_model, False, False
+            missing = [key for key in missing if key.startswith("vision_model")]
+        elif self.is_text_image:
+            del self.model.text_model
         if needed := [key for key in missing if "pooler" not in key]:
             raise UsageError(f"{recipe.descriptor} lacks some weights, such as {min(needed)}. Save the whole network.")
-        self.is_text_image = hasattr(self.model, "get_image_features") and hasattr(self.model, "text_model")
-        if self.is_text_image:
-            del self.model.text_model
         takes = inspect.signature(self._run).parameters
         published = getattr(getattr(self.model.config, "vision_config", self.model.config), "image_size", recipe.size)
         resizes = "interpolate_pos_encoding" in takes and published != recipe.size

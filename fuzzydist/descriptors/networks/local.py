@@ -20,16 +20,16 @@ PIECE_BYTES = 64 << 20  # Ray's dashboard accepts 100 MiB in one request
 
 
 def find_local(descriptor: str) -> Path:
-    """Return the file or folder that a descriptor names, or its namesake in the folder FUZZYDIST_WEIGHTS."""
+    """Return the file or folder that a descriptor names, or its namesake in the folder FUZZYDIST_NETWORKS."""
     path, carried = Path(split_network(descriptor)[1]), json.loads(os.environ.get(CARRIED, "{}"))
     if carried.get("path") == str(path):
         return _joined(carried["digest"], carried["files"]) / path.name
-    spare = os.environ.get("FUZZYDIST_WEIGHTS")
+    spare = os.environ.get("FUZZYDIST_NETWORKS")
     for place in [path, *([Path(spare).expanduser() / path.name] if spare else [])]:
         if place.exists():
             return place
     raise FuzzydistError(
-        f"The network {path} does not exist. Check the path; if it has moved, set FUZZYDIST_WEIGHTS to the folder "
+        f"The network {path} does not exist. Check the path; if it has moved, set FUZZYDIST_NETWORKS to the folder "
         f"that holds {path.name}."
     )
 

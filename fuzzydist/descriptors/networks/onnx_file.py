@@ -68,7 +68,7 @@ class OnnxRecipe(NetworkRecipe):
             raise UsageError(f"{files.paths[0]} works only at {min(sides)} px. Leave out --size.")
         published = _USUAL | ({"size": min(sides)} if sides else {})
         if graph_inputs(model)[0].type.tensor_type.elem_type == TensorProto.UINT8:
-            if given.keys() & {"mean", "std"}:
+            if any(given.get("mean", ())) or set(given.get("std", [1])) != {1}:
                 raise UsageError(
                     f"{files.paths[0]} takes bytes, and normalises them itself. Leave out --mean and --std."
                 )

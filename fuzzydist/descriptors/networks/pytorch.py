@@ -1,6 +1,5 @@
 """What `hf:` and `timm:` share: files on the model hub or in a folder, and a network that PyTorch runs."""
 
-import logging
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -18,8 +17,6 @@ if TYPE_CHECKING:
     from onnx import ModelProto
 
     from fuzzydist.descriptors.gpu.torch_network import Backbone
-
-log = logging.getLogger(__name__)
 
 # Only these files are downloaded, pinned and sent to workers. None of them is code: PyTorch reads only tensors from a
 # .bin file. The first kind of weights that a network has is taken.
@@ -83,9 +80,7 @@ class PyTorchRecipe(NetworkRecipe):
 
         from fuzzydist.descriptors.networks.export import exported
 
-        if (model := exported(self._loaded(files), self, self.taking_pixels)) is None:
-            log.warning("%s cannot be exported to ONNX. It runs in PyTorch, which the workers then need too.", self)
-        return model
+        return exported(self._loaded(files), self, self.taking_pixels)
 
     def extractor(self, weights: Weights) -> Extractor:
         assert isinstance(weights, WeightFiles)

@@ -5,6 +5,7 @@ import logging
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from importlib.metadata import distributions
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -18,7 +19,7 @@ from fuzzydist.descriptors.networks.local import find_local
 from fuzzydist.descriptors.neural import Floats, NeuralExtractor, NeuralRecipe, Pixels, descriptors_of
 from fuzzydist.descriptors.recipe import WHOLE, Box, Descriptors, Extractor, as_flags, normalise_rows
 from fuzzydist.descriptors.weights import WeightFiles, Weights
-from fuzzydist.errors import INSTALL_TORCH, FuzzydistError, UsageError
+from fuzzydist.errors import INSTALL_TORCH, FuzzydistError, UsageError, explained
 from fuzzydist.stored import stored_fields
 
 if TYPE_CHECKING:
@@ -140,8 +141,14 @@ class NetworkRecipe(NeuralRecipe):
             graph = self.graph(files)
             return b"" if graph is None else fastest_form(graph, self.size)
 
-        form = cached_file(replace(self, descriptor=type(self).__name__).to_json(), _CODE, ".onnx", build)
-        return WeightFiles.of(form.parent, [form.name]) if form.stat().st_size else files
+        versions = [found.version for name in self.packages for found in distributions(name=name)]
+        inputs = f"{replace(self, descriptor=type(self).__name__).to_json()} {versions}"
+        with explained(f"{self} cannot be prepared", "Check the free memory, and the space on disk", FuzzydistError):
+            form = cached_file(inputs, _CODE, ".onnx", build)
+        if not form.stat().st_size:
+            log.warning("%s cannot be exported to ONNX. It runs in PyTorch, which the workers then need too.", self)
+            return files
+        return WeightFiles.of(form.parent, [form.name])
 
     def extractor(self, weights: Weights) -> Extractor:
         assert isinstance(weights, WeightFiles)

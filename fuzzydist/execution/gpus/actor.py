@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
 
-from fuzzydist.descriptors.gpu.stage import Described, GpuStage
+from fuzzydist.descriptors.gpu.stage import Described, GpuStage, ending_the_process_if_hung
 from fuzzydist.descriptors.neural import NeuralRecipe, Pixels
-from fuzzydist.errors import INSTALL_TORCH, FuzzydistError, first_line
+from fuzzydist.errors import INSTALL_TORCH, FuzzydistError, explained
 from fuzzydist.execution.cluster import this_node
 from fuzzydist.execution.shared_files import SharedFiles
 
 
 class GpuUnusableError(FuzzydistError):
-    """A GPU's node cannot run the network, and another actor there would fail too."""
+    """A GPU cannot run the network, and another actor would fail too. CPUs could."""
 
 
 @dataclass(eq=False)
@@ -49,17 +49,16 @@ class GpuActor:
         if missing := missing_packages(recipe.gpu_packages):
             raise GpuUnusableError(f"The GPU's node lacks {missing}. {INSTALL_TORCH}.")
         files = weights.on_this_node()
-        try:
+        with (
+            explained(f"{recipe} does not run on the GPU", "Check the GPU's memory and driver", GpuUnusableError),
+            ending_the_process_if_hung(),
+        ):
             networks = recipe.batch_networks(files)
             exact = next(networks)
             if is_real and exact.device == "cpu":
                 needed = "a build of PyTorch for CUDA" if recipe.gpu_packages else "the package onnxruntime-gpu"
                 raise GpuUnusableError(f"The GPU's node cannot use CUDA. Check its driver, and install {needed}.")
             self._stage = GpuStage(itertools.chain([exact], networks), recipe.size)
-        except FuzzydistError:
-            raise
-        except Exception as error:
-            raise GpuUnusableError(f"{recipe} does not run on the GPU ({first_line(error)}).") from error
         return exact.device, self._stage.network.precision
 
     def describe(self, pixels: Pixels) -> Described:

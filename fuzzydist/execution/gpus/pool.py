@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from fuzzydist.descriptors.neural import NeuralRecipe
@@ -19,11 +19,14 @@ log = logging.getLogger(__name__)
 IMAGES_PER_GPU = 2000  # fewer images than this are not worth the start of another actor
 BOTTLENECK_SHARE = 0.3  # the GPUs are the bottleneck if the tasks wait for them for this share of their time
 _LOSSES_IN_A_ROW = 3  # beyond one for each GPU
+_QUIET_SECONDS = 10
 
 
 class GpuPool:
-    def __init__(self, cluster: Cluster, recipe: NeuralRecipe) -> None:
-        self.cluster, self.recipe = cluster, recipe
+    def __init__(self, cluster: Cluster, recipe: NeuralRecipe, *, is_optional: bool) -> None:
+        """A pool that `is_optional` gives up where another would fail, or would wait for longer than `worker_wait`."""
+        self.cluster, self.recipe, self._is_optional = cluster, recipe, is_optional
+        self.has_given_up = False
         self.weights = SharedFiles.of(cluster, recipe.published_weights())
         self.ready: dict[int, Gpu] = {}
         self.waiting_share = 0.0
@@ -32,7 +35,8 @@ class GpuPool:
         self._numbers = itertools.count()
         self._losses = 0
         self._most = math.inf
-        self._has_reported = False
+        self._has_reported = self._has_said_waiting = False
+        self._waiting_since: float | None = None
 
     @property
     def is_bottleneck(self) -> bool:
@@ -41,21 +45,24 @@ class GpuPool:
     def close(self) -> None:
         for actor in [*self._placing.values(), *(gpu.actor for gpu in [*self._loading.values(), *self.ready.values()])]:
             self._kill(actor)
-
-    def start(self, patience: float) -> bool:
-        """Wait until one actor is ready. Return False if no GPU became free within `patience` seconds."""
-        started, has_said = time.monotonic(), False
-        while not self.usable(1):
-            waited = time.monotonic() - started
-            if not self._loading and waited > patience:
-                return False
-            if not self._loading and waited > 10 and not has_said:
-                log.info("Waiting for a free GPU.")
-                has_said = True
-        return True
+        self._placing, self._loading, self.ready = {}, {}, {}
 
     def usable(self, images_left: int) -> list[Gpu]:
         """Start the actors that are wanted, and return those that are ready. With none, wait for half a second."""
+        try:
+            self._tend(images_left)
+            self._note_waiting()
+        except GpuUnusableError as error:
+            if not self._is_optional:
+                raise
+            log.warning("%s The network runs on CPUs.", error)
+            self.has_given_up = True
+            self.close()
+        return list(self.ready.values())
+
+    def _tend(self, images_left: int) -> None:
+        if self._losses > _LOSSES_IN_A_ROW + sum(self.cluster.gpus().values()):
+            raise GpuUnusableError("The GPUs' actors keep failing. Check their nodes, or give --device cpu.")
         gpus = sum(self.cluster.gpus().values())
         # One actor more than there are GPUs makes an autoscaler add one.
         wanted = gpus + (self.is_bottleneck and self.cluster.may_grow)
@@ -67,11 +74,22 @@ class GpuPool:
             self._placing[actor.call.remote("placed")] = actor
         while self._count() > wanted and self._placing:
             self._kill(self._placing.popitem()[1])
-        if not gpus:
+        if not gpus and not self._is_optional:
             self.cluster.await_gpu()
         for task in self.cluster.finished([*self._placing, *self._loading], 0 if self.ready else 0.5):
             self._advance(task)
-        return list(self.ready.values())
+
+    def _note_waiting(self) -> None:
+        if self.ready or self._loading:
+            self._waiting_since, self._has_said_waiting = None, False
+            return
+        self._waiting_since = self._waiting_since or time.monotonic()
+        waited = time.monotonic() - self._waiting_since
+        if self._is_optional and waited > self.cluster.worker_wait:
+            raise GpuUnusableError("No GPU is free; with --device cuda, the job would wait for one.")
+        if waited > _QUIET_SECONDS and not self._has_said_waiting:
+            log.info("Waiting for a free GPU.")
+            self._has_said_waiting = True
 
     def note_task(self, waiting_share: float) -> None:
         self._losses = 0
@@ -114,8 +132,6 @@ class GpuPool:
 
     def _count_loss(self, cause: str) -> None:
         self._losses += 1
-        if self._losses > _LOSSES_IN_A_ROW + sum(self.cluster.gpus().values()):
-            raise FuzzydistError(f"The GPUs' actors keep failing: {cause}. Check their nodes, or give --device cpu.")
         log.warning("A GPU's actor failed: %s. Another takes over its images.", cause)
 
     def _count(self) -> int:
@@ -128,33 +144,25 @@ class GpuPool:
 
 @contextmanager
 def gpus_for(cluster: Cluster, recipe: NeuralRecipe, device: str) -> Iterator[GpuPool | None]:
-    """Yield a pool with a ready actor, or None if the device is `auto` and the CPUs must do."""
-    if device == "auto" and not _has_equipped_gpu(cluster, recipe):
+    """Yield a pool with a ready actor. If the device is `auto`, it may be None, or have given up."""
+    if device == "auto" and not _may_use_gpus(cluster, recipe):
         yield None
         return
-    pool, is_started = GpuPool(cluster, recipe), False
-    try:
-        try:
-            if not (is_started := pool.start(cluster.worker_wait if device == "auto" else math.inf)):
-                log.warning("No GPU is free, so the network runs on CPUs. With --device cuda, the job waits for one.")
-        except GpuUnusableError as error:
-            if device != "auto":
-                raise
-            log.warning("%s The network runs on CPUs.", error)
-        if is_started:
-            yield pool
-    finally:
-        pool.close()
-    if not is_started:
-        yield None
+    with closing(GpuPool(cluster, recipe, is_optional=device == "auto")) as pool:
+        while not (pool.usable(1) or pool.has_given_up):
+            pass
+        yield pool
 
 
-def _has_equipped_gpu(cluster: Cluster, recipe: NeuralRecipe) -> bool:
+def _may_use_gpus(cluster: Cluster, recipe: NeuralRecipe) -> bool:
     """Whether a GPU's node has the network's packages. Finding out takes no GPU, and starts no node."""
-    for node in cluster.gpus():
+    nodes, missing = cluster.gpus(), ""
+    if cluster.restricts_nodes and nodes.keys() - cluster.nodes().keys():
+        return False  # an actor could land on a node that the job's `resources` rule out
+    for node in nodes:
         with suppress(WorkerLostError):
             if not (missing := cluster.result(on_node(cluster.ray, node, missing_packages, recipe.gpu_packages))):
                 return True
-            log.info("A node has a GPU but lacks %s, which the extra fuzzydist[torch] brings.", missing)
-            return False
+    if missing:
+        log.info("A node has a GPU but lacks %s, which the extra fuzzydist[torch] brings.", missing)
     return False

@@ -27,11 +27,16 @@ class Background:
 
     @classmethod
     def of(cls, sample: FloatArray) -> Self:
+        from scipy.linalg import get_lapack_funcs
+
         mean = sample.mean(axis=0)
         centred = sample - mean
         covariance = centred.T @ centred / len(sample)
         covariance[np.diag_indices(len(mean))] += SHRINKAGE * np.trace(covariance) / len(mean) + 1e-6
-        return cls(mean, covariance.diagonal(), np.linalg.inv(covariance))
+        # Inverting through Cholesky's factor in float32 is several times as fast, and the shrinkage makes it safe.
+        factorise, invert = get_lapack_funcs(("potrf", "potri"), [covariance])
+        upper = invert(factorise(covariance.T)[0], overwrite_c=True)[0]
+        return cls(mean, covariance.diagonal(), upper + np.triu(upper, 1).T)
 
 
 def propose(
