@@ -19,12 +19,14 @@ from benchmarks.datasets import DATA
 from benchmarks.efficiency import CORES, PHOTOS, compare, fresh, large_photos, linked, rates
 from benchmarks.measure import say
 from benchmarks.turns import Gate, Side
+from fuzzydist.commands.index import prepare_index
 from fuzzydist.descriptors.decode import decode
 from fuzzydist.descriptors.dinov2 import Dinov2Recipe
-from fuzzydist.descriptors.neural import Floats, Pixels
+from fuzzydist.descriptors.neural import Floats, Pixels, Regions, quantised
 from fuzzydist.descriptors.registry import DESCRIPTORS, new_recipe
 from fuzzydist.descriptors.weights import WeightFiles
 from fuzzydist.execution import dispatch
+from fuzzydist.execution.cluster import Cluster
 from fuzzydist.tables.table import Table
 
 
@@ -34,10 +36,10 @@ class InstantNetwork:
     device, precision = "cpu", "no time"
 
     def __init__(self) -> None:
-        self.values = np.random.default_rng(0).normal(size=(512, 18, 384)).astype(np.float32)
-        self.vectors, self.regions = self.values[:, :2].reshape(512, -1), self.values[:, 2:]
+        values = np.random.default_rng(0).normal(size=(512, 18, 384)).astype(np.float32)
+        self.vectors, self.regions = values[:, :2].reshape(512, -1), quantised(values[:, 2:])
 
-    def __call__(self, batches: list[Pixels]) -> tuple[Floats, Floats]:
+    def __call__(self, batches: list[Pixels]) -> tuple[Floats, Regions]:
         count = sum(map(len, batches))
         return self.vectors[:count].copy(), self.regions[:count].copy()
 
@@ -67,23 +69,23 @@ def only_decoding(gate: Gate, share: slice, source: Path) -> None:
 
 
 def fed_index(gate: Gate, _: slice, source: Path) -> None:
-    """The time includes the actor's start, the listing, the shards and their commits."""
+    """The actor has started, as it has for the second index of a `run`. Listing, shards and commits are timed."""
     dispatch.TASK_SECONDS *= 2  # its clock also runs during the other side's turns
     dispatch.COMMIT_SECONDS *= 2
     DESCRIPTORS["instant"] = "benchmarks.gpu_path:InstantRecipe"
-    with ray_with_a_logical_gpu(), tempfile.TemporaryDirectory(prefix="feeding-") as folder:
+    with ray_with_a_logical_gpu(), Cluster() as cluster, tempfile.TemporaryDirectory(prefix="feeding-") as folder:
         options = {"descriptor": "instant", "device": "cuda"}
-        fuzzydist.index(linked(Path(folder, "few"), PHOTOS, 256), f"{folder}/warm", **options)
+        prepare_index(cluster, str(linked(Path(folder, "few"), PHOTOS, 256)), f"{folder}/warm", options).run()
         gate()
-        assert not fuzzydist.index(source, f"{folder}/index", **options).failed
+        assert not prepare_index(cluster, str(source), f"{folder}/index", options).run().failed
         gate()
 
 
 def feeding(folder: Path) -> None:
     collections = {
-        "OSR's photos of 256 px": (PHOTOS, 20_000),
-        "VOC's photos of 500 px": (sorted((DATA / "voc").rglob("*.jpg")), 12_000),
-        "photos of 12 megapixels": (large_photos(folder, 4), 400),
+        "OSR's photos of 256 px": (PHOTOS, 32_000),
+        "VOC's photos of 500 px": (sorted((DATA / "voc").rglob("*.jpg")), 16_000),
+        "photos of 12 megapixels": (large_photos(folder, 4), 800),
     }
     for name, (files, each) in collections.items():
         source = linked(fresh(folder), files, images := each * CORES)

@@ -21,6 +21,7 @@ _MOST_EXTRA_TOKENS = 16  # class tokens and registers, which come before the pat
 
 Pixels = NDArray[np.uint8]  # (size, size, 3), or (images, size, size, 3)
 Floats = NDArray[np.float32]
+Regions = NDArray[np.int8]  # (images, regions, width)
 
 
 class BatchNetwork(Protocol):
@@ -29,10 +30,10 @@ class BatchNetwork(Protocol):
     device: str  # "cpu" where the GPU is only a logical one
     precision: str
 
-    def __call__(self, batches: list[Pixels]) -> tuple[Floats, Floats]:
-        """Join the batches, and return (images, length) vectors and (images, regions, width) regions.
+    def __call__(self, batches: list[Pixels]) -> tuple[Floats, Regions]:
+        """Join the batches, and return (images, length) vectors and their `quantised` regions.
 
-        Raise `MemoryError` if the device has too little memory.
+        If any of an image's values is not finite, nor is its vector. Raise `MemoryError` if the device has too little.
         """
 
 

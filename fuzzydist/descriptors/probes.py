@@ -3,7 +3,10 @@
 They are never the user's own, so that no image's descriptors depend on the rest of a collection.
 """
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from fuzzydist.descriptors.neural import Floats, Pixels
@@ -34,10 +37,11 @@ def probes(size: int, count: int, seed: int) -> Pixels:
     return np.stack(pictures)
 
 
-def agreement(found: tuple[Floats, Floats], expected: tuple[Floats, Floats]) -> tuple[float, float]:
+def agreement(found: tuple[Floats, NDArray[Any]], expected: tuple[Floats, NDArray[Any]]) -> tuple[float, float]:
     """Return the mean cosine between two forms' vectors, and between their regions. It is 0 if any value is NaN."""
     cosines = []
-    for one, other in zip(found, expected, strict=True):
+    for pair in zip(found, expected, strict=True):
+        one, other = np.asarray(pair, np.float32)
         lengths = np.linalg.norm(one, axis=-1) * np.linalg.norm(other, axis=-1)
         with np.errstate(invalid="ignore"):
             each = np.where((one == other).all(axis=-1), 1, np.vecdot(one, other) / np.maximum(lengths, 1e-30))

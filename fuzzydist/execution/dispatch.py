@@ -142,7 +142,9 @@ class Dispatcher:
             if isinstance(work, _Split):
                 task = self.cluster.submit(revise, work.revision, work.pieces, self.context.model_id)
             else:
-                task = self.cluster.submit(process_images, self.shared_context, work.images, work.replaces, gpus)
+                # Ray lets tasks with small arguments overtake others, which would leave the long ones for the end.
+                images = self.cluster.ray.put(work.images) if gpus else work.images
+                task = self.cluster.submit(process_images, self.shared_context, images, work.replaces, gpus)
             self.running[task] = work, time.time()
 
     def _go_on_with_cpus(self) -> None:

@@ -29,7 +29,9 @@ _SETTINGS = {
 # Ray reads its settings on import, which may have happened already. So a child process starts the cluster.
 _HEAD_PROGRAM = """
 import sys, ray
-ray.init("local", num_cpus=int(sys.argv[1]), object_store_memory=512 << 20, include_dashboard=False)
+cores = int(sys.argv[1])
+# A core that feeds a GPU has up to 36 MB in the object store.
+ray.init("local", num_cpus=cores, object_store_memory=max(512, 48 * cores) << 20, include_dashboard=False)
 print("address", ray.get_runtime_context().gcs_address, flush=True)
 sys.stdin.read()  # returns if the driver is killed
 """

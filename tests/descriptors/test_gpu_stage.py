@@ -35,7 +35,7 @@ class StandIn:
             raise RuntimeError("an illegal memory access")
         values[(values == NEVER_FINITE) | ((values == OVERFLOWS_HALF) & (self.precision != "float32"))] = np.inf
         vectors = np.column_stack([np.ones_like(values), values + self.noise])
-        return vectors, np.repeat(vectors[:, None], 16, axis=1)
+        return vectors, np.ones((len(pixels), 16, 4), np.int8)
 
 
 def stage_of(*halves):

@@ -254,3 +254,17 @@ def test_the_gpu_benchmark_needs_no_ray_and_both_of_its_sides_compute_the_same()
     command = [sys.executable, "-c", code, "--size=56", "--images=4"]
     done = subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True)
     assert float(re.search(r"mean cosine of (\S+)", done.stdout)[1]) > 0.999
+
+
+def test_regions_that_overflow_half_precision_are_described_again_in_float32(torch):
+    from fuzzydist.descriptors.gpu.torch_network import Backbone, torch_networks
+
+    class LoudOnWhite(Backbone):
+        def forward(self, x):
+            is_white = (x.amin((1, 2, 3), keepdim=True) > 2).to(x.dtype)
+            return x.mean((2, 3)), x * (1 + 50_000 * is_white)
+
+    stage = GpuStage(torch_networks(LoudOnWhite(), new_recipe(size=56)), 56)
+    found = stage.submit(np.full((1, 56, 56, 3), 255, np.uint8)).result(60)
+    assert (stage.network.precision, found.errors) == ("float16", [None])
+    assert found.regions[0].tolist() == [[108, 117, 127]] * 16  # white, less ImageNet's mean, over its deviation

@@ -9,7 +9,7 @@ import onnxruntime
 from onnx import ModelProto
 
 from fuzzydist.descriptors.forms.session import Session, session_options
-from fuzzydist.descriptors.neural import Floats, Pixels
+from fuzzydist.descriptors.neural import Floats, Pixels, Regions, quantised
 
 _CUDA = "CUDAExecutionProvider"
 _OUT_OF_MEMORY = ("failed to allocate memory", "out of memory", "alloc_failed")  # the runtime has no class for it
@@ -28,13 +28,16 @@ class OnnxNetwork:
         self.device, self.precision = "cuda" if _CUDA in session.get_providers() else "cpu", precision
         self._session = Session(session)
 
-    def __call__(self, batches: list[Pixels]) -> tuple[Floats, Floats]:
+    def __call__(self, batches: list[Pixels]) -> tuple[Floats, Regions]:
         try:
-            return self._session.pooled(np.concatenate(batches))
+            vectors, regions = self._session.pooled(np.concatenate(batches))
         except Exception as error:
             if any(words in str(error).lower() for words in _OUT_OF_MEMORY):
                 raise MemoryError(str(error)) from None
             raise
+        bad = ~np.isfinite(regions).all(axis=(1, 2))
+        vectors[bad], regions[bad] = np.nan, 0
+        return vectors, quantised(regions)
 
 
 def onnx_networks(model: ModelProto) -> Iterator[OnnxNetwork]:

@@ -10,16 +10,15 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fuzzydist.descriptors.neural import POSITIONS, BatchNetwork, Floats, Pixels, not_finite, quantised
+from fuzzydist.descriptors.neural import POSITIONS, BatchNetwork, Floats, Pixels, Regions, not_finite
 from fuzzydist.descriptors.probes import agreement, probes
 from fuzzydist.descriptors.recipe import Descriptors, normalise_rows
 from fuzzydist.errors import ErrorKind, FuzzydistError, ImageError, first_line
 
 MIN_HALF_COSINE = 0.999  # of the probes' vectors and regions, against float32
 BATCH_PIXELS = 256 * 224**2
-REQUEST_BYTES = 4 << 20  # of pixels from one task at a time; the stage joins them, so they can be small
+REQUEST_BYTES = 16 << 20  # of pixels from one task at a time; Ray takes some milliseconds for each request
 LANES = 2  # threads that each run one batch at a time
 _PROBES = 4
 _HUNG_SECONDS = 600
@@ -34,7 +33,7 @@ class Described:
     """The descriptors of a batch. The rows of an image that has an error mean nothing."""
 
     vectors: Floats  # (images, length)
-    regions: NDArray[np.int8]  # (images, regions, width)
+    regions: Regions
     errors: list[ImageError | None]
 
     @classmethod
@@ -118,12 +117,12 @@ class GpuStage:
                 self._require_sound()
                 if count == 1:
                     failure = ImageError(ErrorKind.UNAVAILABLE, f"{type(error).__name__}: {error}")
-                    return Described(self._probed[0][:1], quantised(self._probed[1][:1]), [failure])
+                    return Described(self._probed[0][:1], self._probed[1][:1], [failure])
         return Described.joined(
             [self._described([half], network) for half in np.array_split(np.concatenate(batches), 2)]
         )
 
-    def _run(self, batches: list[Pixels], network: BatchNetwork) -> tuple[Floats, Floats]:
+    def _run(self, batches: list[Pixels], network: BatchNetwork) -> tuple[Floats, Regions]:
         """A batch that does not fit beside another runs alone. Later batches are then half as large."""
         limit = self.batch_images
         with suppress(MemoryError), self._holding(1):
@@ -144,11 +143,11 @@ class GpuStage:
         finally:
             self._free_lanes.release(lanes)
 
-    def _checked(self, batches: list[Pixels], vectors: Floats, regions: Floats, network: BatchNetwork) -> Described:
+    def _checked(self, batches: list[Pixels], vectors: Floats, regions: Regions, network: BatchNetwork) -> Described:
         """An image whose values overflow half precision is described again in float32."""
-        bad = np.asarray(~(np.isfinite(vectors).all(axis=1) & np.isfinite(regions).all(axis=(1, 2))))
-        vectors[bad], regions[bad] = 0, 0
-        found = Described(normalise_rows(vectors), quantised(regions), [not_finite() if each else None for each in bad])
+        bad = np.asarray(~np.isfinite(vectors).all(axis=1))
+        vectors[bad] = 0
+        found = Described(normalise_rows(vectors), regions, [not_finite() if each else None for each in bad])
         if bad.any() and network is not self._exact:
             again = self._described([np.concatenate(batches)[bad]], self._exact)
             found.vectors[bad], found.regions[bad] = again.vectors, again.regions

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 
-from fuzzydist.descriptors.neural import Floats, Pixels, pooling, vectors_and_patches
+from fuzzydist.descriptors.neural import Floats, Pixels, Regions, pooling, vectors_and_patches
 
 
 class Colours(Protocol):
@@ -59,7 +59,7 @@ class CpuNetwork:
 class TorchNetwork:
     """Each thread that calls has a stream of its own, so one thread's copies overlap another's arithmetic.
 
-    Only bytes go to the device, from pinned memory, and only the vectors and the pooled regions come back.
+    Only bytes go to the device, from pinned memory, and only the vectors and the quantised regions come back.
     """
 
     def __init__(self, backbone: Backbone, colours: Colours, dtype: torch.dtype) -> None:
@@ -72,7 +72,7 @@ class TorchNetwork:
         self._local = threading.local()
 
     @torch.inference_mode()
-    def __call__(self, batches: list[Pixels]) -> tuple[Floats, Floats]:
+    def __call__(self, batches: list[Pixels]) -> tuple[Floats, Regions]:
         if not hasattr(self._local, "stream"):
             self._local.stream = self._module.Stream()
         shape = (sum(map(len, batches)), *batches[0].shape[1:])
@@ -93,10 +93,13 @@ class TorchNetwork:
     def _described(self, pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         vectors, patches = vectors_and_patches(*self.backbone(self.normalise(pixels).to(self.dtype)))
         if patches is None:
-            return vectors.float(), torch.zeros(len(pixels), 0, 1)
+            return vectors.float(), torch.zeros(len(pixels), 0, 1, dtype=torch.int8)
         if not hasattr(self._local, "pooling"):
             self._local.pooling = torch.tensor(pooling(patches.shape[1]), device=self.device, dtype=patches.dtype)
-        return vectors.float(), (self._local.pooling @ patches).float()
+        regions = (self._local.pooling @ patches).float()
+        largest = regions.abs().amax(dim=2, keepdim=True)
+        vectors = torch.where(largest.isfinite().all(dim=1), vectors.float(), torch.nan)
+        return vectors, regions.mul_(127 / largest.clamp_min(1e-12)).round_().to(torch.int8)
 
 
 def torch_networks(backbone: Backbone, colours: Colours) -> Iterator[TorchNetwork]:

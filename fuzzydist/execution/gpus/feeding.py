@@ -19,7 +19,7 @@ from fuzzydist.sources.reading import ImageReader
 from fuzzydist.tables.features import index_table
 
 _BATCH_SECONDS = 1
-_BATCHES_AHEAD = 2
+_BATCHES_AHEAD = 1  # so a task has at most two requests in Ray's object store
 
 _Sent = tuple[list[Decoded], Gpu, Future[Described] | None]
 
