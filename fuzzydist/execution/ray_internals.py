@@ -38,5 +38,5 @@ def job_client(url: str, connect_seconds: float, reply_seconds: float) -> Any:
             return super()._do_request(method, endpoint, timeout=(connect_seconds, seconds), **options)
 
     for name in CHATTY_LOGGERS:
-        logging.getLogger(name).setLevel(logging.WARNING)
+        logging.getLogger(name).setLevel(logging.ERROR)  # it would advise leaving out a carried network, as large
     return Client(url)
