@@ -74,8 +74,9 @@ def _smooth_resize(graph: Any, x: Any, size: Any, *_: Any) -> Any:
 def _quiet_exporter() -> Iterator[None]:
     """When it fails, the exporter's C++ part prints the whole graph to stdout, which is for a command's result."""
     with ExitStack() as stack, warnings.catch_warnings(action="ignore"):
-        torch.onnx.register_custom_op_symbolic(_SMOOTH_RESIZE, _smooth_resize, _OPSET)
-        stack.callback(torch.onnx.unregister_custom_op_symbolic, _SMOOTH_RESIZE, _OPSET)
+        exporter: Any = torch.onnx  # its type hints leave out the tracing exporter's functions
+        exporter.register_custom_op_symbolic(_SMOOTH_RESIZE, _smooth_resize, _OPSET)
+        stack.callback(exporter.unregister_custom_op_symbolic, _SMOOTH_RESIZE, _OPSET)
         sys.stdout.flush()
         stack.callback(os.close, stdout := os.dup(1))
         stack.callback(os.dup2, stdout, 1)
