@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 from sklearn.model_selection import GridSearchCV
 
-from benchmarks.datasets import load
+from benchmarks.datasets import Split, load
 from benchmarks.training import best_scored, draw, micro_f1, top1, train
 from fuzzydist.fuzzy.features import BoolArray, FloatArray
 from fuzzydist.options import MethodOptions
@@ -48,17 +48,22 @@ def voc() -> None:
             )
 
 
+def with_few_examples(known: Split, test: Split, per_class: int) -> FloatArray:
+    """Return our top-1, that of our best-scored class, and the rival's: the means of five draws of the examples."""
+    figures = []
+    for seed in range(5):
+        rows = draw(known.truth, per_class, seed)
+        features, truth = known.features.take(rows), known.truth[rows]
+        found = train(features, truth)(test.features)
+        rival = logistic_regression(features.vectors, truth, test.features.vectors, test.truth)
+        figures.append((top1(test.truth, found), best_scored(test.truth, found), rival))
+    return np.mean(figures, axis=0)
+
+
 def few() -> None:
     known, test = load("osr", "train"), load("osr", "test")
     for per_class in (5, 20):
-        figures = []
-        for seed in range(5):
-            rows = draw(known.truth, per_class, seed)
-            features, truth = known.features.take(rows), known.truth[rows]
-            found = train(features, truth)(test.features)
-            rival = logistic_regression(features.vectors, truth, test.features.vectors, test.truth)
-            figures.append((top1(test.truth, found), best_scored(test.truth, found), rival))
-        ours, best, rival = np.mean(figures, axis=0)
+        ours, best, rival = with_few_examples(known, test, per_class)
         print(f"OSR, {per_class} per class: top-1 {ours:.1%}, best-scored {best:.1%}, logistic regression {rival:.1%}")
 
 

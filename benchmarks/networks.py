@@ -18,10 +18,10 @@ from sklearn.metrics import average_precision_score
 from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.multiclass import OneVsRestClassifier
 
-from benchmarks.classifier import logistic_regression
+from benchmarks.classifier import with_few_examples
 from benchmarks.datasets import CACHE, Split, first_of_each_class, labelled_paths, load
 from benchmarks.runners import Runner, conditions
-from benchmarks.training import best_scored, draw, top1, train
+from benchmarks.training import train
 from fuzzydist.descriptors.decode import decode
 from fuzzydist.descriptors.registry import new_recipe
 from fuzzydist.fuzzy.features import FloatArray
@@ -35,7 +35,7 @@ NETWORKS = {
     "timm:resnet18.a1_in1k": "timm/resnet18.a1_in1k",
     f"onnx:{ONNX_FILE}": "microsoft/resnet-18",
 }
-EXAMPLES_PER_CLASS, DRAWS = 30, 5
+EXAMPLES_PER_CLASS = 30
 
 
 def download(descriptor: str) -> None:
@@ -107,14 +107,7 @@ def multilabel_regression(known: Split, test: Split) -> float:
 
 def accuracy(descriptor: str) -> None:
     known = load("osr", "train", descriptor, per_class=2 * EXAMPLES_PER_CLASS)
-    test, figures = load("osr", "test", descriptor), []
-    for seed in range(DRAWS):
-        rows = draw(known.truth, EXAMPLES_PER_CLASS, seed)
-        features, truth = known.features.take(rows), known.truth[rows]
-        found = train(features, truth)(test.features)
-        rival = logistic_regression(features.vectors, truth, test.features.vectors, test.truth)
-        figures.append((best_scored(test.truth, found), top1(test.truth, found), rival))
-    best, labelled, rival = np.mean(figures, axis=0)
+    labelled, best, rival = with_few_examples(known, load("osr", "test", descriptor), EXAMPLES_PER_CLASS)
     print(f"{descriptor}: OSR best-scored {best:.2%}, label {labelled:.2%}; logistic regression {rival:.2%}")
     known, test = load("voc", "train", descriptor), load("voc", "test", descriptor)
     ours = average_precision_score(test.truth, train(known.features, known.truth)(test.features).scores)

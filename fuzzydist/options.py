@@ -9,14 +9,14 @@ import operator
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
-from functools import wraps
+from functools import partial, wraps
 from inspect import Parameter
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, cast, get_args
 
+from fuzzydist.descriptors.networks.colours import for_each_colour
 from fuzzydist.descriptors.registry import DEFAULT_DESCRIPTOR, SPELLINGS, checked_descriptor
 from fuzzydist.errors import UsageError
 
@@ -84,8 +84,6 @@ class Option:
         """Return the value in its one form, so that 1 and 1.0 give the same model id. Errors call the option `name`."""
         if self.checker:
             return self.checker(value, name)
-        if self.is_a(Channels):
-            return [self._checked_share(number, name) for number in _for_each_colour(value, name)]
         if self.choices and value not in self.choices:
             *others, last = self.choices
             raise UsageError(f"{name} must be {', '.join(others)} or {last}, found {value!r}.")
@@ -110,20 +108,14 @@ class Option:
             return {unicodedata.normalize("NFC", str(key)): float(score) for key, score in dict(value).items()}
         return list(value) if isinstance(value, Iterator) else value  # an iterator could be read only once
 
-    def _checked_share(self, number: float, name: str) -> float:
+
+def _checked_colours(value: Any, name: str, **bounds: float) -> list[float]:
+    numbers = for_each_colour(value, name)
+    for number in numbers:
         if number > 1:
             raise UsageError(f"{name} is for colours from 0 to 1, found {number:g}. Divide it by 255.")
-        check_range(name, number, **self.bounds)
-        return number
-
-
-def _for_each_colour(value: Any, name: str) -> list[float]:
-    parts = ",".join(map(str, value) if isinstance(value, Iterable) and not isinstance(value, str) else [str(value)])
-    with suppress(ValueError, ZeroDivisionError, OverflowError):
-        numbers = [float(Fraction(part) if "/" in part else part) for part in parts.strip("[]() ").split(",")]
-        if len(numbers) in (1, 3):
-            return numbers * (3 // len(numbers))
-    raise UsageError(f"{name} takes one number or three, such as 0.485,0.456,0.406, found {value!r}.")
+        check_range(name, number, **bounds)
+    return numbers
 
 
 def option(default: Any, help: str, metavar: str | None = None, **more: Any) -> Any:
@@ -168,9 +160,17 @@ class NetworkOptions(OptionGroup):
     """The preprocessing of an ONNX file. For `hf:` and `timm:`, each of these replaces the published one."""
 
     section = "A named network's preprocessing, for a new index"
-    mean: Channels | None = option(None, "Subtracted from colours of 0 to 1. ONNX default: ImageNet's.", "R,G,B", ge=0)
+    mean: Channels | None = option(
+        None,
+        "Subtracted from colours of 0 to 1. ONNX default: ImageNet's.",
+        "R,G,B",
+        checker=partial(_checked_colours, ge=0),
+    )
     std: Channels | None = option(
-        None, "The colours are then divided by this. ONNX default: ImageNet's.", "R,G,B", gt=0
+        None,
+        "The colours are then divided by this. ONNX default: ImageNet's.",
+        "R,G,B",
+        checker=partial(_checked_colours, gt=0),
     )
     bgr: bool | None = option(None, "The network takes blue first, and --mean and --std are in that order.")
     crop: float | None = option(

@@ -61,9 +61,9 @@ class GpuPool:
         return list(self.ready.values())
 
     def _tend(self, images_left: int) -> None:
-        if self._losses > _LOSSES_IN_A_ROW + sum(self.cluster.gpus().values()):
-            raise GpuUnusableError("The GPUs' actors keep failing. Check their nodes, or give --device cpu.")
         gpus = sum(self.cluster.gpus().values())
+        if self._losses > _LOSSES_IN_A_ROW + gpus:
+            raise GpuUnusableError("The GPUs' actors keep failing. Check their nodes, or give --device cpu.")
         # One actor more than there are GPUs makes an autoscaler add one.
         wanted = gpus + (self.is_bottleneck and self.cluster.may_grow)
         # A node with a GPU usually has cores too, so a cluster without either is asked for the GPU first.
