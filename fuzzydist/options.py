@@ -24,6 +24,7 @@ Place = str | os.PathLike[str]  # a location as a user writes it
 Places = Place | Sequence[Place]
 PlaceOrSwitch = Place | bool  # False turns it off, as does the flag's --no- form
 Names = str | Sequence[str]  # a string is split at its commas
+Words = Annotated[Places, "names, or files of descriptions"]  # annotated, so that it is another type than `Places`
 Channels = float | str | Sequence[float | str]  # a number for all colours or for each; a string is split at its commas
 Limit = int | str  # a count, or a percentage such as "5%"
 Resources = Mapping[str, float]
@@ -35,6 +36,8 @@ TNorm = Literal["min", "product"]
 Membership = Literal["gaussian", "triangular", "bell"]
 
 Verb = TypeVar("Verb", bound=Callable[..., Any])
+
+DEFAULT_TEACHER, TEACHER_IMAGES = "hf:google/siglip2-base-patch16-224", 1000
 
 _BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
 
@@ -75,7 +78,7 @@ class Option:
 
     @property
     def is_list(self) -> bool:
-        return self.is_a(Places, Names, Channels)
+        return self.is_a(Places, Names, Words, Channels)
 
     def is_a(self, *types: Any) -> bool:
         return any(self.type == each | None for each in types)
@@ -116,6 +119,16 @@ def _checked_colours(value: Any, name: str, **bounds: float) -> list[float]:
             raise UsageError(f"{name} is for colours from 0 to 1, found {number:g}. Divide it by 255.")
         check_range(name, number, **bounds)
     return numbers
+
+
+def _checked_words(value: Any, _: str) -> list[str]:
+    return [os.fspath(item) for item in ([value] if isinstance(value, str | os.PathLike) else value)]
+
+
+def _checked_teacher(value: Any, name: str) -> str:
+    if not re.fullmatch("hf:.+", str(value)):
+        raise UsageError(f"{name} must be hf:NAME, such as {DEFAULT_TEACHER}, found {value!r}.")
+    return str(value)
 
 
 def option(default: Any, help: str, metavar: str | None = None, **more: Any) -> Any:
@@ -206,13 +219,29 @@ class TrainingOptions(OptionGroup):
 
     section = "Training"
     labels: Places | None = option(None, "Files of path,label rows. Later files win.", "FILE")
-    source_labels: bool = option(True, "Whether folders and manifests give labels. Default: they do.")
+    source_labels: bool = option(True, "Whether folders and manifests give labels. Default: those of the examples do.")
     classes: Names | None = option(None, "Train only these classes.", "A,B")
     drop: Names | None = option(None, "Leave these classes out of the model.", "A,B")
     refresh: bool = option(False, "Retrain every class, and draw the background again.", switch=True)
     attributes: Place | None = option(None, "Learn relative attributes from this ordering of the classes.", "FILE")
     background: PlaceOrSwitch | None = option(
         None, 'Learn "none of these" from a sample of this index. Default for `run`: its input.', "INDEX"
+    )
+
+
+@dataclass(frozen=True)
+class WordOptions(OptionGroup):
+    """Classes from words. A model keeps these, so none has a default here."""
+
+    section = "Classes from words"
+    words: Words | None = option(
+        None, "Names of classes, or a file of label,description rows.", "A,B|FILE.csv", checker=_checked_words
+    )
+    teacher: str | None = option(
+        None, f"The network that labels a sample. Default: {DEFAULT_TEACHER}.", "hf:NAME", checker=_checked_teacher
+    )
+    teacher_images: int | None = option(
+        None, f"The most images that it labels. Default: {TEACHER_IMAGES}.", "N", ge=1, le=5000
     )
 
 
@@ -290,12 +319,12 @@ def options_in(*groups: type[OptionGroup]) -> dict[str, Option]:
 
 
 _INDEXING = (RecipeOptions, NetworkOptions, SourceOptions, SyncOptions)
-TRAINING = (TrainingOptions, ThresholdOptions, MethodOptions, RankingOptions)
+TRAINING = (TrainingOptions, WordOptions, ThresholdOptions, MethodOptions, RankingOptions)
 JOB_KEYS = options_in(JobOptions, *_INDEXING, *TRAINING, ClusterOptions)
 OPTIONS_OF_VERB = {
     "run": JOB_KEYS,
     "index": options_in(*_INDEXING, RayOptions),
-    "train": options_in(*TRAINING, RayOptions),
+    "train": options_in(*TRAINING, RayOptions) | {"device": JOB_KEYS["device"]},
     "classify": options_in(SourceOptions, SyncOptions, RayOptions),
     "compare": options_in(NetworkOptions, RayOptions),
     **dict.fromkeys(("compact", "demo", "search"), options_in(RayOptions)),

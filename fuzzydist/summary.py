@@ -60,12 +60,23 @@ def grid(header: Sequence[str], rows: Sequence[Sequence[str]], indent: str = "")
 
 def class_grid(classes: Mapping[str, Mapping[str, Any]]) -> str:
     """Lay out a model's held-out figures, and below them the thresholds that have been set."""
-    rows, thresholds = [], []
+    columns = {"examples": ",", "model_labelled": ",", "distinct": ",", "precision": ".3f", "recall": ".3f"}
+    if any(row["agreement"] is not None for row in classes.values()):
+        columns["agreement"] = ".3f"
+    else:
+        del columns["model_labelled"]
+    if all(row["precision"] is None for row in classes.values()):
+        del columns["precision"], columns["recall"]
+    rows, notes = [], []
     for name, row in classes.items():
-        counted = [f"{row['examples']:,}", "." if row["distinct"] is None else f"{row['distinct']:,}"]
-        rows.append([name, *counted, f"{row['precision']:.3f}", f"{row['recall']:.3f}", row["confused_with"] or "-"])
+        cells = ["." if row[key] is None else format(row[key], form) for key, form in columns.items()]
+        rows.append([name, *cells, row["confused_with"] or "-"])
         if row["threshold"] is not None:
             promise = f", at a promised precision of {row['promised_precision']:g}" if row["promised_precision"] else ""
-            thresholds.append(f"  {name} is a tag from a score of {row['threshold']:.4g}{promise}")
-    table = grid(["held out", "examples", "distinct", "precision", "recall", "confused with"], rows, "  ")
-    return "\n".join([table, *thresholds])
+            notes.append(f"  {name} is a tag from a score of {row['threshold']:.4g}{promise}")
+    if "agreement" in columns:
+        notes.insert(
+            0, "  Agreement is with the teacher's labels, which may be wrong. `audit` shows how right the tags are."
+        )
+    table = grid(["held out", *(key.replace("_", "-") for key in columns), "confused with"], rows, "  ")
+    return "\n".join([table, *notes])

@@ -147,6 +147,7 @@ def explain(
 def search(
     index: Annotated[str, _argument("An index.", "INDEX")],
     like: Annotated[str | None, _flag("Find the images most like this one.", "IMAGE")] = None,
+    text: Annotated[str | None, _flag("Find what these words describe. It needs a text-image index.", "WORDS")] = None,
     model: Annotated[str | None, _flag("The model whose classes the query names.", "MODEL", "--model")] = None,
     class_: Annotated[list[str] | None, _flag("Find this class.", "A", "--class")] = None,
     and_: Annotated[list[str] | None, _flag("With this class too. Repeatable.", "B", "--and")] = None,
@@ -154,7 +155,7 @@ def search(
     top: Annotated[int, _flag("Show this many images.", "N")] = 20,
     out: Annotated[str | None, _flag("Draw a contact sheet here.", "FILE.png")] = None,
 ) -> None:
-    """Find the images that are most like one, or that best fit a fuzzy query."""
+    """Find the images that are most like one, or that best fit a text or a fuzzy query."""
 
 
 @_command

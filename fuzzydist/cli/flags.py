@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, cast
 import typer
 
 from fuzzydist.cli.execute import execute
-from fuzzydist.options import OPTIONS_OF_VERB, ClassScores, Option, PlaceOrSwitch, Places, Resources
+from fuzzydist.options import OPTIONS_OF_VERB, ClassScores, Option, PlaceOrSwitch, Places, Resources, Words
 
 _JSON = Annotated[bool, typer.Option("--json", help="Print the summary as one JSON object.")]
 
@@ -43,7 +43,11 @@ def _flags(option: Option) -> Iterator[Parameter]:
     kind: Any = cast(Any, Literal)[tuple(option.choices)] if option.choices else option.text_type
     kind = list[str] if option.is_a(Resources, ClassScores) else kind
     spelling = f"{option.flag}/--no-{option.flag[2:]}" if kind is bool and not option.switch else option.flag
-    text = f"{option.description} Repeatable." if option.is_a(Places, Resources, ClassScores) else option.description
+    text = (
+        f"{option.description} Repeatable."
+        if option.is_a(Places, Words, Resources, ClassScores)
+        else option.description
+    )
     flag = typer.Option(spelling, help=text, metavar=option.metavar, rich_help_panel=option.section, show_default=False)
     yield Parameter(option.name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, flag])
     if option.is_a(PlaceOrSwitch):

@@ -60,6 +60,8 @@ class ExplainSummary(Summary):
                 sentences.insert(
                     0, f"{each['name']} is no tag: it scores below its threshold of {each['threshold']:.4g}."
                 )
+        if taught := [each["name"] for each in self.classes if each["model_labelled"]]:
+            sentences.append(f"Learnt from model-labelled examples: {', '.join(taught)}.")
         table = grid(["class", "confidence", "score", "made of"], rows, "  ")
         lines = [f"{self.uri}: {self.label or 'none of these'}", self.ranking, table, *sentences]
         return "\n".join([*lines, f"Picture: {self.out}"] if self.out else lines)

@@ -12,7 +12,7 @@ from fuzzydist.commands.index import prepare_index, recipe_options
 from fuzzydist.commands.jobs.drift import drift
 from fuzzydist.commands.jobs.dry_run import DryRun, dry_run
 from fuzzydist.commands.jobs.recorder import RunRecorder, RunSummary
-from fuzzydist.commands.jobs.settings import gather_settings
+from fuzzydist.commands.jobs.settings import gather_settings, trains
 from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.execution.cluster import Cluster
@@ -38,6 +38,7 @@ from fuzzydist.tables.table import Table
 from fuzzydist.training.background import BackgroundChoice, outgrown_advice
 from fuzzydist.training.choices import choose_classes, choose_options, require_contrast, require_thresholds_known
 from fuzzydist.training.driver import train_model
+from fuzzydist.training.word_choice import WordChoice
 
 log = logging.getLogger(__name__)
 
@@ -48,19 +49,20 @@ _WARNINGS_SHOWN = 5
 def run(job: Place | None = None, *, overrides: Sequence[str] | None = None, **options: Any) -> RunSummary | DryRun:
     """Train on `train` and classify `input`, into `train-index`, `model`, `index` and `results` under `out`.
 
-    With an existing `model` in place of `train`, nothing is trained. With neither, `input` is only indexed.
+    `words` name classes that need no examples. With an existing `model` in place of `train` and `words`, nothing
+    is trained. With none of the three, `input` is only indexed.
     `job` is a job file with these keywords as keys.
     Keywords win over `overrides` (`KEY=VALUE`), and both over the file.
     """
     settings = gather_settings(job, overrides, options)
-    if "train" not in settings and (
-        unused := [each for each in options_in(*TRAINING).values() if each.name in settings]
-    ):
-        raise UsageError(f"{unused[0].flag} is an option of training. Add --train, or leave it out.")
+    if not trains(settings) and (unused := [each for each in options_in(*TRAINING).values() if each.name in settings]):
+        raise UsageError(f"{unused[0].flag} is an option of training. Add --train or --words, or leave it out.")
+    if "train" not in settings:
+        settings.setdefault("source_labels", False)  # the input's folders are not classes
     with Cluster(ClusterOptions.of(settings)) as cluster:
         work = _Run(cluster, settings)
         if settings.get("dry_run"):
-            return dry_run(*work.prepare(), work.folder, settings)
+            return dry_run(*work.prepare(), work.folder, settings, trains_on_input=work.trains_on_input)
         with work.recorder:
             return work.carry_out(*work.prepare())
 
@@ -69,10 +71,11 @@ class _Run:
     def __init__(self, cluster: Cluster, settings: dict[str, Any]) -> None:
         self.cluster, self.settings = cluster, settings
         self.folder = locate(settings["out"])
-        last = "results" if {"train", "model"} & settings.keys() else "index"
+        last = "results" if trains(settings) or "model" in settings else "index"
         self.recorder = RunRecorder(f"{self.folder}/{last if 'input' in settings else 'train-index'}")
         self.input_index = f"{self.folder}/index" if "input" in settings else None
         self.background = BackgroundChoice()
+        self.trains_on_input = False
 
     def prepare(self) -> tuple[Sync | None, Sync | None, Model | None]:
         """Check all that can be checked without writing. Return the job's examples, input images and existing model."""
@@ -83,18 +86,19 @@ class _Run:
 
         existing = Model.open(settings["model"]) if "model" in settings else None
         examples = images = None
+        previous = Model.for_writing(f"{folder}/model") if trains(settings) else None
+        kept = previous.recipe if previous and not settings.get("refresh") else None
         if "train" in settings:
-            previous = Model.for_writing(f"{folder}/model")
-            kept = previous.recipe if previous and not settings.get("refresh") else None
             examples = prepared("train", "train-index", kept or self._recipe_so_far())
-            self._check_training(examples, previous)
         if "input" in settings:
-            required = examples.recipe if examples else existing.recipe if existing else None
+            required = examples.recipe if examples else existing.recipe if existing else kept
             images = prepared("input", "index", required)
             if images.table is None:
                 preview_labels(images.source, whole=False)
-            if required:
+            if existing or trains(settings):
                 Table.for_writing(f"{folder}/results", "results")
+        if trains(settings) and (first := examples or images):
+            self._check_training(examples, first.recipe, previous)
         return examples, images, existing
 
     def _recipe_so_far(self) -> Recipe | None:
@@ -104,8 +108,8 @@ class _Run:
         table = Table.for_writing(f"{self.folder}/index", "index")
         return table.recipe.matching(recipe_options(self.settings)) if table else None
 
-    def _check_training(self, examples: Sync, previous: Model | None) -> None:
-        options, _ = choose_options(self.settings, previous, examples.recipe)
+    def _check_training(self, examples: Sync | None, recipe: Recipe, previous: Model | None) -> None:
+        options, _ = choose_options(self.settings, previous, recipe)
         asked = TrainingOptions.of(self.settings)
         self.background = BackgroundChoice.of(asked, previous, method_of(options), self.input_index)
         if self.background.draw_from not in (None, self.input_index):
@@ -114,12 +118,17 @@ class _Run:
             read_answers(locate(audit))
         statements = LabelFiles(locations(asked.labels)).statements
         labels = {label for statement in statements for label in statement.labels}
-        if examples.table is None and (found := preview_labels(examples.source, whole=True)) is not None:
-            labels |= set() if asked.source_labels is False else found
+        words = WordChoice.of(self.settings, previous, recipe)
+        # A label file may correct the input's images, and the teacher labels some.
+        self.trains_on_input = bool(self.input_index and (asked.labels or words or not examples))
+        if examples and examples.table is None and (found := preview_labels(examples.source, whole=True)) is not None:
+            labels.update(() if asked.source_labels is False else found, words.words if words else ())
             classes = choose_classes(sorted(labels), asked, previous, examples.source.location)
-            has_negatives = any(not statement.labels for statement in statements)
+            has_negatives = bool(words) or any(not statement.labels for statement in statements)
             require_contrast(classes, has_negatives or self.background.may_have_images, examples.source.location)
             require_thresholds_known(ThresholdOptions.of(self.settings), classes)
+        if words and words.new_words() and not self.settings.get("dry_run"):
+            words.encode()  # so that a wrong teacher or description is refused before the input is indexed
 
     def carry_out(self, examples: Sync | None, images: Sync | None, model: Model | None) -> RunSummary:
         recorder = self.recorder
@@ -127,12 +136,10 @@ class _Run:
         recorder.record_steps()
         if examples:
             self._finish("train_index", examples.run())
-            indexes = [examples.location]
-            # The input is indexed first if it gives the background, or if a label file may correct its images.
-            if images and (self.settings.get("labels") or self.background.draw_from == images.location):
+        if trains(self.settings):
+            if images and (self.trains_on_input or self.background.draw_from == images.location):
                 self._finish("index", images.run())
-            if images and self.settings.get("labels"):
-                indexes.append(images.location)
+            indexes = [each.location for each in (examples, images if self.trains_on_input else None) if each]
             self.cluster.release()
             trained = train_model(self.cluster, indexes, f"{self.folder}/model", self.settings, self.input_index)
             model = Model.open(f"{self.folder}/model")
@@ -147,7 +154,11 @@ class _Run:
             for warning in scored.drift[:_WARNINGS_SHOWN]:
                 log.warning("%s Look at the new images, and at the model.", warning)
             self._finish("classify", scored)
-            if examples and (advice := outgrown_advice(model, images.location, scored.seen)) and scored.processed:
+            if (
+                trains(self.settings)
+                and (advice := outgrown_advice(model, images.location, scored.seen))
+                and scored.processed
+            ):
                 log.warning("%s", advice)
         # The limits are checked last, so that a night with too many failures still has results for its good images.
         for step in (recorder.summary.train_index, recorder.summary.index, recorder.summary.classify):

@@ -1,6 +1,7 @@
-"""`search`: an index's best matches for an image or a fuzzy query. Every row is scored, so the answer is exact."""
+"""`search`: an index's best matches for an image, a text or a fuzzy query. Every row is scored, so it is exact."""
 
 import os
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,7 +18,7 @@ from fuzzydist.execution.progress import progress
 from fuzzydist.fuzzy.features import Features, FloatArray
 from fuzzydist.fuzzy.scorer import Scorer
 from fuzzydist.models.model import Model
-from fuzzydist.options import ClusterOptions, Names, Place, check_range, split_names, with_options
+from fuzzydist.options import DEFAULT_TEACHER, ClusterOptions, Names, Place, check_range, split_names, with_options
 from fuzzydist.report.queries import describe_image, image_uri, png_target, require_classes
 from fuzzydist.sources.reading import read_image
 from fuzzydist.storage.location import locate, storage
@@ -60,13 +61,13 @@ class SearchSummary(Summary):
 
 @dataclass(frozen=True)
 class SimilarityQuery:
-    """Scores an image by the cosine between its global vector and that of the query image."""
+    """Scores an image by the cosine between its global vector and that of the query image or text."""
 
-    uri: str
+    title: str
     vector: FloatArray
 
     def __str__(self) -> str:
-        return f"like {self.uri}"
+        return self.title
 
     def columns(self) -> list[str]:
         return ["vector"]
@@ -103,6 +104,7 @@ def search(
     index: Place,
     *,
     like: Place | None = None,
+    text: str | None = None,
     model: Place | None = None,
     class_: Names | None = None,
     and_: Names | None = None,
@@ -111,14 +113,21 @@ def search(
     out: Place | None = None,
     **options: Any,
 ) -> SearchSummary:
-    """Return the `top` images of `index` that are most `like` an image, or best fit a query on a `model`'s classes.
+    """Return the `top` images of `index` that are most `like` an image, or best fit a `text` or a fuzzy query.
 
-    The query asks for `class_` and all of `and_`, and none of `not_`. `out` names a PNG for a contact sheet.
+    That query asks for `class_` and all of `and_`, and none of `not_`, among a `model`'s classes.
+    A `text` needs an index that a text-image network made. `out` names a PNG for a contact sheet.
     """
     if like is not None and (model is not None or class_ or and_ or not_):
         raise UsageError("--like does not go with --model, --class, --and or --not. Search in one way at a time.")
-    if like is None and (model is None or not class_):
-        raise UsageError("Nothing to search for. Give --like IMAGE, or both --model MODEL and --class NAME.")
+    if text is not None and (like is not None or model is not None or class_ or and_ or not_):
+        raise UsageError(
+            "--text does not go with --like, --model, --class, --and or --not. Search in one way at a time."
+        )
+    if like is None and not (text and text.strip()) and (model is None or not class_):
+        raise UsageError(
+            "Nothing to search for. Give --like IMAGE, --text WORDS, or both --model MODEL and --class NAME."
+        )
     check_range("--top", top, ge=1)
     if out is not None and top > MOST_ON_SHEET:
         raise UsageError(f"A contact sheet holds at most {MOST_ON_SHEET} images. Lower --top, or leave out --out.")
@@ -131,7 +140,11 @@ def search(
     if not shards:
         raise FuzzydistError(f"{table.location} has no readable image. `fuzzydist status` shows the failures.")
     opened = None if model is None else Model.open(model)
-    query = _fuzzy_query(opened, table, class_, and_, not_) if opened else _similarity_query(table, str(uri))
+    query: SimilarityQuery | FuzzyQuery
+    if opened:
+        query = _fuzzy_query(opened, table, class_, and_, not_)
+    else:
+        query = _text_query(table, text) if text else _similarity_query(table, str(uri))
 
     scan = partial(_scan, query, recipe, top)
     ray_requested = any(options.values()) or os.environ.get("RAY_ADDRESS")
@@ -158,13 +171,24 @@ def _similarity_query(index: Table, uri: str) -> SimilarityQuery:
     if not recipe.reads_images:
         if (features := stored_features(index, uri)) is None:
             raise FuzzydistError(f"{index.location} has no vector {uri}. Give a row's `uri`, as FILE#ID or FILE#ROW.")
-        return SimilarityQuery(uri, features.vectors[0])
+        return SimilarityQuery(f"like {uri}", features.vectors[0])
     try:
         features = as_features(describe_image(uri, read_image(uri), recipe), recipe)
     except StorageError:
         if (features := stored_features(index, uri)) is None:  # the index may still hold an image whose file is gone
             raise
-    return SimilarityQuery(uri, features.vectors[0])
+    return SimilarityQuery(f"like {uri}", features.vectors[0])
+
+
+def _text_query(index: Table, text: str) -> SimilarityQuery:
+    from fuzzydist.descriptors.texts.encoder import TextEncoder
+
+    refusal = (
+        f"{index.location} was built with {index.recipe}, which reads no text. Make an index with a text-image "
+        f"network: fuzzydist index SOURCE NEW-INDEX --descriptor {DEFAULT_TEACHER}"
+    )
+    text = " ".join(unicodedata.normalize("NFC", text).split())
+    return SimilarityQuery(f'"{text}"', TextEncoder(index.recipe, refusal).vectors([text])[0])
 
 
 def _fuzzy_query(

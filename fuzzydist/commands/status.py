@@ -67,6 +67,7 @@ class ModelStatus(PerClassSummary):
     label_files: list[str]
     versions: list[dict[str, str]]
     background: dict[str, Any] | None  # its `index`, and its number of `images`
+    words: dict[str, Any] | None = None  # the `teacher`, each class's `descriptions`, and the `unmatched` words
 
     def __str__(self) -> str:
         method = method_of(MethodOptions.of(self.options)).title
@@ -74,6 +75,11 @@ class ModelStatus(PerClassSummary):
         lines = [f"{self.location}: model {self.id}, {method}, on {recipe}", class_grid(self.classes)]
         if self.background:
             lines.append(f"  background of {self.background['images']:,} images from {self.background['index']}")
+        if self.words:
+            lines.append(f"  model-labelled by {self.words['teacher']}, from these words:")
+            for name, descriptions in self.words["descriptions"].items():
+                note = " (matches no image)" if name in self.words["unmatched"] else ""
+                lines.append(f"    {name}: {'; '.join(descriptions)}{note}")
         lines += [f"  labels from {file}" for file in self.label_files]
         lines += [f"  version {version['id']}, trained {version['trained']}" for version in self.versions[-10:]]
         return "\n".join(lines)
@@ -135,6 +141,10 @@ def _model_status(model: Model) -> ModelStatus:
     model.verify()
     recipe, options = asdict(model.recipe), asdict(model.options) | asdict(model.ranking)
     background = {"index": model.background.index, "images": model.background.images} if model.background else None
+    words = None
+    if teaching := model.teaching:
+        teacher = stored_recipe(teaching.teacher, model.location).descriptor
+        words = {"teacher": teacher, "descriptions": teaching.words, "unmatched": teaching.unmatched()}
     return ModelStatus(
         model.location,
         "model",
@@ -145,6 +155,7 @@ def _model_status(model: Model) -> ModelStatus:
         model.label_files,
         model.versions,
         background,
+        words,
     )
 
 

@@ -21,6 +21,7 @@ from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.descriptors.registry import recipe_class
 from fuzzydist.execution import preflight
 from fuzzydist.options import JOB_KEYS, Place, PlaceOrSwitch, Places
+from fuzzydist.sources.labels.words import is_words_file
 from fuzzydist.storage.location import is_s3
 from fuzzydist.summary import Summary
 
@@ -65,7 +66,7 @@ def submit(
         "env_vars": {preflight.VARIABLE: json.dumps(checks), "RAY_JOB_STOP_WAIT_TIME_S": str(_STOP_SECONDS)},
     }
     if install_deps:
-        environment["pip"] = _to_install(recipe_class(descriptor), settings.get("device"))
+        environment["pip"] = _to_install(recipe_class(descriptor), settings.get("device"), "words" in settings)
     # With -P, nothing in the node's working directory can stand in for the code that was sent.
     command = shlex.join(["python", "-P", "-m", "fuzzydist", "run", *_flags(settings)])
     name = re.sub(r"[^A-Za-z0-9]+", "-", Path(job).stem)[:40]
@@ -110,7 +111,10 @@ def _flags(settings: dict[str, Any]) -> list[str]:
 
 def _folders(settings: dict[str, Any]) -> dict[str, Any]:
     """Return the locations on disk that the cluster must see. They need not exist on this machine."""
-    paths, out = [], None
+    paths = [item for item in settings.get("words", ()) if is_words_file(item) and not is_s3(item)]
+    if is_local(teacher := settings.get("teacher", "")):
+        paths.append(split_network(teacher)[1])
+    out = None
     for key, value in settings.items():
         for location in _listed(value) if JOB_KEYS[key].is_a(Place, Places, PlaceOrSwitch) else ():
             if (
@@ -125,10 +129,10 @@ def _folders(settings: dict[str, Any]) -> dict[str, Any]:
     return {"paths": paths, "out": out}
 
 
-def _to_install(recipe: type[Recipe], device: str | None) -> list[str]:
+def _to_install(recipe: type[Recipe], device: str | None, has_words: bool) -> list[str]:
     if device != "cuda" or not issubclass(recipe, NeuralRecipe):
-        return list(_requirements(with_torch=bool(recipe.packages)).values())
-    needed = _requirements(with_torch=bool(recipe.gpu_packages))
+        return list(_requirements(with_torch=has_words or bool(recipe.packages)).values())
+    needed = _requirements(with_torch=has_words or bool(recipe.gpu_packages))
     if not recipe.gpu_packages:  # then ONNX Runtime runs the network
         needed["onnxruntime"] = needed["onnxruntime"].replace("onnxruntime", "onnxruntime-gpu[cuda,cudnn]")
     return list(needed.values())

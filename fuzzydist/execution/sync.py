@@ -116,10 +116,13 @@ class Sync:
         return Table(self.location, 0) if table.version else table
 
 
+def member_cache(cluster: Cluster, table: str) -> MemberCache:
+    return MemberCache(f"{table}/{EXTRA_FILES}/tars", cluster.map)  # format 1's name, for any container
+
+
 def open_images(cluster: Cluster, location: str, table: str, recipe: Recipe, options: SourceOptions) -> Source:
     """Open the source whose rows go to `table`. Containers are scanned on the cluster, and cached in the table."""
-    cache = MemberCache(f"{table}/{EXTRA_FILES}/tars", cluster.map)  # format 1's name, for any container
-    source = open_source(location, options, cache, vectors=not recipe.reads_images)
+    source = open_source(location, options, member_cache(cluster, table), vectors=not recipe.reads_images)
     if source.vector_length and recipe.size not in (0, source.vector_length):
         raise FuzzydistError(
             f"{location} has vectors of length {source.vector_length}, but {table} needs {recipe.size}. "

@@ -11,7 +11,8 @@ from fuzzydist.storage.base import digest
 from fuzzydist.storage.disk import PARTIAL
 from fuzzydist.storage.location import storage
 
-_FILE = re.compile(r"(classes|shared|labels|background|audits)/([0-9a-f]{32})\.(safetensors|json|parquet)")
+_FILE = re.compile(r"(classes|shared|labels|words|background|audits)/([0-9a-f]{32})\.(safetensors|json|parquet)")
+_FIRST = ("words", "shared")
 
 
 def write_file(location: str, folder: str, data: bytes, suffix: str) -> str:
@@ -42,8 +43,9 @@ def read_arrays(location: str, name: str) -> Arrays:
 
 
 def unfinished_entries(location: str) -> tuple[str, ...]:
-    """Return the names that an interrupted first training may have left. A training writes a shared file first."""
-    names = [name for name, _ in storage(location).children(f"{location}/shared")]
-    if any(_FILE.fullmatch(f"shared/{name}") for name in names):
-        return ("shared", "background", "classes", "labels", "versions", "pending", "model.json", PARTIAL)
-    return ("shared",) if all(name.startswith(PARTIAL) for name in names) else ()
+    """Return the names that an interrupted first training may have left. It writes into `_FIRST` before all else."""
+    store = storage(location)
+    files = [(folder, name) for folder in _FIRST for name, _ in store.children(f"{location}/{folder}")]
+    if any(_FILE.fullmatch(f"{folder}/{name}") for folder, name in files):
+        return (*_FIRST, "teacher", "background", "classes", "labels", "versions", "pending", "model.json", PARTIAL)
+    return _FIRST if all(name.startswith(PARTIAL) for _, name in files) else ()

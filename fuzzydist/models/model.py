@@ -13,6 +13,7 @@ from fuzzydist.fuzzy.methods.base import Method
 from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.fuzzy.scorer import Scorer, Tagging
 from fuzzydist.models.files import read_arrays, read_file, unfinished_entries
+from fuzzydist.models.teaching import Teaching
 from fuzzydist.options import MethodOptions, Place, RankingOptions
 from fuzzydist.sources.labels.ranks import Ranks
 from fuzzydist.storage.base import digest
@@ -30,12 +31,14 @@ class TrainedClass:
     fingerprint: str  # a digest of its examples and corrections; the class is retrained when it changes
     corrections: list[str]  # digests of the examples that it once got wrong
     examples: int
-    precision: float  # held out
-    recall: float
+    precision: float | None  # held out; None if the class has an `agreement` instead
+    recall: float | None
     confused_with: str | None
     too_small: bool  # whether it has too few examples to catch foreign images
     distinct: int | None = None  # its examples, with each group of near copies counted once
     is_shifted: bool = False  # whether it seemed to look otherwise in the background than in its examples
+    model_labelled: int = 0  # those of its examples that the teacher labelled
+    agreement: float | None = None  # the F1 of its held-out tags, where the teacher's labels are the reference
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,7 @@ class Model:
     versions: list[dict[str, str]] = field(default_factory=list)  # `id` and `trained`, oldest first
     background: Background | None = None
     refuses_background: bool = False  # after --no-background, so that --refresh draws none either
+    teaching: Teaching | None = None
     # These two decide the tags, so they are part of the id.
     label_needs_tag: bool = False  # False only for a model of format 1 that has not been upgraded
     thresholds: dict[str, Threshold] = field(default_factory=dict)
@@ -163,7 +167,7 @@ class Model:
 
     def figures(self) -> dict[str, dict[str, Any]]:
         """Return what a user is told of each class."""
-        shown = ("examples", "precision", "recall", "confused_with", "distinct")
+        shown = ("examples", "precision", "recall", "confused_with", "distinct", "model_labelled", "agreement")
         figures = {}
         for name, trained in self.classes.items():
             threshold = self.thresholds.get(name)
@@ -201,6 +205,7 @@ class Model:
                 "ranking": RankingOptions(**fields["ranking"]),
                 "classes": {name: TrainedClass(**entry) for name, entry in sorted(fields["classes"].items())},
                 "background": Background(**fields["background"]) if fields.get("background") else None,
+                "teaching": Teaching(**fields["teaching"]) if fields.get("teaching") else None,
                 "thresholds": {name: Threshold(**entry) for name, entry in fields.get("thresholds", {}).items()},
             }
             model = cls(location, **fields, etag=etag)

@@ -45,10 +45,15 @@ def strong_rules(explained: Json, arrays: Arrays) -> list[Json]:
         for rank, rule in enumerate(region["rules"])
     )
     chosen: list[Json] = []
+    by_teacher = arrays.get("examples.model_labelled")
     for _, region, rule in candidates:
         examples, boxes = arrays["rules.patch_examples"][rule], arrays["rules.patch_boxes"][rule]
         patches = [
-            {"digest": arrays["examples.digests"][example].tobytes().hex(), "box": box.tolist()}
+            {
+                "digest": arrays["examples.digests"][example].tobytes().hex(),
+                "box": box.tolist(),
+                "model_labelled": bool(by_teacher is not None and by_teacher[example]),
+            }
             for example, box in zip(examples, boxes, strict=True)
             if example >= 0
         ]

@@ -49,7 +49,9 @@ def _examples(model: Model) -> tuple[pa.Table, BoolArray]:
     digests: set[str] = set()
     for trained in model.classes.values():
         arrays = read_arrays(model.location, trained.file)
-        digests.update(row.tobytes().hex() for row in arrays["examples.digests"])
+        # A model-labelled example has told the model nothing of the truth that it is tested against.
+        by_people = ~arrays.get("examples.model_labelled", np.zeros(len(arrays["examples.digests"]), bool))
+        digests.update(row.tobytes().hex() for row in arrays["examples.digests"][by_people])
         positives.append(set(arrays["examples.positive"].tolist()))
     wanted = sorted(digests)[:_MOST_COMPARED]
     indexes = [table for location in model.indexes if (table := Table.find(location, "index"))]

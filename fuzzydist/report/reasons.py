@@ -37,6 +37,7 @@ def reasons(model: Model, scorer: Scorer, image: Features, top: int = TOP_CLASSE
             "confidence": float(scores.confidences[0, number]),
             "tagged": bool(scores.tagged[0, number]),
             "threshold": scorer.threshold(number),
+            "model_labelled": model.classes[names[number]].model_labelled,
             "ruled_out": ruled_out.get(names[number]),
             **class_reasons(scorer, image, number, model.recipe.regions_shown),
         }

@@ -1,6 +1,6 @@
 """A model's background: which collection it comes from, drawing the sample, and reading it back."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -72,21 +72,21 @@ def outgrown_advice(model: Model, index: str, images: int) -> str | None:
     )
 
 
-def draw_sample(index: Table, examples: Collection[str]) -> list[Example]:
+def draw_sample(indexes: Sequence[Table], examples: Collection[str], most: int = MAX_IMAGES) -> list[Example]:
     """Return the readable images with the smallest digests, leaving out the `examples`, which are digests too.
 
     A digest is a hash of the image's bytes. So the sample is uniform, and depends on neither paths nor shards.
     """
     excluded = pa.array(list(examples), pa.string())
     sample: dict[str, Example] = {}
-    for shard, keys in index.scan(["digest", "group"]):
+    for shard, keys in (part for index in indexes for part in index.scan(["digest", "group"])):
         wanted = pc.and_(pc.is_valid(keys["digest"]), pc.invert(pc.is_in(keys["digest"], excluded)))
-        if len(sample) == MAX_IMAGES:
+        if len(sample) == most:
             wanted = pc.and_(wanted, pc.less(keys["digest"], max(sample)))
         rows = pc.indices_nonzero(wanted)
         for row, key in zip(rows.to_pylist(), keys.take(rows).to_pylist(), strict=True):
             sample.setdefault(key["digest"], Example(key["digest"], frozenset(), shard, row, None, key["group"]))
-        sample = {digest: sample[digest] for digest in sorted(sample)[:MAX_IMAGES]}
+        sample = {digest: sample[digest] for digest in sorted(sample)[:most]}
     return list(sample.values())
 
 

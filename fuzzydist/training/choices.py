@@ -1,6 +1,6 @@
 """Choosing a training's options and classes, from what the user gives and what the model has."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
 
@@ -33,29 +33,42 @@ def choose_options(
     return options, ranking
 
 
-def choose_classes(labels: list[str], options: TrainingOptions, previous: Model | None, where: str) -> list[str]:
-    """Return the classes that the model should have, out of the `labels` of the examples in `where`."""
+def uses_source_labels(given: Mapping[str, Any], previous: Model | None, index: str) -> bool:
+    """A model from words remembers that the folders of its collection are not classes."""
+    remembered = previous.teaching.source_labels if previous and previous.teaching else True
+    return bool(given.get("source_labels", remembered or not previous or previous.indexes[0] != index))
+
+
+def choose_classes(
+    labels: list[str], options: TrainingOptions, previous: Model | None, where: str, unmatched: Sequence[str] = ()
+) -> list[str]:
+    """Return the classes that the model should have, out of the `labels` of the examples in `where`.
+
+    The `unmatched` words have no examples. They may be named all the same.
+    """
     existing = list(previous.classes) if previous else []
     named, dropped = split_names(options.classes, labels), split_names(options.drop, [*labels, *existing])
     if not labels:
         raise FuzzydistError(
-            f"{where} has no labelled images. Put them in one folder per class, or give a label column or --labels."
+            f"{where} has no labelled images. Put them in one folder per class, or give a label column, --labels "
+            "or --words."
         )
     for name in named:
-        if name not in labels:
+        if name not in (*labels, *unmatched):
             raise FuzzydistError(f"No example has the label {name!r}. {_nearest(name, labels)}")
     for name in dropped:
         # A nightly job goes on naming a class that is long gone, so only a likely misspelling is refused.
         if name not in (*labels, *existing) and get_close_matches(name, [*labels, *existing], cutoff=0.8):
             raise FuzzydistError(f"There is no class {name!r} to drop. {_nearest(name, [*labels, *existing])}")
-    classes = sorted(set(named or labels) - set(dropped))
+    classes = sorted(set(named or labels).intersection(labels) - set(dropped))
     require_distinct(classes)
     if not classes:
         raise FuzzydistError(f"{where} gives no class left. Add a folder or label for another class.")
     if not options.refresh and (lost := [name for name in existing if name not in (*classes, *dropped)]):
+        remedy = "Describe it otherwise" if set(lost) & set(unmatched) else "Give them again"
         raise FuzzydistError(
             f"The model would lose {', '.join(lost)}, of which it is given no examples. "
-            f"Give them again, or add --drop {','.join(lost)}."
+            f"{remedy}, or add --drop {','.join(lost)}."
         )
     return classes
 

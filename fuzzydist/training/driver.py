@@ -4,7 +4,7 @@ import json
 import logging
 import time
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from fuzzydist.execution.progress import progress
 from fuzzydist.fuzzy.advice import ENOUGH_EXAMPLES, refresh_is_due
 from fuzzydist.models.files import read_arrays
 from fuzzydist.models.model import Background, Model, TrainedClass
+from fuzzydist.options import SyncOptions
 from fuzzydist.storage.base import digest
 from fuzzydist.storage.location import storage
 from fuzzydist.stored import stored_fields
@@ -28,6 +29,7 @@ from fuzzydist.training.plan import TrainingPlan
 from fuzzydist.training.statements import save_statements
 from fuzzydist.training.thresholds import AuditOutcome, ThresholdPlan
 from fuzzydist.training.trainer import ClassTask, Trainer, predict
+from fuzzydist.training.words.teaching import teach
 
 log = logging.getLogger(__name__)
 
@@ -47,12 +49,17 @@ class TrainSummary(PerClassSummary):
     seconds: float
     background: int  # its number of images
     audit: dict[str, dict[str, Any]]  # for each audited class, what its answers promise; see `AuditOutcome`
+    model_labelled: int = 0  # of the examples, those that the teacher labelled
+    teacher_asked: int = 0  # the images that the teacher described in this run
+    unmatched_words: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
         background = f" and {self.background:,} background images" if self.background else ""
+        taught = f" ({self.model_labelled:,} model-labelled)" if self.model_labelled else ""
         text = (
-            f"{self.location}: model {self.model} from {self.examples:,} examples{background}; {len(self.trained)} "
-            f"classes trained, {len(self.kept)} kept, {len(self.dropped)} dropped in {self.seconds:.1f} s"
+            f"{self.location}: model {self.model} from {self.examples:,} examples{taught}{background}; "
+            f"{len(self.trained)} classes trained, {len(self.kept)} kept, {len(self.dropped)} dropped "
+            f"in {self.seconds:.1f} s"
         )
         has_thresholds = any(figures["threshold"] is not None for figures in self.classes.values())
         return f"{text}\n{class_grid(self.classes)}" if self.trained or has_thresholds else text
@@ -65,9 +72,11 @@ def train_model(
     plan = TrainingPlan(indexes, location, given, input_index)
     previous = plan.previous
     threshold_plan = ThresholdPlan(plan)
+    asked = teach(cluster, plan, SyncOptions.of(given))
     sample = _draw_background(plan)
     _find_corrections(cluster, plan)
     to_train = plan.to_train()
+    plan.require_examples(to_train)
     plan.correct_with_negatives(to_train)
     classes = {name: previous.classes[name] for name in plan.classes if previous and name not in to_train}
     # The shared file stays the same for as long as any class that was trained with it is kept.
@@ -97,6 +106,7 @@ def train_model(
         statements,
         background=background,
         refuses_background=plan.background.refused,
+        teaching=plan.teaching,
         label_needs_tag=plan.is_upgraded,
         thresholds=thresholds,
     ).save(previous)
@@ -105,7 +115,7 @@ def train_model(
         for name, _ in list(store.children(f"{location}/pending")):
             if name.endswith(".json"):
                 store.delete(f"{location}/pending/{name}")
-    return _summary(model, plan, to_train, audited, time.monotonic() - started)
+    return _summary(model, plan, to_train, audited, asked, time.monotonic() - started)
 
 
 def _draw_background(plan: TrainingPlan) -> ExampleSet | None:
@@ -114,7 +124,7 @@ def _draw_background(plan: TrainingPlan) -> ExampleSet | None:
         return None
     index = Table.open(plan.background.draw_from, "index")
     index.require_recipe(plan.recipe, f"Name an index made with {' '.join(plan.recipe.flags())} as --background")
-    sample = draw_sample(index, [example.digest for example in plan.examples])
+    sample = draw_sample([index], [example.digest for example in plan.examples])
     require_contrast(plan.classes, plan.has_negatives or bool(sample), plan.indexes[0])
     return ExampleSet.of(sample, plan.classes, plan.recipe) if sample else None
 
@@ -188,7 +198,12 @@ def _read_checkpoint(uri: str) -> TrainedClass | None:
 
 
 def _summary(
-    model: Model, plan: TrainingPlan, trained: list[str], audited: Mapping[str, AuditOutcome], seconds: float
+    model: Model,
+    plan: TrainingPlan,
+    trained: list[str],
+    audited: Mapping[str, AuditOutcome],
+    asked: int,
+    seconds: float,
 ) -> TrainSummary:
     small = [name for name, entry in model.classes.items() if entry.too_small]
     stale = len(trained) < len(model.classes) and refresh_is_due(
@@ -205,6 +220,12 @@ def _summary(
         )
     if stale and trained:
         log.warning("Much has changed since the first training. Training once with --refresh is likely worth it.")
+    if model.teaching and (unmatched := model.teaching.unmatched()):
+        log.warning(
+            "No image that the teacher saw matches %s, so %s not learnt from words. Describe it otherwise with "
+            "--words FILE.csv, or add --refresh once the collection has such images.",
+            *(abridged(unmatched, 20), "it is" if len(unmatched) == 1 else "they are"),
+        )
     return TrainSummary(
         location=model.location,
         model=model.id,
@@ -218,4 +239,7 @@ def _summary(
         seconds=round(seconds, 2),
         background=model.background.images if model.background else 0,
         audit={name: asdict(outcome) for name, outcome in audited.items()},
+        model_labelled=sum(example.model_labelled for example in plan.examples),
+        teacher_asked=asked,
+        unmatched_words=model.teaching.unmatched() if model.teaching else [],
     )

@@ -31,6 +31,7 @@ class ExampleSet:
     label_sets: BoolArray  # (distinct sets of labels, classes)
     set_numbers: IntArray  # (examples,): each example's row of `label_sets`
     groups: IntArray  # (examples,): `group_codes` of the groups that the user has stated
+    model_labelled: BoolArray  # (examples,)
 
     @classmethod
     def of(cls, examples: Sequence[Example], classes: list[str], recipe: Recipe) -> Self:
@@ -45,9 +46,10 @@ class ExampleSet:
             np.array(shard_numbers),
             np.array([example.row for example in examples]),
             np.frombuffer(bytes.fromhex("".join(example.digest for example in examples)), np.uint8).reshape(-1, 16),
-            np.array([[name in labels for name in classes] for labels in sets]),
+            np.array([[name in labels for name in classes] for labels in sets], bool),
             np.array(set_numbers),
             group_codes([example.group for example in examples]),
+            np.array([example.model_labelled for example in examples]),
         )
 
     def truth(self) -> BoolArray:

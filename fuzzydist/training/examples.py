@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fuzzydist.models.teaching import TeacherLabels
 from fuzzydist.sources.labels.files import LabelFiles, Statement
 from fuzzydist.tables.shards import Shard
 from fuzzydist.tables.table import Table
@@ -24,6 +25,7 @@ class Example:
     row: int
     statement: Statement | None  # None when its labels are those of its source
     group: str | None = None  # the user's name for images that must be held out together
+    model_labelled: bool = False  # whether its labels are the teacher's
 
 
 def find_examples(indexes: Sequence[Table], files: LabelFiles, *, source_labels: bool) -> list[Example]:
@@ -59,6 +61,23 @@ def find_examples(indexes: Sequence[Table], files: LabelFiles, *, source_labels:
     return [examples[key] for key in sorted(examples)]
 
 
+def find_by_digest(indexes: Sequence[Table], digests: Collection[str]) -> dict[str, Example]:
+    """Return a row for each of these images that an index has, without labels."""
+    wanted, found = pa.array(list(digests), pa.string()), dict[str, Example]()
+    for index in indexes if digests else ():
+        for shard, keys in index.scan(["digest", "group"]):
+            rows = pc.indices_nonzero(pc.is_in(keys["digest"], wanted))
+            for row, key in zip(rows.to_pylist(), keys.take(rows).to_pylist(), strict=True):
+                found.setdefault(key["digest"], Example(key["digest"], frozenset(), shard, row, None, key["group"]))
+    return found
+
+
+def teacher_examples(indexes: Sequence[Table], labels: TeacherLabels, by_people: Sequence[Example]) -> list[Example]:
+    """Return the images that the teacher has labelled and no person has, in the order of their digests."""
+    found = find_by_digest(indexes, labels.keys() - {example.digest for example in by_people})
+    return [replace(found[key], labels=frozenset(labels[key]), model_labelled=True) for key in sorted(found)]
+
+
 def _joined(one: Example, other: Example) -> Example:
     """Join two identical files. A later label file wins, and any wins over a folder. On a tie, all labels count."""
     file_numbers = [example.statement.file_number if example.statement else -1 for example in (one, other)]
@@ -70,10 +89,13 @@ def _joined(one: Example, other: Example) -> Example:
 
 
 def within_classes(examples: Sequence[Example], classes: Collection[str]) -> list[Example]:
-    """Keep only the labels that are classes. An example that loses all of its labels is left out."""
+    """Keep only the labels that are classes. An example that loses all of its labels is left out.
+
+    If they were the teacher's, it becomes "none of these" instead: the teacher was asked about every word.
+    """
     wanted = frozenset(classes)
     return [
         example if example.labels <= wanted else replace(example, labels=example.labels & wanted)
         for example in examples
-        if not example.labels or example.labels & wanted
+        if not example.labels or example.labels & wanted or example.model_labelled
     ]

@@ -3,21 +3,31 @@
 import json
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.models.model import Model
+from fuzzydist.models.teaching import Teaching
 from fuzzydist.options import ThresholdOptions, TrainingOptions
 from fuzzydist.sources.labels.files import LabelFiles
 from fuzzydist.sources.labels.ranks import Ranks, read_ranks
 from fuzzydist.storage.base import digest
 from fuzzydist.storage.location import locate, locations
+from fuzzydist.summary import abridged
 from fuzzydist.tables.table import Table
 from fuzzydist.training.background import BackgroundChoice
-from fuzzydist.training.choices import choose_classes, choose_options, require_contrast, require_thresholds_known
-from fuzzydist.training.examples import Example, find_examples, within_classes
+from fuzzydist.training.choices import (
+    choose_classes,
+    choose_options,
+    require_contrast,
+    require_thresholds_known,
+    uses_source_labels,
+)
+from fuzzydist.training.examples import Example, find_examples, teacher_examples, within_classes
 from fuzzydist.training.statements import load_statements, require_no_lost_labels, statements_of
+from fuzzydist.training.word_choice import WordChoice
 
 
 class TrainingPlan:
@@ -28,7 +38,7 @@ class TrainingPlan:
         if not indexes:
             raise UsageError("Name at least one index, and then the model.")
         self.indexes, self.location = indexes, location
-        tables = [Table.open(index, "index") for index in indexes]
+        self.tables = tables = [Table.open(index, "index") for index in indexes]
         self.previous = previous = Model.for_writing(location)
         self.recipe = tables[0].recipe
         for table in tables[1:]:
@@ -61,25 +71,58 @@ class TrainingPlan:
         self.files = LabelFiles(locations(asked.labels))
         # A file that the model has used before may match nothing by now, because its images were pruned.
         self.files.may_match_nothing = set(previous.label_files if previous else ())
-        found = find_examples(tables, self.files, source_labels=asked.source_labels is not False)
-        self.statements = statements_of(found)
+        self.source_labels = uses_source_labels(given, previous, indexes[0])
+        self.by_people = find_examples(tables, self.files, source_labels=self.source_labels)
+        self.statements = statements_of(self.by_people)
         require_no_lost_labels(self.earlier_statements, self.statements, self.files, indexes)
-        labels = sorted({label for example in found for label in example.labels})
-        self.classes = choose_classes(labels, asked, previous, indexes[0])
+        self.words = WordChoice.of(given, previous, self.recipe)
+        self._asked = asked
+        self._choose(self.words.kept() if self.words else None, self.words.new_words() if self.words else [])
+
+    def take_teaching(self, teaching: Teaching) -> None:
+        """Plan again, with the labels that the teacher has just given."""
+        if not teaching.lessons and not any(example.labels for example in self.by_people):
+            raise FuzzydistError(
+                f"No image matches {abridged(list(teaching.words), 10)}. Check that the collection has such images, "
+                "or describe them otherwise: --words FILE.csv takes label and description rows."
+            )
+        self._choose(teaching, [])
+
+    def lost_teacher_images(self) -> bool:
+        """Whether the indexes no longer hold most of the images that the teacher labelled."""
+        return 2 * len(self.by_teacher) < self._teacher_images
+
+    def _choose(self, teaching: Teaching | None, untaught: list[str]) -> None:
+        """Choose the classes and their examples. The `untaught` words are taken to become classes."""
+        asked, previous, where = self._asked, self.previous, self.indexes[0]
+        self.teaching = teaching and replace(teaching, source_labels=self.source_labels)
+        self._untaught = untaught
+        taught = teaching.load_labels(self.location) if teaching else {}
+        self._teacher_images = len(taught.keys() - {example.digest for example in self.by_people})
+        self.by_teacher = teacher_examples(self.tables, taught, self.by_people)
+        found = sorted([*self.by_people, *self.by_teacher], key=lambda example: example.digest)
+        labels = {label for example in self.by_people for label in example.labels}
+        labels.update(untaught, teaching.lessons if teaching else ())
+        self.classes = choose_classes(sorted(labels), asked, previous, where, teaching.unmatched() if teaching else [])
         self.examples = within_classes(found, self.classes)
         self.has_negatives = any(not example.labels for example in self.examples)
-        require_contrast(self.classes, self.has_negatives or self.background.may_have_images, indexes[0])
-        require_thresholds_known(self.thresholds, self.classes)
-        if len(self.classes) > 1 and len({example.labels for example in self.examples}) == 1:
-            raise FuzzydistError("Every example has the same labels. Check that the classes' images differ.")
-        self.attributes = previous.attributes if previous and method.uses_attributes else None
+        require_thresholds_known(self.thresholds, [*self.classes, *(teaching.words if teaching else ())])
+        if not (untaught or self.lost_teacher_images()):
+            require_contrast(self.classes, self.has_negatives or self.background.may_have_images, where)
+            if len(self.classes) > 1 and len({example.labels for example in self.examples}) == 1:
+                raise FuzzydistError("Every example has the same labels. Check that the classes' images differ.")
+        self.attributes = previous.attributes if previous and method_of(self.options).uses_attributes else None
         if asked.attributes:
             self.attributes = read_ranks(locate(asked.attributes), self.classes)
         self.positives: dict[str, list[str]] = defaultdict(list)
         self._stated_groups: dict[str, list[tuple[str, str]]] = defaultdict(list)
+        self._people_positives: dict[str, list[str]] = defaultdict(list)
         for example in self.examples:
             for label in example.labels:
                 self.positives[label].append(example.digest)
+                if example.model_labelled:
+                    continue
+                self._people_positives[label].append(example.digest)
                 if example.group:
                     self._stated_groups[label].append((example.digest, example.group))
         # For each class, the digests of the examples from label files that it has got wrong before.
@@ -118,10 +161,21 @@ class TrainingPlan:
                 self.corrections[name] |= negatives
 
     def fingerprint(self, name: str) -> str:
-        parts: list[object] = [self.positives[name], sorted(self.corrections[name])]
+        parts: list[object] = [self._people_positives[name], sorted(self.corrections[name])]
         if self.is_upgraded and self._stated_groups[name]:
             parts.append(self._stated_groups[name])
+        if self.teaching and name in self.teaching.lessons:
+            parts.append(self.teaching.lessons[name])
         return digest(json.dumps(parts).encode())
+
+    def require_examples(self, classes: list[str]) -> None:
+        """A class from words outlives its images, but cannot be trained again without them."""
+        taught = [name for name in classes if self.teaching and name in self.teaching.lessons]
+        if lacking := [name for name in taught if self.lost_teacher_images() or not self.positives[name]]:
+            raise FuzzydistError(
+                f"{abridged(lacking, 10)} must be trained again, but the images that the teacher labelled are gone "
+                "or have other labels. Name their index again, or give --words with --refresh."
+            )
 
     def to_train(self) -> list[str]:
         previous = self.previous
@@ -135,7 +189,7 @@ class TrainingPlan:
         return [
             name
             for name in self.classes
-            if name not in old or previous.classes[name].fingerprint != self.fingerprint(name)
+            if name not in old or name in self._untaught or previous.classes[name].fingerprint != self.fingerprint(name)
         ]
 
 

@@ -13,11 +13,12 @@ import pyarrow.compute as pc
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.fuzzy.advice import too_small
 from fuzzydist.fuzzy.copies import COUNTING_REACH, find_copies, group_codes
-from fuzzydist.fuzzy.features import BoolArray, ClassExamples, IntArray
+from fuzzydist.fuzzy.features import Arrays, BoolArray, ClassExamples, Features, IntArray
 from fuzzydist.fuzzy.fqrc.relative import Ordering
 from fuzzydist.fuzzy.methods.base import SharedExamples, useful_rows
 from fuzzydist.fuzzy.methods.held_out import held_out_figures
 from fuzzydist.fuzzy.methods.registry import method_of
+from fuzzydist.fuzzy.precedence import checksums
 from fuzzydist.fuzzy.sampling import choose_examples, class_examples
 from fuzzydist.models.files import read_arrays, write_arrays
 from fuzzydist.models.model import Model, TrainedClass
@@ -25,7 +26,7 @@ from fuzzydist.options import MethodOptions
 from fuzzydist.sources.labels.ranks import Ranks
 from fuzzydist.storage.location import storage
 from fuzzydist.tables.features import DESCRIPTOR_COLUMNS, features_of
-from fuzzydist.training.background import read_sample, store_rows, stored_rows
+from fuzzydist.training.background import MAX_IMAGES, read_sample, store_rows, stored_rows
 from fuzzydist.training.example_set import ExampleReader, ExampleSet
 
 _SHARED_EXAMPLES = 20_000
@@ -81,39 +82,60 @@ class Trainer:
         corrected = np.zeros(len(truth), bool)
         corrected[task.corrected] = True
         seed = zlib.crc32(f"{self.method.options.seed} {task.name}".encode())
-        chosen = choose_examples(truth, target, corrected, np.arange(len(truth)))  # in the order of digests
         shared = read_arrays(self.location, shared_file)
-        background, groups = None, example_set.groups[chosen]
-        if (rows := self._background_rows(background_file)) is not None:
-            rows = rows.filter(useful_rows(shared, features_of(rows.select(["vector"]), example_set.recipe).vectors))
-        if rows is not None and len(rows):
-            background = features_of(rows.select(self.reader.columns), example_set.recipe)
-            groups = np.concatenate([groups, group_codes(rows["group"].to_pylist())])
+        # The teacher's images may hold a class that it did not label. To such a class, they are more background.
+        by_teacher = example_set.model_labelled
+        is_taught = (by_teacher & truth[:, target]).any() or not self.method.takes_background(shared)
+        unlabelled = by_teacher & (not is_taught)
+        chosen = choose_examples(truth, target, corrected, np.flatnonzero(~unlabelled))  # in the order of digests
+        background, background_groups = self._background(shared, background_file, np.flatnonzero(unlabelled))
+        groups = np.concatenate([example_set.groups[chosen], background_groups])
         with _as_user_error(f"Cannot train the class {task.name!r}"):
             features = self.reader.features(chosen)
             examples = class_examples(features, truth[chosen], target, corrected[chosen], background, groups)
             fit = self.method.fit_class(examples, shared, seed)
         # A rule names the examples that it was built from by their number. These digests find them again.
-        file = write_arrays(self.location, "classes", fit.arrays | {"examples.digests": example_set.digests[chosen]})
+        arrays = fit.arrays | {"examples.digests": example_set.digests[chosen]}
+        if has_agreement := by_teacher[chosen].any():
+            arrays["examples.model_labelled"] = by_teacher[chosen]
+        elif background and unlabelled.any():  # or the classes from words would take precedence over this one
+            arrays["examples.negative"] = np.append(arrays["examples.negative"], checksums(background.vectors))
+        file = write_arrays(self.location, "classes", arrays)
         # Each sampled example is weighted to stand for all examples with the same labels.
-        sets = example_set.set_numbers[chosen]
-        figures = held_out_figures(examples, fit, np.bincount(example_set.set_numbers)[sets] / np.bincount(sets)[sets])
+        sets, all_sets = example_set.set_numbers[chosen], example_set.set_numbers[~unlabelled]
+        figures = held_out_figures(examples, fit, np.bincount(all_sets)[sets] / np.bincount(sets)[sets])
         trained = TrainedClass(
             file,
             task.fingerprint,
             task.corrections,
             examples=int(truth[:, target].sum()),
-            precision=round(figures.precision, 4),
-            recall=round(figures.recall, 4),
+            precision=None if has_agreement else round(figures.precision, 4),
+            recall=None if has_agreement else round(figures.recall, 4),
             confused_with=None
             if figures.confused_with is None
             else [*example_set.classes, NONE_OF_THESE][figures.confused_with],
             too_small=too_small(fit.arrays),
             distinct=self._distinct(examples, chosen),
             is_shifted=fit.is_shifted,
+            model_labelled=int((by_teacher & truth[:, target]).sum()),
+            agreement=round(figures.f1, 4) if has_agreement else None,
         )
         storage(self.location).write(task.checkpoint, json.dumps(asdict(trained)).encode())
         return trained
+
+    def _background(self, shared: Arrays, file: str | None, unlabelled: IntArray) -> tuple[Features | None, IntArray]:
+        """Return a class's background and its groups: the useful stored images, and the `unlabelled` examples."""
+        recipe, parts = self.example_set.recipe, list[Features]()
+        groups: list[IntArray] = [np.zeros(0, np.int64)]
+        if (rows := self._background_rows(file)) is not None:
+            rows = rows.filter(useful_rows(shared, features_of(rows.select(["vector"]), recipe).vectors))
+            if len(rows):
+                parts.append(features_of(rows.select(self.reader.columns), recipe))
+                groups.append(group_codes(rows["group"].to_pylist()))
+        if len(unlabelled):
+            parts.append(self.reader.features(unlabelled[:MAX_IMAGES]))
+            groups.append(self.example_set.groups[unlabelled[:MAX_IMAGES]])
+        return Features.concatenate(parts) if parts else None, np.concatenate(groups)
 
     def _background_rows(self, file: str | None) -> pa.Table | None:
         """Return a stored background, less the images that have been labelled since it was drawn."""

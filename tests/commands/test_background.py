@@ -131,7 +131,7 @@ def test_the_sample_is_bounded_and_ignores_shards(ray, tmp_path):
     for count in (400, 900, 1500):
         fuzzydist.index(vector_file(tmp_path / "all.csv", {"fox": count}), tmp_path / "index", descriptor="vectors")
     digests = sorted(row["digest"] for row in rows(tmp_path / "index").values())
-    sample = draw_sample(Table(str(tmp_path / "index")), digests[:7])
+    sample = draw_sample([Table(str(tmp_path / "index"))], digests[:7])
     assert [each.digest for each in sample] == digests[7 : 7 + MAX_IMAGES]
 
 

@@ -53,10 +53,13 @@ class TrainDryRun(Summary):
     may_train: list[str]  # these are trained only if they get a newly labelled image wrong
     would_keep: list[str]
     would_drop: list[str]
+    teacher_images: int = 0  # the most that the teacher would be asked about
 
     def __str__(self) -> str:
         parts = {"may train": self.may_train, "would drop": self.would_drop}
         text = f"{self.location}: would train {', '.join(self.would_train) or 'nothing'}"
+        if self.teacher_images:
+            text += f", after asking the teacher about up to {self.teacher_images:,} images"
         return text + "".join(f"; {what} {', '.join(names)}" for what, names in parts.items() if names)
 
 
@@ -80,18 +83,24 @@ class DryRun(Summary):
 
 
 def dry_run(
-    examples: Sync | None, images: Sync | None, model: Model | None, folder: str, settings: Mapping[str, Any]
+    examples: Sync | None,
+    images: Sync | None,
+    model: Model | None,
+    folder: str,
+    settings: Mapping[str, Any],
+    *,
+    trains_on_input: bool,
 ) -> DryRun:
     stated = LabelFiles(locations(settings.get("labels"))).uris()
-    previous = Model.find(f"{folder}/model") if examples else None
-    inputs = _ProjectedIndex(images, stated, read=bool(previous)) if images else None
+    previous = Model.find(f"{folder}/model") if examples or trains_on_input else None
+    wanted = None if not examples and settings.get("source_labels") else stated
+    inputs = _ProjectedIndex(images, wanted, read=bool(previous)) if images else None
     answer = DryRun(index=inputs.summary if inputs else None)
     model_id = model.id if model else None
-    if examples:
-        projected = _ProjectedIndex(examples, None, read=bool(previous))
-        projections = [projected, inputs] if inputs and stated else [projected]
+    projected = _ProjectedIndex(examples, None, read=bool(previous)) if examples else None
+    if projections := [each for each in (projected, inputs if trains_on_input else None) if each]:
         training, model_id = _training(projections, f"{folder}/model", settings, images.location if images else None)
-        answer = replace(answer, train_index=projected.summary, train=training)
+        answer = replace(answer, train_index=projected.summary if projected else None, train=training)
     if images and inputs and model_id:
         answer = replace(answer, classify=_scoring(images.table, inputs.summary, f"{folder}/results", model_id))
     return answer
@@ -172,6 +181,8 @@ def _training(
     may_correct = bool(plan.new_statements())
     dropped = [name for name in (previous.classes if previous else ()) if name not in plan.classes]
     training = TrainDryRun(location, trained, others if may_correct else [], [] if may_correct else others, dropped)
+    if plan.words and plan.words.new_words():
+        training = replace(training, teacher_images=plan.words.images)
     if previous is None or trained or dropped:
         return training, "new"
     thresholds, _ = ThresholdPlan(plan).settle({name: each.file for name, each in previous.classes.items()})

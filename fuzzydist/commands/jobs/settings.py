@@ -13,7 +13,8 @@ import yaml
 from fuzzydist.descriptors.names import located
 from fuzzydist.descriptors.registry import recipe_class
 from fuzzydist.errors import StorageError, UsageError
-from fuzzydist.options import JOB_KEYS, ClassScores, Option, Place, PlaceOrSwitch, Places, Resources
+from fuzzydist.options import JOB_KEYS, ClassScores, Option, Place, PlaceOrSwitch, Places, Resources, Words
+from fuzzydist.sources.labels.words import is_words_file
 from fuzzydist.storage.location import locate, parent, resolve, storage
 
 _MOST_BYTES = 1 << 20
@@ -47,13 +48,18 @@ def gather_settings(job: Place | None, overrides: Sequence[str] | None, settings
 
     if "out" not in settings:
         raise UsageError(f"Give {named('out')}, the folder for the tables{'' if job else ', or a job file'}.")
-    if {"train", "model"} <= settings.keys():
-        raise UsageError(f"Give either {named('train')} or {named('model')}, not both.")
+    for key in ("train", "words"):
+        if {key, "model"} <= settings.keys():
+            raise UsageError(f"Give either {named(key)} or {named('model')}, not both.")
     if not {"train", "input"} & settings.keys():
         raise UsageError(f"Give {named('input')}, the images to classify, or {named('train')}, the examples, or both.")
-    if "max_unknown" in settings and not ("input" in settings and {"train", "model"} & settings.keys()):
+    if "max_unknown" in settings and not ("input" in settings and (trains(settings) or "model" in settings)):
         raise UsageError(f"This job classifies nothing. Leave out {named('max_unknown')}.")
     return settings
+
+
+def trains(settings: Mapping[str, Any]) -> bool:
+    return "train" in settings or "words" in settings
 
 
 def _read_job(job: Place | None, overrides: Sequence[str], given: Mapping[str, Any]) -> dict[str, Any]:
@@ -146,8 +152,10 @@ def _value(option: Option, entry: _Entry) -> Any:
         problem = error.errors()[0]
         expected = problem["msg"].partition(", unable")[0].replace("Input should", "must")
         raise UsageError(f"{option.name} {expected}, found {problem['input']!r}.") from None
-    if option.name == "descriptor":
+    if option.name in ("descriptor", "teacher"):
         return located(option.check(value, option.name), entry.folder)
+    if option.is_a(Words):
+        return [_located(each, entry.folder) if is_words_file(each) else each for each in value]
     if option.is_a(Places):
         return [_located(each, entry.folder) for each in value]
     return _located(value, entry.folder) if option.is_a(Place, PlaceOrSwitch) else option.check(value, option.name)

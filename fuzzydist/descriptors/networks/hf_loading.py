@@ -18,7 +18,7 @@ from fuzzydist.descriptors.networks.recipe import NetworkRecipe
 from fuzzydist.descriptors.probes import sample_photos
 from fuzzydist.errors import UsageError
 
-_SAFELY = {"trust_remote_code": False, "local_files_only": True}
+SAFELY = {"trust_remote_code": False, "local_files_only": True}
 # These fields of a config.json can name a kernel on the hub, which is code. None lets transformers choose its own.
 _OWN_KERNELS = {"attn_implementation": None, "experts_implementation": None}
 _CONVNEXT_SQUARE_FROM = 384  # from this size on, ConvNeXt's processor ignores its `crop_pct`
@@ -31,14 +31,8 @@ class TransformersBackbone(Backbone):
 
     def __init__(self, folder: Path, recipe: NetworkRecipe) -> None:
         super().__init__()
-        if '"quantization_config"' in (folder / "config.json").read_text():  # quantisers fetch kernels too
-            raise UsageError(f"{recipe.descriptor} is quantised already. Name the network that it was made from.")
-        with _quiet():
-            self.model, report = transformers.AutoModel.from_pretrained(
-                folder, dtype=torch.float32, output_loading_info=True, weights_only=True, **_SAFELY, **_OWN_KERNELS
-            )
-        # transformers fills in missing weights at random. A classifier's file has none for the pooler, which is unused.
-        missing = [key for key in report["missing_keys"] if "mask_token" not in key]
+        self.model, missing = load_model(folder, recipe.descriptor)
+        # A classifier's file has no weights for the pooler, which it does not use.
         self.has_pooler = not any("pooler" in key for key in missing)
         self.is_text_image = hasattr(self.model, "get_image_features") and hasattr(self.model, "text_model")
         if self.is_text_image and any(key.startswith("text_model") for key in missing):
@@ -63,14 +57,25 @@ class TransformersBackbone(Backbone):
         return self.model.get_image_features if self.is_text_image else self.model.forward
 
 
+def load_model(folder: Path, descriptor: str) -> tuple[Any, list[str]]:
+    """Return the network, and the weights that its files lack. transformers has filled those in at random."""
+    if '"quantization_config"' in (folder / "config.json").read_text():  # quantisers fetch kernels too
+        raise UsageError(f"{descriptor} is quantised already. Name the network that it was made from.")
+    with quiet():
+        model, report = transformers.AutoModel.from_pretrained(
+            folder, dtype=torch.float32, output_loading_info=True, weights_only=True, **SAFELY, **_OWN_KERNELS
+        )
+    return model, [key for key in report["missing_keys"] if "mask_token" not in key]
+
+
 def published_preprocessing(folder: Path, recipe: NetworkRecipe) -> dict[str, Any]:
     """Read the image processor's settings, and check on a photo that they give the processor's own pixels."""
     if not any(folder.glob("*processor_config.json")):
         is_timm = '"pretrained_cfg"' in (folder / "config.json").read_text()
         remedy = "It is a timm network: write timm: in place of hf:" if is_timm else f"Save it there. Or: {_STATE_IT}"
         raise UsageError(f"{recipe.descriptor} has no preprocessor_config.json. {remedy}.")
-    with _quiet():
-        processor = transformers.AutoImageProcessor.from_pretrained(folder, **_SAFELY)
+    with quiet():
+        processor = transformers.AutoImageProcessor.from_pretrained(folder, **SAFELY)
     photo, settings = sample_photos()[0], processor.to_dict()
     expected = np.asarray(processor(photo)["pixel_values"][0], np.float32)
     fields = _geometry(settings, expected.shape[-1]) | _colours(settings)
@@ -104,7 +109,7 @@ def _colours(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """Hold back the progress bars, and the reports of a classifier's unused weights."""
     logs: Any = transformers.logging
     level, has_bars = logs.get_verbosity(), logs.is_progress_bar_enabled()

@@ -82,6 +82,10 @@ class Method(ABC):
     ) -> Scorer:
         return self.scorer_class(shared, classes, self.options, ranking, tagging or Tagging(), self.rule_form)
 
+    def takes_background(self, shared: Arrays) -> bool:
+        """Whether a class can be given a background beside this shared part."""
+        return False
+
     def learn_shared(self, examples: SharedExamples) -> Arrays:
         return {}
 

@@ -15,6 +15,10 @@ class HeldOutFigures:
     recall: float
     confused_with: int | None  # the class that it tags most by mistake; one past the last is "none of these"
 
+    @property
+    def f1(self) -> float:
+        return 2 * self.precision * self.recall / (self.precision + self.recall or 1)
+
 
 def held_out_figures(examples: ClassExamples, fit: ClassFit, weights: FloatArray) -> HeldOutFigures:
     """`weights` says how many examples each labelled one stands for."""

@@ -92,6 +92,9 @@ class MergedScorer(RulesScorer):
 class _CalibratedMethod(Method):
     _regressions: Regressions | None = None  # those of the last class, which most often fit the next one too
 
+    def takes_background(self, shared: Arrays) -> bool:
+        return "space.centre" in shared
+
     def fit_likeness(self, examples: ClassExamples, shared: Arrays) -> LikenessFit:
         space = Space.from_arrays(shared)
         points = space.points(examples.features.vectors)

@@ -171,7 +171,11 @@ def _rules(canvas: Canvas, top: float, explained: Json, photo: Image.Image, exam
         patches = [patch for patch in rule["patches"] if patch["digest"] in examples]
         for place, patch in enumerate(patches):
             pixels = _crop(examples[patch["digest"]], patch["box"])
-            canvas.image(pixels, (start + place * (_PATCH + 6), y, _PATCH, _PATCH))
+            x = start + place * (_PATCH + 6)
+            canvas.image(pixels, (x, y, _PATCH, _PATCH))
+            if patch["model_labelled"]:
+                canvas.rectangle((x, y + _PATCH - 13, _PATCH, 13), PANEL)
+                canvas.text(x + _PATCH / 2, y + _PATCH - 6.5, "model-labelled", 9, align="center")
         if not patches:
             canvas.rectangle((start, y, 3 * _PATCH + 12, _PATCH), PANEL)
             canvas.text(start + 1.5 * _PATCH + 6, y + _PATCH / 2, "examples out of reach", 12, MUTED, align="center")

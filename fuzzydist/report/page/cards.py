@@ -59,6 +59,7 @@ class Cards:
         }
         if suspect:
             card |= {"trainedAs": suspect.labels, "likely": suspect.likely, "proposed": suspect.proposed}
+            card["modelLabelled"] = suspect.model_labelled
         return card
 
     def _explanation(self, model_id: str, explained: Json) -> Json:
@@ -72,6 +73,7 @@ class Cards:
             parts["rules"] += rule["contribution"]
         return {
             "because": explained["ruled_out"],
+            "modelLabelled": explained["model_labelled"] > 0,
             "parts": [[name, round(value, 3)] for name, value in parts.items()],
             "boxes": [[round(100 * edge) for edge in region["box"]] for region in explained["regions"]],
             "values": [

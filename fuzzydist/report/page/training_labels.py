@@ -13,7 +13,7 @@ from fuzzydist.sources.labels.files import LabelFiles, Stated
 from fuzzydist.tables.features import DESCRIPTOR_COLUMNS
 from fuzzydist.tables.table import Table
 from fuzzydist.training.example_set import ExampleReader, ExampleSet
-from fuzzydist.training.examples import Example, find_examples, within_classes
+from fuzzydist.training.examples import Example, find_examples, teacher_examples, within_classes
 from fuzzydist.training.statements import load_statements
 
 MOST_CHECKED = 10_000  # examples
@@ -27,6 +27,7 @@ class Suspect:
     likely: str | None  # the class that it looks like; None means "none of these"
     proposed: list[str]  # its labels, with the likely one in place of the doubted one
     row: pa.Table  # its row in the index
+    model_labelled: bool
 
 
 @dataclass
@@ -54,8 +55,11 @@ def review_training_labels(provenance: Provenance, most_suspects: int) -> Traini
         # Use the model's record of its label files, because a downloaded file is soon deleted or overwritten.
         content = {each["path"]: Stated(set(each["labels"]), each.get("group")) for each in statements}
         files = LabelFiles([f"the labels of {model.location}"] if stated else [], content)
-        examples = find_examples([Table.open(index, "index") for index in model.indexes], files, source_labels=True)
-        if stated and not _trained_on_any(model, [example for example in examples if not example.statement]):
+        indexes, teaching = [Table.open(index, "index") for index in model.indexes], model.teaching
+        examples = find_examples(indexes, files, source_labels=teaching.source_labels if teaching else True)
+        if teaching:
+            examples += teacher_examples(indexes, teaching.load_labels(model.location), examples)
+        elif stated and not _trained_on_any(model, [example for example in examples if not example.statement]):
             training.source_labels = all(example.statement for example in examples)
             examples = [example for example in examples if example.statement]
         training.left_out = sorted({label for each in examples for label in each.labels}.difference(model.classes))
@@ -103,4 +107,7 @@ def _add_suspects(training: TrainingLabels, model: Model, examples: list[Example
             likely, doubted = ([*classes, None][each[number]] for each in (suspicions.likely, suspicions.doubted))
             proposed = sorted({likely, *(label for label in example.labels if label != doubted)}) if likely else []
             uri = rows["uri"][number].as_py()
-            training.suspects.append(Suspect(uri, sorted(example.labels), likely, proposed, rows.slice(number, 1)))
+            row = rows.slice(number, 1)
+            training.suspects.append(
+                Suspect(uri, sorted(example.labels), likely, proposed, row, example.model_labelled)
+            )

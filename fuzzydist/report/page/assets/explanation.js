@@ -28,7 +28,7 @@ function drawExplanation() {
     ["Path", card.uri],
     ["Ranking", card.ranking],
     ["Truth", card.truth && listed(card.truth)],
-    ["Trained as", card.trainedAs && `${listed(card.trainedAs)}; the other examples suggest ${card.likely ?? NONE}`],
+    [card.modelLabelled ? "Model-labelled as" : "Trained as", card.trainedAs && `${listed(card.trainedAs)}; the other examples suggest ${card.likely ?? NONE}`],
     ["Corrected", corrections.has(card.uri) && listed(corrections.get(card.uri).labels)],
   ].filter(([, value]) => value);
   const iconButton = (kind, title, onclick, icon) => make(kind, { type: "button", onclick, "aria-label": title }, icon);
@@ -73,6 +73,7 @@ function reasonsFor(outcome) {
     make("p", {}, make("b", {}, `Score ${outcome.score.toFixed(2)}`), " =", terms),
     outcome.values.map(([chartNumber, value]) => chart(data.charts[chartNumber], value)),
     outcome.values.length > 0 && make("p.quiet", {}, "Bars: the class's examples. Line: its membership. Marker: this image."),
+    outcome.modelLabelled && make("p.quiet", {}, "This class was learnt from model-labelled examples."),
   );
 }
 

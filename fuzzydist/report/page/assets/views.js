@@ -79,7 +79,7 @@ function closeView() {
 
 function suspectsView() {
   const line = (word, names) => [quiet(word), make("span", {}, names)];
-  const caption = (card) => [line("labelled", listed(card.trainedAs)), line("looks like", card.likely ?? NONE)];
+  const caption = (card) => [line(card.modelLabelled ? "model-labelled" : "labelled", listed(card.trainedAs)), line("looks like", card.likely ?? NONE)];
   const accept = (uri) => cardsByUri.get(uri).proposed;
   const actions = (cards) => {
     const picked = () => cards.map((card) => card.uri).filter((uri) => selected.has(uri));

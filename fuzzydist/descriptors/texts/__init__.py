@@ -1,0 +1,1 @@
+"""The text side of a text-image network, for `--words` and `search --text`."""
