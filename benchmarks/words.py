@@ -1,7 +1,7 @@
 """Classes from words, through the real jobs: python -m benchmarks.words [accuracy] [rare] [rival] [speed]
 
-True labels serve only to evaluate. For OSR and VOC, the teacher sees only the training split, and the figures are on
-the test split. `speed` includes `rival`.
+True labels serve only to evaluate. The figures for OSR and VOC are on the test split, which the teacher does not see
+unless a line says so. `speed` includes `rival`.
 """
 
 import csv
@@ -59,14 +59,15 @@ class Jobs:
         fuzzydist.index(source, index)
         return index
 
-    def train(self, index: Path, words: Mapping[str, str] | None, **options: Any) -> Path:
+    def train(self, indexes: Path | list[Path], words: Mapping[str, str] | None, **options: Any) -> Path:
         model = self.folder / f"model-{next(self.numbers)}"
         if words:
             options["words"] = write_csv(model.with_suffix(".csv"), ["label", "description"], words.items())
             for part in ("words", "teacher") if self.last else ():
                 shutil.copytree(f"{self.last}/{part}", model / part)
             self.last = model
-        fuzzydist.train(index, model, source_labels=False, background=index, **options)
+        background = indexes if isinstance(indexes, Path) else indexes[0]
+        fuzzydist.train(indexes, model, source_labels=False, background=background, **options)
         return model
 
     def results(self, model: Path, index: Path) -> Path:
@@ -100,8 +101,9 @@ def accuracy(folder: Path) -> None:
     say('"Submarine" beside those', f"tags {sum('submarine' in each.as_py() for each in tags)} of {len(tags):,} images")
 
     collection, test = jobs.index(DATA / "voc/train.csv"), jobs.index(DATA / "voc/test.csv")
-    found = fuzzydist.evaluate(jobs.results(jobs.train(collection, OBJECTS), test))
-    say("VOC, 20 words", f"mAP {found.mean_average_precision:.3f}, micro F1 {found.micro_f1:.3f}")
+    for what, seen in (("the training split", collection), ("both splits", [collection, test])):
+        found = fuzzydist.evaluate(jobs.results(jobs.train(seen, OBJECTS), test))
+        say(f"VOC, the teacher sees {what}", f"mAP {found.mean_average_precision:.3f}, micro F1 {found.micro_f1:.3f}")
 
 
 def _five_examples(path: Path, seed: int) -> Path:
@@ -115,19 +117,16 @@ def rare(folder: Path) -> None:
     """Tag all of VOC and OSR with a few words. The figures are on that whole collection."""
     truth = every_photo()
     source = write_csv(folder / "photos.csv", ["path"], ([path] for path in truth))
-    cases = [
-        ({name: OBJECTS[name] for name in FOUR}, 500),
-        ({name: SCENES[name] for name in ("coast", "highway")}, 500),
-    ]
-    for words, images in cases:
+    for names in (FOUR, ("coast", "highway")):
+        words = {name: (OBJECTS | SCENES)[name] for name in names}
         file = write_csv(folder / "words.csv", ["label", "description"], words.items())
-        done = fuzzydist.run(words=file, teacher_images=images, input=source, out=folder / "rare", refresh=True)
+        done = fuzzydist.run(words=file, teacher_images=500, input=source, out=folder / "rare", refresh=True)
         rows = done.to_arrow().select(["uri", "labels"]).to_pylist()
         true = np.array([[name in truth[Path(row["uri"])] for name in words] for row in rows])
         tagged = np.array([[name in row["labels"] for name in words] for row in rows])
         hits = (true & tagged).sum()
         figures = f"precision {hits / tagged.sum():.3f}, recall {hits / true.sum():.3f}"
-        say(f"{', '.join(words)}; {images} teacher images", f"micro F1 {micro_f1(true, tagged):.3f}, {figures}")
+        say(f"{', '.join(words)}; 500 teacher images", f"micro F1 {micro_f1(true, tagged):.3f}, {figures}")
         for name, is_true, is_tagged in zip(words, true.T, tagged.T, strict=True):
             say(f"  {name}, {is_true.mean():.1%} of the images", f"F1 {micro_f1(is_true, is_tagged):.3f}")
 

@@ -7,9 +7,9 @@ from typing import Any, Self, cast
 import numpy as np
 
 from fuzzydist.descriptors.names import located
-from fuzzydist.descriptors.networks.hf import TransformersRecipe
+from fuzzydist.descriptors.networks.recipe import NetworkRecipe
 from fuzzydist.descriptors.recipe import Recipe
-from fuzzydist.descriptors.registry import new_recipe, stored_recipe
+from fuzzydist.descriptors.registry import new_recipe, recipe_class, stored_recipe
 from fuzzydist.descriptors.texts.encoder import TextEncoder
 from fuzzydist.descriptors.texts.prompts import REFERENCE
 from fuzzydist.errors import UsageError
@@ -51,7 +51,7 @@ class WordChoice:
             words, teacher, images, stored, pinned if stored and pinned and pinned.descriptor == teacher else None
         )
         if choice.new_words():
-            TransformersRecipe.require_packages("--words")
+            cast(type[NetworkRecipe], recipe_class(teacher)).require_packages("--words")
         return choice
 
     def new_words(self) -> list[str]:

@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from fuzzydist.descriptors.dinov2_weights import weights_path
+from fuzzydist.report.figures.sketches import sketch
 from tests.support.collections import CHEAP_FLAGS, collection, put, rows
 from tests.support.commands import command, finish, start
 from tests.support.deployment import ray_node, ray_settings, running
@@ -69,6 +70,16 @@ def test_a_model_from_cpus_labels_what_a_gpu_describes_and_a_bad_image_harms_no_
     assert found[broken]["error_kind"] == "not_image"
     assert {uri: row["label"] for uri, row in found.items()} == {uri: row["label"] for uri, row in expected.items()}
     assert {row["label"] for row in found.values()} >= {"red", "green", "blue"}
+
+
+@pytest.mark.torch
+def test_the_teacher_runs_on_the_gpu(cluster, tmp_path):
+    (tmp_path / "photos").mkdir()
+    for scene in ("coast", "forest"):
+        sketch(scene, 0).save(tmp_path / "photos" / f"{scene}.jpg")
+    job = ["--words", "coast,forest", "--input", tmp_path / "photos", "--out", tmp_path / "out", "--descriptor", "sift"]
+    assert ON_THE_GPU_PATH in command("run", *job, env=cluster.env).stderr  # SIFT itself never does
+    assert [row["label"] for _, row in sorted(rows(tmp_path / "out/results").items())] == ["coast", "forest"]
 
 
 def test_one_actor_serves_both_indexes_of_a_run_and_a_node_fetches_weights_once(cluster, tmp_path):

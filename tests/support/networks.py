@@ -4,7 +4,10 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from fuzzydist.options import DEFAULT_TEACHER
+
 TIMM_NETWORK, HF_NETWORK = "timm/resnet18.a1_in1k", "facebook/dinov2-small"
+TEACHER = DEFAULT_TEACHER.removeprefix("hf:")
 PLAIN_COLOURS = {"mean": [0.5] * 3, "std": [0.25] * 3}
 PLAIN_FLAGS = ["--mean", "0.5", "--std", "0.25"]
 
@@ -57,5 +60,5 @@ def cosines(one, other):
 if __name__ == "__main__":
     from huggingface_hub import snapshot_download
 
-    for name in (TIMM_NETWORK, HF_NETWORK):
+    for name in (TIMM_NETWORK, HF_NETWORK, TEACHER):
         snapshot_download(name, allow_patterns=["*.json", "model.safetensors"])

@@ -12,7 +12,7 @@ import numpy as np
 
 from fuzzydist.descriptors.cache import cached_file
 from fuzzydist.descriptors.names import is_local
-from fuzzydist.descriptors.networks.hf import TransformersRecipe
+from fuzzydist.descriptors.networks.pytorch import PyTorchRecipe
 from fuzzydist.descriptors.neural import Floats
 from fuzzydist.descriptors.recipe import Recipe, normalise_rows
 from fuzzydist.descriptors.texts.prompts import REFERENCE, TEMPLATES
@@ -33,7 +33,7 @@ _CODE = sorted(Path(__file__).parent.glob("*.py"))
 class TextEncoder:
     def __init__(self, recipe: Recipe, refusal: str) -> None:
         """`refusal` is the error message for a recipe whose network reads no text."""
-        if not isinstance(recipe, TransformersRecipe):
+        if not isinstance(recipe, PyTorchRecipe):
             raise UsageError(refusal)
         self.recipe, self._refusal, self._weights = recipe, refusal, recipe.published_weights()
         if "text_config" not in json.loads((self._weights.folder / "config.json").read_bytes()):

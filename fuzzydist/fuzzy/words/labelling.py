@@ -17,6 +17,7 @@ RIDGE, GUIDE_RIDGE = 1.0, 0.2
 # A word is present if its two best images match it this well. It may be a main word if they match it better still,
 # or if a whole neighbourhood of images matches it a little.
 PRESENT_MATCH, STRONG_MATCH, NEIGHBOURHOOD_MATCH = 3.2, 3.5, 2.2
+FEW_IMAGES = 50  # among fewer, one good image is enough
 # A word's peak is the mean match of its three best images. It shows how well the teacher knows the word, so the word's
 # cuts move with it. The floor keeps a word that has no good image from looking like one that is merely hard.
 USUAL_PEAK, LOWEST_PEAK = 4.5, 3.6
@@ -27,8 +28,8 @@ CUT_PER_MEDIAN, LOWEST_MEDIAN = 0.5, -2.0
 UNNAMED_BORROWED = 0.8
 # Deterministic annealing, from the first weight to the second. At first the neighbours decide, and the words are
 # pressed to take equal shares, so that the collection parts along its own gaps. In the end the texts count fully.
-STEPS = 30
-TEXT_WEIGHTS, BALANCE_WEIGHTS, NEIGHBOURS_WEIGHT = (0.1, 1.2), (3.0, 0.5), 9.0
+STEPS = 100
+TEXT_WEIGHTS, BALANCE_WEIGHTS, NEIGHBOURS_WEIGHT = (0.07, 1.2), (3.0, 0.25), 9.0
 # The weights, in log odds, of the best match and of the neighbours on whether an image has a main word at all.
 ANY_TEXT_WEIGHT, ANY_NEIGHBOURS_WEIGHT = 2.4, 14.0
 
@@ -48,7 +49,7 @@ def label_images(texts: Texts, teacher_vectors: FloatArray, points: FloatArray, 
     weights = held_out_weights(np.concatenate([points, guides.points]), ridges)[:count]
     neighbours, guide_votes = weights[:, :count], weights[:, count:] @ guides.truth
 
-    best = _mean_of_best(texts.own_matches(matches), 2)
+    best = _mean_of_best(texts.own_matches(matches), 2 if count >= FEW_IMAGES else 1)
     may_be_main = (best >= STRONG_MATCH) | (_mean_of_best(neighbours @ matches, 5) >= NEIGHBOURHOOD_MATCH)
     is_present = may_be_main | (best >= PRESENT_MATCH)
     peaks = np.maximum(_mean_of_best(matches, 3), LOWEST_PEAK) - USUAL_PEAK
@@ -72,7 +73,7 @@ def _main_words(matches: FloatArray, peaks: FloatArray, neighbours: FloatArray, 
 
     any_by_text = ANY_TEXT_WEIGHT * (matches - MAIN_CUT - CUT_PER_PEAK * peaks).max(axis=1)
     has_main, votes, biases = sigmoid(any_by_text), guide_votes, np.zeros(len(peaks))
-    schedule = zip(np.linspace(*TEXT_WEIGHTS, STEPS), np.linspace(*BALANCE_WEIGHTS, STEPS), strict=True)
+    schedule = zip(np.geomspace(*TEXT_WEIGHTS, STEPS), np.linspace(*BALANCE_WEIGHTS, STEPS), strict=True)
     for text_weight, balance in schedule:
         logits = text_weight * (matches - peaks) + NEIGHBOURS_WEIGHT * votes
         for _ in range(2):  # Sinkhorn's steps for unbalanced transport, toward equal shares

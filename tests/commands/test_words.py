@@ -1,0 +1,211 @@
+"""Classes from words, with the real teacher and drawn scenes."""
+
+import json
+import logging
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+
+import pytest
+
+import fuzzydist
+from fuzzydist.models.model import Model
+from fuzzydist.options import DEFAULT_TEACHER
+from fuzzydist.report.figures.sketches import sketch
+from fuzzydist.report.page.training_labels import retraining_commands, review_training_labels
+from fuzzydist.report.provenance import Provenance
+from fuzzydist.tables.table import Table
+from tests.support.collections import put, rows
+from tests.support.commands import finish
+from tests.support.networks import HF_NETWORK
+
+pytestmark = pytest.mark.torch
+
+WORDS, SMALL = "coast,forest,submarine", {"size": 112}
+_WITHOUT_TORCH = """
+import sys
+sys.modules.update(torch=None, transformers=None)
+from fuzzydist.cli.main import main
+main()
+"""
+
+
+def draw(folder, scenes, seeds):
+    for scene in scenes:
+        (folder / scene).mkdir(parents=True, exist_ok=True)
+        for seed in seeds:
+            sketch(scene, seed).save(folder / scene / f"{seed}.jpg")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def first(ray, tmp_path_factory):
+    """The folder of a first run, and its summary. The teacher sees 40 of 60 images."""
+    folder = tmp_path_factory.mktemp("words").resolve()
+    draw(folder / "photos", ("coast", "forest", "city"), range(20))
+    summary = fuzzydist.run(words=WORDS, teacher_images=40, input=folder / "photos", out=folder / "out", **SMALL)
+    shutil.copytree(folder, folder.with_name("words-kept"))
+    return folder, summary
+
+
+@pytest.fixture
+def folder(first):
+    """That folder, as the first run left it."""
+    shutil.rmtree(first[0])
+    return shutil.copytree(first[0].with_name("words-kept"), first[0])
+
+
+def run(folder, words=WORDS, **options):
+    return fuzzydist.run(words=words, input=folder / "photos", out=folder / "out", **options)
+
+
+def share_right(results, classes):
+    scenes = {uri: (uri.split("/")[-2], row["label"]) for uri, row in rows(results).items()}
+    return sum(label == (scene if scene in classes else None) for scene, label in scenes.values()) / len(scenes)
+
+
+def class_files(folder):
+    return {name: each.file for name, each in Model.open(folder / "out/model").classes.items()}
+
+
+def teacher_rows(model):
+    [table] = (model / "teacher").iterdir()
+    return rows(table)
+
+
+def without_torch(*arguments, status=0, env=None):
+    command = [sys.executable, "-c", _WITHOUT_TORCH, *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return finish(subprocess.Popen(command, env=os.environ | (env or {}), **pipes), status)
+
+
+def test_words_tag_the_collection_and_its_folders_are_no_classes(first, folder):
+    trained = first[1].train
+    assert (trained.trained, trained.unmatched_words) == (["coast", "forest"], ["submarine"])
+    assert trained.teacher_asked == trained.model_labelled == len(teacher_rows(folder / "out/model")) == 40
+    assert share_right(folder / "out/results", ["coast", "forest"]) >= 0.95
+
+
+def test_the_teachers_labels_are_marked_and_give_agreement(first, folder):
+    for summary in (first[1].train, fuzzydist.status(folder / "out/model")):
+        assert "model-labelled" in str(summary)
+        assert "agreement" in str(summary)
+        assert "precision" not in str(summary)
+        assert (summary.classes["coast"]["precision"], summary.classes["coast"]["recall"]) == (None, None)
+        assert summary.classes["coast"]["agreement"] > 0.9
+    assert "submarine: submarine (matches no image)" in str(fuzzydist.status(folder / "out"))
+    why = fuzzydist.explain(folder / "out/model", folder / "photos/coast/0.jpg", folder / "why.png", top=1)
+    assert "model-labelled examples: coast" in str(why)
+    assert {patch["model_labelled"] for rule in why.classes[0]["strong_rules"] for patch in rule["patches"]} == {True}
+    fuzzydist.report(folder / "out/results", out=folder / "report.html")
+    assert '"modelLabelled":true' in (folder / "report.html").read_text().replace(": ", ":")
+    provenance = Provenance(Table(f"{folder}/out/results"))
+    training = review_training_labels(provenance, 10)
+    assert (training.checked, training.left_out) == (40, [])
+    assert retraining_commands(provenance, training, "new.csv")[0].endswith(f"{folder}/out/model --labels new.csv")
+
+
+def test_a_night_needs_no_teacher_but_a_new_word_does(folder, on_ray):
+    before = Model.open(folder / "out/model").id
+    draw(folder / "photos", ["coast"], [100])
+    shutil.rmtree(folder / "out/model/teacher")
+    job = ["run", "--input", folder / "photos", "--out", folder / "out", "--json"]
+    night = without_torch(*job, "--words", "submarine, forest, coast", env=on_ray)
+    assert "matches submarine" in night.stderr
+    assert (json.loads(night.stdout)["classify"]["classes"], Model.open(folder / "out/model").id) == (
+        {"coast": 1},
+        before,
+    )
+    assert "fuzzydist[torch]" in without_torch(*job, "--words", f"{WORDS},city", status=2).stderr
+
+
+def test_a_refresh_asks_about_no_image_again(folder):
+    before = Model.open(folder / "out/model").id
+    assert run(folder, refresh=True).train.teacher_asked == 0
+    assert Model.open(folder / "out/model").id == before
+
+
+def test_a_new_word_is_trained_alone_and_one_is_dropped_only_when_told(folder):
+    before, asked = class_files(folder), teacher_rows(folder / "out/model")
+    dry = run(folder, f"{WORDS},city", dry_run=True).train
+    assert (dry.would_train, dry.teacher_images) == (["city"], 40)
+    added = run(folder, f"{WORDS},city").train
+    assert added.trained == ["city"]
+    assert added.teacher_asked == len(teacher_rows(folder / "out/model")) - len(asked)
+    assert class_files(folder).items() > before.items()
+    assert share_right(folder / "out/results", ["city", "coast", "forest"]) >= 0.95
+    assert run(folder, f"{WORDS},city", dry_run=True).train.would_train == []
+    with pytest.raises(fuzzydist.FuzzydistError, match="--drop city"):
+        run(folder)
+    assert fuzzydist.train(folder / "out/index", folder / "out/model", drop="city").dropped == ["city"]
+    assert fuzzydist.train(folder / "out/index", folder / "out/model").trained == []
+    assert class_files(folder) == before
+
+
+def test_a_correction_wins_over_the_teacher_and_needs_none(folder, on_ray):
+    image = next(uri for uri in teacher_rows(folder / "out/model") if "/coast/" in uri)
+    file = put(folder / "corrections.csv", f"path,label\n{image},\n")
+    done = without_torch("train", folder / "out/index", folder / "out/model", "--labels", file, "--json", env=on_ray)
+    trained = json.loads(done.stdout)
+    assert "coast" in trained["trained"]
+    assert (trained["examples"], trained["model_labelled"], list(trained["classes"])) == (40, 39, ["coast", "forest"])
+    assert fuzzydist.explain(folder / "out/model", image).label is None
+
+
+def test_a_class_with_only_examples_does_not_learn_the_teachers_none_of_these(folder):
+    examples = draw(folder / "examples", ["city"], range(100, 108))
+    trained = run(folder, train=examples).train
+    assert trained.trained == ["city"]
+    assert (trained.classes["city"]["model_labelled"], trained.classes["city"]["agreement"]) == (0, None)
+    assert share_right(folder / "out/results", ["city", "coast", "forest"]) >= 0.95
+
+
+def test_a_model_outlives_the_images_that_the_teacher_saw(folder):
+    before = class_files(folder)
+    shutil.rmtree(folder / "photos")
+    draw(folder / "photos", ["coast", "forest"], [200])
+    assert run(folder, prune=True).classify.classes == {"coast": 1, "forest": 1}
+    assert class_files(folder) == before
+    with pytest.raises(fuzzydist.FuzzydistError, match="images that the teacher labelled are gone"):
+        run(folder, miss_rate=0.1)
+
+
+def test_a_first_training_that_fails_keeps_the_teachers_vectors(ray, bucket, tmp_path, caplog):
+    draw(tmp_path / "photos", ["coast", "forest"], range(3))
+    with tarfile.open(tmp_path / "photos.tar", "w") as tar:
+        tar.add(tmp_path / "photos", "photos")
+    job = {"input": put(f"{bucket}/photos.tar", (tmp_path / "photos.tar").read_bytes()), "out": f"{bucket}/out"}
+    with pytest.raises(fuzzydist.FuzzydistError, match="No image matches giraffe, submarine"):
+        fuzzydist.run(words="submarine,giraffe", **job, **SMALL)
+    words = put(f"{bucket}/words.csv", "label,description\nA,a coast\nA,the sea\nB,a forest\n")
+    with caplog.at_level(logging.INFO):
+        summary = fuzzydist.run(words=words, **job)
+    assert "Asking the teacher" not in caplog.text
+    assert (summary.train.model_labelled, summary.classify.classes) == (6, {"A": 3, "B": 3})
+
+
+def test_a_wrong_teacher_or_description_is_refused_before_the_input_is_indexed(tmp_path):
+    job = {"input": draw(tmp_path / "photos", ["coast"], [0]), "out": tmp_path / "out"}
+    with pytest.raises(fuzzydist.UsageError, match="reads no text"):
+        fuzzydist.run(words="coast", teacher=f"hf:{HF_NETWORK}", **job)
+    with pytest.raises(fuzzydist.UsageError, match="Shorten it"):
+        fuzzydist.run(words="a very " * 40, **job)
+    assert not (tmp_path / "out").exists()
+
+
+def test_an_index_with_no_unlabelled_image_names_the_way_out(folder):
+    with pytest.raises(fuzzydist.FuzzydistError, match="--no-source-labels"):
+        fuzzydist.train(folder / "out/index", folder / "other", words=WORDS)
+
+
+def test_search_by_text_and_words_on_the_teachers_own_index(folder):
+    photos = draw(folder / "few", ["coast", "forest", "city"], range(2))
+    fuzzydist.index(photos, folder / "text-index", descriptor=DEFAULT_TEACHER)
+    found = fuzzydist.search(folder / "text-index", text="Green  TREES", top=2, out=folder / "sheet.png")
+    assert [match["uri"].split("/")[-2] for match in found.matches] == ["forest"] * 2
+    with pytest.raises(fuzzydist.UsageError, match=f"--descriptor {DEFAULT_TEACHER}"):
+        fuzzydist.search(folder / "out/index", text="trees")
+    trained = fuzzydist.train(folder / "text-index", folder / "own", words=WORDS, source_labels=False)
+    assert (trained.teacher_asked, trained.model_labelled) == (0, 6)
