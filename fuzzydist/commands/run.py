@@ -57,8 +57,7 @@ def run(job: Place | None = None, *, overrides: Sequence[str] | None = None, **o
     settings = gather_settings(job, overrides, options)
     if not trains(settings) and (unused := [each for each in options_in(*TRAINING).values() if each.name in settings]):
         raise UsageError(f"{unused[0].flag} is an option of training. Add --train or --words, or leave it out.")
-    if "train" not in settings:
-        settings.setdefault("source_labels", False)  # the input's folders are not classes
+    settings.setdefault("source_labels", "train" in settings)  # the input's folders are not classes
     with Cluster(ClusterOptions.of(settings)) as cluster:
         work = _Run(cluster, settings)
         if settings.get("dry_run"):

@@ -64,7 +64,8 @@ class Sync:
                     self._carry_out(plan, tally)
             assert self.table
             if not tally.conflicts:
-                tally.missing.report(plan.seen, self.source.location, refuse_all=False)
+                if self.source.warns_of_missing:
+                    tally.missing.report(plan.seen, self.source.location, refuse_all=False)
                 return TableSummary.of(tally, self.table, plan, policy.model, time.monotonic() - started)
             log.info("Another writer changed %s. Checking what is left to do.", self.location)
             policy = replace(policy, retry_only=tally.conflicting_uris)

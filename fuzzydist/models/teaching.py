@@ -16,10 +16,11 @@ class Teaching:
     teacher: str  # its recipe, as JSON
     images: int  # the most that it may label
     texts: str  # the file with its vectors of the descriptions, and of the reference texts
+    rows: str  # the file with the index rows of the images that it labelled, which outlast any change to the index
     labels: str  # the file of `TeacherLabels`
     guides: str  # a digest of the people's examples that these labels were settled with
     # For each word that matched an image, a digest of what it was first taught. It stands for the teacher's examples
-    # in the class's fingerprint. So the class is kept when another word changes the sample, or images are pruned.
+    # in the class's fingerprint. So the class is kept when another word changes the sample.
     lessons: dict[str, str]
     source_labels: bool  # whether the folders of the first index were classes
 

@@ -29,6 +29,7 @@ class Source(ABC):
     holds_vectors: ClassVar[bool] = False  # whether its rows are the user's own vectors, and not images
     is_index: ClassVar[bool] = False  # whether its rows already have their descriptors
     when_empty = "holds no images. Check the path"  # follows the location in an error message
+    warns_of_missing: ClassVar[bool] = True  # whether a listed file that is not there may be a mistyped path
     vector_length: int | None = None
 
     def __init__(self, location: str, options: SourceOptions | None = None, cache: MemberCache | None = None) -> None:

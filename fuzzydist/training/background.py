@@ -82,10 +82,11 @@ def draw_sample(indexes: Sequence[Table], examples: Collection[str], most: int =
     for shard, keys in (part for index in indexes for part in index.scan(["digest", "group"])):
         wanted = pc.and_(pc.is_valid(keys["digest"]), pc.invert(pc.is_in(keys["digest"], excluded)))
         if len(sample) == most:
-            wanted = pc.and_(wanted, pc.less(keys["digest"], max(sample)))
+            wanted = pc.and_(wanted, pc.less_equal(keys["digest"], max(sample)))
         rows = pc.indices_nonzero(wanted)
         for row, key in zip(rows.to_pylist(), keys.take(rows).to_pylist(), strict=True):
-            sample.setdefault(key["digest"], Example(key["digest"], frozenset(), shard, row, None, key["group"]))
+            # Of an image's rows the newest is kept, as the file of an older one may have moved.
+            sample[key["digest"]] = Example(key["digest"], frozenset(), shard, row, None, key["group"])
         sample = {digest: sample[digest] for digest in sorted(sample)[:most]}
     return list(sample.values())
 

@@ -1,5 +1,6 @@
 """Choosing a training's options and classes, from what the user gives and what the model has."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
@@ -10,6 +11,8 @@ from fuzzydist.fuzzy.methods.registry import default_options, method_of
 from fuzzydist.models.model import Model
 from fuzzydist.options import MethodOptions, RankingOptions, ThresholdOptions, TrainingOptions, split_names
 from fuzzydist.sources.labels.files import require_distinct
+
+log = logging.getLogger(__name__)
 
 
 def choose_options(
@@ -33,10 +36,15 @@ def choose_options(
     return options, ranking
 
 
-def uses_source_labels(given: Mapping[str, Any], previous: Model | None, index: str) -> bool:
-    """A model from words remembers that the folders of its collection are not classes."""
-    remembered = previous.teaching.source_labels if previous and previous.teaching else True
-    return bool(given.get("source_labels", remembered or not previous or previous.indexes[0] != index))
+def uses_source_labels(asked: bool | None, previous: Model | None, index: str) -> bool:
+    """Unless it is told otherwise, a model from words remembers that the folders of its collection are not classes."""
+    if asked is not None:
+        return asked
+    if previous is None or previous.teaching is None or previous.teaching.source_labels:
+        return True
+    if index != previous.indexes[0]:
+        log.warning("This model takes no classes from folders. If those of %s are classes, add --source-labels.", index)
+    return False
 
 
 def choose_classes(
@@ -47,8 +55,9 @@ def choose_classes(
     The `unmatched` words have no examples. They may be named all the same.
     """
     existing = list(previous.classes) if previous else []
-    named, dropped = split_names(options.classes, labels), split_names(options.drop, [*labels, *existing])
-    if not labels:
+    known = [*labels, *existing, *unmatched]
+    named, dropped = split_names(options.classes, labels), split_names(options.drop, known)
+    if not (labels or unmatched):
         raise FuzzydistError(
             f"{where} has no labelled images. Put them in one folder per class, or give a label column, --labels "
             "or --words."
@@ -58,8 +67,8 @@ def choose_classes(
             raise FuzzydistError(f"No example has the label {name!r}. {_nearest(name, labels)}")
     for name in dropped:
         # A nightly job goes on naming a class that is long gone, so only a likely misspelling is refused.
-        if name not in (*labels, *existing) and get_close_matches(name, [*labels, *existing], cutoff=0.8):
-            raise FuzzydistError(f"There is no class {name!r} to drop. {_nearest(name, [*labels, *existing])}")
+        if name not in known and get_close_matches(name, known, cutoff=0.8):
+            raise FuzzydistError(f"There is no class {name!r} to drop. {_nearest(name, known)}")
     classes = sorted(set(named or labels).intersection(labels) - set(dropped))
     require_distinct(classes)
     if not classes:
@@ -83,7 +92,7 @@ def require_contrast(classes: list[str], has_other_images: bool, where: str) -> 
     """Refuse a lone class, unless there are negatives or a background to tell it from."""
     if len(classes) == 1 and not has_other_images:
         raise FuzzydistError(
-            f"{where} gives only one class, {classes[0]!r}, and nothing to tell it from. Add another class, "
+            f"{where} gives only one class, {classes[0]!r}, and nothing to tell it from. Add another class or word, "
             'a --background with other images, or "none of these" rows in a label file.'
         )
 

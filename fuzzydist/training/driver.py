@@ -29,7 +29,7 @@ from fuzzydist.training.plan import TrainingPlan
 from fuzzydist.training.statements import save_statements
 from fuzzydist.training.thresholds import AuditOutcome, ThresholdPlan
 from fuzzydist.training.trainer import ClassTask, Trainer, predict
-from fuzzydist.training.words.teaching import teach
+from fuzzydist.training.words.teaching import teach, warn_about_words
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +72,7 @@ def train_model(
     plan = TrainingPlan(indexes, location, given, input_index)
     previous = plan.previous
     threshold_plan = ThresholdPlan(plan)
-    asked = teach(cluster, plan, SyncOptions.of(given))
+    taught = teach(cluster, plan, SyncOptions.of(given))
     sample = _draw_background(plan)
     _find_corrections(cluster, plan)
     to_train = plan.to_train()
@@ -115,7 +115,8 @@ def train_model(
         for name, _ in list(store.children(f"{location}/pending")):
             if name.endswith(".json"):
                 store.delete(f"{location}/pending/{name}")
-    return _summary(model, plan, to_train, audited, asked, time.monotonic() - started)
+    warn_about_words(model, [name for name in taught.outdated if name in plan.classes and name not in to_train])
+    return _summary(model, plan, to_train, audited, taught.asked, time.monotonic() - started)
 
 
 def _draw_background(plan: TrainingPlan) -> ExampleSet | None:
@@ -220,12 +221,6 @@ def _summary(
         )
     if stale and trained:
         log.warning("Much has changed since the first training. Training once with --refresh is likely worth it.")
-    if model.teaching and (unmatched := model.teaching.unmatched()):
-        log.warning(
-            "No image that the teacher saw matches %s, so %s not learnt from words. Describe it otherwise with "
-            "--words FILE.csv, or add --refresh once the collection has such images.",
-            *(abridged(unmatched, 20), "it is" if len(unmatched) == 1 else "they are"),
-        )
     return TrainSummary(
         location=model.location,
         model=model.id,

@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
-from fuzzydist.models.teaching import TeacherLabels
+from fuzzydist.models.files import read_file
+from fuzzydist.models.teaching import Teaching
 from fuzzydist.sources.labels.files import LabelFiles, Statement
 from fuzzydist.tables.shards import Shard
 from fuzzydist.tables.table import Table
@@ -72,10 +74,17 @@ def find_by_digest(indexes: Sequence[Table], digests: Collection[str]) -> dict[s
     return found
 
 
-def teacher_examples(indexes: Sequence[Table], labels: TeacherLabels, by_people: Sequence[Example]) -> list[Example]:
-    """Return the images that the teacher has labelled and no person has, in the order of their digests."""
-    found = find_by_digest(indexes, labels.keys() - {example.digest for example in by_people})
-    return [replace(found[key], labels=frozenset(labels[key]), model_labelled=True) for key in sorted(found)]
+def teacher_examples(location: str, teaching: Teaching, by_people: Sequence[Example]) -> list[Example]:
+    """Return the images that a model's teacher has labelled and no person has. Their rows are in the model's folder."""
+    labels, taken = teaching.load_labels(location), {example.digest for example in by_people}
+    data = read_file(location, teaching.rows)
+    keys = pq.ParquetFile(pa.BufferReader(data)).read(["digest", "group"], use_threads=False).to_pylist()
+    shard = Shard(location, teaching.rows, len(data), len(keys), len(keys))
+    return [
+        Example(key["digest"], frozenset(labels[key["digest"]]), shard, row, None, key["group"], model_labelled=True)
+        for row, key in enumerate(keys)
+        if key["digest"] in labels and key["digest"] not in taken
+    ]
 
 
 def _joined(one: Example, other: Example) -> Example:

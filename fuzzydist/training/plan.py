@@ -71,7 +71,7 @@ class TrainingPlan:
         self.files = LabelFiles(locations(asked.labels))
         # A file that the model has used before may match nothing by now, because its images were pruned.
         self.files.may_match_nothing = set(previous.label_files if previous else ())
-        self.source_labels = uses_source_labels(given, previous, indexes[0])
+        self.source_labels = uses_source_labels(given.get("source_labels"), previous, indexes[0])
         self.by_people = find_examples(tables, self.files, source_labels=self.source_labels)
         self.statements = statements_of(self.by_people)
         require_no_lost_labels(self.earlier_statements, self.statements, self.files, indexes)
@@ -88,32 +88,32 @@ class TrainingPlan:
             )
         self._choose(teaching, [])
 
-    def lost_teacher_images(self) -> bool:
-        """Whether the indexes no longer hold most of the images that the teacher labelled."""
-        return 2 * len(self.by_teacher) < self._teacher_images
-
     def _choose(self, teaching: Teaching | None, untaught: list[str]) -> None:
         """Choose the classes and their examples. The `untaught` words are taken to become classes."""
         asked, previous, where = self._asked, self.previous, self.indexes[0]
-        self.teaching = teaching and replace(teaching, source_labels=self.source_labels)
+        self.teaching = replace(teaching, source_labels=self.source_labels) if teaching else None
         self._untaught = untaught
-        taught = teaching.load_labels(self.location) if teaching else {}
-        self._teacher_images = len(taught.keys() - {example.digest for example in self.by_people})
-        self.by_teacher = teacher_examples(self.tables, taught, self.by_people)
-        found = sorted([*self.by_people, *self.by_teacher], key=lambda example: example.digest)
+        self.by_teacher = teacher_examples(self.location, teaching, self.by_people) if teaching else []
         labels = {label for example in self.by_people for label in example.labels}
         labels.update(untaught, teaching.lessons if teaching else ())
-        self.classes = choose_classes(sorted(labels), asked, previous, where, teaching.unmatched() if teaching else [])
+        unmatched = teaching.unmatched() if teaching else []
+        self.classes = choose_classes(sorted(labels), asked, previous, where, unmatched)
+        found = sorted([*self.by_people, *self.by_teacher], key=lambda example: example.digest)
         self.examples = within_classes(found, self.classes)
         self.has_negatives = any(not example.labels for example in self.examples)
-        require_thresholds_known(self.thresholds, [*self.classes, *(teaching.words if teaching else ())])
-        if not (untaught or self.lost_teacher_images()):
+        require_thresholds_known(self.thresholds, [*self.classes, *unmatched])
+        if not untaught:
             require_contrast(self.classes, self.has_negatives or self.background.may_have_images, where)
             if len(self.classes) > 1 and len({example.labels for example in self.examples}) == 1:
                 raise FuzzydistError("Every example has the same labels. Check that the classes' images differ.")
         self.attributes = previous.attributes if previous and method_of(self.options).uses_attributes else None
         if asked.attributes:
             self.attributes = read_ranks(locate(asked.attributes), self.classes)
+        self._sort_by_class()
+
+    def _sort_by_class(self) -> None:
+        """Note each class's positives and corrections."""
+        previous = self.previous
         self.positives: dict[str, list[str]] = defaultdict(list)
         self._stated_groups: dict[str, list[tuple[str, str]]] = defaultdict(list)
         self._people_positives: dict[str, list[str]] = defaultdict(list)
@@ -169,12 +169,10 @@ class TrainingPlan:
         return digest(json.dumps(parts).encode())
 
     def require_examples(self, classes: list[str]) -> None:
-        """A class from words outlives its images, but cannot be trained again without them."""
-        taught = [name for name in classes if self.teaching and name in self.teaching.lessons]
-        if lacking := [name for name in taught if self.lost_teacher_images() or not self.positives[name]]:
+        """Refuse to train a class from words whose examples have all been taken from it."""
+        if lacking := [name for name in classes if not self.positives[name] and name not in self._untaught]:
             raise FuzzydistError(
-                f"{abridged(lacking, 10)} must be trained again, but the images that the teacher labelled are gone "
-                "or have other labels. Name their index again, or give --words with --refresh."
+                f"No example of {', '.join(lacking)} is left. Give it some, or add --drop {','.join(lacking)}."
             )
 
     def to_train(self) -> list[str]:

@@ -51,7 +51,8 @@ class ThresholdPlan:
         thresholds = {name: each for name, each in self.stored.items() if name in class_files}
         lost = [name for name, each in thresholds.items() if each.precision and each.class_file != class_files[name]]
         thresholds |= {name: replace(thresholds[name], precision=None) for name in lost}
-        by_hand = {name: self._by_hand(name, score) for name, score in (self.asked.threshold or {}).items()}
+        asked = (self.asked.threshold or {}).items()  # these may name a word that has no class yet
+        by_hand = {name: self._by_hand(name, score) for name, score in asked if name in class_files}
         outcomes = {}
         for name, file in class_files.items() if self.file else ():
             if name not in by_hand:

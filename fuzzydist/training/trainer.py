@@ -83,11 +83,13 @@ class Trainer:
         corrected[task.corrected] = True
         seed = zlib.crc32(f"{self.method.options.seed} {task.name}".encode())
         shared = read_arrays(self.location, shared_file)
-        # The teacher's images may hold a class that it did not label. To such a class, they are more background.
         by_teacher = example_set.model_labelled
-        is_taught = (by_teacher & truth[:, target]).any() or not self.method.takes_background(shared)
-        unlabelled = by_teacher & (not is_taught)
+        is_from_words = (by_teacher & truth[:, target]).any()
+        # The teacher's images may hold a class that it was not asked about. To such a class, they are more background.
+        unlabelled = by_teacher & (not is_from_words and self.method.takes_background(shared))
         chosen = choose_examples(truth, target, corrected, np.flatnonzero(~unlabelled))  # in the order of digests
+        if is_from_words and not truth[:, target].all():
+            background_file = None  # its negatives come from the collection already, and guessing more adds errors
         background, background_groups = self._background(shared, background_file, np.flatnonzero(unlabelled))
         groups = np.concatenate([example_set.groups[chosen], background_groups])
         with _as_user_error(f"Cannot train the class {task.name!r}"):

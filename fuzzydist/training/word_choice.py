@@ -30,26 +30,24 @@ class WordChoice:
 
     @classmethod
     def of(cls, given: Mapping[str, Any], previous: Model | None, recipe: Recipe) -> Self | None:
-        """Return None if there are no words. Without `words`, a model keeps its own until it is refreshed."""
+        """Return None if there are no words. A model keeps its words, teacher and budget unless others are given."""
         asked, training = WordOptions.of(given), TrainingOptions.of(given)
-        earlier = previous.teaching if previous else None
-        stored = None if training.refresh else earlier
-        words = read_words(cast(list[str], asked.words)) if asked.words else stored.words if stored else {}
+        stored = previous.teaching if previous else None
+        words = stored.words if stored else {}
+        if asked.words:
+            words = read_words(cast(list[str], asked.words))
         if not words and (asked.teacher or asked.teacher_images):
-            raise UsageError(
-                "--teacher and --teacher-images are for classes from words. Add --words, or leave them out."
-            )
+            raise UsageError("--teacher and --teacher-images go with --words. Add that, or leave them out.")
         dropped = split_names(training.drop, list(words))
         if not (words := {name: each for name, each in words.items() if name not in dropped}):
             return None
         if not recipe.reads_images:
             raise UsageError("The teacher needs pictures, and an index of vectors has none. Leave out --words.")
-        pinned = stored_recipe(earlier.teacher, previous.location) if previous and earlier else None
-        teacher = located(asked.teacher) if asked.teacher else pinned.descriptor if pinned else DEFAULT_TEACHER
-        images = asked.teacher_images or (earlier.images if earlier else TEACHER_IMAGES)
-        choice = cls(
-            words, teacher, images, stored, pinned if stored and pinned and pinned.descriptor == teacher else None
-        )
+        earlier = stored_recipe(stored.teacher, previous.location) if previous and stored else None
+        teacher = located(asked.teacher) if asked.teacher else earlier.descriptor if earlier else DEFAULT_TEACHER
+        images = asked.teacher_images or (stored.images if stored else TEACHER_IMAGES)
+        pinned = earlier if earlier and earlier.descriptor == teacher and not training.refresh else None
+        choice = cls(words, teacher, images, None if training.refresh else stored, pinned)
         if choice.new_words():
             cast(type[NetworkRecipe], recipe_class(teacher)).require_packages("--words")
         return choice

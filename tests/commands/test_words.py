@@ -121,9 +121,10 @@ def test_a_night_needs_no_teacher_but_a_new_word_does(folder, on_ray):
     assert "fuzzydist[torch]" in without_torch(*job, "--words", f"{WORDS},city", status=2).stderr
 
 
-def test_a_refresh_asks_about_no_image_again(folder):
+def test_a_refresh_keeps_the_words_and_asks_about_no_image_again(folder):
     before = Model.open(folder / "out/model").id
-    assert run(folder, refresh=True).train.teacher_asked == 0
+    again = fuzzydist.train(folder / "out/index", folder / "out/model", refresh=True)
+    assert (again.trained, again.teacher_asked) == (["coast", "forest"], 0)
     assert Model.open(folder / "out/model").id == before
 
 
@@ -168,8 +169,27 @@ def test_a_model_outlives_the_images_that_the_teacher_saw(folder):
     draw(folder / "photos", ["coast", "forest"], [200])
     assert run(folder, prune=True).classify.classes == {"coast": 1, "forest": 1}
     assert class_files(folder) == before
-    with pytest.raises(fuzzydist.FuzzydistError, match="images that the teacher labelled are gone"):
-        run(folder, miss_rate=0.1)
+    again = run(folder, miss_rate=0.1)
+    assert (again.train.trained, again.train.teacher_asked) == (["coast", "forest"], 0)
+    assert again.classify.classes == {"coast": 1, "forest": 1}
+
+
+def test_a_moved_model_still_takes_no_classes_from_folders(folder):
+    moved = (folder / "out").rename(folder / "moved")
+    trained = fuzzydist.train(moved / "index", moved / "model", threshold={"submarine": 0.5})
+    assert (trained.trained, trained.kept) == ([], ["coast", "forest"])
+    assert Model.open(moved / "model").thresholds == {}
+    with pytest.raises(fuzzydist.FuzzydistError, match="Did you mean 'submarine'"):
+        fuzzydist.train(moved / "index", moved / "model", drop="submarin")
+
+
+def test_a_small_sample_tags_the_whole_class_and_a_moved_folder_is_read_where_it_is_now(folder, caplog):
+    draw(folder / "photos", ("coast", "forest", "city"), range(20, 40))
+    (folder / "photos/new").mkdir()
+    (folder / "photos/coast").rename(folder / "photos/new/coast")
+    assert run(folder, teacher_images=20, refresh=True).train.model_labelled == 20
+    assert "moved or changed" not in caplog.text
+    assert share_right(folder / "out/results", ["coast", "forest"]) >= 0.95
 
 
 def test_a_first_training_that_fails_keeps_the_teachers_vectors(ray, bucket, tmp_path, caplog):

@@ -92,13 +92,20 @@ def test_a_few_examples_part_two_words_that_the_teacher_cannot():
 
 
 def choose(world, words, budget):
-    texts, diverse = world.texts(words), diverse_order(world.points, budget, seed=0)
+    texts, diverse = world.texts(words), diverse_order(world.points, world.random.random(len(world.points)), budget)
     first, *ends = round_ends(budget, len(world.points))
     chosen = diverse[:first]
     for end in ends:
         matches = texts.own_matches(texts.matches(world.teacher[chosen]))
         chosen = np.append(chosen, next_images(world.points, chosen, chosen, matches, diverse, end - len(chosen)))
     return chosen
+
+
+def test_one_more_image_changes_little_of_the_diverse_sample():
+    world = World(np.arange(2001) % 20)
+    lots = world.random.random(2001)
+    before = diverse_order(world.points[1:], lots[1:], 200) + 1
+    assert len(np.intersect1d(before, diverse_order(world.points, lots, 200))) >= 190
 
 
 def test_the_rounds_find_most_of_a_class_at_one_percent():

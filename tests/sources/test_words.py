@@ -59,9 +59,18 @@ def test_an_unclear_file_is_refused_with_the_cause(tmp_path, content, cause):
         read_words([put(tmp_path / "words.csv", content)])
 
 
-@pytest.mark.parametrize("typed", ["words.xlsx", "words.csv,coast", "coast,words.csv", "missing.csv", " , "])
-def test_a_file_name_never_becomes_a_class(typed):
-    with pytest.raises(fuzzydist.FuzzydistError):
+@pytest.mark.parametrize(
+    ("typed", "cause"),
+    [
+        ("words.xlsx", "Save it as CSV"),
+        ("words.csv,coast", "of its own"),
+        ("coast,words.csv", "of its own"),
+        ("missing.csv", "no such file"),
+        (" , ", "names no class"),
+    ],
+)
+def test_a_file_name_never_becomes_a_class(typed, cause):
+    with pytest.raises(fuzzydist.FuzzydistError, match=cause):
         read_words([typed])
 
 

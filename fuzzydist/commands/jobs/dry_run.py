@@ -177,6 +177,7 @@ def _training(
     gone = filter(None, map(plan.files.about, itertools.chain(*(each.dropped for each in projections))))
     changed = {*plan.to_train(), *(label for statement in gone for label in statement.labels)}
     trained = [name for name in plan.classes if name in changed]
+    plan.require_examples(trained)
     others = [name for name in plan.classes if name not in changed]
     may_correct = bool(plan.new_statements())
     dropped = [name for name in (previous.classes if previous else ()) if name not in plan.classes]

@@ -19,8 +19,9 @@ RIDGE, GUIDE_RIDGE = 1.0, 0.2
 PRESENT_MATCH, STRONG_MATCH, NEIGHBOURHOOD_MATCH = 3.2, 3.5, 2.2
 FEW_IMAGES = 50  # among fewer, one good image is enough
 # A word's peak is the mean match of its three best images. It shows how well the teacher knows the word, so the word's
-# cuts move with it. The floor keeps a word that has no good image from looking like one that is merely hard.
-USUAL_PEAK, LOWEST_PEAK = 4.5, 3.6
+# cuts move with it. The floor keeps a word that has no good image from looking like one that is merely hard, and
+# the ceiling keeps a few outstanding images from raising the cuts for all others.
+USUAL_PEAK, PEAK_LIMITS = 4.5, (3.6, 6.0)
 MAIN_CUT, OTHER_CUT, CUT_PER_PEAK = 2.25, 2.3, 0.55
 # Some texts match all images badly. Their cut for being another word falls with their median match.
 CUT_PER_MEDIAN, LOWEST_MEDIAN = 0.5, -2.0
@@ -29,7 +30,7 @@ UNNAMED_BORROWED = 0.8
 # Deterministic annealing, from the first weight to the second. At first the neighbours decide, and the words are
 # pressed to take equal shares, so that the collection parts along its own gaps. In the end the texts count fully.
 STEPS = 100
-TEXT_WEIGHTS, BALANCE_WEIGHTS, NEIGHBOURS_WEIGHT = (0.07, 1.2), (3.0, 0.25), 9.0
+TEXT_WEIGHTS, BALANCE_WEIGHTS, NEIGHBOURS_WEIGHT = (0.05, 1.2), (3.0, 0.25), 8.0
 # The weights, in log odds, of the best match and of the neighbours on whether an image has a main word at all.
 ANY_TEXT_WEIGHT, ANY_NEIGHBOURS_WEIGHT = 2.4, 14.0
 
@@ -52,7 +53,7 @@ def label_images(texts: Texts, teacher_vectors: FloatArray, points: FloatArray, 
     best = _mean_of_best(texts.own_matches(matches), 2 if count >= FEW_IMAGES else 1)
     may_be_main = (best >= STRONG_MATCH) | (_mean_of_best(neighbours @ matches, 5) >= NEIGHBOURHOOD_MATCH)
     is_present = may_be_main | (best >= PRESENT_MATCH)
-    peaks = np.maximum(_mean_of_best(matches, 3), LOWEST_PEAK) - USUAL_PEAK
+    peaks = _mean_of_best(matches, 3).clip(*PEAK_LIMITS) - USUAL_PEAK
 
     main = np.zeros(matches.shape)
     if may_be_main.any():

@@ -27,12 +27,16 @@ def round_ends(budget: int, candidates: int) -> list[int]:
     return sorted({round(end) for end in np.linspace(first, budget, LATER_ROUNDS + 1)})
 
 
-def diverse_order(points: FloatArray, count: int, seed: int) -> IntArray:
-    """Return up to `count` of the first points, each likely to be far from those before it, as k-means++ seeds are."""
-    points, random = points[: max(MAX_DIVERSE_CANDIDATES, count)], np.random.default_rng(seed)
-    weights, order = np.ones(len(points)), list[int]()
+def diverse_order(points: FloatArray, lots: FloatArray, count: int) -> IntArray:
+    """Return up to `count` of the first points, each likely to be far from those before it, as k-means++ seeds are.
+
+    `lots` is (points,): uniform numbers in (0, 1) that belong to the images. So a few more images change few choices.
+    """
+    points = points[: max(MAX_DIVERSE_CANDIDATES, count)]
+    # The largest weight over an exponential variable is a draw in proportion to the weights.
+    luck, weights, order = -1 / np.log(lots[: len(points)]), np.ones(len(points)), list[int]()
     for _ in range(min(count, len(points))):
-        order.append(int(random.choice(len(points), p=weights / weights.sum())))
+        order.append(int(np.argmax(weights * luck)))
         # The floor lets copies be drawn once nothing else is left.
         weights = np.minimum(weights, np.square((1 - points @ points[order[-1]]) / 2) + 1e-12)
         weights[order[-1]] = 0

@@ -58,7 +58,7 @@ def review_training_labels(provenance: Provenance, most_suspects: int) -> Traini
         indexes, teaching = [Table.open(index, "index") for index in model.indexes], model.teaching
         examples = find_examples(indexes, files, source_labels=teaching.source_labels if teaching else True)
         if teaching:
-            examples += teacher_examples(indexes, teaching.load_labels(model.location), examples)
+            examples += teacher_examples(model.location, teaching, examples)
         elif stated and not _trained_on_any(model, [example for example in examples if not example.statement]):
             training.source_labels = all(example.statement for example in examples)
             examples = [example for example in examples if example.statement]

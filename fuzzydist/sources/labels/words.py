@@ -8,7 +8,7 @@ from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.options import split_names
 from fuzzydist.sources.labels.files import cell_labels, require_distinct
 from fuzzydist.sources.sheets import SHEET_SUFFIXES, fold, has_columns, open_sheet, text
-from fuzzydist.storage.location import locate
+from fuzzydist.storage.location import locate, storage
 
 MAX_DESCRIPTIONS = 2000
 _OTHER_FILES = (".xlsx", ".xls", ".ods", ".numbers", ".json", ".jsonl", ".yaml", ".yml")
@@ -51,6 +51,8 @@ def _names(item: str) -> Iterator[tuple[str, str]]:
 
 
 def _rows(file: str) -> Iterator[tuple[str, str]]:
+    if "," in file.rpartition("/")[2] and not storage(file).stat(file):
+        raise UsageError(f"{file} does not exist. Beside names, give a file with a --words of its own.")
     with open_sheet(file, has_columns("label"), "the columns label and description") as sheet:
         label, described = sheet.column("label"), sheet.column("description")
         assert label is not None

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -30,30 +30,33 @@ class Teacher:
         self.location = f"{model}/teacher/{digest(recipe.to_json().encode())[:12]}"
         self.options = SyncOptions(device=options.device, image_timeout=options.image_timeout)
         self.asked = 0  # images, in this run
+        self._tried: set[str] = set()
         self._own_indexes = indexes if self.index_recipe == recipe else []  # these hold its vectors already
 
-    def known(self, digests: Collection[str]) -> dict[str, Example]:
+    def known(self, images: Sequence[Example]) -> dict[str, Example]:
         """Return where the teacher's vector is, for those of these images that have one."""
         table = Table.find(self.location, "index")
-        return find_by_digest([*self._own_indexes, *([table] if table else [])], digests)
+        return find_by_digest([*self._own_indexes, *([table] if table else [])], [image.digest for image in images])
 
     def ask(self, images: Sequence[Example]) -> dict[str, Example]:
         """Describe the images that are not `known` yet, and return all that are known then."""
-        digests = [image.digest for image in images]
-        known = self.known(digests)
-        if not (new := [image for image in images if image.digest not in known]):
+        known = self.known(images)
+        done = known.keys() | self._tried
+        if not (new := [image for image in images if image.digest not in done]):
             return known
+        self._tried.update(image.digest for image in new)
         log.info("Asking the teacher about %s images.", f"{len(new):,}")
         source = _ChosenImages(self.cluster, new, self.index_recipe)
         table = Table.for_writing(self.location, "index")
         self.asked += Sync(self.cluster, source, self.location, table, self.recipe, self.options).run().processed
-        return self.known(digests)
+        return self.known(images)
 
 
 class _ChosenImages(Source):
     """Some rows of indexes, listed so that their images are read again."""
 
     when_empty = "names images that are out of reach. Check that they are still in place"
+    warns_of_missing = False
 
     def __init__(self, cluster: Cluster, images: Sequence[Example], recipe: Recipe) -> None:
         super().__init__(images[0].shard.table)

@@ -4,6 +4,7 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from fuzzydist.fuzzy.features import Arrays
 from fuzzydist.fuzzy.words.matches import Texts
 from fuzzydist.fuzzy.words.selection import round_ends
 from fuzzydist.models.files import read_arrays, write_arrays
+from fuzzydist.models.model import Model
 from fuzzydist.models.teaching import REFERENCE_KEY, TeacherLabels, Teaching, save_labels, word_key
 from fuzzydist.options import SyncOptions
 from fuzzydist.storage.base import digest
@@ -35,47 +37,81 @@ OUTDATED_SHARE = 0.2
 _RETRIES = 5
 
 
-def teach(cluster: Cluster, plan: TrainingPlan, options: SyncOptions) -> int:
-    """Bring the plan's model-labelled examples up to date. Return how many images the teacher was asked about.
+@dataclass(frozen=True)
+class TeachingOutcome:
+    asked: int = 0  # the images that the teacher described in this run
+    outdated: Sequence[str] = ()  # the classes that have lost many of their model-labelled examples
 
-    New words take rounds of questions. New examples by people only settle the labels again, from the kept vectors.
-    """
-    choice = plan.words
-    if choice is None:
-        return 0
-    people = [[example.digest, sorted(example.labels)] for example in plan.by_people]
-    guides = digest(json.dumps(people).encode())
-    if choice.new_words():
-        recipe, arrays = choice.encode()
-        candidates = _candidates(plan)
-        file = write_arrays(plan.location, "words", arrays)  # first, as it marks the folder as a model's
-        teacher = Teacher(cluster, recipe, plan.location, plan.tables, options)
-        images = _ask_in_rounds(teacher, _texts(arrays, choice), candidates, choice.images, plan.options.seed)
-        cluster.release()
-    else:
-        assert choice.stored and choice.pinned
-        if guides == choice.stored.guides or plan.lost_teacher_images():
-            return 0
-        file, images = choice.stored.texts, plan.by_teacher
-        arrays = read_arrays(plan.location, file)
-        teacher = Teacher(cluster, choice.pinned, plan.location, plan.tables, options)
-    known = teacher.known([image.digest for image in images])
-    if not images or len(known) < len(images):  # the kept vectors have been deleted, so the labels stay as they are
-        return 0
-    labels = _settle(teacher, _texts(arrays, choice), images, known, plan.by_people, list(choice.words))
+
+def teach(cluster: Cluster, plan: TrainingPlan, options: SyncOptions) -> TeachingOutcome:
+    """Bring the plan's model-labelled examples up to date."""
+    if plan.words is None:
+        return TeachingOutcome()
+    if plan.words.new_words():
+        return _teach_new_words(cluster, plan, plan.words, options)
+    return _follow_new_examples(cluster, plan, plan.words, options)
+
+
+def warn_about_words(model: Model, outdated: list[str]) -> None:
+    """The `outdated` classes were kept as they were, so they go on tagging images that are no longer theirs."""
+    if model.teaching and (unmatched := model.teaching.unmatched()):
+        log.warning(
+            "No image that the teacher saw matches %s. Describe such a word otherwise with --words FILE.csv, or run "
+            "with --refresh once the collection has its images.",
+            abridged(unmatched, 20),
+        )
+    if outdated:
+        log.warning(
+            "Many model-labelled examples of %s now have other labels. Run once with --refresh to learn those.",
+            abridged(outdated, 10),
+        )
+
+
+def _teach_new_words(cluster: Cluster, plan: TrainingPlan, choice: WordChoice, options: SyncOptions) -> TeachingOutcome:
+    recipe, arrays = choice.encode()
+    candidates, texts = _candidates(plan), _texts(arrays, choice)
+    texts_file = write_arrays(plan.location, "words", arrays)  # first, as it marks the folder as a model's
+    teacher = Teacher(cluster, recipe, plan.location, plan.tables, options)
+    images = _ask_in_rounds(teacher, texts, candidates, choice.images, plan.options.seed)
+    cluster.release()
+    labels = _settle(teacher, texts, images, plan.by_people, list(choice.words))
     teaching = Teaching(
-        choice.words,
-        teacher.recipe.to_json(),
-        choice.images,
-        file,
-        save_labels(plan.location, labels),
-        guides,
-        _lessons(choice, teacher.recipe, labels),
-        plan.source_labels,
+        words=choice.words,
+        teacher=recipe.to_json(),
+        images=choice.images,
+        texts=texts_file,
+        rows=_on_a_worker(cluster, tasks.store_rows, plan.location, ExampleSet.of(images, [], plan.recipe)),
+        labels=save_labels(plan.location, labels),
+        guides=_digest_of(plan.by_people),
+        lessons=_lessons(choice, recipe, labels),
+        source_labels=plan.source_labels,
     )
-    _warn_of_outdated_classes(plan, labels, choice.new_words())
+    outcome = TeachingOutcome(teacher.asked, _outdated(plan.by_teacher, labels))
     plan.take_teaching(teaching)
-    return teacher.asked
+    return outcome
+
+
+def _follow_new_examples(
+    cluster: Cluster, plan: TrainingPlan, choice: WordChoice, options: SyncOptions
+) -> TeachingOutcome:
+    """If people's examples have changed, settle the labels again from the kept vectors. That needs no teacher."""
+    stored, images, guides = plan.teaching, plan.by_teacher, _digest_of(plan.by_people)
+    assert stored and choice.pinned
+    if guides == stored.guides or not images:
+        return TeachingOutcome()
+    teacher = Teacher(cluster, choice.pinned, plan.location, plan.tables, options)
+    if len(teacher.known(images)) < len(images):
+        log.info("The teacher's vectors have been deleted, so its labels stay as they are.")
+        return TeachingOutcome()
+    texts = _texts(read_arrays(plan.location, stored.texts), choice)
+    labels = _settle(teacher, texts, images, plan.by_people, list(choice.words))
+    lessons = _lessons(choice, choice.pinned, labels)
+    plan.take_teaching(replace(stored, labels=save_labels(plan.location, labels), guides=guides, lessons=lessons))
+    return TeachingOutcome(outdated=_outdated(images, labels))
+
+
+def _digest_of(examples: Sequence[Example]) -> str:
+    return digest(json.dumps([[example.digest, sorted(example.labels)] for example in examples]).encode())
 
 
 def _candidates(plan: TrainingPlan) -> list[Example]:
@@ -94,7 +130,6 @@ def _ask_in_rounds(teacher: Teacher, texts: Texts, candidates: list[Example], bu
     The choice does not depend on which vectors are kept. So a rerun chooses the same images, and asks about none.
     """
     cluster, ends = teacher.cluster, round_ends(budget, len(candidates))
-    cluster.workers()  # raises if there is no node to work on
     if len(candidates) <= budget:
         shared, chosen = None, np.arange(len(candidates))
     else:
@@ -122,17 +157,15 @@ def _settle(
     teacher: Teacher,
     texts: Texts,
     images: Sequence[Example],
-    known: dict[str, Example],
     by_people: Sequence[Example],
     words: list[str],
 ) -> TeacherLabels:
-    recipe, guides = teacher.index_recipe, None
+    recipe, known, guides = teacher.index_recipe, teacher.known(images), None
     # An example of only other classes does not say that it shows none of the words.
     if relevant := [example for example in by_people if not example.labels or example.labels.intersection(words)]:
         sample = ExampleSet.of(relevant, words, recipe).sample(MAX_GUIDES)
         guides = ExampleSet.of([relevant[number] for number in sample], words, recipe)
     answers = ExampleSet.of([known[image.digest] for image in images], [], teacher.recipe)
-    teacher.cluster.workers()
     truth = _on_a_worker(
         teacher.cluster, tasks.settle_labels, texts, ExampleSet.of(images, [], recipe), answers, guides
     )
@@ -150,18 +183,11 @@ def _lessons(choice: WordChoice, teacher: Recipe, labels: TeacherLabels) -> dict
     return lessons
 
 
-def _warn_of_outdated_classes(plan: TrainingPlan, labels: TeacherLabels, new_words: list[str]) -> None:
-    """A class is not retrained for another word's sake, so it goes on tagging the images that it has lost to one."""
-    earlier = [example for example in plan.by_teacher if example.digest in labels]
+def _outdated(earlier: Sequence[Example], labels: TeacherLabels) -> list[str]:
+    earlier = [example for example in earlier if example.digest in labels]
     had = Counter(name for example in earlier for name in example.labels)
     lost = Counter(name for example in earlier for name in example.labels.difference(labels[example.digest]))
-    outdated = [name for name in sorted(lost) if name not in new_words and lost[name] > OUTDATED_SHARE * had[name]]
-    if new_words and outdated:
-        log.warning(
-            "With the new words, many examples of %s have other labels. Run once with --refresh to train every class "
-            "on them; the teacher's vectors are kept.",
-            abridged(outdated, 10),
-        )
+    return [name for name in sorted(lost) if lost[name] > OUTDATED_SHARE * had[name]]
 
 
 def _texts(arrays: Arrays, choice: WordChoice) -> Texts:
@@ -169,4 +195,5 @@ def _texts(arrays: Arrays, choice: WordChoice) -> Texts:
 
 
 def _on_a_worker(cluster: Cluster, function: Callable[..., Any], *arguments: Any) -> Any:
+    cluster.workers()  # raises if there is no node to work on
     return cluster.result(cluster.submit(function, *arguments, retries=_RETRIES))
