@@ -1,4 +1,4 @@
-"""Classes from words, through the real jobs: python -m benchmarks.words [accuracy] [rare] [rival] [speed]
+"""Classes from words, through the real jobs: python -m benchmarks.words [scenes] [objects] [rare] [rival] [speed]
 
 True labels serve only to evaluate. The figures for OSR and VOC are on the test split, which the teacher does not see
 unless a line says so. `speed` includes `rival`.
@@ -54,20 +54,19 @@ class Jobs:
         self.folder, self.numbers = folder, itertools.count()
         self.last: Path | None = None
 
-    def index(self, source: Path) -> Path:
-        index = self.folder / "-".join(source.parts[-2:]).replace(".", "-")
-        fuzzydist.index(source, index)
+    def index(self, source: Path, size: int | None = None) -> Path:
+        index = self.folder / f"index-{next(self.numbers)}"
+        fuzzydist.index(source, index, size=size)
         return index
 
-    def train(self, indexes: Path | list[Path], words: Mapping[str, str] | None, **options: Any) -> Path:
+    def train(self, indexes: list[Path], words: Mapping[str, str] | None, **options: Any) -> Path:
         model = self.folder / f"model-{next(self.numbers)}"
         if words:
             options["words"] = write_csv(model.with_suffix(".csv"), ["label", "description"], words.items())
             for part in ("words", "teacher") if self.last else ():
                 shutil.copytree(f"{self.last}/{part}", model / part)
             self.last = model
-        background = indexes if isinstance(indexes, Path) else indexes[0]
-        fuzzydist.train(indexes, model, source_labels=False, background=background, **options)
+        fuzzydist.train(indexes, model, source_labels=False, background=indexes[0], **options)
         return model
 
     def results(self, model: Path, index: Path) -> Path:
@@ -76,12 +75,12 @@ class Jobs:
         return results
 
 
-def accuracy(folder: Path) -> None:
+def scenes(folder: Path) -> None:
     jobs = Jobs(folder)
     collection, test = jobs.index(DATA / "osr/train"), jobs.index(DATA / "osr/test")
 
     def top1(words: Mapping[str, str] | None, **options: Any) -> float:
-        return float(fuzzydist.evaluate(jobs.results(jobs.train(collection, words, **options), test)).top1 or 0)
+        return float(fuzzydist.evaluate(jobs.results(jobs.train([collection], words, **options), test)).top1 or 0)
 
     def say_draws(what: str, figures: Sequence[float]) -> None:
         say(f"OSR top-1, {what}", f"{np.mean(figures):.1%} ({', '.join(f'{each:.1%}' for each in figures)})")
@@ -92,7 +91,7 @@ def accuracy(folder: Path) -> None:
     for name, given in (("5 examples per class", None), ("plain descriptions and those examples", SCENES)):
         say_draws(name, [top1(given, labels=file, seed=seed) for seed, file in enumerate(files)])
 
-    model = jobs.train(collection, SCENES | {"submarine": "a submarine"})
+    model = jobs.train([collection], SCENES | {"submarine": "a submarine"})
     tags = [
         labels
         for index in (collection, test)
@@ -100,10 +99,15 @@ def accuracy(folder: Path) -> None:
     ]
     say('"Submarine" beside those', f"tags {sum('submarine' in each.as_py() for each in tags)} of {len(tags):,} images")
 
-    collection, test = jobs.index(DATA / "voc/train.csv"), jobs.index(DATA / "voc/test.csv")
-    for what, seen in (("the training split", collection), ("both splits", [collection, test])):
-        found = fuzzydist.evaluate(jobs.results(jobs.train(seen, OBJECTS), test))
-        say(f"VOC, the teacher sees {what}", f"mAP {found.mean_average_precision:.3f}, micro F1 {found.micro_f1:.3f}")
+
+def objects(folder: Path) -> None:
+    jobs = Jobs(folder)
+    for size in (168, 224):
+        collection, test = (jobs.index(DATA / f"voc/{split}.csv", size) for split in ("train", "test"))
+        for what, seen in (("the training split", [collection]), ("both splits", [collection, test])):
+            found = fuzzydist.evaluate(jobs.results(jobs.train(seen, OBJECTS), test))
+            figures = f"mAP {found.mean_average_precision:.3f}, micro F1 {found.micro_f1:.3f}"
+            say(f"VOC at {size} px, the teacher sees {what}", figures)
 
 
 def _five_examples(path: Path, seed: int) -> Path:
@@ -133,12 +137,12 @@ def rare(folder: Path) -> None:
 
 def rival(folder: Path) -> float:
     """Print its figures with the usual sentence, and with the mean of ours. Return its images per second."""
-    scenes, objects = labelled_paths("osr", "test"), labelled_paths("voc", "test")
+    osr, voc = labelled_paths("osr", "test"), labelled_paths("voc", "test")
     texts = sorted({text for words in (*SCENE_WORDINGS.values(), OBJECTS) for text in words.values()})
     job = {
         "network": DEFAULT_TEACHER.removeprefix("hf:"),
         "precision": best_precision(),
-        "paths": [str(path) for path in (*scenes, *objects)],
+        "paths": [str(path) for path in (*osr, *voc)],
         "sentences": [template.format(text).lower() for text in texts for template in TEMPLATES],
     }
     (folder / "job.json").write_text(json.dumps(job))
@@ -146,7 +150,7 @@ def rival(folder: Path) -> float:
     subprocess.run(script, env=SETTINGS, check=True, capture_output=True)
     found = np.load(folder / "rival.npz")
     by_text = dict(zip(texts, found["texts"].reshape(len(texts), len(TEMPLATES), -1), strict=True))
-    of_scenes, of_objects = np.split(found["images"], [len(scenes)])
+    of_scenes, of_objects = np.split(found["images"], [len(osr)])
     for sentences in (1, len(TEMPLATES)):
 
         def scores(images: np.ndarray, words: Mapping[str, str], count: int = sentences) -> np.ndarray:
@@ -155,9 +159,9 @@ def rival(folder: Path) -> float:
 
         for name, words in SCENE_WORDINGS.items():
             best = np.array(list(words))[scores(of_scenes, words).argmax(axis=1)]
-            right = np.mean([label in labels for label, labels in zip(best, scenes.values(), strict=True)])
+            right = np.mean([label in labels for label, labels in zip(best, osr.values(), strict=True)])
             say(f"The rival, {sentences} sentences a word: OSR top-1, {name}", f"{right:.1%}")
-        true = [[name in labels for name in OBJECTS] for labels in objects.values()]
+        true = [[name in labels for name in OBJECTS] for labels in voc.values()]
         mean_precision = average_precision_score(true, scores(of_objects, OBJECTS))
         say(f"The rival, {sentences} sentences a word: VOC mAP", f"{mean_precision:.3f}")
     say(f"The rival's rate on {len(job['paths']):,} photos, without its start", f"{found['images_per_second']:.2f}/s")
@@ -185,11 +189,11 @@ def speed(folder: Path) -> None:
 
 def main(*parts: str) -> None:
     print(conditions())
-    for part in parts or ("accuracy", "rare", "speed"):
+    for part in parts or ("scenes", "objects", "rare", "speed"):
         with tempfile.TemporaryDirectory(prefix="words-") as folder, Cluster() as cluster:
-            if part in ("accuracy", "rare"):
+            if part not in ("rival", "speed"):
                 cluster.workers()  # one Ray for all their jobs
-            {"accuracy": accuracy, "rare": rare, "rival": rival, "speed": speed}[part](Path(folder))
+            {"scenes": scenes, "objects": objects, "rare": rare, "rival": rival, "speed": speed}[part](Path(folder))
 
 
 if __name__ == "__main__":

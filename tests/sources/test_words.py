@@ -48,6 +48,7 @@ def test_parquet_may_list_the_descriptions(tmp_path):
         ("label,description\ncoast,a beach\n,a cliff\n", "line 3: the label is empty"),
         ("label,description\ncoast,sand, and sea\n", "Put quotes around"),
         ("label,description\n", "names no class"),
+        ("```csv\nlabel,description\ncoast,a beach\n```\n", "has no word for the teacher to read"),
         ("label\ncoast\nCoast\n", "differ only in letter case"),
         ("label,description\ncoast,a beach\nshore,A beach\n", "the same description"),
         ("label\n" + "\n".join(map(str, range(MAX_DESCRIPTIONS + 1))), "at most 2,000"),

@@ -35,6 +35,8 @@ def read_words(items: Sequence[str]) -> Descriptions:
     described = {name: sorted(words[name] or [name.replace("_", " ")]) for name in sorted(words)}
     owners: dict[frozenset[str], str] = {}
     for name, descriptions in described.items():
+        if unreadable := [each for each in descriptions if not any(map(str.isalnum, each))]:
+            raise FuzzydistError(f"{unreadable[0]!r} has no word for the teacher to read. Remove it, or describe it.")
         if (other := owners.setdefault(frozenset(map(fold, descriptions)), name)) != name:
             raise FuzzydistError(f"The words {other!r} and {name!r} have the same description. Say how they differ.")
     return described
