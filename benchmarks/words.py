@@ -160,10 +160,10 @@ def rival(folder: Path) -> float:
         for name, words in SCENE_WORDINGS.items():
             best = np.array(list(words))[scores(of_scenes, words).argmax(axis=1)]
             right = np.mean([label in labels for label, labels in zip(best, osr.values(), strict=True)])
-            say(f"The rival, {sentences} sentences a word: OSR top-1, {name}", f"{right:.1%}")
+            say(f"The rival (sentences: {sentences}): OSR top-1, {name}", f"{right:.1%}")
         true = [[name in labels for name in OBJECTS] for labels in voc.values()]
         mean_precision = average_precision_score(true, scores(of_objects, OBJECTS))
-        say(f"The rival, {sentences} sentences a word: VOC mAP", f"{mean_precision:.3f}")
+        say(f"The rival (sentences: {sentences}): VOC mAP", f"{mean_precision:.3f}")
     say(f"The rival's rate on {len(job['paths']):,} photos, without its start", f"{found['images_per_second']:.2f}/s")
     return float(found["images_per_second"])
 
