@@ -6,7 +6,7 @@ import socket
 import threading
 import time
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
@@ -15,6 +15,12 @@ _REFUSALS = {
     "error": (500, "InternalError"),
     "deny": (403, "AccessDenied"),
     "expired": (400, "ExpiredToken"),
+    "no checksum": (400, "InvalidRequest"),
+    "unknown header": (501, "NotImplemented"),
+}
+_MESSAGES = {
+    "no checksum": "Content-MD5 OR x-amz-checksum- HTTP header is required for Put Object requests "
+    "with Object Lock parameters"
 }
 
 
@@ -24,6 +30,7 @@ class Request:
     path: str
     query: str
     key: str  # the access key that signed it
+    headers: dict = field(default_factory=dict, compare=False, repr=False)  # with names in lower case
 
 
 class Proxy(ThreadingHTTPServer):
@@ -36,6 +43,7 @@ class Proxy(ThreadingHTTPServer):
         self.upstream = upstream
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests = []
+        self.sent = []  # (request, the number of bytes in the body of its reply)
         self.fault = lambda request: None
         self.rewrite = lambda request, body: body
         self.delay = 0
@@ -66,14 +74,16 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         path, _, query = self.path.partition("?")
         signer = re.search(r"Credential=([^/]+)", self.headers.get("Authorization", ""))
-        request = Request(self.command, unquote(path), query, signer[1] if signer else "")
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        request = Request(self.command, unquote(path), query, signer[1] if signer else "", headers)
         with proxy.lock:
             proxy.requests.append(request)
             fault = proxy.fault(request)
         time.sleep(proxy.delay)
         if fault in _REFUSALS:
             status, code = _REFUSALS[fault]
-            return self.answer(status, [], f"<Error><Code>{code}</Code><Message>{code}</Message></Error>".encode())
+            refusal = f"<Error><Code>{code}</Code><Message>{_MESSAGES.get(fault, code)}</Message></Error>"
+            return self.answer(request, status, [], refusal.encode())
         if fault == "stall":
             proxy.closing.wait(120)
         if fault in ("drop", "stall"):
@@ -85,9 +95,11 @@ class _Handler(BaseHTTPRequestHandler):
         upstream.close()
         if fault == "lose":
             return self.hang_up()
-        return self.answer(reply.status, reply.getheaders(), content, cut=fault == "cut")
+        return self.answer(request, reply.status, reply.getheaders(), content, cut=fault == "cut")
 
-    def answer(self, status, headers, content, cut=False):
+    def answer(self, request, status, headers, content, cut=False):
+        body = b"" if self.command == "HEAD" else content[: len(content) // 2] if cut else content
+        self.server.sent.append((request, len(body)))
         self.send_response_only(status)
         length = str(len(content))
         for name, value in headers:
@@ -97,8 +109,8 @@ class _Handler(BaseHTTPRequestHandler):
                 self.send_header(name, value)
         self.send_header("Content-Length", length)
         self.end_headers()
-        if self.command != "HEAD":
-            self.wfile.write(content[: len(content) // 2] if cut else content)
+        if body:
+            self.wfile.write(body)
         if cut:
             self.hang_up()
 
