@@ -10,6 +10,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
 from functools import partial, wraps
@@ -18,6 +19,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, cast, get_a
 
 from fuzzydist.descriptors.networks.colours import for_each_colour
 from fuzzydist.descriptors.registry import DEFAULT_DESCRIPTOR, SPELLINGS, checked_descriptor
+from fuzzydist.environment import environment_variable
 from fuzzydist.errors import UsageError
 
 Place = str | os.PathLike[str]  # a location as a user writes it
@@ -131,6 +133,20 @@ def _checked_teacher(value: Any, name: str) -> str:
     return str(value)
 
 
+def _checked_patterns(value: Any, _: str) -> list[str]:
+    """Commas part patterns, unless they are inside braces or brackets."""
+    items = [value] if isinstance(value, str) else value
+    parts = (part for item in items for part in re.findall(r"(?:\{[^{}]*\}|\[[^][]*\]|[^,])+", item))
+    return [part.strip() for part in parts if part.strip()]
+
+
+def _checked_buckets(value: Any, name: str) -> list[str]:
+    buckets = [each.removeprefix("s3://").partition("/")[0] for each in split_names(value)]
+    if odd := [bucket for bucket in buckets if not re.fullmatch(r"[\w.-]+", bucket)]:
+        raise UsageError(f"{name} takes the names of buckets, found {odd[0]!r}.")
+    return buckets
+
+
 def option(default: Any, help: str, metavar: str | None = None, **more: Any) -> Any:
     """Declare a field of a group. `more` holds other attributes of `Option`, and bounds such as `ge=1`."""
     bounds = {kind: more.pop(kind) for kind in _BOUNDS if kind in more}
@@ -198,7 +214,41 @@ class NetworkOptions(OptionGroup):
 @dataclass(frozen=True)
 class SourceOptions(OptionGroup):
     section = "Images"
-    label_columns: Names | None = option(None, "The 0/1 label columns of a table of vectors.", "A,B")
+    label_columns: Names | None = option(None, "The 0/1 label columns of a manifest or a table of vectors.", "A,B")
+    label_depth: int | None = option(None, "The folders at this depth are the classes. Default: 1.", "N", ge=1, le=100)
+    include: Names | None = option(
+        None, "List only images that match, such as '*.jpg'.", "PATTERN", checker=_checked_patterns
+    )
+    exclude: Names | None = option(
+        None, "Pass over files and folders that match.", "PATTERN", checker=_checked_patterns
+    )
+    key_by_id: bool = option(False, "Know a vector by its id alone, whichever file it is in.", switch=True)
+
+
+@dataclass(frozen=True)
+class BucketOptions(OptionGroup):
+    """How to reach other people's buckets. The storage reads these from the environment, which workers are sent."""
+
+    section = "S3"
+    variables: ClassVar = {"unsigned": "FUZZYDIST_UNSIGNED", "requester_pays": "FUZZYDIST_REQUESTER_PAYS"}
+    unsigned: Names | None = option(
+        None, "Public buckets, to read without credentials.", "A,B", checker=_checked_buckets
+    )
+    requester_pays: Names | None = option(
+        None, "Buckets whose requests you agree to pay for.", "A,B", checker=_checked_buckets
+    )
+
+    @classmethod
+    def in_force(cls) -> Self:
+        return cls.of({key: _checked_buckets(os.environ.get(name, ""), name) for key, name in cls.variables.items()})
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            for key, name in self.variables.items():
+                if buckets := getattr(self, key):
+                    stack.enter_context(environment_variable(name, ",".join(buckets)))
+            yield
 
 
 @dataclass(frozen=True)
@@ -208,6 +258,9 @@ class SyncOptions(OptionGroup):
     section = "Images"
     prune: bool = option(False, "Remove the rows of images that are gone from the source.", switch=True)
     retry_failed: bool = option(False, "Try again the images that failed for good.", switch=True)
+    redo: Names | None = option(
+        None, "Process the matching images again, changed or not.", "PATTERN", checker=_checked_patterns
+    )
     max_failed: Limit | None = option(None, "Fail above this many new failures, or share of the images seen.", "N|N%")
     device: Device = option("auto", "Where a network runs. auto takes GPUs if there are any.", choices=get_args(Device))
     image_timeout: float = option(60, "Give up on an image after this many seconds.", "SECONDS", gt=0, le=1200)
@@ -318,16 +371,19 @@ def options_in(*groups: type[OptionGroup]) -> dict[str, Option]:
     }
 
 
-_INDEXING = (RecipeOptions, NetworkOptions, SourceOptions, SyncOptions)
+_INDEXING = (RecipeOptions, NetworkOptions, SourceOptions, SyncOptions, BucketOptions)
 TRAINING = (TrainingOptions, WordOptions, ThresholdOptions, MethodOptions, RankingOptions)
 JOB_KEYS = options_in(JobOptions, *_INDEXING, *TRAINING, ClusterOptions)
 OPTIONS_OF_VERB = {
     "run": JOB_KEYS,
     "index": options_in(*_INDEXING, RayOptions),
-    "train": options_in(*TRAINING, RayOptions) | {"device": JOB_KEYS["device"]},
-    "classify": options_in(SourceOptions, SyncOptions, RayOptions),
-    "compare": options_in(NetworkOptions, RayOptions),
-    **dict.fromkeys(("compact", "demo", "search"), options_in(RayOptions)),
+    "train": options_in(*TRAINING, BucketOptions, RayOptions) | {"device": JOB_KEYS["device"]},
+    "classify": options_in(SourceOptions, SyncOptions, BucketOptions, RayOptions),
+    "compare": {key: JOB_KEYS[key] for key in ("label_columns", "label_depth", "include", "exclude")}
+    | options_in(NetworkOptions, BucketOptions, RayOptions),
+    "search": options_in(BucketOptions, RayOptions),
+    **dict.fromkeys(("explain", "report"), options_in(BucketOptions)),
+    **dict.fromkeys(("compact", "demo"), options_in(RayOptions)),
 }
 
 
@@ -346,7 +402,8 @@ def with_options(verb: Verb) -> Verb:
         for name, each in options.items():
             if (value := given.pop(name, None)) is not None:
                 given[name] = each.check(value, each.flag)
-        return verb(**given)
+        with BucketOptions.of(given).applied():
+            return verb(**given)
 
     cast(Any, checked).__signature__ = signature
     return cast(Verb, checked)

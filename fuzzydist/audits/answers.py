@@ -4,8 +4,9 @@ import csv
 import io
 from collections.abc import Iterable, Mapping
 
-from fuzzydist.sources.labels.files import cell_labels, guarded, image_path, spellings
-from fuzzydist.sources.sheets import fold, has_columns, open_sheet, text
+from fuzzydist.sources.labels.files import cell_labels, spellings
+from fuzzydist.sources.sheets import fold, guarded, has_columns, open_sheet, text
+from fuzzydist.sources.tabular.paths import image_path
 from fuzzydist.storage.location import storage
 
 COLUMNS = ("path", "class", "correct")

@@ -48,7 +48,7 @@ def submit(
 
 @_command
 def index(
-    source: Annotated[str, _argument("A folder, S3 prefix, tar, or CSV or Parquet manifest.", "SOURCE")],
+    source: Annotated[str, _argument("A folder, tar, zip, Parquet file, manifest or annotations.", "SOURCE")],
     index: Annotated[str, _argument("The table to create or bring up to date.", "INDEX")],
 ) -> None:
     """Extract the descriptors of new and changed images."""
@@ -134,7 +134,7 @@ def status(location: Annotated[str, _argument("An index, model, result table or 
 @_command
 def explain(
     model: ModelVersion,
-    image: Annotated[str, _argument("An image file, or the `uri` of a tar member or a vector.", "IMAGE")],
+    image: Annotated[str, _argument("An image file, or the `uri` of a member or a vector.", "IMAGE")],
     out: Annotated[str | None, _flag("Draw the explanation here.", "FILE.png")] = None,
     top: Annotated[int, _flag("Explain this many leading classes.", "N")] = 3,
     class_: Annotated[list[str] | None, _flag("Explain these classes instead.", "A,B", "--class")] = None,

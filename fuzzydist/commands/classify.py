@@ -11,6 +11,7 @@ from fuzzydist.execution.sync import Sync, open_images
 from fuzzydist.execution.tally import TableSummary
 from fuzzydist.models.model import Model
 from fuzzydist.options import ClusterOptions, Place, SourceOptions, SyncOptions, with_options
+from fuzzydist.sources.registry import require_label_columns_used
 from fuzzydist.sources.source import Source
 from fuzzydist.storage.location import locate, storage
 from fuzzydist.tables.index_source import IndexSource
@@ -41,6 +42,7 @@ def classify_on(cluster: Cluster, model: Model, input: str, results: str, option
         sync_options = replace(sync_options, prune=sync_options.prune or source.was_pruned())
     else:
         source = open_images(cluster, input, results, model.recipe, SourceOptions.of(options))
+        require_label_columns_used(source.options, [source])
     summary = Sync(cluster, source, results, table, model.recipe, sync_options, model).run()
     uri, origin = f"{results}/{PROVENANCE}", json.dumps({"model": model.location, "input": input}).encode()
     if not storage(uri).stat(uri) or storage(uri).read(uri) != origin:

@@ -15,7 +15,7 @@ from fuzzydist.execution.cluster import Cluster
 from fuzzydist.execution.progress import progress
 from fuzzydist.options import ClusterOptions, NetworkOptions, Place, SourceOptions, check_range, with_options
 from fuzzydist.sources.member_cache import MemberCache
-from fuzzydist.sources.registry import open_source
+from fuzzydist.sources.registry import open_source, require_label_columns_used
 from fuzzydist.storage.location import locate
 from fuzzydist.summary import Summary, grid
 from fuzzydist.training.trials import Extraction, Trial, run_trial, sample_examples, standard_error
@@ -73,7 +73,8 @@ def compare(
     names = [checked_descriptor(name, "--descriptor") for name in names]
     sizes: list[int | None] = [size] if isinstance(size, int) else [*(size or ())] or [None]
     with Cluster(ClusterOptions.of(options)) as cluster:
-        source = open_source(locate(examples), SourceOptions(), MemberCache(distribute=cluster.map))
+        source = open_source(locate(examples), SourceOptions.of(options), MemberCache(distribute=cluster.map))
+        require_label_columns_used(source.options, [source])
         sample = sample_examples(source, images, seed)
         candidates = _candidates(names, sizes, NetworkOptions.of(options))
         extractions: list[Extraction] = []

@@ -1,12 +1,14 @@
 """`explain`: why one image gets its scores, as figures and as a picture."""
 
+from typing import Any
+
 import pyarrow as pa
 
 from fuzzydist.descriptors.recipe import WHOLE
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.fuzzy.features import Features, FloatArray
 from fuzzydist.models.model import Model
-from fuzzydist.options import Names, Place, check_range, split_names
+from fuzzydist.options import Names, Place, check_range, split_names, with_options
 from fuzzydist.report.evidence import heat_map, strong_rules, strongest_point
 from fuzzydist.report.images import thumbnail, training_images
 from fuzzydist.report.queries import describe_image, image_uri, png_target, require_classes
@@ -67,6 +69,7 @@ class ExplainSummary(Summary):
         return "\n".join([*lines, f"Picture: {self.out}"] if self.out else lines)
 
 
+@with_options
 def explain(
     model: Place,
     image: Place,
@@ -75,6 +78,7 @@ def explain(
     top: int = TOP_CLASSES,
     class_: Names | None = None,
     index: Place | None = None,
+    **options: Any,
 ) -> ExplainSummary:
     """Split the scores of `image` for the `top` leading classes, or for those in `class_`, and draw them to `out`.
 

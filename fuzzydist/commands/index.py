@@ -19,6 +19,7 @@ from fuzzydist.options import (
     SyncOptions,
     with_options,
 )
+from fuzzydist.sources.registry import require_label_columns_used
 from fuzzydist.storage.location import locate
 from fuzzydist.tables.table import Table
 
@@ -30,7 +31,9 @@ def index(source: Place, index: Place, **options: Any) -> TableSummary:
     An existing index supplies its own descriptor and size.
     """
     with Cluster(ClusterOptions.of(options)) as cluster:
-        summary = prepare_index(cluster, locate(source), locate(index), options).run()
+        indexing = prepare_index(cluster, locate(source), locate(index), options)
+        require_label_columns_used(SourceOptions.of(options), [indexing.source])
+        summary = indexing.run()
     summary.check(options.get("max_failed"))
     return summary
 

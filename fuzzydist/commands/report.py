@@ -1,10 +1,11 @@
 """`report`: one HTML page that opens offline, on which people review and correct results."""
 
 import logging
+from typing import Any
 
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.fuzzy.groups import MAX_GROUPED_IMAGES
-from fuzzydist.options import Place, Places, check_range
+from fuzzydist.options import Place, Places, check_range, with_options
 from fuzzydist.report.page.cards import Cards
 from fuzzydist.report.page.contents import choose_contents
 from fuzzydist.report.page.render import page_data, render_page
@@ -42,6 +43,7 @@ class ReportSummary(Summary):
         )
 
 
+@with_options
 def report(
     results: Place,
     out: Place,
@@ -50,6 +52,7 @@ def report(
     images: int = IMAGES,
     model: Place | None = None,
     index: Place | None = None,
+    **options: Any,
 ) -> ReportSummary:
     """Write a page about `results` to `out`, with at most this many `images`.
 

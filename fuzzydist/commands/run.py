@@ -22,8 +22,10 @@ from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.models.model import Model
 from fuzzydist.options import (
     TRAINING,
+    BucketOptions,
     ClusterOptions,
     Place,
+    SourceOptions,
     ThresholdOptions,
     TrainingOptions,
     exceeds,
@@ -31,6 +33,7 @@ from fuzzydist.options import (
     with_options,
 )
 from fuzzydist.sources.labels.files import LabelFiles
+from fuzzydist.sources.registry import require_label_columns_used
 from fuzzydist.sources.source import preview_labels
 from fuzzydist.storage.location import locate, locations
 from fuzzydist.tables.runs import read_records
@@ -38,6 +41,7 @@ from fuzzydist.tables.table import Table
 from fuzzydist.training.background import BackgroundChoice, outgrown_advice
 from fuzzydist.training.choices import choose_classes, choose_options, require_contrast, require_thresholds_known
 from fuzzydist.training.driver import train_model
+from fuzzydist.training.splits import require_no_splits
 from fuzzydist.training.word_choice import WordChoice
 
 log = logging.getLogger(__name__)
@@ -58,7 +62,7 @@ def run(job: Place | None = None, *, overrides: Sequence[str] | None = None, **o
     if not trains(settings) and (unused := [each for each in options_in(*TRAINING).values() if each.name in settings]):
         raise UsageError(f"{unused[0].flag} is an option of training. Add --train or --words, or leave it out.")
     settings.setdefault("source_labels", "train" in settings)  # the input's folders are not classes
-    with Cluster(ClusterOptions.of(settings)) as cluster:
+    with BucketOptions.of(settings).applied(), Cluster(ClusterOptions.of(settings)) as cluster:
         work = _Run(cluster, settings)
         if settings.get("dry_run"):
             return dry_run(*work.prepare(), work.folder, settings, trains_on_input=work.trains_on_input)
@@ -96,6 +100,7 @@ class _Run:
                 preview_labels(images.source, whole=False)
             if existing or trains(settings):
                 Table.for_writing(f"{folder}/results", "results")
+        require_label_columns_used(SourceOptions.of(settings), (each.source for each in (examples, images) if each))
         if trains(settings) and (first := examples or images):
             self._check_training(examples, first.recipe, previous)
         return examples, images, existing
@@ -121,9 +126,12 @@ class _Run:
         # A label file may correct the input's images, and the teacher labels some.
         self.trains_on_input = bool(self.input_index and (asked.labels or words or not examples))
         if examples and examples.table is None and (found := preview_labels(examples.source, whole=True)) is not None:
-            labels.update(() if asked.source_labels is False else found, words.words if words else ())
+            found = set() if asked.source_labels is False else found
+            labels.update(found - {""}, words.words if words else ())
             classes = choose_classes(sorted(labels), asked, previous, examples.source.location)
-            has_negatives = bool(words) or any(not statement.labels for statement in statements)
+            if not statements:  # those may replace the folders' labels
+                require_no_splits(found.intersection(classes), asked, previous, lambda: examples.source.location)
+            has_negatives = bool(words) or "" in found or any(not statement.labels for statement in statements)
             require_contrast(classes, has_negatives or self.background.may_have_images, examples.source.location)
             require_thresholds_known(ThresholdOptions.of(self.settings), classes)
         if words and words.new_words() and not self.settings.get("dry_run"):

@@ -11,10 +11,11 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from functools import cache
 from typing import Any, TypeVar, cast
 
+from fuzzydist.environment import environment_variable
 from fuzzydist.errors import FuzzydistError, UsageError
-from fuzzydist.execution.local_ray import environment_variable, local_ray
+from fuzzydist.execution.local_ray import local_ray
 from fuzzydist.execution.ray_internals import nodes_are_starting
-from fuzzydist.options import ClusterOptions
+from fuzzydist.options import BucketOptions, ClusterOptions
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -130,11 +131,11 @@ class Cluster(AbstractContextManager["Cluster"]):
         return min(waiting, self._cap or waiting)
 
     def submit(self, function: Callable[..., Any], *arguments: Any, retries: int = 0) -> Any:
-        ray = self.ray
+        ray, buckets = self.ray, BucketOptions.in_force()
         if self._cap:
             while len(self._running) >= self._cap:
                 self._running = ray.wait(self._running, fetch_local=False)[1]
-        task = _remote(ray, retries, self._resources).remote(self._home, function, *arguments)
+        task = _remote(ray, retries, self._resources).remote(self._home, _with_buckets, buckets, function, *arguments)
         if self._cap:
             self._running.append(task)
         return task
@@ -190,12 +191,12 @@ class Cluster(AbstractContextManager["Cluster"]):
 
     def actor(self, cls: type, *arguments: Any) -> Any:
         """Start an actor on one core. Call its methods as `actor.call.remote(name, *arguments)`."""
-        return _remote_actor(self.ray, self._resources).remote(self._home, cls, *arguments)
+        return _remote_actor(self.ray, self._resources).remote(self._home, BucketOptions.in_force(), cls, *arguments)
 
     def gpu_actor(self, cls: type) -> Any:
         """Start an actor on one GPU, whose methods run on threads. It takes no core, as tasks may hold them all."""
         actor_class = self.ray.remote(num_cpus=0, num_gpus=1, max_concurrency=_GPU_CALLS_AT_ONCE)(_Actor)
-        return actor_class.remote(self._home, cls)
+        return actor_class.remote(self._home, BucketOptions(), cls)
 
     def await_gpu(self) -> None:
         """Wait for a node with a GPU. The caller's waiting actor is what an autoscaler sees."""
@@ -287,9 +288,16 @@ def _task(home: str | None, function: Callable[..., R], *arguments: Any) -> R:
     return function(*arguments)
 
 
+def _with_buckets(buckets: BucketOptions, function: Callable[..., R], *arguments: Any) -> R:
+    with buckets.applied():
+        return function(*arguments)
+
+
 class _Actor:
-    def __init__(self, home: str | None, cls: type, *arguments: Any) -> None:
+    def __init__(self, home: str | None, buckets: BucketOptions, cls: type, *arguments: Any) -> None:
         _prepare_worker(home)
+        self._for_life = ExitStack()
+        self._for_life.enter_context(buckets.applied())
         self.inner = cls(*arguments)
 
     def call(self, method: str, *arguments: Any) -> Any:

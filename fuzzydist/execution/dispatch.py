@@ -88,6 +88,8 @@ class Dispatcher:
         self.measured = False
         classes = len(context.model.classes) if context.model else 1
         self.max_task_images = max(64, min(FULL_ROWS if context.from_index else 4096, 1_000_000 // classes))
+        if not (context.from_index or context.decodes_images):  # the user's vectors travel with their task
+            self.max_task_images = min(self.max_task_images, max(64, 4_000_000 // context.recipe.size))
 
     def run(self, show: Update) -> None:
         with tempfile.TemporaryFile(prefix="fuzzydist-") as file:
@@ -167,9 +169,20 @@ class Dispatcher:
         size = self.batch_size() if self.measured else min(self.batch_size(), max(self.task_images // 8, 1))
         if self.still_listing and self.running and len(self.backlog) < size:
             return None
-        images = self.backlog.take(size)
+        images = self._take(size)
         self.handed_out += len(images)
         return _Batch(images)
+
+    def _take(self, size: int) -> pa.Table:
+        """Take up to `size` images. A row group is split between tasks only if that keeps this one from being short."""
+        images = self.backlog.take(size + 1)
+        count = min(size, len(images))
+        if len(images) > size and self.context.decodes_images:
+            rows, together = images.select(["origin", "offset"]).to_pylist(), self.context.reader.are_stored_together
+            count = next((end for end in range(size, size // 2, -1) if not together(rows[end - 1], rows[end])), size)
+        if count < len(images):
+            self.backlog.put_back(copy_rows(images, count, len(images)))
+        return copy_rows(images, 0, count)
 
     def batch_size(self) -> int:
         """Tasks get shorter toward the end, so that the workers finish together."""

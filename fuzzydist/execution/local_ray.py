@@ -13,6 +13,7 @@ from pathlib import Path
 from subprocess import PIPE, Popen
 from typing import Any
 
+from fuzzydist.environment import environment_variable
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.execution.ray_internals import container_cpus
 
@@ -46,6 +47,7 @@ def local_ray(ray: Any, workers: int | None) -> Iterator[None]:
         Path(home, ".ray").mkdir()
         Path(home, ".ray", "auth_token").write_text(_auth_token())
         settings = {"GLIBC_TUNABLES": HUGE_PAGES, "PYTHONUSERBASE": site.getuserbase(), **os.environ}
+        settings.setdefault("FUZZYDIST_SPOOL", f"{home}/spool")  # so that it goes with the cluster
         settings |= _SETTINGS | {"HOME": home}
         command = [sys.executable, "-P", "-c", _HEAD_PROGRAM, str(usable_cores(workers))]
         log = stack.enter_context(Path(home, "head.log").open("w"))
@@ -74,18 +76,6 @@ def usable_cores(workers: int | None) -> int:
     """Ray respects a container's CPU quota, but not the CPU affinity of a process."""
     affinity = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else sys.maxsize
     return max(min(container_cpus(), affinity, workers or affinity), 1)
-
-
-@contextmanager
-def environment_variable(name: str, value: str) -> Iterator[None]:
-    before = os.environ.get(name)
-    os.environ[name] = value
-    try:
-        yield
-    finally:
-        del os.environ[name]
-        if before is not None:
-            os.environ[name] = before
 
 
 @cache

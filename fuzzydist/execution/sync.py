@@ -54,7 +54,7 @@ class Sync:
 
     def run(self) -> TableSummary:
         started, tally = time.monotonic(), Tally()
-        policy = RedoPolicy(self.options.prune, self.options.retry_failed, model=self.model.id if self.model else None)
+        policy = RedoPolicy.of(self.options, self.model.id if self.model else None)
         for _ in range(_ROUNDS):
             with scratch() as space:
                 plan = Plan(self.source, self.table, policy, space)
@@ -124,6 +124,7 @@ def member_cache(cluster: Cluster, table: str) -> MemberCache:
 def open_images(cluster: Cluster, location: str, table: str, recipe: Recipe, options: SourceOptions) -> Source:
     """Open the source whose rows go to `table`. Containers are scanned on the cluster, and cached in the table."""
     source = open_source(location, options, member_cache(cluster, table), vectors=not recipe.reads_images)
+    source.fit_length(recipe.size)
     if source.vector_length and recipe.size not in (0, source.vector_length):
         raise FuzzydistError(
             f"{location} has vectors of length {source.vector_length}, but {table} needs {recipe.size}. "

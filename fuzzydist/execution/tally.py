@@ -9,6 +9,7 @@ import pyarrow as pa
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.options import Limit, exceeds
 from fuzzydist.sources.listing import UnmatchedPaths
+from fuzzydist.sources.passed_over import described
 from fuzzydist.summary import Summary, abridged, counts
 from fuzzydist.tables.plan import Plan
 from fuzzydist.tables.table import Table
@@ -44,7 +45,7 @@ class TableSummary(Summary):
     skipped: int  # done before, or failed for good before
     updated: int  # of those skipped, the rows that got new labels, a new id or a new source
     removed: int
-    passed_over: int  # hidden files and folders, and files of other kinds
+    passed_over: int  # hidden and excluded files, and files of other kinds
     failures: dict[str, int]  # in this run, by `error_kind`
     good_rows: int  # in the whole table
     bytes_rewritten: int
@@ -54,6 +55,7 @@ class TableSummary(Summary):
     classes: dict[str, int]  # how many of those processed have each class as their `label`
     unknown_share: float | None = None  # of those processed; None when nothing was scored
     class_shares: dict[str, float] = field(default_factory=dict)
+    passed_over_kinds: dict[str, int] = field(default_factory=dict)  # by extension, or by a word such as "hidden"
     drift: list[str] = field(default_factory=list)  # in `run`: the shares that are far from earlier runs'
 
     @classmethod
@@ -69,7 +71,8 @@ class TableSummary(Summary):
             skipped=max(plan.seen - tally.processed - failed, 0),
             updated=tally.updated,
             removed=tally.removed,
-            passed_over=plan.source.passed_over,
+            passed_over=plan.source.passed_over.total(),
+            passed_over_kinds=dict(plan.source.passed_over.most_common()),
             failures=dict(tally.failures.most_common()),
             good_rows=sum(shard.good for shard in table.shards()),
             bytes_rewritten=tally.bytes_rewritten,
@@ -102,11 +105,11 @@ class TableSummary(Summary):
         if self.failures:
             text += f" ({counts(self.failures)})"
         text += f", {self.skipped:,} skipped"
-        extras = {"updated": self.updated, "removed": self.removed, "other files passed over": self.passed_over}
+        extras = {"updated": self.updated, "removed": self.removed}
         text += "".join(f", {count:,} {what}" for what, count in extras.items() if count)
         text += f" in {self.seconds:.1f} s"
         if self.model and self.processed:
             shown = [f"{count:,} {name} ({count / self.processed:.0%})" for name, count in self.classes.items()]
             text += f"\n  {abridged(shown, 12)}; " if shown else "\n  "
             text += f"{self.unknown:,} unknown ({self.unknown / self.processed:.0%})"
-        return text
+        return text + described(self.passed_over_kinds)

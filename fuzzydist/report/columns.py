@@ -18,7 +18,8 @@ class GroundTruth:
         """Return each row's true labels. An empty list means "none of these", and null means that there is no truth."""
         if not self.files.files:
             labels = rows["source_labels"].combine_chunks()
-            return pc.if_else(pc.greater(pc.list_value_length(labels), 0), labels, None)
+            is_stated = pc.or_(pc.greater(pc.list_value_length(labels), 0), rows["none_of_these"].is_valid())
+            return pc.if_else(is_stated.combine_chunks(), labels, None)
         uris = rows["uri"].filter(pc.is_in(rows["uri"], self._uris))
         stated = [sorted(statement.labels) for uri in uris.to_pylist() if (statement := self.files.about(uri))]
         return pa.array(stated, STRINGS).take(pc.index_in(rows["uri"], uris).combine_chunks())

@@ -126,7 +126,7 @@ def _rows_with_truth(table: Table, files: LabelFiles) -> tuple[pa.Table, int]:
     """Return the scored rows that have a truth, with a column `truth`, and the number of failed rows that have one."""
     ground_truth, columns = GroundTruth(files), ["uri", "group", "label", "labels", "scores", "confidences"]
     parts, failed = [], 0
-    for _, rows in table.scan(["source_labels", "error", *columns]):
+    for _, rows in table.scan(["source_labels", "none_of_these", "error", *columns]):
         truth = ground_truth.of(rows)
         rows = rows.append_column("truth", truth).filter(truth.is_valid())
         parts.append(rows.filter(pc.is_null(rows["error"])).select([*columns, "truth"]))

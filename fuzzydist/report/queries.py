@@ -9,12 +9,15 @@ from fuzzydist.errors import FuzzydistError, ImageError, UsageError
 from fuzzydist.models.model import Model
 from fuzzydist.options import Place
 from fuzzydist.sources.container_registry import container_kinds, split_key
+from fuzzydist.sources.listing import ID_KEY
 from fuzzydist.storage.location import locate
 
 
 def image_uri(place: Place, recipe: Recipe) -> str:
     """Turn an image argument into its `uri`. The name of a member or a vector, after "#", is left as it is."""
     text = os.fspath(place)
+    if text.startswith(ID_KEY) and not recipe.reads_images:
+        return text
     parts = split_key(text, container_kinds()) if recipe.reads_images else text.split("#")
     file = parts[0] if parts else text
     return locate(file) + text[len(file) :]

@@ -1,15 +1,20 @@
 """The interface of a container: a file that holds images. A member's key is `FILE#NAME`."""
 
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fuzzydist.errors import ErrorKind, ImageError, StorageError
-from fuzzydist.sources.listing import LISTING, Record, columns_of, first_folders, table_of
+from fuzzydist.sources.listing import LISTING, Record, columns_of, folder_labels, table_of
 from fuzzydist.sources.member_cache import ContainerFile, Members
+from fuzzydist.sources.patterns import PathFilter
 from fuzzydist.sources.source import Source
+from fuzzydist.storage.base import OTHER
 from fuzzydist.storage.location import parent, storage
 
 
@@ -20,16 +25,22 @@ class Member:
     size: int
     offset: int = 0  # its place in the file, in the container's own unit
     id: str | None = None
-    labels: Sequence[str] = ()
+    labels: Sequence[str] | None = None  # with None, its folder gives its label
+    group: str | None = None
+    none_of_these: bool = False
+    error_kind: ErrorKind | None = None
+    error: str | None = None
 
 
 class Container(Source):
     """A container is a source by itself, and is also found inside folders. It reports damage as a `StorageError`."""
 
+    may_have_wrapper: ClassVar[bool] = False  # whether one folder around all its members stands for the file itself
+
     @classmethod
     @abstractmethod
-    def list_members(cls, file: ContainerFile) -> Iterator[Member | None]:
-        """Yield each image once, and None for each member that is passed over."""
+    def list_members(cls, file: ContainerFile) -> Iterator[Member | str | None]:
+        """Yield each image once, and for each member that is passed over its kind, or None."""
 
     @classmethod
     @abstractmethod
@@ -39,6 +50,11 @@ class Container(Source):
     @classmethod
     def extends_group(cls, group: list[Record], member: Record) -> bool:
         """Whether `read_group` should take the next listed member of a file together with those before it."""
+        return False
+
+    @classmethod
+    def are_stored_together(cls, one: Record, other: Record) -> bool:
+        """Whether reading one member of a file means fetching the other too. Then a task should get both."""
         return False
 
     @classmethod
@@ -60,29 +76,52 @@ class Container(Source):
             if not members.complete:
                 source.note_gap(f"{file.uri}#")
             columns, count = columns_of(members.listing), len(members.listing)
-            # A member without a label takes that of the container's folder, or else that of its folder inside.
-            paths = [uri.replace(f"{file.uri}#", f"{root.rstrip('/')}/", 1) for uri in columns["uri"].to_pylist()]
-            paths = paths if parent(file.uri) == root else [file.uri] * count
-            folders = first_folders(pa.array(paths, pa.string()), root).to_pylist()
-            labels = [
-                stated or folder for stated, folder in zip(columns["source_labels"].to_pylist(), folders, strict=True)
-            ]
-            yield table_of(LISTING, count, columns | {"source_labels": labels, "source": [source.location] * count})
+            folders = cls._folder_labels(source, root, file.uri, columns["uri"].to_pylist())
+            stated = columns["source_labels"].to_pylist()
+            labels = [folder if own is None else own for own, folder in zip(stated, folders, strict=True)]
+            listing = table_of(LISTING, count, columns | {"source_labels": labels, "source": [source.location] * count})
+            is_whole_file = pc.equal(listing["uri"], file.uri)  # its error row stays, whatever is included
+            yield source.filtered(listing.filter(pc.invert(is_whole_file)), PathFilter.of(source.options, root))
+            yield listing.filter(is_whole_file)
+
+    @classmethod
+    def _folder_labels(cls, source: Source, root: str, file: str, keys: list[str]) -> list[list[str]]:
+        """Return the labels that the members would have if the container were unpacked where it lies."""
+        names = [key[len(file) + 1 :] for key in keys]
+        tops = {name.partition("/")[0] for name in names}
+        if cls.may_have_wrapper and file == source.location and len(tops) == 1 and any(n.count("/") > 1 for n in names):
+            names = [name.partition("/")[2] for name in names]
+        paths = pa.array([f"{parent(file).rstrip('/')}/{name}" for name in names], pa.string())
+        return list(folder_labels(paths, root, source.options.label_depth or 1).to_pylist())
 
     @classmethod
     def scan(cls, file: ContainerFile) -> Members:
         """List a file. One that breaks off keeps the members before the break, and gets an error row itself."""
         records: list[Record] = []
-        passed_over, failure = 0, None
+        passed_over, failure = Counter[str](), None
         try:
             for member in cls.list_members(file):
-                if member is None:
-                    passed_over += 1
-                else:
+                if isinstance(member, Member):
                     keys = {"uri": f"{file.uri}#{member.name}", "origin": file.uri, "source_labels": member.labels}
-                    records.append(vars(member) | keys)
+                    records.append(vars(member) | keys | {"none_of_these": member.none_of_these or None})
+                else:
+                    passed_over[member or OTHER] += 1
         except StorageError as error:
             failure = error.kind
             records.append({"uri": file.uri, "version": file.version, "error_kind": failure, "error": error.cause})
         cacheable = failure in (None, ErrorKind.DAMAGED)
         return Members(pa.Table.from_pylist(records, LISTING), passed_over, failure is None, cacheable)
+
+
+def current_file(uri: str) -> ContainerFile:
+    if (file := storage(uri).stat(uri)) is None:
+        raise StorageError(ErrorKind.MISSING, "no such file", uri, "Check the path")
+    return ContainerFile(uri, file.version, file.size)
+
+
+def no_such_member(uri: str, name: str) -> StorageError:
+    return StorageError(ErrorKind.MISSING, "no such member", f"{uri}#{name}", "Check the path")
+
+
+def changed(kind: str) -> ImageError:
+    return ImageError(ErrorKind.UNAVAILABLE, f"its {kind} changed during the run")

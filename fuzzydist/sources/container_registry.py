@@ -8,7 +8,9 @@ from pkgutil import resolve_name
 from fuzzydist.sources.container import Container
 
 CONTAINERS = [
-    "fuzzydist.sources.tar:Tar",
+    "fuzzydist.sources.containers.tar:Tar",
+    "fuzzydist.sources.containers.zip:Zip",
+    "fuzzydist.sources.containers.parquet:Parquet",
 ]
 _resolve = cache(resolve_name)
 

@@ -28,6 +28,7 @@ KEYS = pa.schema(
         "error": pa.string(),
         "error_kind": pa.string(),
         "group": pa.string(),
+        "none_of_these": pa.bool_(),  # true, or else null
     }
 )
 
@@ -36,6 +37,7 @@ KEYS = pa.schema(
 LISTING = pa.schema([*KEYS, ("origin", pa.string()), ("offset", pa.int64()), ("size", pa.int64()), ("vector", FLOATS)])
 
 Record = dict[str, Any]  # a row of `LISTING`
+ID_KEY = "id:"  # starts the key of a vector that is known by its id alone
 
 
 def table_of(schema: pa.Schema, rows: int, columns: Mapping[str, Any]) -> pa.Table:
@@ -54,13 +56,12 @@ def columns_of(table: pa.Table) -> dict[str, Any]:
     return dict(zip(table.column_names, table.columns, strict=True))
 
 
-def first_folders(uris: pa.Array, root: str) -> pa.Array:
-    """Return the source labels of files below `root`: a list of the first folder's name, or an empty list."""
+def folder_labels(uris: pa.Array, root: str, depth: int) -> pa.Array:
+    """Return the source labels of files below `root`: a list of their folder's name at this depth, or an empty list."""
     below = pc.binary_slice(uris.cast(pa.binary()), len(root.rstrip("/").encode()) + 1, 1 << 30).cast(pa.string())
-    first = pc.list_element(pc.split_pattern(below, "/", max_splits=1), 0)
-    nested = pc.greater(pc.find_substring(below, "/"), 0)
-    offsets = np.concatenate([[0], np.cumsum(nested.to_numpy(zero_copy_only=False))]).astype(np.int32)
-    coded = first.filter(nested).dictionary_encode()
+    folders = pc.struct_field(pc.extract_regex(below, f"^(?:[^/]*/){{{depth - 1}}}(?P<name>[^/]+)/"), "name")
+    offsets = np.concatenate([[0], np.cumsum(folders.is_valid().to_numpy(zero_copy_only=False))]).astype(np.int32)
+    coded = folders.drop_null().dictionary_encode()
     # Arrow's `utf8_normalize` composes no accents in older releases.
     names = pa.array([unicodedata.normalize("NFC", name) for name in coded.dictionary.to_pylist()], pa.string())
     return pa.ListArray.from_arrays(offsets, names.take(coded.indices), STRINGS)

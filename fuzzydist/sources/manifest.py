@@ -1,68 +1,107 @@
 """A manifest as a source: a table with `path`, and optionally `label`, `group`, `id`, `version` and `storage_class`."""
 
 import itertools
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import pyarrow as pa
 
-from fuzzydist.errors import ErrorKind, FuzzydistError, StorageError
-from fuzzydist.sources.labels.files import image_path
-from fuzzydist.sources.listing import Record, UnmatchedPaths
-from fuzzydist.sources.sheets import SHEET_SUFFIXES, group_name, has_columns, open_sheet, text
-from fuzzydist.sources.source import Source, merge_labels
-from fuzzydist.storage.location import is_s3, storage
-from fuzzydist.storage.threads import map_ahead
+from fuzzydist.errors import FuzzydistError
+from fuzzydist.options import split_names
+from fuzzydist.sources.container_registry import container_kinds
+from fuzzydist.sources.listing import Record
+from fuzzydist.sources.named_files import ARCHIVED, looked_up, with_real_spellings
+from fuzzydist.sources.passed_over import EXCLUDED
+from fuzzydist.sources.patterns import PathFilter
+from fuzzydist.sources.sheets import SHEET_SUFFIXES, Row, Sheet, fold, group_name, text
+from fuzzydist.sources.source import IMAGE_SUFFIXES, Source, merge_labels
+from fuzzydist.sources.tabular.parts import is_table_with, open_table, parquet_parts
+from fuzzydist.sources.tabular.paths import has_path_column, image_path, path_column
+from fuzzydist.sources.tabular.row_labels import FLAGS, RowLabels
+from fuzzydist.storage.location import is_a_file, parent, spelling_that_exists
+from fuzzydist.summary import abridged
 
-_ARCHIVED = {"error_kind": ErrorKind.ARCHIVED, "error": "the object is archived"}
+log = logging.getLogger(__name__)
+
+_SAMPLE_ROWS = 200
+_OTHER_NAMES_OF_LABELS = ("class", "classes", "class_name", "category", "tags", "target")
 
 
 class Manifest(Source):
     description, suffixes = "a .csv or .parquet manifest", SHEET_SUFFIXES
+    takes_label_columns = True
     when_empty = "names no images. Add a row for each below its header"
 
-    def batches(self) -> Iterator[pa.Table]:
-        return self.batched(self._checked())
+    @classmethod
+    def accepts(cls, location: str, is_file: bool) -> bool:
+        """A folder is a manifest if it holds no images, and its Parquet parts name some."""
+        if is_file:
+            return super().accepts(location, is_file)
+        kinds = container_kinds()
+        parts = parquet_parts(location, unless=(*IMAGE_SUFFIXES, *kinds))
+        return (
+            bool(parts) and not kinds[".parquet"].accepts(parts[0], True) and is_table_with(parts[0], has_path_column)
+        )
 
-    def _checked(self) -> Iterator[Record]:
-        images = map(self._one_image, self.grouped(self._lines()))
-        unmatched, total = UnmatchedPaths(), 0
-        for remote, run in itertools.groupby(images, lambda image: not image["version"] and is_s3(image["uri"])):
-            for image in map_ahead(_with_version, run, 32) if remote else map(_with_version, run):
-                total += 1
-                if image["error_kind"] == ErrorKind.MISSING:
-                    unmatched += UnmatchedPaths.of([image["uri"]])
-                yield image
-        unmatched.report(total, self.location)
+    def batches(self) -> Iterator[pa.Table]:
+        self.start_listing()
+        lines = self.batched(with_real_spellings(self._lines()))
+        images = map(self._one_image, self.grouped(lines))
+        return self.batched(looked_up(images, self.location, recheck_archived=self.rechecks_archived))
 
     def _lines(self) -> Iterator[Record]:
         expected = "a path column (for a table of vectors, add --descriptor vectors)"
-        with open_sheet(self.location, has_columns("path"), expected) as sheet:
-            path, label = sheet.column("path"), sheet.column("label")
+        with open_table(self.location, has_path_column, expected) as sheet:
+            sample = list(itertools.islice(sheet.rows, 1 if sheet.uri != self.location else _SAMPLE_ROWS))
+            path, group, labels = path_column(sheet), sheet.column("group"), self._labels(sheet, sample)
             optional = {name: sheet.column(name) for name in ("id", "version", "storage_class")}
-            group = sheet.column("group")
-            assert path is not None
-            for line, cells in sheet.rows:
+            folder = self._folder(sheet, sample, path)
+            paths = PathFilter.of(self.options, folder or parent(self.location))
+            for line, cells in itertools.chain(sample, sheet.rows):
                 record: Record = {name: text(cells[at]) or None for name, at in optional.items() if at is not None}
                 if record.pop("storage_class", None) in ("GLACIER", "DEEP_ARCHIVE"):
-                    record |= _ARCHIVED
-                record["uri"] = image_path(sheet, line, cells[path])
-                record["source_labels"] = [] if label is None else sheet.labels(cells[label])
+                    record |= ARCHIVED
+                record["uri"] = image_path(sheet, line, cells[path], folder)
+                if not paths.takes(record["uri"]):
+                    self.passed_over[EXCLUDED] += 1
+                    continue
+                record["source_labels"] = labels.of(line, cells)
+                record["none_of_these"] = labels.are_all_filled(cells)
                 record["group"] = None if group is None else group_name(cells[group])
                 yield record
+            labels.warn_of_joined_labels(self.location)
+
+    def _labels(self, sheet: Sheet, sample: list[Row]) -> RowLabels:
+        asked = split_names(self.options.label_columns)
+        if asked and all(sheet.column(name) is None for name in asked):  # as in a job's input, beside its examples
+            log.warning("%s has none of the --label-columns, such as %r.", self.location, asked[0])
+            asked = []
+        labels = RowLabels(sheet, asked)
+        if labels.column is None and not asked:
+            self._warn_of_unused_labels(sheet, [cells for _, cells in sample])
+        return labels
+
+    def _warn_of_unused_labels(self, sheet: Sheet, sample: list[Sequence[Any]]) -> None:
+        def holds_flags(at: int) -> bool:
+            return bool(sample) and all(fold(text(cells[at])) in FLAGS for cells in sample)
+
+        flags = [name for at, name in enumerate(sheet.header) if name and fold(name) != "id" and holds_flags(at)]
+        if other := next((name for name in sheet.header if fold(name) in _OTHER_NAMES_OF_LABELS), None):
+            log.warning("%s has no column label. If %r holds the labels, rename it.", self.location, other)
+        elif len(flags) > 1:
+            message = "%s has no column label, but columns of 0 and 1. If those are labels, add --label-columns %s."
+            log.warning(message, self.location, abridged(flags, 20).replace(", ", ","))
+
+    def _folder(self, sheet: Sheet, sample: list[Row], path: int) -> str | None:
+        """Return where the relative paths of a folder of parts start: beside it, unless the files are inside."""
+        if is_a_file(self.location):
+            return None
+        folders = dict.fromkeys((parent(self.location), self.location))
+        uris = {folder: image_path(sheet, line, cells[path], folder) for line, cells in sample for folder in folders}
+        return next((folder for folder, uri in uris.items() if spelling_that_exists(uri)), parent(self.location))
 
     def _one_image(self, records: list[Record]) -> Record:
         if len(versions := {record["version"] for record in records}) > 1:
             raise FuzzydistError(f"{self.location} gives {records[0]['uri']} {len(versions)} versions. Keep one.")
         return merge_labels(records)
-
-
-def _with_version(image: Record) -> Record:
-    if image["version"]:
-        return image
-    try:
-        file = storage(image["uri"]).stat(image["uri"])
-    except StorageError as error:
-        return image | {"error_kind": error.kind, "error": error.cause}
-    if file is None:
-        return image | {"error_kind": ErrorKind.MISSING, "error": "no such file"}
-    return image | {"version": file.version, "size": file.size} | (_ARCHIVED if file.archived else {})

@@ -2,8 +2,9 @@
 
 import io
 import json
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -12,6 +13,9 @@ from fuzzydist.errors import StorageError
 from fuzzydist.storage.base import digest
 from fuzzydist.storage.location import storage
 from fuzzydist.storage.threads import map_ahead
+
+# An entry's notes are stored under this key. It changes with the rules of listing, so that older entries are ignored.
+_NOTES = b"members"
 
 
 @dataclass(frozen=True)
@@ -24,7 +28,7 @@ class ContainerFile:
 @dataclass(frozen=True)
 class Members:
     listing: pa.Table
-    passed_over: int
+    passed_over: Counter[str]  # by kind
     complete: bool
     cacheable: bool = True  # False if the storage failed, so that another scan may find more
 
@@ -42,6 +46,7 @@ class MemberCache:
     folder: str | None = None
     distribute: Distribute = scan_here  # runs the scans, as on a cluster's workers
     writable: bool = True
+    _empty: list[tuple[ContainerFile, Members]] = field(default_factory=list)
 
     def members(self, scan: Scan, files: list[ContainerFile]) -> Iterator[tuple[ContainerFile, Members]]:
         unknown = []
@@ -51,12 +56,23 @@ class MemberCache:
             else:
                 unknown.append(file)
         for file, members in self.distribute(scan, unknown) if unknown else ():
-            if self.folder and self.writable and members.cacheable and len(members.listing):
-                notes = json.dumps([file.version, members.passed_over, members.complete])
-                sink = io.BytesIO()
-                pq.write_table(members.listing.replace_schema_metadata({"tar": notes}), sink, compression="zstd")
-                storage(self.folder).write(self._uri(file), sink.getvalue())
+            if len(members.listing):
+                self._save(file, members)
+            else:
+                self._empty.append((file, members))
             yield file, members
+
+    def save_empty(self) -> None:
+        """Remember the containers without images too. This waits, so that a source with none at all writes nothing."""
+        while self._empty:
+            self._save(*self._empty.pop())
+
+    def _save(self, file: ContainerFile, members: Members) -> None:
+        if self.folder and self.writable and members.cacheable:
+            notes = json.dumps([file.version, members.passed_over, members.complete])
+            sink = io.BytesIO()
+            pq.write_table(members.listing.replace_schema_metadata({_NOTES: notes}), sink, compression="zstd")
+            storage(self.folder).write(self._uri(file), sink.getvalue())
 
     def _uri(self, file: ContainerFile) -> str:
         return f"{self.folder}/{digest(file.uri.encode())}"
@@ -66,7 +82,7 @@ class MemberCache:
             return None
         try:
             listing = pq.ParquetFile(pa.BufferReader(storage(self.folder).read(self._uri(file)))).read()
-        except (StorageError, pa.ArrowInvalid, OSError):  # the container is simply scanned again
+            version, passed_over, complete = json.loads(listing.schema.metadata[_NOTES])
+        except (StorageError, pa.ArrowInvalid, OSError, KeyError):  # the container is simply scanned again
             return None
-        version, passed_over, complete = json.loads(listing.schema.metadata[b"tar"])  # format 1's key, for any kind
-        return Members(listing, passed_over, complete) if version == file.version else None
+        return Members(listing, Counter(passed_over), complete) if version == file.version else None

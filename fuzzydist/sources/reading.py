@@ -60,6 +60,10 @@ class ImageReader:
         finally:
             pool.shutdown(wait=False)
 
+    def are_stored_together(self, one: Record, other: Record) -> bool:
+        is_same_file = one["origin"] and one["origin"] == other["origin"]
+        return bool(is_same_file and self._kind(one["origin"]).are_stored_together(one, other))
+
     def _kind(self, uri: str) -> type[Container]:
         return next(kind for suffix, kind in self.containers.items() if uri.lower().endswith(suffix))
 

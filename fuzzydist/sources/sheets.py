@@ -6,6 +6,7 @@ import itertools
 import json
 import logging
 import math
+import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -16,6 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fuzzydist.errors import FuzzydistError
+from fuzzydist.sources.passed_over import URL_REMEDY, lists_urls
 from fuzzydist.storage.location import storage
 
 log = logging.getLogger(__name__)
@@ -23,8 +25,14 @@ log = logging.getLogger(__name__)
 SHEET_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 30
+URL_COLUMNS = ("url", "image_url", "img_url")
+MAX_LINE = 4_000_000  # characters; this is room for a vector of 150,000 numbers
+csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+# The report's page writes an apostrophe before a CSV cell that a spreadsheet would run as a formula, that starts
+# like a list, or that starts or ends with a space. A cell that already starts with such an apostrophe gets one more.
+_GUARDED = re.compile(r"'('*[-=+@＝＋－＠[\s].*|.*\s)", re.DOTALL)  # noqa: RUF001
 
-HeaderTest = Callable[[list[str]], bool]
+HeaderTest = Callable[[list[str]], int]  # 0 or False for a line that is no header; of the others, the highest is taken
 Row = tuple[int, Sequence[Any]]  # the line number (in Parquet, the row number), and one cell per column
 
 
@@ -80,6 +88,17 @@ def group_name(cell: Any) -> str | None:
     return None if is_missing else unicodedata.normalize("NFC", text(cell)) or None
 
 
+def guarded(cell: str) -> str:
+    """Return the CSV cell that a spreadsheet keeps as text, and that is read back here as `cell`."""
+    return f"'{cell}" if _GUARDED.fullmatch(f"'{cell}") else cell
+
+
+def unguarded(sheet: Sheet, cell: object) -> str | None:
+    """Return the exact text of a guarded cell, or None for any other."""
+    found = _GUARDED.fullmatch(cell) if sheet.delimiter and isinstance(cell, str) else None
+    return found[1] if found else None
+
+
 def has_columns(*names: str) -> HeaderTest:
     return lambda cells: set(names) <= set(map(fold, cells))
 
@@ -91,6 +110,8 @@ def open_sheet(uri: str, is_header: HeaderTest, expected: str) -> Iterator[Sheet
         try:
             sheet = _parquet(uri, raw) if uri.lower().endswith(".parquet") else _csv(uri, raw, is_header)
             if sheet is None or not is_header(sheet.header):
+                if not set(URL_COLUMNS).isdisjoint(map(fold, sheet.header)) if sheet else lists_urls(uri):
+                    raise FuzzydistError(f"{uri} is a list of URLs. {URL_REMEDY}.")
                 raise FuzzydistError(f"{uri} has no header with {expected}. Add one, or name another file.")
             yield sheet
         except UnicodeDecodeError as error:
@@ -107,7 +128,7 @@ def _parquet(uri: str, raw: IO[bytes]) -> Sheet:
 
     def cells() -> Iterator[Sequence[Any]]:
         with explained():
-            for batch in file.iter_batches(1024, use_threads=False):
+            for batch in file.iter_batches(256, use_threads=False):
                 yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
     with explained():
@@ -117,11 +138,13 @@ def _parquet(uri: str, raw: IO[bytes]) -> Sheet:
 
 def _csv(uri: str, raw: Any, is_header: HeaderTest) -> Sheet | None:
     data = io.BufferedReader(raw, 4 << 20)
-    lines = io.TextIOWrapper(data, json.detect_encoding(data.peek()), newline="")  # by its BOM, or else UTF-8
+    lines = _lines(uri, io.TextIOWrapper(data, json.detect_encoding(data.peek()), newline=""))  # by its BOM, or UTF-8
     top = list(itertools.islice(lines, _LINES_ABOVE_HEADER))
     candidates = [(number, found) for number, line in enumerate(top, 1) if (found := _as_header(line, is_header))]
     if not candidates:
         return None
+    surest = max(is_header(cells) for _, (cells, _) in candidates)
+    candidates = [each for each in candidates if is_header(each[1][0]) == surest]
     # A title with a comma in it can pass as a header. So a clearly wider line just below it is preferred.
     number, (header, delimiter) = candidates[0]
     for later, (cells, its_delimiter) in candidates[1:3]:
@@ -130,6 +153,13 @@ def _csv(uri: str, raw: Any, is_header: HeaderTest) -> Sheet | None:
     sheet = Sheet(uri, header, iter(()), delimiter)
     sheet.rows = _csv_rows(sheet, itertools.chain(top[number:], lines), delimiter, number)
     return sheet
+
+
+def _lines(uri: str, file: IO[str]) -> Iterator[str]:
+    for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
+        if len(line) > MAX_LINE:
+            raise FuzzydistError(f"{uri}, line {number} has more than {MAX_LINE:,} characters. Check that it is CSV.")
+        yield line
 
 
 def _as_header(line: str, is_header: HeaderTest) -> tuple[list[str], str] | None:

@@ -3,6 +3,7 @@
 import copy
 import itertools
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import ClassVar
 
@@ -13,6 +14,8 @@ from fuzzydist.errors import FuzzydistError
 from fuzzydist.options import SourceOptions
 from fuzzydist.sources.listing import LISTING, Record, table_of
 from fuzzydist.sources.member_cache import ContainerFile, MemberCache, Members
+from fuzzydist.sources.passed_over import EXCLUDED, by_kind, remedies
+from fuzzydist.sources.patterns import PathFilter
 from fuzzydist.storage.scratch import scratch
 
 IMAGE_SUFFIXES = tuple(".jpg .jpeg .png .webp .tif .tiff .bmp .gif .avif .heic .heif .hif .jpe .jfif".split())  # noqa: SIM905
@@ -22,15 +25,17 @@ _MOST_GAPS = 1000
 
 
 class Source(ABC):
-    """A place that images come from. `passed_over`, `complete` and `gaps` describe the latest listing."""
+    """A place that images come from. What `start_listing` resets describes the latest listing."""
 
     description: ClassVar[str]  # for error messages, such as "a folder"
     suffixes: ClassVar[tuple[str, ...]] = ()  # of its files, in lower case
     holds_vectors: ClassVar[bool] = False  # whether its rows are the user's own vectors, and not images
+    takes_label_columns: ClassVar[bool] = False
     is_index: ClassVar[bool] = False  # whether its rows already have their descriptors
     when_empty = "holds no images. Check the path"  # follows the location in an error message
     warns_of_missing: ClassVar[bool] = True  # whether a listed file that is not there may be a mistyped path
     vector_length: int | None = None
+    rechecks_archived = False  # whether to ask the storage about the images that a manifest calls archived
 
     def __init__(self, location: str, options: SourceOptions | None = None, cache: MemberCache | None = None) -> None:
         self.location, self.options, self.cache = location, options or SourceOptions(), cache or MemberCache()
@@ -41,7 +46,8 @@ class Source(ABC):
         return is_file and location.lower().endswith(cls.suffixes)
 
     def start_listing(self) -> None:
-        self.passed_over = 0
+        self.passed_over: Counter[str] = Counter()  # by kind
+        self.prunes_below = ""  # only an image whose key starts with this can count as gone
         self.complete = True  # False if a part could not be listed; then no image counts as gone
         self.gaps: list[str] = []  # key prefixes behind a broken link or container; those images do not count as gone
 
@@ -55,6 +61,18 @@ class Source(ABC):
     def batches(self) -> Iterator[pa.Table]:
         """Yield tables of the `LISTING` schema."""
 
+    def fit_length(self, needed: int) -> None:  # noqa: B027 (only vectors have a length)
+        """Give the vectors the length that an existing index or model needs, if an earlier release did."""
+
+    def empty_error(self) -> FuzzydistError:
+        found = [f"Passed over: {by_kind(self.passed_over)}.", *remedies(self.passed_over)] if self.passed_over else []
+        return FuzzydistError(" ".join([f"{self.location} {self.when_empty}.", *found]))
+
+    def filtered(self, listing: pa.Table, paths: PathFilter) -> pa.Table:
+        taken = paths.taken(listing)
+        self.passed_over += Counter({EXCLUDED: len(listing) - len(taken)})
+        return taken
+
     def batch(self, records: list[Record]) -> pa.Table:
         columns = {name: [record.get(name) for record in records] for name in set().union(*records)}
         return table_of(LISTING, len(records), columns | {"source": [self.location] * len(records)})
@@ -64,10 +82,10 @@ class Source(ABC):
         while chunk := list(itertools.islice(stream, rows)):
             yield self.batch(chunk)
 
-    def grouped(self, records: Iterable[Record]) -> Iterator[list[Record]]:
+    def grouped(self, batches: Iterable[pa.Table]) -> Iterator[list[Record]]:
         """Group records by `uri`, in bounded memory. A manifest has one row for each label of an image."""
         with scratch() as space:
-            space.put("lines", LISTING, self.batched(records))
+            space.put("lines", LISTING, batches)
             space.derive("sorted", "SELECT * EXCLUDE file_row_number FROM lines ORDER BY uri, file_row_number")
             in_order = (record for part in space.read("sorted") for record in part.to_pylist())
             yield from (list(group) for _, group in itertools.groupby(in_order, lambda record: record["uri"]))
@@ -77,12 +95,14 @@ def merge_labels(records: list[Record]) -> Record:
     """Return the first record of an image, with the labels of all its records and the first group that they name."""
     labels = sorted({label for record in records for label in record["source_labels"]})
     group = next((record["group"] for record in records if record.get("group")), None)
-    return records[0] | {"source_labels": labels, "group": group}
+    none_of_these = not labels and any(record.get("none_of_these") for record in records)
+    return records[0] | {"source_labels": labels, "group": group, "none_of_these": none_of_these or None}
 
 
 def preview_labels(source: Source, *, whole: bool) -> set[str] | None:
     """Refuse a source that has no images, and return its labels: all of them if `whole`, or else the first few.
 
+    The empty label stands for "none of these".
     Nothing is written and no container is read, so the answer is None for a source with containers.
     """
     containers: list[ContainerFile] = []
@@ -98,8 +118,9 @@ def preview_labels(source: Source, *, whole: bool) -> set[str] | None:
     for batch in source.batches():
         seen += len(batch)
         labels.update(pc.unique(pc.list_flatten(batch["source_labels"])).to_pylist())
+        labels.update([""] if batch["none_of_these"].null_count < len(batch) else [])
         if containers or (seen and not whole):
             break
     if not (seen or containers):
-        raise FuzzydistError(f"{source.location} {source.when_empty}.")
+        raise source.empty_error()
     return None if containers else labels

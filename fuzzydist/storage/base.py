@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -10,8 +12,20 @@ from typing import IO, NamedTuple, Protocol
 
 from fuzzydist.errors import ErrorKind
 
-# Where Linux, macOS, Windows and Synology keep thumbnails, deleted files and their own records.
-_SYSTEM_FOLDERS = {"lost+found", "__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir", "#recycle"}
+# Where Linux, macOS, Windows and network drives keep thumbnails, snapshots, deleted files and their own records.
+_SYSTEM_FOLDERS = {
+    *("lost+found", "__MACOSX", "Network Trash Folder", "Temporary Items", "TheVolumeSettingsFolder"),
+    *("$RECYCLE.BIN", "$Recycle.Bin", "RECYCLER", "System Volume Information", "DfsrPrivate"),
+    *("@eaDir", "#recycle", "#snapshot", "@sharesnap", "@sharebin", "@tmp"),  # Synology
+    *("@Recycle", "@Recently-Snapshot", "@__thumb", "@Transcode"),  # QNAP
+    *("~snapshot", "~snapshots", "#Recycle"),  # NetApp, VAST and ASUSTOR
+}
+_HIDDEN_STARTS = (".", "@GMT-")  # the latter is a snapshot of an SMB share
+_EXTENSION = re.compile(r"\.(?!\d+$)[a-z\d]{1,8}$", re.ASCII)
+
+# Kinds of file that are passed over, besides those named by their extension.
+HIDDEN, LINKS, OTHER = "hidden", "links", "other"
+TEXT_FILES_NOTED = 8
 
 
 class File(NamedTuple):
@@ -29,9 +43,15 @@ class WalkBatch:
     versions: list[str | None] = field(default_factory=list)
     sizes: list[int] = field(default_factory=list)
     problems: dict[int, tuple[ErrorKind, str]] = field(default_factory=dict)  # by position in `uris`
-    passed_over: int = 0
+    passed_over: Counter[str] = field(default_factory=Counter)  # by kind
+    text_files: list[str] = field(default_factory=list)  # a few of those passed over; they may list web addresses
     unreadable_folders: list[str] = field(default_factory=list)
     broken_links: list[str] = field(default_factory=list)
+
+    def pass_over(self, folder: str, name: str) -> None:
+        self.passed_over[kind := kind_of(name)] += 1
+        if kind in (".txt", ".csv", ".tsv", ".jsonl") and len(self.text_files) < TEXT_FILES_NOTED:
+            self.text_files.append(f"{folder}/{name}")
 
 
 class Storage(Protocol):
@@ -65,7 +85,13 @@ class Storage(Protocol):
 
 
 def is_hidden(name: str) -> bool:
-    return name.startswith(".") or name in _SYSTEM_FOLDERS
+    return name.startswith(_HIDDEN_STARTS) or name in _SYSTEM_FOLDERS
+
+
+def kind_of(name: str) -> str:
+    """Return the kind under which a file is counted if it is passed over."""
+    extension = _EXTENSION.search(name.lower())
+    return HIDDEN if is_hidden(name) else extension[0] if extension else OTHER
 
 
 def text_name(name: str) -> str:

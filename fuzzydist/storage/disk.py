@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from fuzzydist.errors import ErrorKind, StorageError
-from fuzzydist.storage.base import File, WalkBatch, is_hidden, text_name
+from fuzzydist.storage.base import LINKS, File, WalkBatch, is_hidden, text_name
 
 PARTIAL = ".fuzzydist-"  # the prefix of the lock file, and of files that are still being written
 _WALK_BATCH = 4096
@@ -51,7 +51,7 @@ class Disk:
                 with _opened(folder or "/") as handle, os.scandir(handle) as entries:
                     identity = _identity(os.fstat(handle))
                     if identity in above:  # a link to a folder above
-                        found.passed_over += 1
+                        found.passed_over[LINKS] += 1
                         continue
                     above |= {identity}
                     for entry in entries:
@@ -63,7 +63,7 @@ class Disk:
                         elif not is_hidden(name) and _is_folder(entry, folder, found):
                             folders.append((f"{folder}/{name}", above))
                         else:
-                            found.passed_over += 1
+                            found.pass_over(folder, name)
             except OSError as error:
                 if folder == uri:
                     raise _storage_error(error, uri) from error

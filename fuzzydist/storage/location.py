@@ -1,16 +1,20 @@
 """Locations: an absolute path or an `s3://` address, in canonical form, and the storage behind it."""
 
+import itertools
 import os
 import posixpath
 import re
+import unicodedata
 
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.options import Place, Places
-from fuzzydist.storage.base import Storage
+from fuzzydist.storage.base import File, Storage
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+]+)://")
 # Operating systems leave these in a folder that its owner regards as empty.
 _SYSTEM_FILES = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
+_FIRST_ENTRIES = 1000  # one page of an S3 listing
+_NAMES_RESPELLED = 3
 
 
 def storage(uri: str) -> Storage:
@@ -71,6 +75,34 @@ def _s3_address(rest: str) -> str:
 
 def parent(uri: str) -> str:
     return uri.rpartition("/")[0] or "/"
+
+
+def is_a_file(uri: str) -> bool:
+    """On S3 a prefix and an object may share a name, so only a name with a dot is looked up as a file."""
+    return ("." in uri.rpartition("/")[2] or uri.startswith("/")) and storage(uri).stat(uri) is not None
+
+
+def first_entries(folder: str) -> dict[str, File | None]:
+    """Return enough of a folder's entries to tell its layout, with None for a subfolder."""
+    return dict(itertools.islice(storage(folder).children(folder), _FIRST_ENTRIES))
+
+
+def accent_spellings(uri: str) -> list[str]:
+    """Return a path as it is, and with its accents composed or decomposed. macOS stores them decomposed.
+
+    Each name in a path may come from another system, so the last few with accents vary independently.
+    """
+    if uri.isascii():
+        return [uri]
+    whole = [uri, *(unicodedata.normalize(form, uri) for form in ("NFC", "NFD"))]
+    names = list(zip(*(spelling.split("/") for spelling in whole), strict=True))
+    varied = [number for number, forms in enumerate(names) if len(set(forms)) > 1][-_NAMES_RESPELLED:]
+    choices = (dict.fromkeys(forms if number in varied else forms[:1]) for number, forms in enumerate(names))
+    return list(dict.fromkeys([*whole, *map("/".join, itertools.product(*choices))]))
+
+
+def spelling_that_exists(uri: str) -> str | None:
+    return next(filter(storage(uri).stat, accent_spellings(uri)), None)
 
 
 def require_vacant(uri: str, what: str, leftovers: tuple[str, ...]) -> None:

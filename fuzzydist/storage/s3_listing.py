@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from fuzzydist.errors import ErrorKind
-from fuzzydist.storage.base import File, WalkBatch, is_hidden
+from fuzzydist.storage.base import HIDDEN, File, WalkBatch, is_hidden
 from fuzzydist.storage.s3_client import CONNECTIONS, request, split
 
 ARCHIVE_CLASSES = ("GLACIER", "DEEP_ARCHIVE")
@@ -91,8 +91,11 @@ def _files(uri: str, items: list[dict[str, Any]], suffixes: tuple[str, ...]) -> 
         key = item["Key"]
         if key.endswith("/"):  # a console's marker for a folder
             continue
-        if not key.lower().endswith(suffixes) or any(map(is_hidden, key[start:].split("/"))):
-            found.passed_over += 1
+        if any(map(is_hidden, key[start:].split("/"))):
+            found.passed_over[HIDDEN] += 1
+            continue
+        if not key.lower().endswith(suffixes):
+            found.pass_over(*f"s3://{bucket}/{key}".rsplit("/", 1))
             continue
         if item.get("StorageClass") in ARCHIVE_CLASSES and "RestoreExpiryDate" not in item.get("RestoreStatus", ()):
             found.problems[len(found.uris)] = ErrorKind.ARCHIVED, "the object is archived"

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fuzzydist.errors import FuzzydistError
+from fuzzydist.storage.vector_file import VectorFile, vector_file
 
 MEMORY = "96MB"
 _GROUP_ROWS = 16_384
@@ -19,8 +20,8 @@ _GROUP_BYTES = 4 << 20
 class Scratch:
     """Named temporary tables, which last as long as the `scratch` block."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, vectors: VectorFile) -> None:
+        self.folder, self.vectors = folder, vectors
 
     def put(self, name: str, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
         settings = {"compression": "lz4", "use_dictionary": False, "write_statistics": False}
@@ -82,8 +83,8 @@ class Scratch:
 
 @contextmanager
 def scratch() -> Iterator[Scratch]:
-    with tempfile.TemporaryDirectory(prefix="fuzzydist-") as folder:
-        yield Scratch(Path(folder))
+    with tempfile.TemporaryDirectory(prefix="fuzzydist-") as folder, vector_file() as vectors:
+        yield Scratch(Path(folder), vectors)
 
 
 def _quoted(path: Path) -> str:

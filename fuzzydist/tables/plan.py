@@ -7,35 +7,46 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from threading import Event
+from typing import Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fuzzydist.errors import TRANSIENT_KINDS, FuzzydistError
+from fuzzydist.errors import TRANSIENT_KINDS
+from fuzzydist.options import SyncOptions
 from fuzzydist.sources.container_registry import container_kinds
 from fuzzydist.sources.listing import LISTING, columns_of, table_of
+from fuzzydist.sources.patterns import pattern_regex
 from fuzzydist.sources.source import Source
 from fuzzydist.storage.scratch import Scratch
+from fuzzydist.tables.archived import OBJECTS, still_archived
 from fuzzydist.tables.shards import Shard
 from fuzzydist.tables.table import Table
 
 log = logging.getLogger(__name__)
 
-_COMPARED = ("uri", "source", "id", "version", "source_labels", "error_kind", "group")
+_COMPARED = ("uri", "source", "id", "version", "source_labels", "error_kind", "group", "none_of_these")
 _STORED = pa.schema([*map(LISTING.field, _COMPARED), ("model", pa.string()), ("shard", pa.int32())])
 # Most rows are unchanged. They are set aside by a 64-bit hash of their state, which leaves few for the join on text.
 _STATE = """hash(concat_ws(
-    chr(0), uri, source, coalesce(id, ''), coalesce("group", ''), version, error_kind, source_labels
+    chr(0), uri, source, coalesce(id, ''), coalesce("group", ''), version, error_kind, source_labels, none_of_these
 ))"""
+_IS_REDONE = "coalesce(regexp_matches({}, $redo::VARCHAR), false)".format
 _UNMATCHED_LISTED = f"""
     SELECT * RENAME file_row_number AS position FROM listed
     WHERE {_STATE} NOT IN (SELECT {_STATE} FROM stored WHERE error_kind IS NULL AND model IS NOT DISTINCT FROM $model)
+        OR {_IS_REDONE("uri")}
 """
 _UNMATCHED_STORED = f"""
     SELECT * EXCLUDE file_row_number FROM stored
     WHERE error_kind IS NOT NULL OR model IS DISTINCT FROM $model OR {_STATE} NOT IN (SELECT {_STATE} FROM listed)
+        OR {_IS_REDONE("uri")}
 """
-_ACTIONS = """
+_MAY_BE_RESTORED = """
+    SELECT DISTINCT coalesce(l.origin, l.uri) AS object FROM unmatched_listed l JOIN unmatched_stored k USING (uri)
+    WHERE k.error_kind = 'archived' AND l.error_kind IS NULL AND l.version = k.version
+"""
+_ACTIONS = f"""
     SELECT * FROM (
         SELECT coalesce(l.uri, k.uri) AS uri, l.* EXCLUDE (uri, file_row_number), k.shard,
         CASE
@@ -43,6 +54,7 @@ _ACTIONS = """
             -- A container's error row goes once the container is mended.
             WHEN l.uri IS NULL AND (list_contains($pruned_sources::VARCHAR[], k.source)
                 OR (list_contains($whole_sources::VARCHAR[], k.source) AND regexp_matches(k.uri, $container, 'i')))
+                AND starts_with(k.uri, $prunes_below)
                 THEN if(len(list_filter($gaps::VARCHAR[], lambda gap: starts_with(k.uri, gap))) = 0, 'drop', NULL)
             WHEN l.uri IS NULL THEN NULL
             WHEN $from_index AND l.error_kind IS DISTINCT FROM k.error_kind THEN 'redo'
@@ -50,13 +62,15 @@ _ACTIONS = """
             WHEN NOT $from_index AND list_contains($transient, l.error_kind) AND k.error_kind IS NULL THEN NULL
             WHEN l.version IS DISTINCT FROM k.version THEN 'redo'
             WHEN k.error_kind IS NULL AND k.model IS DISTINCT FROM $model THEN 'redo'
+            WHEN {_IS_REDONE("l.uri")} AND l.error_kind IS NULL THEN 'redo'
             WHEN NOT $from_index AND l.error_kind IS DISTINCT FROM k.error_kind AND (
                 list_contains($retried::VARCHAR[], k.error_kind) OR (k.error_kind IS NOT NULL AND (
                     $retry_all OR k.uri IN (SELECT unnest($retried_uris::VARCHAR[]))
                 ))
-            ) THEN 'redo'
+            ) AND coalesce(l.origin, l.uri) NOT IN (SELECT object FROM still_archived) THEN 'redo'
             WHEN l.source != k.source OR l.id IS DISTINCT FROM k.id OR k.model IS DISTINCT FROM $model
-                OR l.source_labels IS DISTINCT FROM k.source_labels OR l."group" IS DISTINCT FROM k."group" THEN 'edit'
+                OR l.source_labels IS DISTINCT FROM k.source_labels OR l."group" IS DISTINCT FROM k."group"
+                OR l.none_of_these IS DISTINCT FROM k.none_of_these THEN 'edit'
             WHEN NOT $from_index AND list_contains($retried::VARCHAR[], k.error_kind)
                 AND list_contains($transient, k.error_kind) THEN 'fails again'
         END AS action
@@ -64,6 +78,11 @@ _ACTIONS = """
     ) WHERE action IS NOT NULL
 """
 _ROWS = "SELECT * EXCLUDE file_row_number FROM actions"
+_KNOWN_IDS = """
+    SELECT count(*), min(id) FROM actions WHERE action = 'add' AND id IN (
+        SELECT id FROM stored WHERE uri NOT IN (SELECT uri FROM actions WHERE action = 'drop')
+    )
+"""
 
 
 @dataclass(frozen=True)
@@ -74,6 +93,11 @@ class RedoPolicy:
     retry_failed: bool = False
     model: str | None = None  # for results: the id that every row should have
     retry_only: Sequence[str] | None = None  # if given, no failed image but these is tried again
+    redo: str | None = None  # a regular expression for the keys of the images to process again, changed or not
+
+    @classmethod
+    def of(cls, options: SyncOptions, model: str | None = None) -> Self:
+        return cls(options.prune, options.retry_failed, model, redo=pattern_regex(options.redo))
 
 
 @dataclass(frozen=True)
@@ -100,13 +124,14 @@ class Plan:
         self._space = space
         self._shards = table.shards() if table else []
         self._sources: set[str] = set()
+        source.rechecks_archived = policy.retry_failed
         listing = self._counted()
         # A source that is empty, or whose every path is wrong, must fail before anything is written.
         head = list(itertools.islice(listing, 1))
         if head and not head[0]["error"].null_count:
             head += itertools.islice(listing, 8)
         if not head:
-            raise FuzzydistError(f"{source.location} {source.when_empty}.")
+            raise source.empty_error()
         self._listing = itertools.chain(head, listing)
         if table and self._shards:
             self._compare(table, policy)
@@ -129,7 +154,8 @@ class Plan:
             yield from self._listing
         elif self.added:
             self._space.derive("additions", f"{_ROWS} WHERE action = 'add' ORDER BY position")
-            yield from map(_as_listing, self._space.read("additions"))
+            for part in self._space.read("additions"):
+                yield from self._space.vectors.restored_in_parts(_as_listing(part))
 
     def revisions(self) -> Iterator[Revision]:
         if not (self.redone or self.edited or self.dropped):
@@ -145,7 +171,7 @@ class Plan:
             redo, edit, drop = (
                 _as_listing(rows.filter(pc.equal(rows["action"], action))) for action in ("redo", "edit", "drop")
             )
-            yield Revision(self._shards[number], redo, edit, drop)
+            yield Revision(self._shards[number], self._space.vectors.restored(redo), edit, drop)
 
     def _counted(self) -> Iterator[pa.Table]:
         for batch in self.source.batches():
@@ -160,24 +186,27 @@ class Plan:
         with ThreadPoolExecutor(1) as pool:
             keys = pool.submit(space.put, "stored", _STORED, _stored_keys(table, abandoned))
             try:
-                space.put("listed", LISTING, self._listing)
+                space.put("listed", LISTING, map(space.vectors.set_aside, self._listing))
                 keys.result()
             finally:
                 abandoned.set()
         if policy.prune and not self.source.complete:
             log.warning("Nothing is pruned, because part of %s could not be listed.", self.source.location)
-        space.derive("unmatched_listed", _UNMATCHED_LISTED, model=policy.model)
+        space.derive("unmatched_listed", _UNMATCHED_LISTED, model=policy.model, redo=policy.redo)
         if self.seen - space.fetch("SELECT count(*) FROM unmatched_listed")[0][0] == sum(
             shard.rows for shard in self._shards
         ):
             space.put("unmatched_stored", _STORED, ())  # every row of the table was matched
         else:
-            space.derive("unmatched_stored", _UNMATCHED_STORED, model=policy.model)
+            space.derive("unmatched_stored", _UNMATCHED_STORED, model=policy.model, redo=policy.redo)
+        self._find_still_archived(policy)
         whole = sorted(self._sources) if self.source.complete else []
         space.derive(
             "actions",
             _ACTIONS,
             gaps=self.source.gaps,
+            prunes_below=self.source.prunes_below,
+            redo=policy.redo,
             whole_sources=whole,
             from_index=self.source.is_index,
             container=f"({'|'.join(map(re.escape, container_kinds()))})$",
@@ -195,6 +224,26 @@ class Plan:
         if "fails again" in counts:
             query = "SELECT error_kind, count(*) FROM actions WHERE action = 'fails again' GROUP BY ALL"
             self.failing_again = dict(space.fetch(query))
+        if self.added and self.source.holds_vectors:
+            self._warn_of_known_ids(table)
+
+    def _find_still_archived(self, policy: RedoPolicy) -> None:
+        """A fetch would only fail again, and rewrite the row."""
+        has_failures = any(shard.good < shard.rows for shard in self._shards)
+        if has_failures and not (policy.retry_failed or self.source.is_index):
+            self._space.derive("may_be_restored", _MAY_BE_RESTORED)
+            self._space.put("still_archived", OBJECTS, still_archived(self._space.read("may_be_restored")))
+        else:
+            self._space.put("still_archived", OBJECTS, ())
+
+    def _warn_of_known_ids(self, table: Table) -> None:
+        [(count, example)] = self._space.fetch(_KNOWN_IDS)
+        if count:
+            log.warning(
+                "%d ids of %s, such as %r, are in %s already, and get a second row. If an id means the same in every "
+                "file, give --key-by-id in every run, starting with a new table.",
+                *(count, self.source.location, example, table.location),
+            )
 
 
 def _stored_keys(table: Table, abandoned: Event) -> Iterator[pa.Table]:

@@ -10,7 +10,7 @@ from fuzzydist.sources.listing import columns_of
 from fuzzydist.tables.plan import Revision
 from fuzzydist.tables.shards import Shard, read_shard, write_shard
 
-_EDITABLE = ("source", "id", "source_labels", "group")
+_EDITABLE = ("source", "id", "source_labels", "group", "none_of_these")
 
 
 def revise(revision: Revision, pieces: list[pa.Table], model: str | None) -> tuple[list[Shard], list[Shard]]:

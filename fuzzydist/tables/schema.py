@@ -15,9 +15,9 @@ PER_CLASS = pa.map_(pa.string(), pa.float32())
 
 
 def _with_keys(**columns: pa.DataType) -> pa.Schema:
-    """The column `group` comes last, so that the older columns keep their places in an exported file."""
-    keys = [key for key in KEYS if key.name != "group"]
-    return pa.schema([*keys, *columns.items(), KEYS.field("group")])
+    """The keys that were added later come last, so that the older columns keep their places in an exported file."""
+    later = ("group", "none_of_these")
+    return pa.schema([*(key for key in KEYS if key.name not in later), *columns.items(), *map(KEYS.field, later)])
 
 
 INDEX = _with_keys(

@@ -40,10 +40,11 @@ def find_examples(indexes: Sequence[Table], files: LabelFiles, *, source_labels:
         labelled = source_labels and number == 0
         if not (labelled or len(stated)):
             continue
-        for shard, keys in index.scan(["uri", "digest", "source_labels", "group"]):
+        for shard, keys in index.scan(["uri", "digest", "source_labels", "group", "none_of_these"]):
             wanted = pc.is_in(keys["uri"], stated)
             if labelled:
                 wanted = pc.or_(wanted, pc.fill_null(pc.greater(pc.list_value_length(keys["source_labels"]), 0), False))
+                wanted = pc.or_(wanted, pc.is_valid(keys["none_of_these"]))
             rows = pc.indices_nonzero(wanted)
             for row, key in zip(rows.to_pylist(), keys.take(rows).to_pylist(), strict=True):
                 statement = files.about(key["uri"])

@@ -3,7 +3,7 @@
 import itertools
 import tempfile
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import field, replace
 from typing import Any
 
 import pyarrow as pa
@@ -15,6 +15,7 @@ from fuzzydist.models.model import Model
 from fuzzydist.sources.labels.files import LabelFiles
 from fuzzydist.sources.listing import Record
 from fuzzydist.sources.member_cache import MemberCache
+from fuzzydist.sources.passed_over import described
 from fuzzydist.sources.reading import ImageReader
 from fuzzydist.storage.base import digest
 from fuzzydist.storage.location import locations
@@ -29,7 +30,7 @@ from fuzzydist.tables.table import Table
 from fuzzydist.training.plan import TrainingPlan
 from fuzzydist.training.thresholds import ThresholdPlan
 
-_COLUMNS = ["uri", "digest", "source_labels", "group"]
+_COLUMNS = ["uri", "digest", "source_labels", "group", "none_of_these"]
 
 
 class IndexDryRun(Summary):
@@ -39,11 +40,13 @@ class IndexDryRun(Summary):
     changed: int  # with the failures that would be tried again
     updated: int
     removed: int
+    passed_over: int = 0
+    passed_over_kinds: dict[str, int] = field(default_factory=dict)
 
     def __str__(self) -> str:
         return (
             f"{self.location}: {self.seen:,} seen, {self.new:,} new, {self.changed:,} changed or retried, "
-            f"{self.updated:,} to update, {self.removed:,} to remove"
+            f"{self.updated:,} to update, {self.removed:,} to remove{described(self.passed_over_kinds)}"
         )
 
 
@@ -120,18 +123,25 @@ class _ProjectedIndex:
         if indexing.table and wanted != []:
             self.rows = {row["uri"]: row for _, keys in indexing.table.scan(_COLUMNS) for row in self._chosen(keys)}
         with scratch() as space:
-            plan = Plan(
-                source, indexing.table, RedoPolicy(indexing.options.prune, indexing.options.retry_failed), space
-            )
+            plan = Plan(source, indexing.table, RedoPolicy.of(indexing.options), space)
             for listed in plan.additions():
                 self._take(listed)
             for revision in plan.revisions():
                 self._take(revision.redo)
                 for row in self._chosen(revision.edit):
-                    self.rows[row["uri"]] |= {"source_labels": row["source_labels"], "group": row["group"]}
+                    self.rows[row["uri"]] |= {name: row[name] for name in ("source_labels", "group", "none_of_these")}
                 self.dropped += [self.rows.pop(row["uri"])["uri"] for row in self._chosen(revision.drop)]
         new = plan.to_process - plan.redone
-        self.summary = IndexDryRun(indexing.location, plan.seen, new, plan.redone, plan.edited, plan.dropped)
+        self.summary = IndexDryRun(
+            indexing.location,
+            plan.seen,
+            new,
+            plan.redone,
+            plan.edited,
+            plan.dropped,
+            source.passed_over.total(),
+            dict(source.passed_over.most_common()),
+        )
 
     def write(self, location: str) -> None:
         table = Table.create(location, "index", self.indexing.recipe)

@@ -122,6 +122,8 @@ def _parse(text: bytes | str, where: Callable[[int], str]) -> Any:
             f"{where(mark.line if mark else 0)}: this is not valid YAML ({error.problem}). "
             "Write `key: value`, indent with spaces, and put a value with signs such as \\ { or : in 'single quotes'."
         ) from error
+    except RecursionError:
+        raise UsageError(f"{where(0)}: this is nested too deeply. A value is at most one list or mapping.") from None
     except yaml.reader.ReaderError as error:
         line = text[: error.position].count(b"\n") if isinstance(text, bytes) else 0
         raise UsageError(f"{where(line)}: this is not UTF-8 text. Save the file as UTF-8.") from error

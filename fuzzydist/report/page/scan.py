@@ -29,7 +29,7 @@ _MOST_FOREIGN_LABELS = 200  # true labels that are not classes, such as countles
 _FAILURES_PER_KIND = 20
 _ROWS_AT_ONCE = 4096
 _PAIR = 1 << 24  # the bucket of two label numbers is first * _PAIR + second
-_SCANNED = ["uri", "source_labels", "error_kind", "model", "label", "labels", "scores", "confidences"]
+_SCANNED = ["uri", "source_labels", "none_of_these", "error_kind", "model", "label", "labels", "scores", "confidences"]
 _SHOWN = ["uri", "version", "error", *_SCANNED[1:], "ranking"]
 
 

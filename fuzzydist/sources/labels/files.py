@@ -1,7 +1,6 @@
-"""Label files: `path,label` and optionally `group`, one row per pair. They override an image's source labels."""
+"""Label files: rows of `path,label` and optionally `group`, or annotations. They override an image's source labels."""
 
 import os
-import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -9,14 +8,13 @@ from functools import lru_cache
 from pathlib import Path
 
 from fuzzydist.errors import FuzzydistError
-from fuzzydist.sources.container_registry import container_kinds, split_key
-from fuzzydist.sources.listing import UnmatchedPaths
-from fuzzydist.sources.sheets import SHEET_SUFFIXES, Sheet, fold, group_name, has_columns, open_sheet, text
-from fuzzydist.storage.location import is_s3, parent, resolve
-
-# The report's page writes an apostrophe before a CSV cell that a spreadsheet would run as a formula, or that starts
-# or ends with a space. A cell that already starts with such an apostrophe gets one more.
-_GUARDED = re.compile(r"'('*[-=+@＝＋－＠\s].*|.*\s)", re.DOTALL)  # noqa: RUF001
+from fuzzydist.sources.annotations.registry import find_annotations
+from fuzzydist.sources.listing import ID_KEY, UnmatchedPaths
+from fuzzydist.sources.sheets import Sheet, fold, group_name, unguarded
+from fuzzydist.sources.tabular.parts import open_table
+from fuzzydist.sources.tabular.paths import has_path_and_label, image_path, path_column
+from fuzzydist.sources.tabular.row_labels import RowLabels
+from fuzzydist.storage.location import accent_spellings, is_a_file, is_s3, parent
 
 
 @dataclass(frozen=True)
@@ -89,60 +87,37 @@ def require_distinct(labels: Iterable[str]) -> None:
             )
 
 
-def image_path(sheet: Sheet, line: int, cell: object) -> str:
-    """Return the location that a `path` cell names."""
-    written = _unguarded(sheet, cell) or text(cell)
-    if not written:
-        raise sheet.error(line, "the path is empty. Fill it in, or delete the row.")
-    # In the absolute key of a member or of a vector, what follows the "#" is a name, and must not be normalised.
-    if written[0] == "/" and "#" in written and (key := split_key(written, [*container_kinds(), *SHEET_SUFFIXES])):
-        return f"{resolve(parent(sheet.uri), key[0])}#{key[1]}"
-    if "://" in written and written[:5].lower() != "s3://":
-        raise sheet.error(line, "only paths and s3:// addresses can be read. Download the images first.")
-    return resolve(parent(sheet.uri), written)
-
-
 def cell_labels(sheet: Sheet, cell: object) -> list[str]:
-    """Return the labels in a cell."""
-    exact = _unguarded(sheet, cell)
+    """Return the labels in a cell. Text is always one label."""
+    exact = unguarded(sheet, cell)
     return [unicodedata.normalize("NFC", exact)] if exact else sheet.labels(cell)
 
 
-def guarded(cell: str) -> str:
-    """Return the CSV cell that a spreadsheet keeps as text, and that is read back here as `cell`."""
-    return f"'{cell}" if _GUARDED.fullmatch(f"'{cell}") else cell
-
-
 def _read(file: str) -> dict[str, Stated]:
+    if annotations := find_annotations(file, is_a_file(file)):
+        return {path: Stated(classes) for path, classes in annotations.read().items() if classes is not None}
     by_path: dict[str, Stated] = {}
-    with open_sheet(file, has_columns("path", "label"), "the columns path and label") as sheet:
-        path, label, group = (sheet.column(name) for name in ("path", "label", "group"))
-        assert path is not None and label is not None
+    with open_table(file, has_path_and_label, "the columns path and label") as sheet:
+        path, labels, group = path_column(sheet), RowLabels(sheet), sheet.column("group")
         for line, cells in sheet.rows:
-            stated = by_path.setdefault(image_path(sheet, line, cells[path]), Stated(set()))
-            stated.labels.update(cell_labels(sheet, cells[label]))
+            stated = by_path.setdefault(image_path(sheet, line, cells[path], parent(file)), Stated(set()))
+            stated.labels.update(labels.of(line, cells))
             if group is not None:
                 stated.group = stated.group or group_name(cells[group])
+        labels.warn_of_joined_labels(file)
     return by_path
-
-
-def _unguarded(sheet: Sheet, cell: object) -> str | None:
-    """Return the exact text of a guarded cell, or None for any other."""
-    guarded = _GUARDED.fullmatch(cell) if sheet.delimiter and isinstance(cell, str) else None
-    return guarded[1] if guarded else None
 
 
 def spellings(uri: str) -> set[str]:
     """Return the keys that a path may have in a table.
 
-    A key has the links above its source resolved, but not those inside it. macOS stores accents decomposed.
+    A key has the links above its source resolved, but not those inside it.
     """
+    if uri.startswith(ID_KEY):
+        return {uri}
     folder, _, name = uri.rpartition("/")
     folders = (folder,) if is_s3(uri) else _resolved_folders(folder)
-    paths = {f"{each}/{name}" for each in folders}
-    if uri.isascii():
-        return paths
-    return paths | {unicodedata.normalize(form, path) for path in paths for form in ("NFC", "NFD")}
+    return {spelling for each in folders for spelling in accent_spellings(f"{each}/{name}")}
 
 
 @lru_cache(maxsize=4096)

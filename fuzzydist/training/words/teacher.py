@@ -74,7 +74,7 @@ class _ChosenImages(Source):
         yield from self.batched(self._files)
         for (index, container), uris in self._members.items():
             # The index remembers where each member lies. By its name alone, every read would search the container.
-            kind = next(kind for kind in container_kinds().values() if kind.accepts(container, True))
+            kind = next(kind for kind in container_kinds().values() if container.lower().endswith(kind.suffixes))
             for listed in kind(container, cache=member_cache(self._cluster, index)).batches():
                 if len(chosen := listed.filter(pc.is_in(listed["uri"], pa.array(uris)))):
                     yield chosen

@@ -41,9 +41,9 @@ function warnUnsaved() {
   byId("notes").append(make("p.note", { id: "unsaved" }, text));
 }
 
-/** An apostrophe keeps a spreadsheet from running the cell. `sources/labels/files.py` removes it again. */
+/** An apostrophe keeps a spreadsheet from running the cell, and a name in brackets from being a list. `sources/sheets.py` removes it again. */
 function csvCell(text) {
-  const guard = /^'*[-=+@＝＋－＠\s]|\s$/.test(text) ? "'" : "";
+  const guard = /^'*[-=+@＝＋－＠[\s]|\s$/.test(text) ? "'" : "";
   return `"${guard}${text.replaceAll('"', '""')}"`;
 }
 

@@ -1,0 +1,193 @@
+"""Parquet files with a column of image bytes. Listing one reads only its other columns.
+
+A member's name is that of its original file, or its row number from 1 if those names are missing or repeat. Its
+version is that of the Parquet file.
+"""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fuzzydist.errors import ErrorKind, ImageError, StorageError
+from fuzzydist.sources.container import Container, Member, changed, current_file, no_such_member
+from fuzzydist.sources.containers.parquet_columns import ImageColumns
+from fuzzydist.sources.listing import Record
+from fuzzydist.sources.member_cache import ContainerFile
+from fuzzydist.sources.passed_over import URL_LISTS
+from fuzzydist.sources.sheets import URL_COLUMNS, fold, group_name, text
+from fuzzydist.sources.source import MAX_BYTES
+from fuzzydist.storage.location import parent, resolve, storage
+from fuzzydist.storage.spool import spooled
+
+_ROW_BITS = 32  # a member's offset is its row group, followed by this many bits for its row in there
+_GROUP_BYTES = 32 << 20
+_BUFFER_BYTES = 8 << 20
+_ROWS_AT_ONCE = 16
+_CONTENTS = pa.schema({"content": pa.large_binary()})
+
+
+class Parquet(Container):
+    description, suffixes = "a .parquet of images", (".parquet",)
+
+    @classmethod
+    def accepts(cls, location: str, is_file: bool) -> bool:
+        """A table with a column `path` whose files are there is a manifest, whatever else it holds."""
+        if super().accepts(location, is_file):
+            with suppress(StorageError), _opened(current_file(location)) as table:
+                if ImageColumns.of(table.schema_arrow):
+                    return not _names_files(location, table)
+        return False
+
+    @classmethod
+    def list_members(cls, file: ContainerFile) -> Iterator[Member | str]:
+        with _opened(file) as table:
+            if (columns := ImageColumns.of(table.schema_arrow)) is None:
+                has_urls = not set(URL_COLUMNS).isdisjoint(map(fold, table.schema_arrow.names))
+                # img2dataset leaves a table of the addresses beside each tar that it has made of them.
+                is_downloaded = has_urls and storage(file.uri).stat(f"{file.uri.rpartition('.')[0]}.tar")
+                yield URL_LISTS if has_urls and not is_downloaded else ".parquet"
+                return
+            wanted = (columns.path, columns.id, columns.group, columns.label)
+            paths, ids, groups, labels = (_cells(table, column) for column in wanted)
+            places = list(_places(table, columns))
+        names = [text(path) for path in paths]
+        if not all(names) or len(set(names)) < len(names):
+            names = [str(number) for number in range(1, len(names) + 1)]
+        for row, (offset, size) in enumerate(places):
+            stated = columns.labels(labels[row]) if columns.label else None
+            row_id = text(ids[row] if columns.id else paths[row]) or None
+            has_no_object = labels[row] == [] and columns.class_names is not None
+            yield Member(names[row], file.version, size, offset, row_id, stated, group_name(groups[row]), has_no_object)
+
+    @classmethod
+    def read_member(cls, uri: str, name: str) -> bytes:
+        file = current_file(uri)
+        if (offset := _offsets_by_name(file).get(name)) is None:
+            raise no_such_member(uri, name)
+        [content] = _read(file, [offset])
+        if isinstance(content, ImageError):
+            raise StorageError(content.kind, content.cause, f"{uri}#{name}", "Write the file again")
+        return content
+
+    @classmethod
+    def are_stored_together(cls, one: Record, other: Record) -> bool:
+        return bool(one["offset"] >> _ROW_BITS == other["offset"] >> _ROW_BITS)
+
+    @classmethod
+    def extends_group(cls, group: list[Record], member: Record) -> bool:
+        return cls.are_stored_together(group[0], member) and (len(group) + 1) * member["size"] <= _GROUP_BYTES
+
+    @classmethod
+    def read_group(cls, group: list[Record]) -> Sequence[bytes | ImageError]:
+        if (file := current_file(group[0]["origin"])).version != group[0]["version"]:
+            return [changed("Parquet file")] * len(group)
+        return _read(file, [member["offset"] for member in group])
+
+
+def _read(file: ContainerFile, offsets: list[int]) -> list[bytes | ImageError]:
+    """Return rows of one row group. It can only be read whole, so it is spooled for those who want its other rows."""
+    number, rows = offsets[0] >> _ROW_BITS, [offset % (1 << _ROW_BITS) for offset in offsets]
+    with _opened(file) as table:
+        columns = ImageColumns.of(table.schema_arrow)
+        assert columns
+        batches = _contents(table, columns, number)
+        if len(rows) == table.metadata.row_group(number).num_rows:
+            stored = pa.Table.from_batches(batches, _CONTENTS)["content"]
+        else:
+            stored = spooled(f"{file.uri} {file.version} {number}", _CONTENTS, batches)["content"]
+        contents = [stored[row].as_py() for row in rows]
+        if None not in contents:
+            return contents
+        paths = _cells(table, columns.path, number)
+    return [
+        _linked_file(file.uri, text(paths[row])) if content is None else content
+        for row, content in zip(rows, contents, strict=True)
+    ]
+
+
+def _linked_file(uri: str, path: str) -> bytes | ImageError:
+    """Hugging Face's `to_parquet` may write only the path of an image that lies in a file."""
+    if not path or ("://" in path and not path.startswith("s3://")):
+        return ImageError(ErrorKind.EMPTY, "its row has neither image bytes nor the path of a file")
+    linked = resolve(parent(uri), path)
+    try:
+        return storage(linked).read(linked, limit=MAX_BYTES)
+    except StorageError as error:
+        return ImageError(error.kind, f"its row has no image bytes, and names {linked}: {error.cause}")
+
+
+def _contents(table: pq.ParquetFile, columns: ImageColumns, row_group: int) -> Iterator[pa.RecordBatch]:
+    for batch in table.iter_batches(_ROWS_AT_ONCE, [row_group], [".".join(columns.content)], use_threads=False):
+        values = batch.column(0).flatten()[0] if len(columns.content) > 1 else batch.column(0)
+        yield pa.record_batch([values.cast(pa.large_binary())], schema=_CONTENTS)
+
+
+def _places(table: pq.ParquetFile, columns: ImageColumns) -> Iterator[tuple[int, int]]:
+    """Yield the offset of each row, and the mean size of the images in its row group."""
+    content = [column.path for column in table.schema].index(".".join(columns.content))
+    for number in range(table.num_row_groups):
+        group = table.metadata.row_group(number)
+        size = group.column(content).total_uncompressed_size // max(group.num_rows, 1)
+        yield from ((number << _ROW_BITS | row, size) for row in range(group.num_rows))
+
+
+def _cells(table: pq.ParquetFile, column: tuple[str, ...] | None, row_group: int | None = None) -> list[Any]:
+    """Return a column's values, or None for each row if there is no such column."""
+    groups = range(table.num_row_groups) if row_group is None else [row_group]
+    if column is None or not groups:
+        return [None] * sum(table.metadata.row_group(number).num_rows for number in groups)
+    leaves = [leaf.path for leaf in table.schema if _without_list_levels(leaf.path) == ".".join(column)]
+    rows = table.read_row_groups(groups, leaves or [column[0]], use_threads=False)
+    return [_inside(cell, column[1:]) for cell in rows.column(0).to_pylist()]
+
+
+def _without_list_levels(path: str) -> str:
+    return path.replace(".list.element", "").replace(".list.item", "")
+
+
+def _inside(cell: Any, fields: tuple[str, ...]) -> Any:
+    if cell is None or not fields:
+        return cell
+    if isinstance(cell, list):
+        return [_inside(item, fields) for item in cell]
+    return _inside(cell.get(fields[0]), fields[1:])
+
+
+def _names_files(uri: str, table: pq.ParquetFile) -> bool:
+    column = next((name for name in table.schema_arrow.names if fold(name) == "path"), None)
+    paths = _cells(table, (column,), 0)[:8] if column and table.num_row_groups else []
+    files = [resolve(parent(uri), text(path)) for path in paths if text(path)]
+    return any(storage(file).stat(file) for file in files)
+
+
+@lru_cache(maxsize=64)
+def _offsets_by_name(file: ContainerFile) -> dict[str, int]:
+    return {member.name: member.offset for member in Parquet.list_members(file) if isinstance(member, Member)}
+
+
+_reading_footer = threading.Lock()
+
+
+@lru_cache(maxsize=16)
+def _footer(file: ContainerFile) -> pq.FileMetaData:
+    with storage(file.uri).open(file.uri, file.size) as raw:
+        return pq.read_metadata(raw)
+
+
+@contextmanager
+def _opened(file: ContainerFile) -> Iterator[pq.ParquetFile]:
+    try:
+        with _reading_footer:  # or each of a task's threads would fetch it
+            footer = _footer(file)
+        with storage(file.uri).open(file.uri, file.size) as raw:
+            yield pq.ParquetFile(raw, metadata=footer, pre_buffer=False, buffer_size=_BUFFER_BYTES)
+    except (pa.ArrowException, OSError) as error:
+        # Arrow reports damage as an OSError too, but one without a number.
+        kind = ErrorKind.UNAVAILABLE if getattr(error, "errno", None) else ErrorKind.DAMAGED
+        cause = f"the Parquet file is truncated or damaged: {str(error).strip()[:200]}"
+        raise StorageError(kind, cause, file.uri, "Write it again") from error

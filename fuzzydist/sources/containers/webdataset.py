@@ -1,0 +1,141 @@
+"""WebDataset's conventions: which files of a tar make up one sample, and the labels that its sidecars give."""
+
+import json
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from fuzzydist.errors import ErrorKind
+from fuzzydist.sources.container import Member
+from fuzzydist.sources.containers.names import distinct
+from fuzzydist.storage.base import kind_of
+
+SIDECAR_SUFFIXES = (".cls", ".json")
+SIDECAR_BYTES = 1 << 20
+COMPANIONS = "masks and other companions"
+_COMPANION_FIELDS = frozenset(
+    "seg segmentation mask masks alpha depth normal normals label labels gt thumb thumbnail".split()  # noqa: SIM905
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """An image or a sidecar in a tar, or a link to one."""
+
+    name: str
+    offset: int = 0
+    size: int = 0
+    version: str = ""
+    labels: tuple[str, ...] = ()
+    is_too_deep: bool = False
+    target: str | None = None
+
+    @property
+    def is_sidecar(self) -> bool:
+        return self.name.lower().endswith(SIDECAR_SUFFIXES)
+
+    @property
+    def stem(self) -> str:
+        return self.name.rpartition(".")[0]
+
+    @property
+    def key(self) -> str:
+        """WebDataset groups the files of a sample by their path up to the first dot of the name."""
+        folder, slash, last = self.name.rpartition("/")
+        return folder + slash + last.partition(".")[0]
+
+
+def with_sidecar(entry: Entry, data: bytes) -> Entry:
+    try:
+        if entry.name.lower().endswith(".cls"):
+            values = data.decode("utf-8-sig").splitlines()
+        else:
+            value = json.loads(data, parse_float=str).get("label")
+            values = value if isinstance(value, list) else [value]
+        stripped = [str(value).strip() for value in values if value is not None]
+    except RecursionError:
+        return replace(entry, is_too_deep=True)
+    except (ValueError, AttributeError):  # a sidecar of another kind
+        return entry
+    return replace(entry, labels=tuple(unicodedata.normalize("NFC", label) for label in stripped if label))
+
+
+def members_of(entries: list[Entry]) -> Iterator[Member | str]:
+    """Yield the images in the tar's order, and the kind of each file that is passed over."""
+    members: dict[Entry, Member] = {}
+    for sample in _samples(entries):
+        members |= _members_of_sample(sample)
+    # An image that was appended again, unchanged, counts once.
+    images = list({(entry.name, entry.version): entry for entry in entries if entry in members}.values())
+    for entry, name in zip(images, distinct([image.name for image in images]), strict=True):
+        yield replace(members[entry], name=name)
+    yield from (kind_of(entry.name) if entry.is_sidecar else COMPANIONS for entry in entries if entry not in members)
+
+
+def _samples(entries: list[Entry]) -> Iterator[list[Entry]]:
+    """Yield the files of each key. A key whose sidecars repeat, as in shards that were joined, has several samples."""
+    by_key: dict[str, list[tuple[int, Entry]]] = defaultdict(list)
+    for position, entry in enumerate(entries):
+        by_key[entry.key].append((position, entry))
+    for files in by_key.values():
+        sidecars = [entry.name for _, entry in files if entry.is_sidecar]
+        if len(set(sidecars)) == len(sidecars):
+            yield [entry for _, entry in files]
+            continue
+        runs: list[dict[str, Entry]] = []
+        for number, (position, entry) in enumerate(files):
+            if not number or position != files[number - 1][0] + 1 or entry.name in runs[-1]:
+                runs.append({})
+            runs[-1][entry.name] = entry
+        samples: list[list[Entry]] = []
+        for run in runs:
+            if samples and all(entry.is_sidecar for entry in run.values()):  # appended to correct a label
+                samples[-1] += run.values()
+            else:
+                samples.append(list(run.values()))
+        yield from samples
+
+
+def _members_of_sample(sample: list[Entry]) -> dict[Entry, Member]:
+    images = [entry for entry in sample if not entry.is_sidecar]
+    sidecars: dict[str, dict[str, Entry]] = defaultdict(dict)  # by stem and name; of two with one name the later counts
+    for entry in sample:
+        if entry.is_sidecar:
+            sidecars[entry.stem][entry.name] = entry
+    # A sidecar that is named after one image, as `cam01.0.cls` or `cam01.0.jpg.json`, belongs to that image alone.
+    own_stems = {stem for image in images if image.stem != image.key for stem in (image.stem, image.name)}
+    shared = [each for stem, named in sidecars.items() if stem not in own_stems for each in named.values()]
+    has_plain_image = any(image.stem == image.key for image in images)
+    has_photo = any(not _is_named_as_companion(image) for image in images)
+    members = {}
+    for image in images:
+        own = [each for stem in {image.stem, image.name} & own_stems for each in sidecars[stem].values()]
+        is_extra = has_plain_image and bool(shared) and image.stem != image.key and not own
+        if not (is_extra or (has_photo and _is_named_as_companion(image))):
+            members[image] = _member(image, image.stem if own else image.key, own, shared)
+    return members
+
+
+def _is_named_as_companion(image: Entry) -> bool:
+    return not _COMPANION_FIELDS.isdisjoint(image.stem[len(image.key) :].lower().split("."))
+
+
+def _member(image: Entry, sample_id: str, own: list[Entry], shared: list[Entry]) -> Member:
+    member = Member(image.name, image.version, image.size, image.offset, sample_id, _labels(own) or _labels(shared))
+    if any(sidecar.is_too_deep for sidecar in (*own, *shared)):
+        # The version differs from that of the image alone, so that the row is redone once the sidecar is mended.
+        cause = "its .json sidecar is nested too deeply"
+        return replace(member, version=f"{image.version}-deep", error_kind=ErrorKind.TOO_LARGE, error=cause)
+    return member
+
+
+def _labels(sidecars: list[Entry]) -> list[str] | None:
+    """A `.cls` and a `.json` mean one class. The `.cls` counts, unless it has a number and the other a name."""
+    of_cls, of_json = (
+        sorted({label for each in sidecars if each.name.lower().endswith(suffix) for label in each.labels})
+        for suffix in SIDECAR_SUFFIXES
+    )
+    if all(map(str.isdigit, of_cls)) and not all(map(str.isdigit, of_json)):
+        return of_json
+    return of_cls or of_json or None

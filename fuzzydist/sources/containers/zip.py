@@ -1,0 +1,163 @@
+"""Zip files. Listing one reads only its directory, and a member's version is its size and checksum."""
+
+import io
+import lzma
+import stat
+import threading
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+from fuzzydist.errors import ErrorKind, ImageError, StorageError
+from fuzzydist.sources.container import Container, Member, changed, current_file, no_such_member
+from fuzzydist.sources.containers.names import distinct, passed_over_as
+from fuzzydist.sources.listing import Record
+from fuzzydist.sources.member_cache import ContainerFile
+from fuzzydist.sources.source import MAX_BYTES
+from fuzzydist.storage.base import LINKS
+from fuzzydist.storage.location import storage
+
+_GROUP_BYTES = 8 << 20  # neighbouring members are read in one request of about this size
+_GAP_BYTES = 256 << 10  # other members between two images are fetched too, up to this size
+_LOCAL_HEADER_BYTES = 256  # the usual header before a member's data is shorter than this, without its name
+_ENCRYPTED, _UTF8_NAME = 0x1, 0x800
+_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, ValueError, OverflowError)
+
+
+class Zip(Container):
+    description, suffixes = "a .zip", (".zip",)
+    may_have_wrapper = True
+
+    @classmethod
+    def list_members(cls, file: ContainerFile) -> Iterator[Member | str]:
+        archive = _Archive(file)
+        yield from archive.passed_over
+        for name, info in archive.images.items():
+            yield Member(name, _version(info), info.file_size, info.header_offset)
+
+    @classmethod
+    def read_member(cls, uri: str, name: str) -> bytes:
+        archive = _opened(current_file(uri))
+        if name not in archive.images or archive.images[name].file_size > MAX_BYTES:
+            raise no_such_member(uri, name)
+        [content] = archive.read([archive.images[name]])
+        if isinstance(content, ImageError):
+            raise StorageError(content.kind, content.cause, f"{uri}#{name}", "Write the zip again")
+        return content
+
+    @classmethod
+    def extends_group(cls, group: list[Record], member: Record) -> bool:
+        last = group[-1]
+        is_next = last["offset"] < member["offset"] <= last["offset"] + last["size"] + _GAP_BYTES
+        return bool(is_next and len(group) < 256 and sum(each["size"] for each in (*group, member)) <= _GROUP_BYTES)
+
+    @classmethod
+    def read_group(cls, group: list[Record]) -> Sequence[bytes | ImageError]:
+        uri = group[0]["origin"]
+        archive = _opened(current_file(uri))
+        infos = [archive.images.get(member["uri"][len(uri) + 1 :]) for member in group]
+        current = [info for info, each in zip(infos, group, strict=True) if info and _version(info) == each["version"]]
+        if len(current) < len(group) or current[0].header_offset != group[0]["offset"]:
+            return [changed("zip")] * len(group)
+        return archive.read(current)
+
+
+class _Archive:
+    """A zip whose directory has been read. Several threads may read from it at once."""
+
+    def __init__(self, file: ContainerFile) -> None:
+        self._file = _FetchedAhead(file)
+        try:
+            self._zip = zipfile.ZipFile(self._file)
+        except (*_DAMAGE, NotImplementedError) as error:
+            cause = f"the zip is truncated or damaged: {error}"
+            raise StorageError(ErrorKind.DAMAGED, cause, file.uri, "Write it again") from error
+        self.passed_over: list[str] = []
+        images = []
+        for info in sorted(self._zip.infolist(), key=lambda info: info.header_offset):
+            if (name := _name(info)).endswith("/"):
+                continue
+            if kind := passed_over_as(name) or (LINKS if stat.S_ISLNK(info.external_attr >> 16) else None):
+                self.passed_over.append(kind)
+            else:
+                images.append((name, info))
+        self.images = dict(zip(distinct([name for name, _ in images]), (info for _, info in images), strict=True))
+
+    def read(self, neighbours: list[zipfile.ZipInfo]) -> list[bytes | ImageError]:
+        first, last = neighbours[0], neighbours[-1]
+        stop = last.header_offset + _LOCAL_HEADER_BYTES + len(last.filename.encode()) + last.compress_size
+        self._file.fetch(max(first.header_offset, 0), min(stop, first.header_offset + MAX_BYTES))
+        try:
+            return [self._content(info) for info in neighbours]
+        finally:
+            self._file.fetch(0, 0)
+
+    def _content(self, info: zipfile.ZipInfo) -> bytes | ImageError:
+        if info.flag_bits & _ENCRYPTED:
+            return ImageError(ErrorKind.NOT_IMAGE, "it is encrypted in its zip")
+        try:
+            with self._zip.open(info) as member:
+                return member.read(info.file_size)  # without the size, a lying directory could fill the memory
+        except NotImplementedError:
+            return ImageError(ErrorKind.NOT_IMAGE, "its zip uses a compression other than deflate, bzip2 and LZMA")
+        except _DAMAGE as error:
+            return ImageError(ErrorKind.DAMAGED, f"it is damaged in its zip: {error}")
+
+
+_opening = threading.Lock()
+_cached_archive = lru_cache(maxsize=4)(_Archive)
+
+
+def _opened(file: ContainerFile) -> _Archive:
+    with _opening:  # or each of a task's threads would fetch the directory
+        return _cached_archive(file)
+
+
+class _FetchedAhead(io.RawIOBase):
+    """A file whose reads are served from the range that this thread has fetched, if they lie inside it."""
+
+    def __init__(self, file: ContainerFile) -> None:
+        self._uri, self._size, self._position = file.uri, file.size, 0
+        self._of_thread = threading.local()
+
+    def fetch(self, start: int, stop: int) -> None:
+        self._of_thread.range = start, self._read(start, stop)
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        if (position := offset + (0, self._position, self._size)[whence]) < 0:
+            raise OSError("a position before the start of the file")
+        self._position = position
+        return position
+
+    def read(self, size: Any = -1) -> bytes:
+        stop = self._size if size is None or size < 0 else min(self._position + size, self._size)
+        start, fetched = getattr(self._of_thread, "range", (0, b""))
+        if start <= self._position and stop <= start + len(fetched):
+            data: bytes = fetched[self._position - start : stop - start]
+        else:
+            data = self._read(self._position, stop)
+        self._position += len(data)
+        return data
+
+    def _read(self, start: int, stop: int) -> bytes:
+        length = min(stop, self._size) - start
+        return storage(self._uri).read_range(self._uri, start, length) if length > 0 else b""
+
+
+def _version(info: zipfile.ZipInfo) -> str:
+    return f"{info.file_size}-{info.CRC:08x}"
+
+
+def _name(info: zipfile.ZipInfo) -> str:
+    """macOS writes UTF-8 names without saying so, and some Windows tools put backslashes between folders."""
+    name = info.filename
+    if not info.flag_bits & _UTF8_NAME:
+        with suppress(UnicodeError):
+            name = name.encode("cp437").decode()
+    return name.replace("\\", "/").removeprefix("./").lstrip("/")

@@ -1,0 +1,98 @@
+"""The labels of a table's rows: in a column `label`, as a list in one cell, or in columns of 0 and 1."""
+
+import ast
+import json
+import logging
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+from fuzzydist.errors import FuzzydistError
+from fuzzydist.sources.sheets import Sheet, fold, text, unguarded
+
+log = logging.getLogger(__name__)
+
+FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true"), True) | dict.fromkeys(("0", "0.0", "0,0", "false"), False)
+_ITEM = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|-?\d+)"""
+# As JSON and Python write a list, and as NumPy does, without commas.
+_LIST = re.compile(rf"\[\s*(?:{_ITEM}(?:(?:\s*,\s*|\s+){_ITEM})*\s*,?\s*)?\]")
+_MARKS, _MARKS_AND_SPACES = re.compile(r"\s*[,;|]\s*"), re.compile(r"[\s,;|+/]+")
+_LABELS_COMPARED = 20_000
+
+
+class RowLabels:
+    def __init__(self, sheet: Sheet, flag_columns: Sequence[str] = (), *, takes_plural: bool = True) -> None:
+        self.sheet = sheet
+        self.column = sheet.column("label")
+        # In an export, whose keys are under `uri`, `labels` has all of an image's tags and `label` only the first.
+        if takes_plural and (self.column is None or (sheet.column("path") is None and sheet.column("uri") is not None)):
+            self.column = self.column if (plural := sheet.column("labels")) is None else plural
+        self.flags: dict[str, int] = {}  # the 0/1 column of each class
+        for name in flag_columns:
+            if (number := sheet.column(name)) is None:
+                raise FuzzydistError(f"{sheet.uri} has no column {name!r}. Check --label-columns.")
+            self.flags[name] = number
+        self._seen: set[str] = set()  # the labels that had a cell to themselves
+
+    def of(self, line: int, cells: Sequence[Any]) -> list[str]:
+        labels = [] if self.column is None else self._in_cell(cells[self.column])
+        for name, at in self.flags.items():
+            if (flag := FLAGS.get(fold(text(cells[at])) or "0")) is None:
+                raise self.sheet.error(line, f"expected 0 or 1 under {name}, found {cells[at]!r}. Correct it.")
+            labels += [name] if flag else []
+        return sorted(set(labels))
+
+    def are_all_filled(self, cells: Sequence[Any]) -> bool:
+        """Whether a row answers every 0/1 column. If it has no label all the same, it is "none of these"."""
+        return bool(self.flags) and all(text(cells[at]) for at in self.flags.values())
+
+    def warn_of_joined_labels(self, location: str) -> None:
+        """Call this once `of` has seen every row."""
+        if joined := _joined_label(self._seen):
+            log.warning(
+                "%s has the label %r, which looks like several labels in one cell, but counts as one. If it is "
+                "several, give each a row of its own, or write the cell as a list: %s.",
+                *(location, joined[0], json.dumps(joined[1], ensure_ascii=False)),
+            )
+
+    def _in_cell(self, cell: Any) -> list[str]:
+        if exact := unguarded(self.sheet, cell):
+            return [unicodedata.normalize("NFC", exact)]
+        if isinstance(cell, str) and (items := _listed(cell.strip())) is not None:
+            return self.sheet.labels(list(items))
+        labels = self.sheet.labels(cell)
+        if isinstance(cell, str) and len(self._seen) < _LABELS_COMPARED:
+            self._seen.update(labels)
+        return labels
+
+
+@lru_cache(maxsize=4096)
+def _listed(cell: str) -> tuple[str, ...] | None:
+    """Return the items of a cell that is a list, or None for any other cell."""
+    if _LIST.fullmatch(cell):
+        with suppress(ValueError, SyntaxError):
+            return tuple(map(_item, re.findall(_ITEM, cell)))
+    return None
+
+
+def _item(written: str) -> str:
+    if written[0] == '"':
+        return str(json.loads(written))
+    return str(ast.literal_eval(written)) if written[0] == "'" else written
+
+
+def _joined_label(labels: Collection[str]) -> tuple[str, list[str]] | None:
+    """Return a label that seems to join others, with its parts. `golden retriever` and `tench, Tinca tinca` do not."""
+    for separators in (_MARKS, _MARKS_AND_SPACES):
+        parts = {label: list(filter(None, separators.split(label.strip("[]")))) for label in sorted(labels)}
+        uses = Counter(part for each in parts.values() for part in set(each))
+        are_combinations = len(parts) > len(uses)
+        for label, its_parts in parts.items():
+            recur = separators is _MARKS and sum(uses[part] > 1 for part in its_parts) >= len(its_parts) / 2
+            if len(its_parts) > 1 and (are_combinations or recur or all(part in labels for part in its_parts)):
+                return label, its_parts
+    return None
