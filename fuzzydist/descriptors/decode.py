@@ -7,19 +7,23 @@ from dataclasses import dataclass
 import numpy as np
 import pillow_heif
 from numpy.typing import NDArray
-from PIL import AvifImagePlugin, ExifTags, Image, ImageOps, JpegImagePlugin, UnidentifiedImageError
+from PIL import AvifImagePlugin, ExifTags, Image, JpegImagePlugin, PngImagePlugin, UnidentifiedImageError
 
+from fuzzydist.descriptors.pixels import jpeg, limits, png, tiff
+from fuzzydist.descriptors.pixels.levels import is_full_range
+from fuzzydist.descriptors.pixels.raster import Raster, upright_rgb, upright_size
+from fuzzydist.descriptors.pixels.samples import Samples, eight_bit_raster
 from fuzzydist.errors import ErrorKind, ImageError
 
-MAX_PIXELS = 250_000_000  # leaves room for a 200-megapixel photo
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF")
-_JPEG_END = b"\xff\xd9"
 
 # Parallelism comes from Ray, one image per core.
 pillow_heif.register_heif_opener(decode_threads=1, thumbnails=False, depth_images=False, aux_images=False)
 AvifImagePlugin.DEFAULT_MAX_THREADS = 1
 # Pillow refuses an image only above twice this setting. Its default would refuse a 200-megapixel photo.
-Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2
+Image.MAX_IMAGE_PIXELS = limits.MAX_PIXELS // 2
+# The default of 1 MB would refuse a printer's colour profile or an editor's history.
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY = limits.MAX_PNG_METADATA
 
 
 @dataclass(frozen=True)
@@ -42,66 +46,77 @@ def decode(data: bytes, size: int) -> Picture:
     try:
         with warnings.catch_warnings(action="ignore"):  # Pillow warns about odd metadata, which is not used
             return _decode(data, size)
+    except ImageError:
+        raise
     except UnidentifiedImageError:
         raise ImageError(ErrorKind.NOT_IMAGE, f"not an image in a known format ({', '.join(FORMATS)})") from None
     except Image.DecompressionBombError:
-        raise ImageError(ErrorKind.TOO_LARGE, f"more than {MAX_PIXELS:,} pixels") from None
+        raise limits.too_many_pixels() from None
     except MemoryError:
         raise ImageError(ErrorKind.TOO_LARGE, "not enough memory to decode it") from None
     except Exception as error:  # each format's reader raises different exceptions
+        if "MAX_TEXT_" in str(error):  # Pillow names the setting, in a plain ValueError
+            cause = f"more than {limits.MAX_PNG_METADATA:,} bytes of PNG metadata"
+            raise ImageError(ErrorKind.TOO_LARGE, cause) from None
         raise ImageError(ErrorKind.DAMAGED, f"truncated or damaged: {error}".strip()) from None
 
 
 def _decode(data: bytes, size: int) -> Picture:
     stream = io.BytesIO(data)
-    image: Image.Image = Image.open(stream, formats=FORMATS)
-    width, height = image.size
-    if image.format in ("JPEG", "MPO"):
-        if image.format == "MPO":
-            # Opening an MPO rewinds the stream. Read the header again to skip the thumbnail, which has an end marker.
-            JpegImagePlugin.JpegImageFile(stream)
-        # An interrupted download can leave zeros in place of the rest, and libjpeg decodes those as pixels.
-        if data.rfind(_JPEG_END, stream.tell()) < 0:
-            raise ValueError("the JPEG data has no end marker")
+    try:
+        image = Image.open(stream, formats=FORMATS)
+    except UnidentifiedImageError:
+        if not data.startswith(tiff.SIGNATURES):
+            raise
+        return _scaled_picture(*tiff.read_samples(data))
+    is_huge_tiff = tiff.is_huge_16_bit_rgb(image, len(data))
+    if tiff.pillow_misreads(image) and not is_huge_tiff:
+        return _scaled_picture(*tiff.read_samples(data))
+    full_size, is_jpeg = image.size, image.format in ("JPEG", "MPO")
+    if is_jpeg:
+        image.draft(None, (size, size))
+    limits.check_memory(full_size, limits.memory_while_loading(image, full_size, len(data)))
+    if is_jpeg and not _has_end_marker(image, stream, data):
+        image = Image.open(io.BytesIO(jpeg.with_end_marker(data)), formats=FORMATS)
         image.draft(None, (size, size))
     image.load()
-    stored_size = image.size
-    image = _upright(image)
-    if image.size != stored_size:
-        width, height = height, width
-    return Picture(_rgb(image), width, height)
+    orientation = _orientation(image)
+    if (is_huge_tiff or png.has_low_bytes(image, data)) and not is_full_range(image):
+        image.close()
+        if is_huge_tiff:
+            return _scaled_picture(*tiff.read_samples(data))
+        return _scaled_picture(png.read_samples(data, full_size), orientation)
+    return Picture(_upright_rgb(image, orientation, len(data)), *upright_size(full_size, orientation))
 
 
-def _upright(image: Image.Image) -> Image.Image:
+def _has_end_marker(image: Image.Image, stream: io.BytesIO, data: bytes) -> bool:
+    if image.format == "MPO":
+        # Opening an MPO rewinds the stream. Read the header again to skip the thumbnail, which has an end marker.
+        JpegImagePlugin.JpegImageFile(stream)
+    return data.rfind(jpeg.END, stream.tell()) >= 0
+
+
+def _orientation(image: Image.Image) -> int:
     try:
-        orientation = image.getexif().get(ExifTags.Base.Orientation)
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+        return int(orientation) if orientation in range(1, 9) else 1
     except Exception:  # broken metadata does not spoil good pixels
+        return 1
+
+
+def _scaled_picture(samples: Samples, orientation: int) -> Picture:
+    return Picture(upright_rgb(eight_bit_raster(samples), orientation), *upright_size(samples.size, orientation))
+
+
+def _upright_rgb(image: Image.Image, orientation: int, file_bytes: int) -> Image.Image:
+    if image.mode == "RGB" and orientation == 1 and not image.has_transparency_data:
         return image
-    if orientation in (None, 1):
-        return image
-    # Pillow writes the other tags back after turning the image, and fails on odd ones.
-    image.info = {key: value for key, value in image.info.items() if key == "transparency"}
-    image.getexif()[ExifTags.Base.Orientation] = orientation
-    ImageOps.exif_transpose(image, in_place=True)
-    return image
+    memory = limits.memory_once_loaded(image, file_bytes)
 
+    def rows(top: int, bottom: int) -> Image.Image:
+        return image.crop((0, top, image.width, bottom))
 
-def _rgb(image: Image.Image) -> Image.Image:
-    if image.mode == "F" or image.mode.startswith("I"):
-        image = _eight_bit_grey(image)
-    if image.has_transparency_data:
-        layer = image.convert("RGBA")
-        background = Image.new("RGB", image.size, "white")
-        background.paste(layer, mask=layer)
-        return background
-    return image if image.mode == "RGB" else image.convert("RGB")
-
-
-def _eight_bit_grey(image: Image.Image) -> Image.Image:
-    """Scale 16-bit and 32-bit grey values to 8 bits. Pillow's conversion would clip them to white."""
-    values = np.asarray(image)
-    if image.mode.startswith("I;16"):
-        return Image.fromarray((values >> 8).astype(np.uint8))
-    # 32-bit samples have no agreed white point.
-    values = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
-    return Image.fromarray(((values - values.min()) * (255 / (np.ptp(values) or 1))).astype(np.uint8))
+    if image.mode == "F" or image.mode.startswith("I"):  # Pillow's conversion would clip these to white
+        grey = Samples(image.size, lambda top, bottom: np.atleast_3d(np.asarray(rows(top, bottom))), memory, "L")
+        return upright_rgb(eight_bit_raster(grey), orientation)
+    return upright_rgb(Raster(image.size, rows, memory), orientation)

@@ -11,21 +11,10 @@ from PIL import Image
 from fuzzydist.descriptors.decode import decode
 from fuzzydist.errors import ImageError
 from fuzzydist.report.figures.sketches import sketch
+from tests.descriptors.encoding import kind, pixels, png_chunk, saved
 from tests.support.collections import DATA, needs_data
 
 RAMP = np.tile(np.arange(256, dtype=np.uint8), (8, 1))
-
-
-def saved(image, format, **more):
-    data = io.BytesIO()
-    image.save(data, format, **more)
-    return data.getvalue()
-
-
-def kind(data):
-    with pytest.raises(ImageError) as failure:
-        decode(data, 64)
-    return failure.value.kind
 
 
 @needs_data
@@ -82,6 +71,27 @@ def test_rotation_is_applied_once(format):
     picture = decode(saved(upright.rotate(90, expand=True), format, exif=exif.tobytes()), 256)
     assert (picture.width, picture.height) == (64, 128)
     assert np.abs(np.asarray(picture.pixels, int) - np.asarray(upright)).mean() < 4
+
+
+METADATA_HEADS = {b"iCCP": b"printer\0\0", b"zTXt": b"history\0\0", b"iTXt": b"history\0\1\0\0\0"}
+
+
+def png_with_metadata(name, length, position=33):
+    data = saved(sketch("forest", 0), "PNG")
+    return data[:position] + png_chunk(name, METADATA_HEADS[name] + zlib.compress(b"x" * length, 1)) + data[position:]
+
+
+@pytest.mark.parametrize("name", METADATA_HEADS)
+@pytest.mark.parametrize("position", [33, -12], ids=["before the pixels", "after the pixels"])
+def test_a_png_with_large_metadata_is_read(name, position):
+    np.testing.assert_array_equal(pixels(png_with_metadata(name, 3_000_000, position)), sketch("forest", 0))
+
+
+@pytest.mark.parametrize("name", METADATA_HEADS)
+def test_png_metadata_have_a_limit(name):
+    with pytest.raises(ImageError, match="more than 64,000,000 bytes of PNG metadata") as failure:
+        decode(png_with_metadata(name, 65_000_000), 64)
+    assert failure.value.kind == "too_large"
 
 
 def test_a_large_jpeg_is_decoded_small():
