@@ -1,8 +1,7 @@
 """A descriptor and a source that are defined here and nowhere else work in every command."""
 
-import io
-import zipfile
-from contextlib import contextmanager
+import base64
+import json
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +14,7 @@ from fuzzydist.descriptors.registry import DESCRIPTORS
 from fuzzydist.errors import ErrorKind, StorageError
 from fuzzydist.sources.container import Container, Member
 from fuzzydist.sources.container_registry import CONTAINERS
+from fuzzydist.storage.base import digest
 from fuzzydist.storage.location import storage
 from tests.support.collections import assert_same_rows, counts, picture, put, rows
 
@@ -55,46 +55,39 @@ class Quadrants(Extractor):
         return [Descriptors(local.mean(axis=0, dtype=np.float32), local, boxes) for local in weighted]
 
 
-class Zip(Container):
-    description, suffixes = "a .zip", (".zip",)
+class Album(Container):
+    """A JSON object that has each member's bytes in Base64, by name."""
+
+    description, suffixes = "an .album", (".album",)
 
     @classmethod
     def list_members(cls, file):
-        with cls.opened(file.uri) as archive:
-            for entry in archive.infolist():
-                is_image = entry.filename.endswith(".png")
-                yield Member(entry.filename, str(entry.CRC), entry.file_size) if is_image else None
+        for name, data in cls.members(file.uri).items():
+            yield Member(name, digest(data), len(data)) if name.endswith(".png") else None
 
     @classmethod
     def read_member(cls, uri, name):
-        with cls.opened(uri) as archive:
-            return archive.read(name)
+        return cls.members(uri)[name]
 
     @staticmethod
-    @contextmanager
-    def opened(uri):
+    def members(uri):
         try:
-            with storage(uri).open(uri) as file, zipfile.ZipFile(file) as archive:
-                yield archive
-        except zipfile.BadZipFile as error:
-            raise StorageError(ErrorKind.DAMAGED, "the zip is damaged", uri, "Write it again") from error
+            return {name: base64.b64decode(text) for name, text in json.loads(storage(uri).read(uri)).items()}
+        except ValueError as error:
+            raise StorageError(ErrorKind.DAMAGED, "the album is damaged", uri, "Write it again") from error
 
 
 @pytest.fixture(autouse=True)
 def registered(monkeypatch):
     """One line in each registry. Only this process gets them, and the workers do not."""
     monkeypatch.setitem(DESCRIPTORS, "quadrants", f"{__name__}:QuadrantsRecipe")
-    CONTAINERS.append(f"{__name__}:Zip")
+    CONTAINERS.append(f"{__name__}:Album")
     yield
     CONTAINERS.pop()
 
 
-def zipped(members):
-    data = io.BytesIO()
-    with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return data.getvalue()
+def album_of(members):
+    return json.dumps({name: base64.b64encode(data).decode() for name, data in members.items()})
 
 
 def pictures(seeds):
@@ -102,14 +95,14 @@ def pictures(seeds):
 
 
 def test_a_new_descriptor_and_source_index_train_classify_and_explain(ray, place, tmp_path, caplog):
-    examples = put(f"{place}/examples.zip", zipped(pictures(range(15)) | {"notes.txt": "no image"}))
+    examples = put(f"{place}/examples.album", album_of(pictures(range(15)) | {"notes.txt": b"no image"}))
     indexed = fuzzydist.index(examples, f"{place}/index", descriptor="quadrants")
     assert (counts(indexed), indexed.passed_over) == ((45, 0, 0), 1)
     assert counts(fuzzydist.index(examples, f"{place}/index")) == (0, 0, 45)
     assert "index of quadrants at 16 px" in str(fuzzydist.status(f"{place}/index"))
     assert fuzzydist.train(f"{place}/index", f"{place}/model").trained == sorted(COLOURS)
 
-    archive = put(f"{place}/photos/new.zip", zipped(pictures([100, 101])))
+    archive = put(f"{place}/photos/new.album", album_of(pictures([100, 101])))
     assert counts(fuzzydist.classify(f"{place}/model", f"{place}/photos", f"{place}/results")) == (6, 0, 0)
     results = rows(f"{place}/results")
     assert {uri: row["label"] for uri, row in results.items()} == {
@@ -123,7 +116,7 @@ def test_a_new_descriptor_and_source_index_train_classify_and_explain(ray, place
     assert why.scores == pytest.approx(results[why.uri]["scores"], abs=1e-5)
     assert why.classes[0]["regions"][0]["box"] in [[x, y, x + 0.25, y + 0.25] for x in (0.25, 0.5) for y in (0.25, 0.5)]
     assert why.classes[0]["strong_rules"][0]["patches"]
-    assert "out of reach" not in caplog.text  # the examples' patches were read from their zip
+    assert "out of reach" not in caplog.text  # the examples' patches were read from their album
 
 
 def test_a_new_descriptor_gets_its_own_preprocessing_weights_and_bytes(ray, tmp_path):
@@ -136,8 +129,8 @@ def test_a_new_descriptor_gets_its_own_preprocessing_weights_and_bytes(ray, tmp_
 
 
 def test_a_new_container_is_named_in_label_files_and_survives_damage(ray, tmp_path):
-    whole, index = zipped(pictures([0])), tmp_path / "index"
-    archive = put(tmp_path / "photos/a.zip", whole)
+    whole, index = album_of(pictures([0])), tmp_path / "index"
+    archive = put(tmp_path / "photos/a.album", whole)
     fuzzydist.index(tmp_path / "photos", index, descriptor="quadrants")
     put(archive, whole[:100])
     damaged = fuzzydist.index(tmp_path / "photos", index, prune=True)

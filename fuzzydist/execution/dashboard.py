@@ -9,8 +9,8 @@ from typing import Any
 
 from ray.exceptions import AuthenticationError
 
+from fuzzydist.environment import environment_variable
 from fuzzydist.errors import FuzzydistError, UsageError, first_line
-from fuzzydist.execution.local_ray import environment_variable
 from fuzzydist.execution.ray_internals import job_client
 
 log = logging.getLogger(__name__)

@@ -81,7 +81,9 @@ class Container(Source):
             labels = [folder if own is None else own for own, folder in zip(stated, folders, strict=True)]
             listing = table_of(LISTING, count, columns | {"source_labels": labels, "source": [source.location] * count})
             is_whole_file = pc.equal(listing["uri"], file.uri)  # its error row stays, whatever is included
-            yield source.filtered(listing.filter(pc.invert(is_whole_file)), PathFilter.of(source.options, root))
+            yield source.filtered(
+                listing.filter(pc.invert(is_whole_file)), PathFilter.of(source.options, source.location)
+            )
             yield listing.filter(is_whole_file)
 
     @classmethod

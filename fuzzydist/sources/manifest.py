@@ -1,6 +1,5 @@
 """A manifest as a source: a table with `path`, and optionally `label`, `group`, `id`, `version` and `storage_class`."""
 
-import itertools
 import logging
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,15 +10,16 @@ from fuzzydist.errors import FuzzydistError
 from fuzzydist.options import split_names
 from fuzzydist.sources.container_registry import container_kinds
 from fuzzydist.sources.listing import Record
+from fuzzydist.sources.member_cache import MemberCache
 from fuzzydist.sources.named_files import ARCHIVED, looked_up, with_real_spellings
 from fuzzydist.sources.passed_over import EXCLUDED
 from fuzzydist.sources.patterns import PathFilter
-from fuzzydist.sources.sheets import SHEET_SUFFIXES, Row, Sheet, fold, group_name, text
+from fuzzydist.sources.sheets import SHEET_SUFFIXES, Sheet, fold, group_name, text
 from fuzzydist.sources.source import IMAGE_SUFFIXES, Source, merge_labels
 from fuzzydist.sources.tabular.parts import is_table_with, open_table, parquet_parts
-from fuzzydist.sources.tabular.paths import has_path_column, image_path, path_column
+from fuzzydist.sources.tabular.paths import RowPaths, has_path_column
 from fuzzydist.sources.tabular.row_labels import FLAGS, RowLabels
-from fuzzydist.storage.location import is_a_file, parent, spelling_that_exists
+from fuzzydist.storage.location import parent
 from fuzzydist.summary import abridged
 
 log = logging.getLogger(__name__)
@@ -34,15 +34,15 @@ class Manifest(Source):
     when_empty = "names no images. Add a row for each below its header"
 
     @classmethod
-    def accepts(cls, location: str, is_file: bool) -> bool:
+    def recognises(cls, location: str, is_file: bool, cache: MemberCache) -> bool:
         """A folder is a manifest if it holds no images, and its Parquet parts name some."""
         if is_file:
-            return super().accepts(location, is_file)
+            return cls.accepts(location, is_file)
         kinds = container_kinds()
         parts = parquet_parts(location, unless=(*IMAGE_SUFFIXES, *kinds))
-        return (
-            bool(parts) and not kinds[".parquet"].accepts(parts[0], True) and is_table_with(parts[0], has_path_column)
-        )
+        if not parts or kinds[".parquet"].recognises(parts[0], True, cache):
+            return False
+        return is_table_with(parts[0], has_path_column)
 
     def batches(self) -> Iterator[pa.Table]:
         self.start_listing()
@@ -53,17 +53,18 @@ class Manifest(Source):
     def _lines(self) -> Iterator[Record]:
         expected = "a path column (for a table of vectors, add --descriptor vectors)"
         with open_table(self.location, has_path_column, expected) as sheet:
-            sample = list(itertools.islice(sheet.rows, 1 if sheet.uri != self.location else _SAMPLE_ROWS))
-            path, group, labels = path_column(sheet), sheet.column("group"), self._labels(sheet, sample)
+            paths, group, labels = RowPaths(sheet, self.location), sheet.column("group"), self._labels(sheet)
+            sample: list[Sequence[Any]] = []
             optional = {name: sheet.column(name) for name in ("id", "version", "storage_class")}
-            folder = self._folder(sheet, sample, path)
-            paths = PathFilter.of(self.options, folder or parent(self.location))
-            for line, cells in itertools.chain(sample, sheet.rows):
+            wanted = PathFilter.of(self.options, parent(self.location))
+            for line, cells in sheet.rows:
+                if len(sample) < _SAMPLE_ROWS:
+                    sample.append(cells)
                 record: Record = {name: text(cells[at]) or None for name, at in optional.items() if at is not None}
                 if record.pop("storage_class", None) in ("GLACIER", "DEEP_ARCHIVE"):
                     record |= ARCHIVED
-                record["uri"] = image_path(sheet, line, cells[path], folder)
-                if not paths.takes(record["uri"]):
+                record["uri"] = paths.of(line, cells)
+                if not wanted.takes(record["uri"]):
                     self.passed_over[EXCLUDED] += 1
                     continue
                 record["source_labels"] = labels.of(line, cells)
@@ -71,16 +72,15 @@ class Manifest(Source):
                 record["group"] = None if group is None else group_name(cells[group])
                 yield record
             labels.warn_of_joined_labels(self.location)
+            if labels.column is None and not self.options.label_columns:
+                self._warn_of_unused_labels(sheet, sample)
 
-    def _labels(self, sheet: Sheet, sample: list[Row]) -> RowLabels:
+    def _labels(self, sheet: Sheet) -> RowLabels:
         asked = split_names(self.options.label_columns)
         if asked and all(sheet.column(name) is None for name in asked):  # as in a job's input, beside its examples
             log.warning("%s has none of the --label-columns, such as %r.", self.location, asked[0])
             asked = []
-        labels = RowLabels(sheet, asked)
-        if labels.column is None and not asked:
-            self._warn_of_unused_labels(sheet, [cells for _, cells in sample])
-        return labels
+        return RowLabels(sheet, asked)
 
     def _warn_of_unused_labels(self, sheet: Sheet, sample: list[Sequence[Any]]) -> None:
         def holds_flags(at: int) -> bool:
@@ -92,14 +92,6 @@ class Manifest(Source):
         elif len(flags) > 1:
             message = "%s has no column label, but columns of 0 and 1. If those are labels, add --label-columns %s."
             log.warning(message, self.location, abridged(flags, 20).replace(", ", ","))
-
-    def _folder(self, sheet: Sheet, sample: list[Row], path: int) -> str | None:
-        """Return where the relative paths of a folder of parts start: beside it, unless the files are inside."""
-        if is_a_file(self.location):
-            return None
-        folders = dict.fromkeys((parent(self.location), self.location))
-        uris = {folder: image_path(sheet, line, cells[path], folder) for line, cells in sample for folder in folders}
-        return next((folder for folder, uri in uris.items() if spelling_that_exists(uri)), parent(self.location))
 
     def _one_image(self, records: list[Record]) -> Record:
         if len(versions := {record["version"] for record in records}) > 1:

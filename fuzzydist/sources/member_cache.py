@@ -62,6 +62,11 @@ class MemberCache:
                 self._empty.append((file, members))
             yield file, members
 
+    def has_images_of(self, uri: str) -> bool:
+        found = storage(uri).stat(uri)
+        members = self._load(ContainerFile(uri, found.version, found.size)) if found else None
+        return bool(members and members.complete and len(members.listing))
+
     def save_empty(self) -> None:
         """Remember the containers without images too. This waits, so that a source with none at all writes nothing."""
         while self._empty:

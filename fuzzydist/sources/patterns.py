@@ -33,7 +33,8 @@ def pattern_regex(patterns: Sequence[str] | None, root: str = "") -> str | None:
 def _readings(pattern: str, root: str) -> list[str]:
     """A shell completes a pattern with the path or the name of the source in front."""
     pattern = pattern.rstrip("/")
-    starts = [start for start in (".", root, root.rpartition("/")[2]) if start and pattern.startswith(f"{start}/")]
+    name = root.rpartition("/")[2].removesuffix(".zip").removesuffix(".tar")
+    starts = [start for start in (".", root, name) if start and pattern.startswith(f"{start}/")]
     return [pattern, *(pattern.removeprefix(start) for start in starts)]
 
 

@@ -45,6 +45,11 @@ class Source(ABC):
     def accepts(cls, location: str, is_file: bool) -> bool:
         return is_file and location.lower().endswith(cls.suffixes)
 
+    @classmethod
+    def recognises(cls, location: str, is_file: bool, cache: MemberCache) -> bool:
+        """As `accepts`, for a kind that can spare itself a read if the cache knows the file."""
+        return cls.accepts(location, is_file)
+
     def start_listing(self) -> None:
         self.passed_over: Counter[str] = Counter()  # by kind
         self.prunes_below = ""  # only an image whose key starts with this can count as gone

@@ -100,11 +100,12 @@ def test_the_first_three_bands_are_rgb(layout, planar, bands, photometric, dtype
     assert_shows(data, RGB)
 
 
-def test_a_fourth_band_is_not_alpha_unless_the_file_says_so():
-    data = tiff(np.dstack([RGB, GREY]), extrasamples=[2])
-    assert_shows(
-        data.replace(b"\x52\x01\x03\0\x01\0", b"\xe8\xfd\x03\0\x01\0", 1), RGB
-    )  # the tag gets a private number
+def test_an_undeclared_fourth_band_of_8_bit_rgb_is_alpha():
+    """OpenCV writes transparency so."""
+    declared = tiff(np.dstack([RGB, GREY]), extrasamples=[2])
+    undeclared = declared.replace(b"\x52\x01\x03\0\x01\0", b"\xe8\xfd\x03\0\x01\0", 1)  # now a private tag
+    assert undeclared != declared
+    np.testing.assert_array_equal(pixels(undeclared), pixels(declared))
 
 
 def test_premultiplied_alpha_is_laid_over_white():

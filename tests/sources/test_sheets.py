@@ -11,6 +11,7 @@ from fuzzydist.sources.labels.ranks import read_ranks
 from fuzzydist.sources.manifest import Manifest
 from fuzzydist.sources.vectors import VectorTable
 from tests.support.collections import put
+from tests.support.listings import listed
 
 CLEAN = 'path,label\na/1.jpg,007\na/1.jpg,NA\n"b/x; y,é#.jpg",1.10\nb/2.jpg,\n'
 EXPECTED = {"a/1.jpg": {"007", "NA"}, "b/x; y,é#.jpg": {"1.10"}, "b/2.jpg": set()}
@@ -25,10 +26,6 @@ FORMS = {
     "unicode text": CLEAN.replace(",", "\t").replace("y\té", "y,é").encode("utf-16"),
     "joined": CLEAN + "\ufeff" + CLEAN,
 }
-
-
-def listed(source):
-    return [row for batch in source.batches() for row in batch.to_pylist()]
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -1,24 +1,12 @@
-import io
-import tarfile
-
 import pytest
 
 import fuzzydist
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.sources.reading import read_image
 from tests.support.collections import CHEAP, collection, counts, picture, put, rows
+from tests.support.listings import tar_of
 
 pytestmark = pytest.mark.usefixtures("ray")
-
-
-def tar_of(members):
-    data = io.BytesIO()
-    with tarfile.open(fileobj=data, mode="w") as archive:
-        for name, content in members.items():
-            info = tarfile.TarInfo(name)
-            info.size = len(content)
-            archive.addfile(info, io.BytesIO(content))
-    return data.getvalue()
 
 
 def test_tar_members_are_indexed_like_files(place, monkeypatch):

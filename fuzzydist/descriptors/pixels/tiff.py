@@ -27,14 +27,12 @@ logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # it logs odd metadata
 
 
 def pillow_misreads(image: Image.Image) -> bool:
-    """Say whether an opened image is a TIFF of which Pillow would lose bits or bands, or take a band for alpha."""
+    """Say whether an opened image is a TIFF of which Pillow would lose bits or bands."""
     if not isinstance(image, TiffImagePlugin.TiffImageFile):
         return False
     tags = image.tag_v2
     if max(tags.get(TiffImagePlugin.BITSPERSAMPLE, [1])) > 8 or max(tags.get(TiffImagePlugin.SAMPLEFORMAT, [1])) > 1:
         return True
-    if image.mode == "RGBA":
-        return TiffImagePlugin.EXTRASAMPLES not in tags
     is_grey = tags.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) in (_WHITE_IS_ZERO, _BLACK_IS_ZERO)
     return is_grey and tags.get(TiffImagePlugin.SAMPLESPERPIXEL, 1) >= 3
 

@@ -17,7 +17,7 @@ from fuzzydist.errors import ErrorKind, ImageError, StorageError
 from fuzzydist.sources.container import Container, Member, changed, current_file, no_such_member
 from fuzzydist.sources.containers.parquet_columns import ImageColumns
 from fuzzydist.sources.listing import Record
-from fuzzydist.sources.member_cache import ContainerFile
+from fuzzydist.sources.member_cache import ContainerFile, MemberCache
 from fuzzydist.sources.passed_over import URL_LISTS
 from fuzzydist.sources.sheets import URL_COLUMNS, fold, group_name, text
 from fuzzydist.sources.source import MAX_BYTES
@@ -35,12 +35,14 @@ class Parquet(Container):
     description, suffixes = "a .parquet of images", (".parquet",)
 
     @classmethod
-    def accepts(cls, location: str, is_file: bool) -> bool:
+    def recognises(cls, location: str, is_file: bool, cache: MemberCache) -> bool:
         """A table with a column `path` whose files are there is a manifest, whatever else it holds."""
-        if super().accepts(location, is_file):
-            with suppress(StorageError), _opened(current_file(location)) as table:
-                if ImageColumns.of(table.schema_arrow):
-                    return not _names_files(location, table)
+        if not cls.accepts(location, is_file):
+            return False
+        if cache.has_images_of(location):
+            return True
+        with suppress(StorageError), _opened(current_file(location)) as table:
+            return bool(ImageColumns.of(table.schema_arrow)) and not _names_files(location, table)
         return False
 
     @classmethod
@@ -58,10 +60,11 @@ class Parquet(Container):
         names = [text(path) for path in paths]
         if not all(names) or len(set(names)) < len(names):
             names = [str(number) for number in range(1, len(names) + 1)]
+        lists_objects = columns.class_names is not None and any(labels)  # a test split has only empty lists
         for row, (offset, size) in enumerate(places):
             stated = columns.labels(labels[row]) if columns.label else None
             row_id = text(ids[row] if columns.id else paths[row]) or None
-            has_no_object = labels[row] == [] and columns.class_names is not None
+            has_no_object = lists_objects and labels[row] == []
             yield Member(names[row], file.version, size, offset, row_id, stated, group_name(groups[row]), has_no_object)
 
     @classmethod

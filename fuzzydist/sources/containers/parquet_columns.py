@@ -62,7 +62,7 @@ def _holds_images(field: pa.Field, feature: Any) -> bool:
     if isinstance(feature, dict) and feature.get("_type") in ("Audio", "Video", "Pdf"):  # these have the same struct
         return False
     if pa.types.is_struct(field.type):
-        return field.type.get_field_index("bytes") >= 0
+        return bool(field.type.get_field_index("bytes") >= 0)
     is_binary = pa.types.is_binary(field.type) or pa.types.is_large_binary(field.type)
     return bool(is_binary or pa.types.is_binary_view(field.type)) and fold(field.name) in _NAMES_OF_PLAIN_BYTES
 

@@ -12,9 +12,9 @@ from fuzzydist.sources.annotations.registry import find_annotations
 from fuzzydist.sources.listing import ID_KEY, UnmatchedPaths
 from fuzzydist.sources.sheets import Sheet, fold, group_name, unguarded
 from fuzzydist.sources.tabular.parts import open_table
-from fuzzydist.sources.tabular.paths import has_path_and_label, image_path, path_column
+from fuzzydist.sources.tabular.paths import RowPaths, has_path_and_label
 from fuzzydist.sources.tabular.row_labels import RowLabels
-from fuzzydist.storage.location import accent_spellings, is_a_file, is_s3, parent
+from fuzzydist.storage.location import accent_spellings, is_a_file, is_s3
 
 
 @dataclass(frozen=True)
@@ -98,9 +98,9 @@ def _read(file: str) -> dict[str, Stated]:
         return {path: Stated(classes) for path, classes in annotations.read().items() if classes is not None}
     by_path: dict[str, Stated] = {}
     with open_table(file, has_path_and_label, "the columns path and label") as sheet:
-        path, labels, group = path_column(sheet), RowLabels(sheet), sheet.column("group")
+        paths, labels, group = RowPaths(sheet, file), RowLabels(sheet), sheet.column("group")
         for line, cells in sheet.rows:
-            stated = by_path.setdefault(image_path(sheet, line, cells[path], parent(file)), Stated(set()))
+            stated = by_path.setdefault(paths.of(line, cells), Stated(set()))
             stated.labels.update(labels.of(line, cells))
             if group is not None:
                 stated.group = stated.group or group_name(cells[group])

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from fuzzydist.sources.labels.files import LabelFiles, Stated
 from fuzzydist.sources.sheets import open_sheet, text
-from fuzzydist.sources.tabular.paths import has_path_and_label, image_path, path_column
+from fuzzydist.sources.tabular.paths import RowPaths, has_path_and_label
 from fuzzydist.sources.tabular.row_labels import RowLabels
 
 
@@ -13,13 +13,13 @@ class Votes:
         self.file = file
         self._cast: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         with open_sheet(file, has_path_and_label, "the columns path and label") as sheet:
-            path, labels, votes = path_column(sheet), RowLabels(sheet), sheet.column("votes")
+            paths, labels, votes = RowPaths(sheet, file), RowLabels(sheet), sheet.column("votes")
             for line, cells in sheet.rows:
                 count = 1.0 if votes is None else sheet.number(line, cells[votes], "a number of votes")
                 if count < 0:
                     raise sheet.error(line, f"expected a number of votes, found {text(count)}. Correct it.")
                 for name in labels.of(line, cells) if count else ():
-                    self._cast[image_path(sheet, line, cells[path])][name] += count
+                    self._cast[paths.of(line, cells)][name] += count
         self.files = LabelFiles([file], {uri: Stated(set(cast)) for uri, cast in self._cast.items()})
 
     def about(self, uri: str) -> dict[str, float]:

@@ -1,10 +1,13 @@
 """The column of a table that names its images."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from fuzzydist.sources.container_registry import container_kinds, split_key
 from fuzzydist.sources.listing import ID_KEY
 from fuzzydist.sources.passed_over import URL_REMEDY
 from fuzzydist.sources.sheets import SHEET_SUFFIXES, Sheet, fold, text, unguarded
-from fuzzydist.storage.location import parent, resolve
+from fuzzydist.storage.location import parent, resolve, spelling_that_exists
 
 # Of several of these, the first counts.
 PATH_COLUMNS = ("path", "file_path", "filepath", "image_path", "file_name", "filename", "uri", "image", "file")
@@ -20,8 +23,25 @@ def has_path_and_label(cells: list[str]) -> int:
     return 0 if {"label", "labels"}.isdisjoint(map(fold, cells)) else has_path_column(cells)
 
 
-def path_column(sheet: Sheet) -> int:
-    return next(number for number in map(sheet.column, PATH_COLUMNS) if number is not None)
+class RowPaths:
+    """The paths in the table at `location`. Relative ones start in the folder that holds it.
+
+    For a folder of parts they start inside it instead, if only there the first one is found.
+    """
+
+    def __init__(self, sheet: Sheet, location: str) -> None:
+        self.sheet = sheet
+        self.column = next(number for number in map(sheet.column, PATH_COLUMNS) if number is not None)
+        self.folder = parent(location)
+        self._other_folder = None if sheet.uri == location else location
+
+    def of(self, line: int, cells: Sequence[Any]) -> str:
+        uri = image_path(self.sheet, line, cells[self.column], self.folder)
+        if other := self._other_folder:
+            self._other_folder, inside = None, image_path(self.sheet, line, cells[self.column], other)
+            if inside != uri and not spelling_that_exists(uri) and spelling_that_exists(inside):
+                self.folder, uri = other, inside
+        return uri
 
 
 def image_path(sheet: Sheet, line: int, cell: object, folder: str | None = None) -> str:

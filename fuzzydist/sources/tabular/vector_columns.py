@@ -30,7 +30,7 @@ def is_vector_header(cells: list[str]) -> bool:
     if "embedding" in names:
         return True
     numbered = names == [str(number) for number in range(len(names))]  # as pandas names columns
-    numbers = [name for name in names if _NUMBER.fullmatch(name)]
+    numbers = [name for name in names if _NUMBER.fullmatch(name) and not _ROW_NUMBER.fullmatch(name)]
     return len(names) > 1 and (numbered or (len(numbers) < len(names) and all(map(str.isdigit, numbers))))
 
 
