@@ -7,12 +7,16 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from boto3.exceptions import S3UploadFailedError
+from boto3.s3.transfer import TransferConfig
 from botocore.exceptions import ClientError
 
 from fuzzydist.errors import ErrorKind, StorageError
 from fuzzydist.storage import s3_listing
 from fuzzydist.storage.base import File
 from fuzzydist.storage.s3_client import request, split
+
+# On some machines boto3 would choose a native uploader, which bypasses the client's event handlers.
+_TRANSFER = TransferConfig(preferred_transfer_client="classic")
 
 
 class S3:
@@ -54,7 +58,7 @@ class S3:
                 client.put_object(**_address(uri), Body=data)
                 return
             try:
-                client.upload_file(str(data), *split(uri))
+                client.upload_file(str(data), *split(uri), Config=_TRANSFER)
             except S3UploadFailedError as error:
                 raise error.__context__ or error from None
 

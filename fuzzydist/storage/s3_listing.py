@@ -6,9 +6,10 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from typing import Any
 
-from fuzzydist.errors import ErrorKind
+from fuzzydist.errors import ErrorKind, UsageError
 from fuzzydist.storage.base import HIDDEN, File, WalkBatch, is_hidden
 from fuzzydist.storage.s3_client import CONNECTIONS, request, split
+from fuzzydist.storage.s3_requests import is_directory_bucket
 
 ARCHIVE_CLASSES = ("GLACIER", "DEEP_ARCHIVE")
 # A request per folder is slower than a flat listing when folders are small. So a walk descends only until it
@@ -23,7 +24,7 @@ class _Page:
     prefix: str
     shallow: bool  # list only one level
     width: int = 1  # about how many prefixes are being listed at this depth
-    span: tuple[str, str] | None = None  # the first and last folder wanted, of those directly under `prefix`
+    span: tuple[str, ...] = ()  # the folders wanted: neighbours directly under `prefix`, in the server's order
     token: str | None = None
 
 
@@ -63,23 +64,28 @@ def _visit(uri: str, page: _Page, suffixes: tuple[str, ...]) -> tuple[WalkBatch,
     more = _below(page, [folder["Prefix"] for folder in reply.get("CommonPrefixes", ())])
     unfinished = reply["IsTruncated"]
     if page.span:
-        first, last = page.span
-        unfinished = unfinished and not (items and items[-1]["Key"][: len(last)] > last)
-        items = [
-            item
-            for item in items
-            if first <= item["Key"] and item["Key"][: len(last)] <= last and "/" in item["Key"][len(page.prefix) :]
-        ]
+        wanted, start = set(page.span), len(page.prefix)
+        unfinished = unfinished and not (items and _lies_beyond(items[-1]["Key"], page))
+        items = [item for item in items if item["Key"][: item["Key"].find("/", start) + 1] in wanted]
     if unfinished:
         more.append(replace(page, token=reply["NextContinuationToken"]))
     return _files(uri, items, suffixes), more
+
+
+def _lies_beyond(key: str, page: _Page) -> bool:
+    """Whether a key comes after all folders of the span, in either order that servers use.
+
+    S3 sorts whole keys, so `a-b/` comes before `a/`. SeaweedFS sorts the names in each folder, so it comes after.
+    """
+    name = page.prefix + key[len(page.prefix) :].partition("/")[0]
+    return all(key > folder and name > folder[:-1] for folder in page.span)
 
 
 def _below(page: _Page, folders: list[str]) -> list[_Page]:
     if len(folders) > TOO_MANY_PREFIXES:
         step = -(-len(folders) // RANGES)
         groups = (folders[start : start + step] for start in range(0, len(folders), step))
-        return [_Page(page.prefix, shallow=False, span=(group[0], group[-1])) for group in groups]
+        return [_Page(page.prefix, shallow=False, span=tuple(group)) for group in groups]
     width = page.width * len(folders)
     return [_Page(folder, width < _ENOUGH_PREFIXES, width) for folder in folders]
 
@@ -106,13 +112,19 @@ def _files(uri: str, items: list[dict[str, Any]], suffixes: tuple[str, ...]) -> 
 
 
 def _fetch(uri: str, page: _Page) -> dict[str, Any]:
-    arguments = {"Bucket": split(uri)[0], "Prefix": page.prefix, "OptionalObjectAttributes": ["RestoreStatus"]}
+    if is_directory_bucket(bucket := split(uri)[0]):
+        # Both a walk's ranges and deltalake's reading of a log rely on sorted listings that can start at any key.
+        raise UsageError(
+            f"s3://{bucket} is a directory bucket, whose listings are not sorted, so it cannot hold a folder of "
+            "images, a table or a model. Use a general purpose bucket, or name the images in a manifest."
+        )
+    arguments = {"Bucket": bucket, "Prefix": page.prefix, "OptionalObjectAttributes": ["RestoreStatus"]}
     if page.shallow:
         arguments["Delimiter"] = "/"
     if page.token:
         arguments["ContinuationToken"] = page.token
     elif page.span:
-        arguments["StartAfter"] = page.span[0][:-1]
+        arguments["StartAfter"] = page.span[0]  # without its slash, SeaweedFS would skip the whole folder
     reply: dict[str, Any] = request(uri, lambda client: client.list_objects_v2(**arguments))
     return reply
 

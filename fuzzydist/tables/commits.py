@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from fuzzydist.errors import BusyError, FuzzydistError
 from fuzzydist.tables.shards import Shard, read_shard
-from fuzzydist.tables.table import Table, one_line
+from fuzzydist.tables.table import Table, learn_from_refusal, one_line
 
 # A shard older than this is never committed, because `sweep` may delete it an hour after it was written.
 FRESH_SECONDS = 30 * 60
@@ -65,6 +65,7 @@ class Writer:
                     continue
                 self._send(chosen, identity)
             except Exception as error:  # the log tells a lost race from a failure, and both from a lost reply
+                learn_from_refusal(self.table.location, error)
                 before = self.table.version
                 self.table.refresh()
                 if self._catch_up(identity):

@@ -85,20 +85,26 @@ class Table:
         properties = {"fuzzydist.format": str(FORMAT), "fuzzydist.kind": kind, "delta.checkpointInterval": "20"}
         if recipe:
             properties["fuzzydist.recipe"] = recipe.to_json()
-        try:
-            DeltaTable.create(
-                location,
-                SCHEMAS[kind],
-                configuration=properties,
-                storage_options=_storage_options(location),
-                commit_properties=CommitProperties(max_commit_retries=0),
-                raise_if_key_not_exists=False,
-            )
-        except Exception as error:
-            if cls.find(location, kind) is None:
-                raise FuzzydistError(
-                    f"Cannot create a table at {location}: {one_line(error)}. Check that it can be written to."
-                ) from error
+        for last_try in (False, True):
+            options = _storage_options(location)
+            try:
+                DeltaTable.create(
+                    location,
+                    SCHEMAS[kind],
+                    configuration=properties,
+                    storage_options=options,
+                    commit_properties=CommitProperties(max_commit_retries=0),
+                    raise_if_key_not_exists=False,
+                )
+                break
+            except Exception as error:
+                if table := cls.find(location, kind):
+                    return table
+                learn_from_refusal(location, error)
+                if last_try or _storage_options(location) == options:
+                    raise FuzzydistError(
+                        f"Cannot create a table at {location}: {one_line(error)}. Check that it can be written to."
+                    ) from error
         return cls.open(location, kind)
 
     @property
@@ -158,7 +164,7 @@ class Table:
         self.read_log(lambda: self.delta.update_incremental())
 
     def renew_credentials(self) -> None:
-        """Give deltalake the credentials that boto3 has now, because deltalake cannot renew them."""
+        """Give deltalake the credentials and settings that hold now, because deltalake cannot renew them."""
         if (options := _storage_options(self.location)) != self._options:
             self.delta = DeltaTable(self.location, self.version, options)
             self._options = options
@@ -182,6 +188,7 @@ class Table:
                     ) from error
                 from fuzzydist.storage import s3_client
 
+                learn_from_refusal(self.location, error)
                 s3_client.renew_credentials()
                 s3_client.pause(attempt)
                 if not reopen:
@@ -194,9 +201,17 @@ def one_line(error: BaseException) -> str:
     return " ".join(text.replace("↳", "").split())[:300].rstrip(".: ")
 
 
+def learn_from_refusal(location: str, error: BaseException) -> None:
+    """Let the storage options of later attempts meet what S3 has demanded in one of deltalake's errors."""
+    if is_s3(location):
+        from fuzzydist.storage import s3_delta
+
+        s3_delta.learn_from_refusal(location, error)
+
+
 def _storage_options(location: str) -> dict[str, str] | None:
     if not is_s3(location):
         return None
-    from fuzzydist.storage.s3_client import delta_options
+    from fuzzydist.storage.s3_delta import delta_options
 
     return delta_options(location)

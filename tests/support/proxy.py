@@ -14,6 +14,7 @@ _REFUSALS = {
     "throttle": (503, "SlowDown"),
     "error": (500, "InternalError"),
     "deny": (403, "AccessDenied"),
+    "missing": (404, "NoSuchKey"),
     "expired": (400, "ExpiredToken"),
     "no checksum": (400, "InvalidRequest"),
     "unknown header": (501, "NotImplemented"),
@@ -55,8 +56,12 @@ class Proxy(ThreadingHTTPServer):
 
 
 @contextmanager
-def proxy_to(port):
+def proxy_to(port, tls=None):
+    """With an `ssl.SSLContext` as `tls`, the proxy serves HTTPS."""
     with Proxy(port) as proxy:
+        if tls:
+            proxy.socket = tls.wrap_socket(proxy.socket, server_side=True, do_handshake_on_connect=False)
+            proxy.url = proxy.url.replace("http:", "https:")
         threading.Thread(target=proxy.serve_forever, args=(0.05,), daemon=True).start()
         try:
             yield proxy
