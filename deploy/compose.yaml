@@ -1,4 +1,5 @@
-# A head, two workers, MinIO and one job. PHOTOS holds examples/ (one folder per class) and incoming/.
+# A head, two workers, an S3 server (SeaweedFS) and one job. PHOTOS holds examples/ (one folder per class) and
+# incoming/. MINIO_PASSWORD is the secret key of the S3 user `fuzzydist`.
 #   export PHOTOS=/data/photos RAY_AUTH_TOKEN=$(openssl rand -hex 32) MINIO_PASSWORD=$(openssl rand -hex 16)
 #   docker compose --file deploy/compose.yaml run --rm job
 name: fuzzydist
@@ -17,7 +18,7 @@ x-node: &node
   environment:
     RAY_AUTH_MODE: token
     RAY_AUTH_TOKEN: ${RAY_AUTH_TOKEN:?set it to a long random string}
-    AWS_ENDPOINT_URL: http://minio:9000
+    AWS_ENDPOINT_URL: http://s3:9000
     AWS_DEFAULT_REGION: us-east-1
     AWS_ACCESS_KEY_ID: fuzzydist
     AWS_SECRET_ACCESS_KEY: ${MINIO_PASSWORD:?set it to a long random string}
@@ -28,17 +29,28 @@ x-node: &node
       read_only: true
 
 services:
-  minio:
-    image: minio/minio:RELEASE.2025-01-20T14-49-07Z
+  s3:
+    image: chrislusf/seaweedfs:4.18 # its conditional writes are atomic, which commits rely on
     entrypoint: [sh, -c]
-    command: ["mkdir -p /data/tags && exec minio server /data --address 0.0.0.0:9000"]
+    # The loop makes the bucket. Only S3 asks for a key, so the master, the filer and the volumes stay on loopback.
+    command:
+      - >-
+        ask() { echo "$$1" | weed shell -master=127.0.0.1:9333 2>/dev/null; };
+        until ask s3.bucket.list | grep -qw tags; do ask "s3.bucket.create -name tags"; sleep 1; done &
+        exec weed server -dir=/data -ip=127.0.0.1 -master.port=9333 -filer.port=8888 -volume.port=9340
+        -master.telemetry=false -master.volumeSizeLimitMB=256 -volume.max=0
+        -s3 -s3.ip.bind=0.0.0.0 -s3.port=9000 -s3.port.iceberg=0 -s3.iam=false
     environment:
-      MINIO_ROOT_USER: fuzzydist
-      MINIO_ROOT_PASSWORD: ${MINIO_PASSWORD:?set it to a long random string}
-      MINIO_UPDATE: "off"
-      MINIO_BROWSER: "off"
+      AWS_ACCESS_KEY_ID: fuzzydist
+      AWS_SECRET_ACCESS_KEY: ${MINIO_PASSWORD:?set it to a long random string}
+    healthcheck:
+      test: [CMD-SHELL, "echo s3.bucket.list | weed shell -master=127.0.0.1:9333 | grep -qw tags"]
+      interval: 5s
+      timeout: 20s
+      start_period: 60s
+    stop_grace_period: 1m
     ports: ["127.0.0.1:9000:9000"]
-    volumes: ["minio:/data"]
+    volumes: ["s3:/data"]
 
   head:
     <<: *node
@@ -51,7 +63,8 @@ services:
       interval: 10s
       timeout: 20s
       start_period: 60s
-    depends_on: [minio]
+    depends_on:
+      s3: {condition: service_healthy}
 
   worker:
     <<: *node
@@ -74,4 +87,4 @@ services:
     depends_on: [worker]
 
 volumes:
-  minio:
+  s3:

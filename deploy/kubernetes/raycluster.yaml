@@ -11,6 +11,7 @@ spec:
   autoscalerOptions:
     version: v2
     idleTimeoutSeconds: 120
+    securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
     resources:
       requests: {cpu: 250m, memory: 512Mi}
       limits: {cpu: 500m, memory: 512Mi}

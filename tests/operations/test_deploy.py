@@ -32,6 +32,7 @@ def output(*command, **more):
 def containers(part):
     if isinstance(part, dict):
         yield from part.get("containers", ())
+        yield from part.get("initContainers", ())
         for value in part.values():
             yield from containers(value)
     elif isinstance(part, list):
@@ -80,7 +81,9 @@ def test_compose_is_valid_and_has_no_default_secret(tmp_path):
     variables = {"HOME": str(tmp_path), "PHOTOS": str(tmp_path), "MINIO_PASSWORD": "one"}
     assert "RAY_AUTH_TOKEN" in subprocess.run(command, env=variables, capture_output=True, text=True).stderr
     services = json.loads(output(*command, env=variables | {"RAY_AUTH_TOKEN": "two"}))["services"]
-    assert services.keys() == {"head", "worker", "minio", "job"}
+    assert services.keys() == {"head", "worker", "s3", "job"}
+    assert re.fullmatch(r"chrislusf/seaweedfs:[\d.]+", services["s3"]["image"])
+    assert {services[name]["environment"]["AWS_SECRET_ACCESS_KEY"] for name in ("s3", "head", "worker")} == {"one"}
     assert {port["host_ip"] for service in services.values() for port in service.get("ports", ())} == {"127.0.0.1"}
 
 
@@ -113,6 +116,13 @@ def test_kubernetes_forbids_overlap_bounds_every_container_and_holds_no_secret(m
         assert all(each["name"] == "RAY_AUTH_MODE" or "value" not in each for each in container.get("env", ()))
 
 
+def test_no_container_can_gain_privileges(manifests):
+    """KubeRay adds the autoscaler to the head's pod, as a container made from `autoscalerOptions`."""
+    found = [*containers(manifests), manifests["RayCluster"]["spec"]["autoscalerOptions"]]
+    restricted = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+    assert [each.get("securityContext") for each in found] == [restricted] * 6
+
+
 def test_the_systemd_units_verify(tmp_path):
     units = []
     for unit in (DEPLOY / "systemd").iterdir():  # the program that a unit names must exist
@@ -137,5 +147,5 @@ def test_a_head_with_the_gpu_images_onnx_runtime_takes_jobs(monkeypatch):
     ],
 )
 def test_install_deps_brings_the_runtime_that_the_job_needs(descriptor, device, expected):
-    names = {re.match(r"[\w-]+", each)[0] for each in _to_install(recipe_class(descriptor), device)}
+    names = {re.match(r"[\w-]+", each)[0] for each in _to_install(recipe_class(descriptor), device, False)}
     assert names & {"onnxruntime", "onnxruntime-gpu", "torch"} == expected

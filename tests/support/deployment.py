@@ -123,7 +123,7 @@ def service(name, variables, replacements):
     definition = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"][name]
     words = definition["command"]
     words = shlex.split(words) if isinstance(words, str) else words
-    command = [replaced(word, replacements) for word in [*definition.get("entrypoint", []), *words]]
+    command = [replaced(word, replacements).replace("$$", "$") for word in [*definition.get("entrypoint", []), *words]]
     settings = {
         key: re.sub(r"\$\{(\w+).*\}", lambda found: variables[found[1]], replaced(value, replacements))
         for key, value in definition["environment"].items()
