@@ -1,10 +1,14 @@
 import numpy as np
 import pytest
 from sklearn.datasets import load_iris, load_wine
-from sklearn.model_selection import cross_val_score
+from sklearn.metrics import average_precision_score, get_scorer, roc_auc_score
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from fuzzydist.fuzzy.estimators.fqrc import FQRCClassifier
+from fuzzydist.fuzzy.estimators.rules import BoostedRulesClassifier
 
 
 def test_follows_scikit_learns_conventions():
@@ -51,3 +55,47 @@ def test_a_far_row_is_unknown_and_still_gets_a_class():
     assert fitted.predict_ranking([rows[0], *far]) == ["a, × b, c", "× a, b, c"]
     assert not fitted.predict_confidences(far).any()
     assert fitted.predict_proba(far).sum() == pytest.approx(1)
+
+
+def tagged_rows(labels):
+    """Return rows in which column n is high where label n holds, and the labels."""
+    chance = np.random.default_rng(0)
+    truth = chance.integers(2, size=(150, labels))
+    return 3 * truth + chance.normal(size=truth.shape), truth
+
+
+@pytest.mark.parametrize("labels", [2, 3])
+@pytest.mark.parametrize(
+    ("scoring", "metric"), [("roc_auc", roc_auc_score), ("average_precision", average_precision_score)]
+)
+def test_a_scorer_ranks_by_every_label(labels, scoring, metric):
+    (rows, truth), folds = tagged_rows(labels), KFold(3)
+    scores = cross_val_predict(FQRCClassifier(), rows, truth, cv=folds, method="predict_proba")
+    expected = [metric(truth[test], scores[test]) for _, test in folds.split(rows)]
+    assert min(expected) > 0.8
+    assert cross_val_score(FQRCClassifier(), rows, truth, cv=folds, scoring=scoring) == pytest.approx(expected)
+    search = GridSearchCV(make_pipeline(StandardScaler(), FQRCClassifier()), {}, scoring=scoring, cv=folds)
+    assert get_scorer(scoring)(search.fit(rows, truth), rows, truth) > 0.8
+
+
+def test_two_labels_are_numbered_and_have_a_column_each():
+    rows, truth = tagged_rows(2)
+    fitted = FQRCClassifier().fit(rows, truth)
+    assert np.array(["a", "b"])[fitted.classes_].tolist() == ["a", "b"]
+    assert fitted.predict_proba(rows).shape == fitted.predict(rows).shape == (150, 2)
+
+
+def test_two_classes_are_still_scored_by_their_probabilities():
+    rows, truth = tagged_rows(1)
+    fitted = FQRCClassifier().fit(rows, truth[:, 0])
+    assert not hasattr(fitted, "decision_function")
+    assert get_scorer("roc_auc")(fitted, rows, truth[:, 0]) == roc_auc_score(truth, fitted.predict_proba(rows)[:, 1])
+
+
+def test_the_boosted_rules_are_scored_on_two_classes_and_refuse_two_labels():
+    chance, truth = np.random.default_rng(0), np.arange(24) % 2
+    images = [chance.normal(4 * label, size=(10, 3)) for label in truth]
+    for scoring in ("roc_auc", "average_precision"):
+        assert cross_val_score(BoostedRulesClassifier(), images, truth, cv=2, scoring=scoring).min() > 0.9
+    with pytest.raises(ValueError, match="y should be a 1d array"):
+        BoostedRulesClassifier().fit(images, np.column_stack([truth, 1 - truth]))

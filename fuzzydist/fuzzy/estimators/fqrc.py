@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
@@ -93,6 +94,16 @@ class FQRCClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         known = result.confidences.any(axis=1, keepdims=True)
         shares = np.where(known, result.confidences, result.scores.astype(np.float64) + 1e-300)
         return np.asarray(shares / shares.sum(axis=1, keepdims=True))
+
+    @available_if(lambda self: self.multilabel_)  # type: ignore[untyped-decorator]
+    def decision_function(self, X: ArrayLike) -> FloatArray:
+        """Return (rows, classes): the scores of `predict_proba`. Only a multi-label fit has this method.
+
+        The scores rank the rows; `predict` says which are tags. scikit-learn's scorers mistake two labels for a
+        binary problem, and keep one column of `predict_proba`. They keep all of this method's, and `roc_auc` and
+        `average_precision` prefer it. In `make_scorer`, give `response_method="decision_function"`.
+        """
+        return self.predict_proba(X)
 
     def predict_confidences(self, X: ArrayLike) -> FloatArray:
         """Return the paper's r, (rows, classes): 0 where a class is ruled out, all 0 for an unknown row."""
