@@ -1,4 +1,4 @@
-"""`submit`, to the head, worker and MinIO of `deploy/compose.yaml`, run as plain processes.
+"""`submit`, to the head, worker and S3 server of `deploy/compose.yaml`, run as plain processes.
 
 The nodes have the dependencies but no fuzzydist, and the worker has no weights. The client has no S3 credentials.
 """
@@ -25,6 +25,7 @@ import yaml
 import fuzzydist
 from fuzzydist.descriptors.dinov2_weights import weights_path
 from fuzzydist.descriptors.registry import new_recipe
+from fuzzydist.storage.location import storage
 from fuzzydist.tables.runs import read_records
 from fuzzydist.tables.table import Table
 from tests.support.collections import collection, put, rows
@@ -46,7 +47,7 @@ from tests.support.servers import free_port, wait_until
 
 pytestmark = pytest.mark.ray
 
-PASSWORD = "a-password-for-minio"
+PASSWORD = "a-password-for-s3"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 CHEAP = "descriptor: orb\nsize: 32\n"
 INSTALLS = sorted(Path(os.environ.get("FUZZYDIST_INSTALLS", os.devnull)).glob("[!.]*/bin"))  # made by .ci/install
@@ -59,14 +60,16 @@ class Deployment:
         self.ports = ports = SimpleNamespace(**{name: free_port() for name in ("s3", "gcs", "http", "metrics")})
         self.url = f"http://127.0.0.1:{ports.http}"
         self.replacements = {
-            **dict.fromkeys(["minio:9000", "0.0.0.0:9000"], f"127.0.0.1:{ports.s3}"),
+            "s3:9000": f"127.0.0.1:{ports.s3}",
+            "=9000": f"={ports.s3}",
+            **{port: free_port() for port in ("9333", "8888", "9340")},  # the S3 server's inner parts
             **dict.fromkeys(["head:8265", "fuzzydist-head-svc:8265"], f"127.0.0.1:{ports.http}"),
             "head:6379": f"127.0.0.1:{ports.gcs}",
             "=6379": f"={ports.gcs}",
             "=8265": f"={ports.http}",
             "=8080": f"={ports.metrics}",
             "0.0.0.0": "127.0.0.1",
-            "/data": folder / "minio",
+            "/data": folder / "s3",
             "/photos/": f"{folder}/photos/",
             "/jobs": ROOT / "jobs",
             "/etc/fuzzydist": folder / "etc",
@@ -86,8 +89,8 @@ class Deployment:
 
     def serve(self, name, *flags, prefix=(), **more):
         command, settings = self.service(name)
-        path = {"PATH": os.pathsep.join([str(self.nodes), os.path.dirname(program("minio")), os.defpath])}
-        if name != "minio":  # several nodes share this machine's ports
+        path = {"PATH": os.pathsep.join([str(self.nodes), os.path.dirname(program("weed")), os.defpath])}
+        if name != "s3":  # several nodes share this machine's ports
             command += [f"--dashboard-agent-listen-port={free_port()}", "--min-worker-port=0", "--max-worker-port=0"]
         if name == "worker":  # or it would build, and delete, a job's environment in the head's own folder
             command.append(f"--temp-dir={self.common['HOME']}/{uuid.uuid4().hex[:3]}")
@@ -113,6 +116,12 @@ class Deployment:
         return self.start(["fuzzydist", "submit", job, "--address", self.url, *flags], **more)
 
 
+def bucket_is_made():
+    with suppress(fuzzydist.FuzzydistError):
+        return list(storage("s3://tags").children("s3://tags")) == []
+    return False
+
+
 @pytest.fixture(scope="module")
 def deployed(tmp_path_factory):
     with ExitStack() as stack:
@@ -121,13 +130,15 @@ def deployed(tmp_path_factory):
         for name, value in made.service("head")[1].items():
             if name.startswith("AWS_"):
                 patch.setenv(name, value)
-        stack.enter_context(made.serve("minio"))
+        (made.folder / "s3").mkdir()
+        stack.enter_context(made.serve("s3"))
         wheels = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(made.folder)}
         weights = {"FUZZYDIST_WEIGHTS": str(weights_path().parent)}
         stack.enter_context(made.serve("head", RAY_metrics_report_interval_ms="1000", **weights, **wheels))
         wait_until(made.node_count, 180, what="the head")
         stack.enter_context(made.serve("worker", prefix=made.hide, **wheels))
         wait_until(lambda: made.node_count() == 2, what="the worker")
+        wait_until(bucket_is_made, what="the bucket")
         yield made
 
 
@@ -308,11 +319,11 @@ def test_a_bad_token_gets_one_line(deployed, token):
     assert "Set RAY_AUTH_TOKEN" in done.stderr
 
 
-@pytest.mark.parametrize("peer", ["nothing", "silent", "minio"])
+@pytest.mark.parametrize("peer", ["nothing", "silent", "s3"])
 def test_an_address_with_no_dashboard_gets_one_line(deployed, peer, tmp_path):
     job = put(tmp_path / "job.yaml", "input: s3://a/b\nout: s3://a/c")
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        port = {"nothing": free_port(), "silent": silent.getsockname()[1], "minio": deployed.ports.s3}[peer]
+        port = {"nothing": free_port(), "silent": silent.getsockname()[1], "s3": deployed.ports.s3}[peer]
         done = finish(deployed.start(["fuzzydist", "submit", job, "--address", f"http://127.0.0.1:{port}"]), 1, 60)
     assert done.stderr.splitlines() == [the_error(done)]
     assert f"127.0.0.1:{port}" in done.stderr
