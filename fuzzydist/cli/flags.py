@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal, cast
 import typer
 
 from fuzzydist.cli.execute import execute
-from fuzzydist.options import OPTIONS_OF_VERB, ClassScores, Option, PlaceOrSwitch, Places, Resources, Words
+from fuzzydist.option_kinds import ClassScores, Option, PlaceOrSwitch, Places, Resources, Words
+from fuzzydist.options import OPTIONS_OF_VERB
 
 _JSON = Annotated[bool, typer.Option("--json", help="Print the summary as one JSON object.")]
 

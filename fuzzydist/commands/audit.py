@@ -6,7 +6,7 @@ from fuzzydist.audits.answers import Answers, answered, listed_uris, read_answer
 from fuzzydist.audits.population import Population
 from fuzzydist.audits.records import write_record
 from fuzzydist.errors import FuzzydistError, StorageError, UsageError
-from fuzzydist.options import Place, check_range
+from fuzzydist.option_kinds import Place, check_range
 from fuzzydist.report.provenance import Provenance
 from fuzzydist.storage.location import locate, storage
 from fuzzydist.summary import Summary

@@ -10,7 +10,8 @@ from fuzzydist.execution.cluster import Cluster
 from fuzzydist.execution.sync import Sync, open_images
 from fuzzydist.execution.tally import TableSummary
 from fuzzydist.models.model import Model
-from fuzzydist.options import ClusterOptions, Place, SourceOptions, SyncOptions, with_options
+from fuzzydist.option_kinds import Place
+from fuzzydist.options import ClusterOptions, SourceOptions, SyncOptions, with_options
 from fuzzydist.sources.registry import require_label_columns_used
 from fuzzydist.sources.source import Source
 from fuzzydist.storage.location import locate, storage

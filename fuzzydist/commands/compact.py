@@ -5,7 +5,8 @@ from typing import Any
 
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.execution.progress import progress
-from fuzzydist.options import ClusterOptions, Place, check_range, with_options
+from fuzzydist.option_kinds import Place, check_range
+from fuzzydist.options import ClusterOptions, with_options
 from fuzzydist.storage.location import locate
 from fuzzydist.summary import Summary
 from fuzzydist.tables.commits import Change, Writer

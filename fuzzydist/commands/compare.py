@@ -13,7 +13,8 @@ from fuzzydist.descriptors.registry import DEFAULT_DESCRIPTOR, checked_descripto
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.execution.progress import progress
-from fuzzydist.options import ClusterOptions, NetworkOptions, Place, SourceOptions, check_range, with_options
+from fuzzydist.option_kinds import Place, check_range
+from fuzzydist.options import ClusterOptions, NetworkOptions, SourceOptions, with_options
 from fuzzydist.sources.member_cache import MemberCache
 from fuzzydist.sources.registry import open_source, require_label_columns_used
 from fuzzydist.storage.location import locate

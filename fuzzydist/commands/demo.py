@@ -5,7 +5,8 @@ from typing import Any
 
 from fuzzydist.commands.jobs.recorder import RunSummary
 from fuzzydist.commands.run import run
-from fuzzydist.options import Place, with_options
+from fuzzydist.option_kinds import Place
+from fuzzydist.options import with_options
 from fuzzydist.report.figures.sketches import SCENES, sketch
 from fuzzydist.storage.location import locate, require_vacant, storage
 from fuzzydist.summary import grid

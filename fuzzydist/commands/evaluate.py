@@ -3,7 +3,7 @@
 from typing import overload
 
 from fuzzydist.errors import UsageError
-from fuzzydist.options import Place, Places, check_range
+from fuzzydist.option_kinds import Place, Places, check_range
 from fuzzydist.report.audit_figures import AuditEvaluation, evaluate_audit
 from fuzzydist.report.evaluation import Evaluation, evaluate_truth
 from fuzzydist.report.queries import png_target

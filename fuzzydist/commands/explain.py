@@ -8,7 +8,8 @@ from fuzzydist.descriptors.recipe import WHOLE
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.fuzzy.features import Features, FloatArray
 from fuzzydist.models.model import Model
-from fuzzydist.options import Names, Place, check_range, split_names, with_options
+from fuzzydist.option_kinds import Names, Place, check_range, split_names
+from fuzzydist.options import with_options
 from fuzzydist.report.evidence import heat_map, strong_rules, strongest_point
 from fuzzydist.report.images import thumbnail, training_images
 from fuzzydist.report.queries import describe_image, image_uri, png_target, require_classes

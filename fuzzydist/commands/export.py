@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fuzzydist.errors import UsageError
-from fuzzydist.options import Place
+from fuzzydist.option_kinds import Place
 from fuzzydist.storage.location import locate, storage
 from fuzzydist.summary import Summary, counts
 from fuzzydist.tables.changes import CHANGES, changed_rows

@@ -10,15 +10,8 @@ from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.execution.sync import Sync, open_images
 from fuzzydist.execution.tally import TableSummary
-from fuzzydist.options import (
-    ClusterOptions,
-    NetworkOptions,
-    Place,
-    RecipeOptions,
-    SourceOptions,
-    SyncOptions,
-    with_options,
-)
+from fuzzydist.option_kinds import Place
+from fuzzydist.options import ClusterOptions, NetworkOptions, RecipeOptions, SourceOptions, SyncOptions, with_options
 from fuzzydist.sources.registry import require_label_columns_used
 from fuzzydist.storage.location import locate
 from fuzzydist.tables.table import Table

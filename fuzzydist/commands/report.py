@@ -5,7 +5,8 @@ from typing import Any
 
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.fuzzy.groups import MAX_GROUPED_IMAGES
-from fuzzydist.options import Place, Places, check_range, with_options
+from fuzzydist.option_kinds import Place, Places, check_range
+from fuzzydist.options import with_options
 from fuzzydist.report.page.cards import Cards
 from fuzzydist.report.page.contents import choose_contents
 from fuzzydist.report.page.render import page_data, render_page

@@ -20,16 +20,14 @@ from fuzzydist.execution.sync import Sync
 from fuzzydist.execution.tally import TableSummary
 from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.models.model import Model
+from fuzzydist.option_kinds import Place, exceeds, options_in
 from fuzzydist.options import (
     TRAINING,
     BucketOptions,
     ClusterOptions,
-    Place,
     SourceOptions,
     ThresholdOptions,
     TrainingOptions,
-    exceeds,
-    options_in,
     with_options,
 )
 from fuzzydist.sources.labels.files import LabelFiles

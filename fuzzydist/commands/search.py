@@ -18,7 +18,8 @@ from fuzzydist.execution.progress import progress
 from fuzzydist.fuzzy.features import Features, FloatArray
 from fuzzydist.fuzzy.scorer import Scorer
 from fuzzydist.models.model import Model
-from fuzzydist.options import DEFAULT_TEACHER, ClusterOptions, Names, Place, check_range, split_names, with_options
+from fuzzydist.option_kinds import Names, Place, check_range, split_names
+from fuzzydist.options import DEFAULT_TEACHER, ClusterOptions, with_options
 from fuzzydist.report.queries import describe_image, image_uri, png_target, require_classes
 from fuzzydist.sources.reading import read_image
 from fuzzydist.storage.location import locate, storage

@@ -12,7 +12,8 @@ from fuzzydist.descriptors.registry import stored_recipe
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.models.model import Model
-from fuzzydist.options import MethodOptions, Place
+from fuzzydist.option_kinds import Place
+from fuzzydist.options import MethodOptions
 from fuzzydist.report.columns import value_counts
 from fuzzydist.storage.location import locate
 from fuzzydist.summary import PerClassSummary, Summary, abridged, class_grid, counts, grid

@@ -20,7 +20,8 @@ from fuzzydist.descriptors.neural import NeuralRecipe
 from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.descriptors.registry import recipe_class
 from fuzzydist.execution import preflight
-from fuzzydist.options import JOB_KEYS, Place, PlaceOrSwitch, Places
+from fuzzydist.option_kinds import Place, PlaceOrSwitch, Places
+from fuzzydist.options import JOB_KEYS
 from fuzzydist.sources.labels.words import is_words_file
 from fuzzydist.storage.location import is_s3
 from fuzzydist.summary import Summary

@@ -3,7 +3,8 @@
 from typing import Any
 
 from fuzzydist.execution.cluster import Cluster
-from fuzzydist.options import ClusterOptions, Place, Places, with_options
+from fuzzydist.option_kinds import Place, Places
+from fuzzydist.options import ClusterOptions, with_options
 from fuzzydist.storage.location import locate, locations
 from fuzzydist.training.driver import TrainSummary, train_model
 

@@ -7,7 +7,7 @@ from typing import Self
 import pyarrow as pa
 
 from fuzzydist.errors import FuzzydistError
-from fuzzydist.options import Limit, exceeds
+from fuzzydist.option_kinds import Limit, exceeds
 from fuzzydist.sources.listing import UnmatchedPaths
 from fuzzydist.sources.passed_over import described
 from fuzzydist.summary import Summary, abridged, counts

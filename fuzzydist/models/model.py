@@ -14,7 +14,8 @@ from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.fuzzy.scorer import Scorer, Tagging
 from fuzzydist.models.files import read_arrays, read_file, unfinished_entries
 from fuzzydist.models.teaching import Teaching
-from fuzzydist.options import MethodOptions, Place, RankingOptions
+from fuzzydist.option_kinds import Place
+from fuzzydist.options import MethodOptions, RankingOptions
 from fuzzydist.sources.labels.ranks import Ranks
 from fuzzydist.storage.base import digest
 from fuzzydist.storage.location import locate, require_vacant, storage

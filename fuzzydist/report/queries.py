@@ -7,7 +7,7 @@ from fuzzydist.descriptors.decode import decode
 from fuzzydist.descriptors.recipe import Descriptors, Recipe
 from fuzzydist.errors import FuzzydistError, ImageError, UsageError
 from fuzzydist.models.model import Model
-from fuzzydist.options import Place
+from fuzzydist.option_kinds import Place
 from fuzzydist.sources.container_registry import container_kinds, split_key
 from fuzzydist.sources.listing import ID_KEY
 from fuzzydist.storage.location import locate

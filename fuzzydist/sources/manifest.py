@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from fuzzydist.errors import FuzzydistError
-from fuzzydist.options import split_names
+from fuzzydist.option_kinds import split_names
 from fuzzydist.sources.container_registry import container_kinds
 from fuzzydist.sources.listing import Record
 from fuzzydist.sources.member_cache import MemberCache

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from pkgutil import resolve_name
 
 from fuzzydist.errors import FuzzydistError, UsageError
-from fuzzydist.options import SourceOptions, split_names
+from fuzzydist.option_kinds import split_names
+from fuzzydist.options import SourceOptions
 from fuzzydist.sources.container_registry import CONTAINERS
 from fuzzydist.sources.member_cache import MemberCache
 from fuzzydist.sources.passed_over import remedy_for

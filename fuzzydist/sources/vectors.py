@@ -9,7 +9,8 @@ from typing import Any
 import pyarrow as pa
 
 from fuzzydist.errors import ErrorKind, FuzzydistError
-from fuzzydist.options import SourceOptions, split_names
+from fuzzydist.option_kinds import split_names
+from fuzzydist.options import SourceOptions
 from fuzzydist.sources.listing import ID_KEY, Record
 from fuzzydist.sources.member_cache import MemberCache
 from fuzzydist.sources.patterns import PathFilter

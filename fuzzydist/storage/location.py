@@ -7,7 +7,7 @@ import re
 import unicodedata
 
 from fuzzydist.errors import FuzzydistError, UsageError
-from fuzzydist.options import Place, Places
+from fuzzydist.option_kinds import Place, Places
 from fuzzydist.storage.base import File, Storage
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+]+)://")

@@ -9,7 +9,8 @@ from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.fuzzy.methods.registry import default_options, method_of
 from fuzzydist.models.model import Model
-from fuzzydist.options import MethodOptions, RankingOptions, ThresholdOptions, TrainingOptions, split_names
+from fuzzydist.option_kinds import split_names
+from fuzzydist.options import MethodOptions, RankingOptions, ThresholdOptions, TrainingOptions
 from fuzzydist.sources.labels.files import require_distinct
 
 log = logging.getLogger(__name__)

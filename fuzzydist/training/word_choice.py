@@ -16,7 +16,8 @@ from fuzzydist.errors import UsageError
 from fuzzydist.fuzzy.features import Arrays
 from fuzzydist.models.model import Model
 from fuzzydist.models.teaching import REFERENCE_KEY, Teaching, word_key
-from fuzzydist.options import DEFAULT_TEACHER, TEACHER_IMAGES, TrainingOptions, WordOptions, split_names
+from fuzzydist.option_kinds import split_names
+from fuzzydist.options import DEFAULT_TEACHER, TEACHER_IMAGES, TrainingOptions, WordOptions
 from fuzzydist.sources.labels.words import Descriptions, read_words
 
 

@@ -8,7 +8,8 @@ import zipfile
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fuzzydist.options import SourceOptions, options_in
+from fuzzydist.option_kinds import options_in
+from fuzzydist.options import SourceOptions
 from fuzzydist.sources.member_cache import MemberCache
 from fuzzydist.sources.reading import ImageReader
 from fuzzydist.sources.registry import open_source

@@ -6,7 +6,8 @@ from typing import Annotated, Any, cast
 from pydantic import Field, TypeAdapter
 
 from fuzzydist.descriptors.registry import DESCRIPTORS
-from fuzzydist.options import JOB_KEYS, Limit, Option, PlaceOrSwitch
+from fuzzydist.option_kinds import Limit, Option, PlaceOrSwitch
+from fuzzydist.options import JOB_KEYS
 
 # An editor takes the class `007` for a number and sees `${VAR}` unexpanded, so the schema allows both.
 _TEXT = {"type": ["string", "number", "boolean"]}

@@ -13,7 +13,8 @@ import yaml
 from fuzzydist.descriptors.names import located
 from fuzzydist.descriptors.registry import recipe_class
 from fuzzydist.errors import StorageError, UsageError
-from fuzzydist.options import JOB_KEYS, ClassScores, Option, Place, PlaceOrSwitch, Places, Resources, Words
+from fuzzydist.option_kinds import ClassScores, Option, Place, PlaceOrSwitch, Places, Resources, Words
+from fuzzydist.options import JOB_KEYS
 from fuzzydist.sources.labels.words import is_words_file
 from fuzzydist.storage.location import locate, parent, resolve, storage
 

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 
 from fuzzydist.errors import FuzzydistError, UsageError
-from fuzzydist.options import split_names
+from fuzzydist.option_kinds import split_names
 from fuzzydist.sources.labels.files import cell_labels, require_distinct
 from fuzzydist.sources.sheets import SHEET_SUFFIXES, fold, has_columns, open_sheet, text
 from fuzzydist.storage.location import locate, storage
