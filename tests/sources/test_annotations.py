@@ -134,6 +134,7 @@ def test_captions_and_other_xml_leave_a_folder_as_it_is(tmp_path):
     [
         (ULTRALYTICS | {"labels/train/a.txt": "0 1 1 1 1\nsea 1 1 1 1\n"}, "a.txt, line 2: expected the number"),
         (ULTRALYTICS | {"labels/train/a.txt": "3 1 1 1 1\n"}, "the class 3 has no name"),
+        (ULTRALYTICS | {"data.yaml": YAML.replace("sea", "")}, "the class 0 has no name"),
         (VOC | {"Annotations/a.xml": "<annotation><object>"}, "a.xml is not valid XML"),
         (VOC | {"Annotations/a.xml": "<annotation><object/></annotation>"}, "each <object> has a <name>"),
     ],
@@ -154,6 +155,8 @@ def test_a_bad_file_is_named_and_is_not_taken_for_none_of_these(tmp_path, caplog
         ({"x.json": '[{"image_id": 1}]'}, "another structure"),
         ({"x.json": '{"shapes": []}'}, "it lacks 'images'"),
         ({"x.json": coco(categories=[])}, "but no name for it"),
+        ({"x.json": coco().replace('"sea"', "null")}, "category 10, but no name for it"),
+        ({"x.yaml": "names:\n\t0: sea"}, "not valid YAML.*line 2"),
         ({"x.yaml": "input: photos"}, "no list of `names`"),
         ({"x.yaml": "names: " + "[" * 200_000}, "nested too deeply"),
     ],

@@ -32,7 +32,7 @@ def read_both_ways(folder, content, names=("1.jpg",)):
 @pytest.mark.parametrize(
     "content",
     [
-        *(f"{name},label\n1.jpg,sea\n" for name in ("file_name", "Filename", "image", "image_path")),
+        *(f"{name},label\n1.jpg,sea\n" for name in ("file_name", "Filename", "File Name", "image", "image_path")),
         "image,path,label\n7,1.jpg,sea\n",
         "Image\npath,label\n1.jpg,sea\n",
         "Image\nfile_name,labels\n1.jpg,sea\n",

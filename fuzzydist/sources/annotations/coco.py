@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.sources.annotations.base import Annotations, Entries, Objects, name_of, without_suffix
+from fuzzydist.sources.sheets import text
 from fuzzydist.storage.location import first_entries, parent, resolve, spelling_that_exists, storage
 
 JSON_BYTES = 1_000_000_000
@@ -26,7 +27,7 @@ class Coco(Annotations):
         document = self._document()
         try:
             paths = {str(image["id"]): str(image["file_name"]) for image in document["images"]}
-            names = {str(each["id"]): str(each["name"]) for each in document.get("categories", ())}
+            names = {str(each["id"]): text(each["name"]) for each in document.get("categories", ())}
             pairs = {
                 (str(annotation["image_id"]), str(each["category_id"]))
                 for annotation in document.get("annotations", ())
@@ -39,7 +40,7 @@ class Coco(Annotations):
             raise FuzzydistError(f"{self.location} gives several images one id. Make the ids unique.")
         objects: dict[str, set[str]] = {image: set() for image in paths}
         for image, category in pairs:
-            if category not in names:
+            if not names.get(category):
                 raise FuzzydistError(f"{self.location} has objects of the category {category}, but no name for it.")
             if image in objects:  # a file that was split often keeps the other part's annotations
                 objects[image].add(names[category])

@@ -144,7 +144,7 @@ def _classes(file: str, names: dict[int, str] | None) -> set[str] | StorageError
             continue
         if not (found := _OBJECT.fullmatch(content)):
             raise FuzzydistError(f"{file}, line {line}: expected the number of a class and a box. Correct it.")
-        if names is not None and int(found[1]) not in names:
+        if names is not None and not names.get(int(found[1]), "").strip():
             raise FuzzydistError(f"{file}, line {line}: the class {found[1]} has no name. Add it to the names.")
         classes.add(found[1] if names is None else names[int(found[1])])
     return classes
@@ -171,8 +171,10 @@ def _settings(file: str) -> dict[str, Any]:
 
     try:  # with this loader every value is text, as `no` and `007` may be the names of classes
         settings = yaml.load(storage(file).read(file, limit=YAML_BYTES), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise FuzzydistError(f"{file} is not valid YAML, or is nested too deeply. Correct it.") from error
+    except RecursionError:
+        raise FuzzydistError(f"{file} is nested too deeply. Name another file.") from None
+    except yaml.YAMLError as error:
+        raise FuzzydistError(f"{file} is not valid YAML ({' '.join(str(error).split())[:200]}). Correct it.") from error
     names = settings.get("names") if isinstance(settings, dict) else None
     if isinstance(names, list):
         names = {str(number): name for number, name in enumerate(names)}

@@ -10,7 +10,10 @@ from fuzzydist.sources.sheets import SHEET_SUFFIXES, Sheet, fold, text, unguarde
 from fuzzydist.storage.location import parent, resolve, spelling_that_exists
 
 # Of several of these, the first counts.
-PATH_COLUMNS = ("path", "file_path", "filepath", "image_path", "file_name", "filename", "uri", "image", "file")
+PATH_COLUMNS = (
+    *("path", "file_path", "file path", "filepath", "image_path", "image path"),
+    *("file_name", "file name", "filename", "uri", "image", "file"),
+)
 
 
 def has_path_column(cells: list[str]) -> int:
