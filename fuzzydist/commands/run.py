@@ -39,7 +39,7 @@ from fuzzydist.tables.table import Table
 from fuzzydist.training.background import BackgroundChoice, outgrown_advice
 from fuzzydist.training.choices import choose_classes, choose_options, require_contrast, require_thresholds_known
 from fuzzydist.training.driver import train_model
-from fuzzydist.training.splits import require_no_splits
+from fuzzydist.training.layout_labels import require_real_classes
 from fuzzydist.training.word_choice import WordChoice
 
 log = logging.getLogger(__name__)
@@ -128,7 +128,7 @@ class _Run:
             labels.update(found - {""}, words.words if words else ())
             classes = choose_classes(sorted(labels), asked, previous, examples.source.location)
             if not statements:  # those may replace the folders' labels
-                require_no_splits(found.intersection(classes), asked, previous, lambda: examples.source.location)
+                require_real_classes(found.intersection(classes), asked, previous, lambda: examples.source.location)
             has_negatives = bool(words) or "" in found or any(not statement.labels for statement in statements)
             require_contrast(classes, has_negatives or self.background.may_have_images, examples.source.location)
             require_thresholds_known(ThresholdOptions.of(self.settings), classes)

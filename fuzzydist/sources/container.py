@@ -71,30 +71,36 @@ class Container(Source):
     @classmethod
     def member_batches(cls, source: Source, root: str, files: list[ContainerFile]) -> Iterator[pa.Table]:
         """Yield the listing of containers that `source` has found below the folder `root`."""
-        for file, members in source.cache.members(cls.scan, files):
+        for file, members in source.cache.members(cls.scan, files, cls.glance):
             source.passed_over += members.passed_over
             if not members.complete:
                 source.note_gap(f"{file.uri}#")
             columns, count = columns_of(members.listing), len(members.listing)
-            folders = cls._folder_labels(source, root, file.uri, columns["uri"].to_pylist())
+            keys = columns["uri"].to_pylist()
+            top = cls._wrapper(file.uri, keys) if file.uri == source.location else file.uri
+            # A member without labels gets those that it would have if the container were unpacked where it lies.
+            unpacked = pa.array([f"{parent(file.uri).rstrip('/')}/{key[len(top) + 1 :]}" for key in keys], pa.string())
+            folders = folder_labels(unpacked, root, source.options.label_depth or 1).to_pylist()
             stated = columns["source_labels"].to_pylist()
             labels = [folder if own is None else own for own, folder in zip(stated, folders, strict=True)]
             listing = table_of(LISTING, count, columns | {"source_labels": labels, "source": [source.location] * count})
             is_whole_file = pc.equal(listing["uri"], file.uri)  # its error row stays, whatever is included
-            yield source.filtered(
-                listing.filter(pc.invert(is_whole_file)), PathFilter.of(source.options, source.location)
-            )
+            paths = PathFilter.of(source.options, top if file.uri == source.location else root)
+            yield source.filtered(listing.filter(pc.invert(is_whole_file)), paths)
             yield listing.filter(is_whole_file)
 
     @classmethod
-    def _folder_labels(cls, source: Source, root: str, file: str, keys: list[str]) -> list[list[str]]:
-        """Return the labels that the members would have if the container were unpacked where it lies."""
+    def _wrapper(cls, file: str, keys: list[str]) -> str:
+        """Return the key of the one folder that holds all members and has subfolders, or else the file's own."""
         names = [key[len(file) + 1 :] for key in keys]
         tops = {name.partition("/")[0] for name in names}
-        if cls.may_have_wrapper and file == source.location and len(tops) == 1 and any(n.count("/") > 1 for n in names):
-            names = [name.partition("/")[2] for name in names]
-        paths = pa.array([f"{parent(file).rstrip('/')}/{name}" for name in names], pa.string())
-        return list(folder_labels(paths, root, source.options.label_depth or 1).to_pylist())
+        is_wrapped = cls.may_have_wrapper and len(tops) == 1 and any(name.count("/") > 1 for name in names)
+        return f"{file}#{tops.pop()}" if is_wrapped else file
+
+    @classmethod
+    def glance(cls, file: ContainerFile) -> Members | None:
+        """Return what `scan` would, if a small read shows that the file holds no images. That spares starting Ray."""
+        return None
 
     @classmethod
     def scan(cls, file: ContainerFile) -> Members:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.option_kinds import split_names
+from fuzzydist.options import SourceOptions
 from fuzzydist.sources.container_registry import container_kinds
 from fuzzydist.sources.listing import Record
 from fuzzydist.sources.member_cache import MemberCache
@@ -34,13 +35,13 @@ class Manifest(Source):
     when_empty = "names no images. Add a row for each below its header"
 
     @classmethod
-    def recognises(cls, location: str, is_file: bool, cache: MemberCache) -> bool:
+    def recognises(cls, location: str, is_file: bool, options: SourceOptions, cache: MemberCache) -> bool:
         """A folder is a manifest if it holds no images, and its Parquet parts name some."""
         if is_file:
             return cls.accepts(location, is_file)
         kinds = container_kinds()
         parts = parquet_parts(location, unless=(*IMAGE_SUFFIXES, *kinds))
-        if not parts or kinds[".parquet"].recognises(parts[0], True, cache):
+        if not parts or kinds[".parquet"].recognises(parts[0], True, options, cache):
             return False
         return is_table_with(parts[0], has_path_column)
 

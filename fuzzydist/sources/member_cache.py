@@ -1,6 +1,7 @@
 """Remembering what each version of a container holds, so that an unchanged one is never scanned again."""
 
 import io
+import itertools
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -10,12 +11,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fuzzydist.errors import StorageError
-from fuzzydist.storage.base import digest
+from fuzzydist.storage.base import OTHER, digest
 from fuzzydist.storage.location import storage
 from fuzzydist.storage.threads import map_ahead
 
-# An entry's notes are stored under this key. It changes with the rules of listing, so that older entries are ignored.
-_NOTES = b"members"
+_NOTES, _EARLIER_NOTES = b"members", b"tar"  # keys of an entry's metadata
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Members:
 
 
 Scan = Callable[[ContainerFile], Members]
+Glance = Callable[[ContainerFile], Members | None]
 Distribute = Callable[[Scan, list[ContainerFile]], Iterable[tuple[ContainerFile, Members]]]
 
 
@@ -48,14 +49,19 @@ class MemberCache:
     writable: bool = True
     _empty: list[tuple[ContainerFile, Members]] = field(default_factory=list)
 
-    def members(self, scan: Scan, files: list[ContainerFile]) -> Iterator[tuple[ContainerFile, Members]]:
+    def members(
+        self, scan: Scan, files: list[ContainerFile], glance: Glance
+    ) -> Iterator[tuple[ContainerFile, Members]]:
         unknown = []
         for file, members in zip(files, map_ahead(self._load, files, 4), strict=True):
             if members:
                 yield file, members
             else:
                 unknown.append(file)
-        for file, members in self.distribute(scan, unknown) if unknown else ():
+        glances = list(zip(unknown, map_ahead(glance, unknown, 8), strict=True))
+        seen_at_a_glance = [(file, members) for file, members in glances if members]
+        to_scan = [file for file, members in glances if not members]
+        for file, members in itertools.chain(seen_at_a_glance, self.distribute(scan, to_scan) if to_scan else ()):
             if len(members.listing):
                 self._save(file, members)
             else:
@@ -87,7 +93,24 @@ class MemberCache:
             return None
         try:
             listing = pq.ParquetFile(pa.BufferReader(storage(self.folder).read(self._uri(file)))).read()
-            version, passed_over, complete = json.loads(listing.schema.metadata[_NOTES])
-        except (StorageError, pa.ArrowInvalid, OSError, KeyError):  # the container is simply scanned again
+        except (StorageError, pa.ArrowInvalid, OSError):  # the container is simply scanned again
             return None
-        return Members(listing, Counter(passed_over), complete) if version == file.version else None
+        notes = listing.schema.metadata
+        version, passed_over, complete = json.loads(notes.get(_NOTES) or notes[_EARLIER_NOTES])
+        if version != file.version:
+            return None
+        if _NOTES in notes:
+            return Members(listing, Counter(passed_over), complete)
+        return _earlier_entry(listing, Counter({OTHER: passed_over}), complete)
+
+
+def _earlier_entry(listing: pa.Table, passed_over: Counter[str], complete: bool) -> Members | None:
+    """Return a tar's entry from the first release, unless it shows signs of the samples that that release misread."""
+    rows = listing.to_pylist()
+    members = [row for row in rows if row["origin"]]
+    has_dotted_name = any(row["uri"][len(row["origin"]) + 1 :].rpartition("/")[2].count(".") > 1 for row in members)
+    has_repeated_name = any(one["offset"] > next_one["offset"] for one, next_one in itertools.pairwise(members))
+    if has_dotted_name or has_repeated_name or any(len(row["source_labels"]) > 1 for row in members):
+        return None
+    rows = [row | {"source_labels": row["source_labels"] or None} for row in rows]
+    return Members(pa.Table.from_pylist(rows, listing.schema), +passed_over, complete)

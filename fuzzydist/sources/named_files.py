@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 from fuzzydist.errors import ErrorKind, StorageError
+from fuzzydist.sources.container_registry import container_kinds, split_key
 from fuzzydist.sources.listing import Record, UnmatchedPaths
 from fuzzydist.storage.location import accent_spellings, is_s3, spelling_that_exists, storage
 from fuzzydist.storage.threads import map_ahead
@@ -59,6 +60,9 @@ def _applied(
 def _with_version(image: Record) -> Record:
     try:
         file = storage(image["uri"]).stat(image["uri"])
+        if file is None and (member := split_key(image["uri"], container_kinds())):
+            whole = storage(member[0]).stat(member[0])  # a member changes with its container
+            file = whole._replace(size=0) if whole else None
     except StorageError as error:
         return image | {"error_kind": error.kind, "error": error.cause}
     if file is None:

@@ -33,7 +33,7 @@ def pattern_regex(patterns: Sequence[str] | None, root: str = "") -> str | None:
 def _readings(pattern: str, root: str) -> list[str]:
     """A shell completes a pattern with the path or the name of the source in front."""
     pattern = pattern.rstrip("/")
-    name = root.rpartition("/")[2].removesuffix(".zip").removesuffix(".tar")
+    name = re.split(_BETWEEN_NAMES, root)[-1].removesuffix(".zip").removesuffix(".tar")
     starts = [start for start in (".", root, name) if start and pattern.startswith(f"{start}/")]
     return [pattern, *(pattern.removeprefix(start) for start in starts)]
 

@@ -33,7 +33,7 @@ def open_source(location: str, options: SourceOptions, cache: MemberCache, *, ve
     every_kind = map(resolve_name, [*CONTAINERS, *SOURCES])
     kinds: list[type[Source]] = [kind for kind in every_kind if kind.holds_vectors == vectors]
     for kind in kinds:
-        if kind.recognises(location, is_file, cache):
+        if kind.recognises(location, is_file, options, cache):
             return kind(location, options, cache)
     *others, last = (kind.description for kind in kinds)
     remedy = f"Name {', '.join(others)}, or {last}" if others else f"Name {last}"

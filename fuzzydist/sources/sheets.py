@@ -42,6 +42,7 @@ class Sheet:
     header: list[str]  # as typed
     rows: Iterator[Row]
     delimiter: str | None = None  # None for Parquet, whose cells have types; a CSV file's are text
+    keys: Sequence[str] = ()  # the columns that the writer kept apart from the data: partitions, or pandas' index
     _spellings: dict[str, set[str]] = field(default_factory=dict)
 
     def column(self, name: str) -> int | None:
@@ -133,7 +134,10 @@ def _parquet(uri: str, raw: IO[bytes]) -> Sheet:
 
     with explained():
         file = pq.ParquetFile(raw, pre_buffer=False, buffer_size=1 << 20)
-    return Sheet(uri, file.schema_arrow.names, enumerate(cells(), 1))
+    keys: list[str] = []
+    with suppress(ValueError, TypeError, KeyError, RecursionError):  # another program wrote the file
+        keys = [name for name in file.schema_arrow.pandas_metadata["index_columns"] if isinstance(name, str)]
+    return Sheet(uri, file.schema_arrow.names, enumerate(cells(), 1), keys=keys)
 
 
 def _csv(uri: str, raw: Any, is_header: HeaderTest) -> Sheet | None:

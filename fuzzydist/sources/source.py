@@ -46,8 +46,8 @@ class Source(ABC):
         return is_file and location.lower().endswith(cls.suffixes)
 
     @classmethod
-    def recognises(cls, location: str, is_file: bool, cache: MemberCache) -> bool:
-        """As `accepts`, for a kind that can spare itself a read if the cache knows the file."""
+    def recognises(cls, location: str, is_file: bool, options: SourceOptions, cache: MemberCache) -> bool:
+        """As `accepts`, for a kind whose answer depends on the options, or on what the cache knows already."""
         return cls.accepts(location, is_file)
 
     def start_listing(self) -> None:

@@ -19,8 +19,8 @@ from fuzzydist.storage.location import storage
 log = logging.getLogger(__name__)
 
 _CONTAINERS_AT_ONCE = 64
-# The output may lie inside the input. Its files hold no images, and scanning each new one would start Ray.
-_OWN_FILE = re.compile(r"/(shard-|background/|words/)[0-9a-f]{32}\.parquet$")
+# Parquet that is not worth a look: Spark's unfinished parts, and the files of an output that lies inside the input.
+_NO_IMAGES = re.compile(r"/(_temporary/.*|_delta_log/.*|(shard-|background/|words/)[0-9a-f]{32})\.parquet$")
 
 
 def list_folder(source: Source) -> Iterator[pa.Table]:
@@ -98,7 +98,7 @@ def _take_containers(
                 source.note_gap(f"{row['uri']}#")
         elif paths.excludes(row["uri"]):
             source.passed_over[EXCLUDED] += 1
-        elif _OWN_FILE.search(row["uri"]):
+        elif _NO_IMAGES.search(row["uri"]):
             source.passed_over[suffix] += 1
         else:
             files.append(ContainerFile(row["uri"], row["version"], row["size"]))

@@ -63,6 +63,9 @@ class Storage(Protocol):
     def children(self, uri: str) -> Iterator[tuple[str, File | None]]:
         """Yield each entry of a folder by name, with None for a subfolder. A missing folder counts as empty."""
 
+    def some_children(self, uri: str) -> dict[str, File | None]:
+        """Return enough of `children` to tell a folder's layout, at a cost that hardly grows with its size."""
+
     def walk(self, uri: str, suffixes: tuple[str, ...]) -> Iterator[WalkBatch]:
         """Yield the visible files below a folder whose lower-cased names end in one of `suffixes`."""
 

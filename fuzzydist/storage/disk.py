@@ -3,10 +3,12 @@
 import errno
 import fcntl
 import hashlib
+import heapq
 import os
 import shutil
 import stat
 import uuid
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,6 +19,7 @@ from fuzzydist.storage.base import LINKS, File, WalkBatch, is_hidden, text_name
 
 PARTIAL = ".fuzzydist-"  # the prefix of the lock file, and of files that are still being written
 _WALK_BATCH = 4096
+_ENDINGS_SAMPLED, _NAMES_SAMPLED = 2000, 20
 
 
 class Disk:
@@ -39,6 +42,19 @@ class Disk:
                         raise
                     file = None
                 yield entry.name, file
+
+    def some_children(self, uri: str) -> dict[str, File | None]:
+        """Return the first few names with each ending, so that a few annotations are found among many images."""
+        by_ending: dict[str, list[str]] = defaultdict(list)
+        with _as_storage_error(uri), suppress(FileNotFoundError, NotADirectoryError):
+            for name in os.listdir(uri):
+                by_ending[name[-3:]].append(name)
+        found = {}
+        for names in sorted(by_ending.values(), key=min)[:_ENDINGS_SAMPLED]:
+            for name in heapq.nsmallest(_NAMES_SAMPLED, names):
+                with suppress(OSError):  # a broken link
+                    found[name] = _file(os.stat(f"{uri}/{name}"))
+        return found
 
     def walk(self, uri: str, suffixes: tuple[str, ...]) -> Iterator[WalkBatch]:
         with _as_storage_error(uri):

@@ -6,14 +6,13 @@ import posixpath
 import re
 import unicodedata
 
-from fuzzydist.errors import FuzzydistError, UsageError
+from fuzzydist.errors import ErrorKind, FuzzydistError, StorageError, UsageError
 from fuzzydist.option_kinds import Place, Places
 from fuzzydist.storage.base import File, Storage
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+]+)://")
 # Operating systems leave these in a folder that its owner regards as empty.
 _SYSTEM_FILES = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
-_FIRST_ENTRIES = 1000  # one page of an S3 listing
 _NAMES_RESPELLED = 3
 
 
@@ -58,6 +57,8 @@ def locations(places: Places | None) -> list[str]:
 
 def resolve(folder: str, written: str) -> str:
     """Return the location of a path written in a file that lies in `folder`."""
+    if "\0" in written:
+        raise StorageError(ErrorKind.BAD_NAME, "its name has a NUL byte", ascii(written), "Correct it")
     if written[:5].lower() == "s3://":
         return _s3_address(written[5:])
     if "\\" in written and (is_s3(folder) or not os.path.lexists(os.path.join(folder, written))):
@@ -84,7 +85,7 @@ def is_a_file(uri: str) -> bool:
 
 def first_entries(folder: str) -> dict[str, File | None]:
     """Return enough of a folder's entries to tell its layout, with None for a subfolder."""
-    return dict(itertools.islice(storage(folder).children(folder), _FIRST_ENTRIES))
+    return storage(folder).some_children(folder)
 
 
 def accent_spellings(uri: str) -> list[str]:

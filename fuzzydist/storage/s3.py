@@ -1,6 +1,7 @@
 """Storage on S3, or on a server that speaks its protocol and honours conditional writes."""
 
 import io
+import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,6 +23,9 @@ _TRANSFER = TransferConfig(preferred_transfer_client="classic")
 class S3:
     children = staticmethod(s3_listing.children)
     walk = staticmethod(s3_listing.walk)
+
+    def some_children(self, uri: str) -> dict[str, File | None]:
+        return dict(itertools.islice(self.children(uri), 1000))  # one page
 
     def stat(self, uri: str) -> File | None:
         if not split(uri)[1]:

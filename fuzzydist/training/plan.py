@@ -27,7 +27,7 @@ from fuzzydist.training.choices import (
     uses_source_labels,
 )
 from fuzzydist.training.examples import Example, find_examples, teacher_examples, within_classes
-from fuzzydist.training.splits import require_no_splits
+from fuzzydist.training.layout_labels import require_real_classes
 from fuzzydist.training.statements import load_statements, require_no_lost_labels, statements_of
 from fuzzydist.training.word_choice import WordChoice
 
@@ -81,7 +81,7 @@ class TrainingPlan:
         self._asked = asked
         self._choose(self.words.kept() if self.words else None, self.words.new_words() if self.words else [])
 
-    def _require_no_splits(self) -> None:
+    def _require_real_classes(self) -> None:
         of_source = [example for example in self.by_people if example.statement is None]
 
         def source() -> str:
@@ -89,7 +89,7 @@ class TrainingPlan:
             return read_shard(first.shard, ["source"])["source"][first.row].as_py() or self.indexes[0]
 
         labels = {label for example in of_source for label in example.labels}
-        require_no_splits(labels.intersection(self.classes), self._asked, self.previous, source)
+        require_real_classes(labels.intersection(self.classes), self._asked, self.previous, source)
 
     def take_teaching(self, teaching: Teaching) -> None:
         """Plan again, with the labels that the teacher has just given."""
@@ -110,7 +110,7 @@ class TrainingPlan:
         labels.update(untaught, teaching.lessons if teaching else ())
         unmatched = teaching.unmatched() if teaching else []
         self.classes = choose_classes(sorted(labels), asked, previous, where, unmatched)
-        self._require_no_splits()
+        self._require_real_classes()
         found = sorted([*self.by_people, *self.by_teacher], key=lambda example: example.digest)
         self.examples = within_classes(found, self.classes)
         self.has_negatives = any(not example.labels for example in self.examples)

@@ -56,7 +56,8 @@ def test_a_zip_and_parquet_give_the_model_and_the_tags_of_a_folder(place, tmp_pa
             assert (found[key]["source_labels"], found[key]["ranking"]) == (loose["source_labels"], loose["ranking"])
     assert fuzzydist.explain(job["model"], key, tmp_path / "why.png").ranking == loose["ranking"]
     assert not fuzzydist.report(f"{place}/out/results", tmp_path / "page.html").notes
-    monkeypatch.setattr(Cluster, "ray", None)
+    monkeypatch.setattr(Cluster, "ray", None)  # a new table without images is no reason to start it
+    fuzzydist.export(f"{place}/out/results", f"{place}/photos/tags.parquet")
     assert counts(fuzzydist.run(**job).index) == (0, 0, 18)
 
 

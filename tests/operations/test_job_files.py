@@ -173,3 +173,8 @@ def test_the_published_schema_is_current_and_takes_the_shipped_jobs():
 def test_the_manual_lists_every_key():
     manual = (ROOT / "docs" / "commands.md").read_text()
     assert [key for key in JOB_KEYS if f"`{key}`" not in manual] == []
+
+
+def test_a_deeply_nested_file_is_refused(read):
+    with pytest.raises(UsageError, match="nested too deeply"):
+        read("classes:\n" + "".join(f"{' ' * depth}-\n" for depth in range(1200)))

@@ -6,6 +6,7 @@ import pytest
 
 from fuzzydist import FuzzydistError
 from fuzzydist.sources.labels.files import LabelFiles
+from fuzzydist.storage.location import resolve
 from tests.support.collections import put
 from tests.support.listings import labels_of, listed, opened
 
@@ -83,6 +84,23 @@ LAYOUTS = {
         | {"x/classes.txt": "\ufeffsea\r\n007\r\nno\r\n", "x/c.txt": ""},
         "x",
     ),
+    "YOLO with capitals": (
+        photos("Images")
+        | {name.replace(".txt", ".TXT"): text for name, text in yolo("Labels").items()}
+        | {"classes.txt": "\n".join(NAMES)},
+        "",
+    ),
+    "YOLO from CVAT": (
+        ULTRALYTICS
+        | {
+            "data.yaml": YAML.replace("images/train", "train.txt"),
+            "train.txt": "\n".join(f"data/{name}" for name in photos("images/train")),
+        },
+        "data.yaml",
+    ),
+    "Roboflow's YOLO beside another train": (ROBOFLOW | {"../train/images/other.jpg": "image"}, "data.yaml"),
+    "VOC by split": (photos("images/train") | voc("annotations/train"), "annotations/train"),
+    "the folder above that": (photos("images/train") | voc("annotations/train"), ""),
     "VOC's folder": (VOC, ""),
     "VOC's annotations": (VOC, "Annotations"),
     "VOC's image set": (VOC | {"ImageSets/Main/train.txt": "a\nb.1 -1\nc\n"}, "ImageSets/Main/train.txt"),
@@ -92,7 +110,7 @@ LAYOUTS = {
 
 def write(folder, files):
     for name, content in files.items():
-        put(f"{folder}/{name.removeprefix('./')}", content)
+        put(resolve(str(folder), name), content)
 
 
 def by_name(labels):
@@ -157,6 +175,9 @@ def test_a_bad_file_is_named_and_is_not_taken_for_none_of_these(tmp_path, caplog
         ({"x.json": coco(categories=[])}, "but no name for it"),
         ({"x.json": coco().replace('"sea"', "null")}, "category 10, but no name for it"),
         ({"x.yaml": "names:\n\t0: sea"}, "not valid YAML.*line 2"),
+        ({"x.json": coco(annotations=[{"image_id": 9, "category_id": 10}])}, "has the id of one of its images"),
+        ({"x.json": coco().replace("sea", "\\ud83d")}, "not valid text"),
+        ({"x.yaml": 'names: [a]\ntrain: "a\\0"'}, "NUL byte"),
         ({"x.yaml": "input: photos"}, "no list of `names`"),
         ({"x.yaml": "names: " + "[" * 200_000}, "nested too deeply"),
     ],
@@ -165,3 +186,45 @@ def test_a_file_that_is_not_understood_is_refused(tmp_path, files, message):
     write(tmp_path / "set", files)
     with pytest.raises(FuzzydistError, match=message):
         labels_of(tmp_path / "set" / next(iter(files)))
+
+
+@pytest.mark.parametrize(
+    ("others", "named"),
+    [
+        ({"demo.jpg": "image", "demo.xml": voc(".")["./a.xml"]}, ""),
+        ({"demo.jpg": "image", "demo.txt": "0 1 1 1 1"}, ""),
+        ({"times.txt": "2024 01 05 12 30"}, ""),
+        (voc("annotations"), ""),
+        ({"labels/sea/1.txt": "0 1 1 1 1"}, "images"),
+    ],
+)
+def test_class_folders_keep_their_labels_whatever_lies_beside_them(tmp_path, others, named):
+    write(tmp_path / named, {"sea/1.jpg": "image", "town/2019/2.jpg": "image"})
+    write(tmp_path, others)
+    found = labels_of(tmp_path / named)
+    assert {uri: labels for uri, labels in found.items() if labels} == {
+        "sea/1.jpg": ["sea"],
+        "town/2019/2.jpg": ["town"],
+    }
+
+
+def test_a_label_depth_asks_for_the_folders_labels(tmp_path):
+    write(tmp_path, ULTRALYTICS)
+    assert by_name(labels_of(tmp_path, label_depth=2)) == {name: ["train"] for name in EXPECTED}
+
+
+def test_a_few_annotations_are_found_among_many_images(tmp_path):
+    write(tmp_path, {f"{number}.jpg": "image" for number in range(3000)} | photos(".") | voc("."))
+    assert labels_of(tmp_path).items() >= EXPECTED.items()
+
+
+def test_a_leftover_xml_file_does_not_label_another_files_image(tmp_path):
+    leftover = "<annotation><filename>a.jpg</filename><object><name>old</name></object></annotation>"
+    write(tmp_path, photos(".") | voc(".") | {"gone.xml": leftover})
+    assert labels_of(tmp_path)["a.jpg"] == EXPECTED["a.jpg"]
+
+
+def test_a_label_file_that_labels_nothing_is_refused(tmp_path):
+    write(tmp_path, photos("images/train") | {"data.yaml": YAML})
+    with pytest.raises(FuzzydistError, match="gives no image a label"):
+        LabelFiles([str(tmp_path / "data.yaml")])

@@ -14,7 +14,7 @@ from fuzzydist.options import SourceOptions, TrainingOptions
 from fuzzydist.sources.passed_over import described
 from fuzzydist.sources.patterns import PathFilter, pattern_regex
 from fuzzydist.sources.source import preview_labels
-from fuzzydist.training.splits import require_no_splits
+from fuzzydist.training.layout_labels import require_real_classes
 from tests.support.collections import put
 from tests.support.listings import labels_of, listed, opened, tar_of, zip_of
 
@@ -121,17 +121,26 @@ def test_a_source_without_images_is_refused_with_the_remedy(tmp_path, name, cont
         ("Training Testing extra", "Training"),
         ("train2017 val2017", "train2017"),
         ("val test", "test"),
+        ("train_images test_images", "train_images"),
     ],
 )
 def test_splits_are_refused_as_classes_unless_they_are_named(tmp_path, classes, named):
     with pytest.raises(FuzzydistError, match=f"name {tmp_path}/{named};"):
-        require_no_splits(classes.split(), TrainingOptions(), None, lambda: str(tmp_path))
-    require_no_splits(classes.split(), TrainingOptions(classes=classes.split()), None, str)
+        require_real_classes(classes.split(), TrainingOptions(), None, lambda: str(tmp_path))
+    require_real_classes(classes.split(), TrainingOptions(classes=classes.split()), None, str)
 
 
 def test_a_train_may_be_a_vehicle(tmp_path, caplog):
     for classes in (["train", "bus"], ["valid", "invalid"], ["test", "control"]):
-        require_no_splits(classes, TrainingOptions(), None, str)
+        require_real_classes(classes, TrainingOptions(), None, str)
     assert not caplog.text
-    require_no_splits(["train"], TrainingOptions(), None, lambda: str(tmp_path))
+    require_real_classes(["train"], TrainingOptions(), None, lambda: str(tmp_path))
     assert f"name {tmp_path}/train" in caplog.text
+
+
+@pytest.mark.parametrize("classes", [["images"], ["JPEGImages", "SegmentationClass"], ["images", "masks"], ["data"]])
+def test_a_folder_that_only_holds_the_images_is_no_class(classes):
+    with pytest.raises(FuzzydistError, match="gives no labels but the folder names"):
+        require_real_classes(classes, TrainingOptions(), None, lambda: "export")
+    require_real_classes([*classes, "sea"], TrainingOptions(), None, str)
+    require_real_classes(["masks"], TrainingOptions(), None, str)

@@ -145,3 +145,32 @@ def test_a_folder_of_parts_is_one_set_of_vectors(place):
     put(f"{place}/v/_delta_log/0.json", "{}")
     with pytest.raises(FuzzydistError, match="is a Delta table"):
         opened(f"{place}/v", vectors=True)
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ([[0.0, 1.0, 0.0], [1.0, 0.0, 1.0]], [["1"], ["0", "2"]]),
+        (['["sea", "town"]', "sea"], [["sea", "town"], ["sea"]]),
+        (images("a.png", "b.png"), [[], []]),
+    ],
+    ids=["a place for each class", "lists as text", "masks"],
+)
+def test_other_forms_of_the_label_column(tmp_path, cells, expected):
+    file = put(tmp_path / "a.parquet", parquet_of({"label": cells, "image": images("a", "b")}))
+    assert list(labels_of(file).values()) == expected
+
+
+def test_sparks_partitions_and_files_of_any_kind(tmp_path):
+    data = parquet_of({"path": ["file:/1.jpg", "file:/2.html"], "content": [b"photo", b"page"]})
+    for folder in ("label=sea", "_temporary/0/label=sea"):
+        put(tmp_path / folder / "0.parquet", data)
+    assert labels_of(tmp_path) == {"label=sea/0.parquet#file:/1.jpg": ["sea"]}
+    put(tmp_path / "v/year=2023/0.parquet", parquet_of({"x": [1], "y": [2]}))
+    assert [row["vector"] for row in listed(opened(tmp_path / "v", vectors=True))] == [[1, 2]]
+
+
+def test_the_photos_are_taken_and_not_their_masks(tmp_path):
+    masks = [{"bytes": b"mask", "path": "a.png"}]
+    file = put(tmp_path / "a.parquet", parquet_of({"mask": masks, "photo": images("a.jpg")}))
+    assert contents_of(file) == {"a.jpg": b"image 0"}

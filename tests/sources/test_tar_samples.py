@@ -1,9 +1,16 @@
 """Which members of a tar are images, and which labels they get."""
 
+import json
 import tarfile
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
+from fuzzydist.sources.listing import LISTING
+from fuzzydist.sources.member_cache import MemberCache
+from fuzzydist.storage.base import digest
+from fuzzydist.storage.location import storage
 from tests.support.collections import put
 from tests.support.listings import contents_of, labels_of, listed, opened, tar_of
 
@@ -105,3 +112,15 @@ def test_a_deeply_nested_sidecar_fails_only_its_image(tmp_path):
     source = opened(put(tmp_path / "shard.tar", tar_of(members)))
     assert [(row["id"], row["error_kind"]) for row in listed(source)] == [("0", "too_large"), ("1", None)]
     assert source.passed_over == {".json": 1, "sidecars above 1 MB": 1}
+
+
+@pytest.mark.parametrize(("name", "is_kept"), [("0.jpg", True), ("cam.0.jpg", False)])
+def test_the_first_releases_listing_is_kept_unless_it_may_be_wrong(tmp_path, name, is_kept):
+    source = opened(tar := put(tmp_path / "a.tar", tar_of({f"sea/{name}": b"a"})))
+    [row] = listed(source)
+    notes = json.dumps([storage(tar).stat(tar).version, 2, True])
+    earlier = pa.Table.from_pylist([row | {"source_labels": [], "id": "cached"}], LISTING).drop(["none_of_these"])
+    pq.write_table(earlier.replace_schema_metadata({"tar": notes}), tmp_path / digest(tar.encode()))
+    source.cache = MemberCache(str(tmp_path))
+    [row] = listed(source)
+    assert (row["id"] == "cached", row["source_labels"]) == (is_kept, ["sea"])

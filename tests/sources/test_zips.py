@@ -72,3 +72,10 @@ def test_a_rewritten_zip_changes_only_the_versions_of_changed_members(tmp_path):
     assert {content.kind for content in ImageReader().read_listed(before)} == {"unavailable"}
     versions = {row["uri"]: row["version"] for row in listed(opened(archive))}
     assert [row["version"] == versions[row["uri"]] for row in before] == [False, True, True]
+
+
+def test_patterns_start_inside_a_zipped_folder_and_a_manifest_may_name_a_member(tmp_path):
+    archive = put(tmp_path / "a.zip", zip_of({f"examples/{name}": data for name, data in PHOTOS.items()}))
+    assert labels_of(archive, include="/café").keys() == {"examples/café/3.png"}
+    manifest = put(tmp_path / "list.csv", "path\na.zip#examples/sea/1.jpg\n")
+    assert list(contents_of(manifest).values()) == [PHOTOS["sea/1.jpg"]]

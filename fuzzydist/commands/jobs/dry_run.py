@@ -30,7 +30,7 @@ from fuzzydist.tables.table import Table
 from fuzzydist.training.plan import TrainingPlan
 from fuzzydist.training.thresholds import ThresholdPlan
 
-_COLUMNS = ["uri", "digest", "source_labels", "group", "none_of_these"]
+_COLUMNS = ["uri", "source", "digest", "source_labels", "group", "none_of_these"]
 
 
 class IndexDryRun(Summary):

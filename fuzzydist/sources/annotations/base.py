@@ -4,12 +4,14 @@ import logging
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Self, TypeVar
 
 from fuzzydist.errors import FuzzydistError
+from fuzzydist.sources.annotations.folder_names import split_kind
 from fuzzydist.sources.source import IMAGE_SUFFIXES
-from fuzzydist.storage.base import File
-from fuzzydist.storage.location import is_s3, storage
+from fuzzydist.storage.base import File, is_hidden
+from fuzzydist.storage.location import first_entries, is_s3, parent, storage
 from fuzzydist.storage.threads import map_ahead
 
 T = TypeVar("T")
@@ -18,7 +20,7 @@ R = TypeVar("R")
 log = logging.getLogger(__name__)
 
 FILE_BYTES = 16 << 20  # the limit for one image's annotations, and for a list of class names
-Entries = Mapping[str, File | None]  # the first entries of a folder by name, with None for a subfolder
+Entries = Mapping[str, File | None]  # some entries of a folder by name, with None for a subfolder
 Objects = set[str] | None  # the classes of an image's objects; None if it has not been annotated
 
 
@@ -74,6 +76,39 @@ class Annotations(ABC):
 def is_folder(uri: str) -> bool:
     """An empty folder counts as none, as on S3."""
     return next(storage(uri).children(uri), None) is not None
+
+
+def with_parents(folder: str, levels: int) -> list[str]:
+    """Return a folder and up to `levels` above it, but none above a bucket."""
+    folders = [folder]
+    while len(folders) <= levels and parent(folders[-1]) not in ("s3:/", folders[-1]):
+        folders.append(parent(folders[-1]))
+    return folders
+
+
+def subfolders(entries: Entries) -> list[str]:
+    return sorted(name for name, file in entries.items() if file is None and not is_hidden(name))
+
+
+def has_class_folders(folder: str, entries: Entries) -> bool:
+    """Whether images lie in subfolders that are not splits. Those give the labels, whatever lies beside them."""
+
+    def holds_images(name: str) -> bool:
+        with suppress(FuzzydistError):
+            return any(found.uris for found in storage(folder).walk(f"{folder}/{name}", IMAGE_SUFFIXES))
+        return False
+
+    return any(map(holds_images, [name for name in subfolders(entries) if not split_kind(name)][:8]))
+
+
+def annotation_files(folder: str, suffix: str, levels: int = 1) -> Iterator[str]:
+    """Yield a few files that have this suffix and are not empty, from a folder and from its first subfolders."""
+    with suppress(FuzzydistError):
+        entries = first_entries(folder)
+        names = (name for name, file in entries.items() if file and file.size and not is_hidden(name))
+        yield from [f"{folder}/{name}" for name in sorted(names) if name.lower().endswith(suffix)][:5]
+        for name in subfolders(entries)[:4] if levels else ():
+            yield from annotation_files(f"{folder}/{name}", suffix, levels - 1)
 
 
 def read_text(uri: str) -> str:

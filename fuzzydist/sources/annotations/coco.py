@@ -1,17 +1,27 @@
 """COCO: one JSON file with `images`, `categories` and `annotations`."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any, Self
 
 from fuzzydist.errors import FuzzydistError
-from fuzzydist.sources.annotations.base import Annotations, Entries, Objects, name_of, without_suffix
+from fuzzydist.sources.annotations.base import (
+    Annotations,
+    Entries,
+    Objects,
+    name_of,
+    subfolders,
+    with_parents,
+    without_suffix,
+)
 from fuzzydist.sources.sheets import text
 from fuzzydist.storage.location import first_entries, parent, resolve, spelling_that_exists, storage
 
 JSON_BYTES = 1_000_000_000
 _IN_ITS_FOLDER = "_annotations.coco.json"  # as Roboflow exports it
 _GEOMETRY = ("segmentation", "keypoints", "bbox")  # dropped while parsing, as it is most of a file
+_NO_TEXT = re.compile("[\0\ud800-\udfff]")
 _IMAGES_TRIED, _FOLDERS_TRIED = 5, 40
 
 
@@ -44,6 +54,10 @@ class Coco(Annotations):
                 raise FuzzydistError(f"{self.location} has objects of the category {category}, but no name for it.")
             if image in objects:  # a file that was split often keeps the other part's annotations
                 objects[image].add(names[category])
+        if pairs and not any(objects.values()):
+            raise FuzzydistError(f"No annotation in {self.location} has the id of one of its images. Check the ids.")
+        if odd := next(filter(_NO_TEXT.search, [*paths.values(), *names.values()]), None):
+            raise FuzzydistError(f"{self.location} has the name {odd!a}, which is not valid text. Correct it.")
         folder = self._folder_of(list(paths.values()))
         for image, path in paths.items():
             yield resolve(folder, path), objects[image] if pairs else None
@@ -76,12 +90,13 @@ class Coco(Annotations):
         if count_in(here) == len(tried):
             return here
         split = without_suffix(name_of(self.location)).rpartition("_")[2]  # as in instances_train2017.json
-        tops = [here] if parent(here) == "s3:/" else [here, parent(here)]
+        tops = with_parents(here, 1)
         inner = (f"/{split}", f"/images/{split}", f"/{split}/images", "/images", "/data", "")
         usual = {top + each: count_in(top + each) for top in tops for each in inner}
         if any(usual.values()):
             return max(usual, key=usual.__getitem__)
-        others = [f"{top}/{name}" for top in tops for name, file in first_entries(top).items() if file is None]
+        # Any other folder is taken only if it is the only one with such names, as masks may have them too.
+        others = [f"{top}/{name}" for top in tops for name in subfolders(first_entries(top))]
         if len(found := list(filter(count_in, others[:_FOLDERS_TRIED]))) == 1:
             return found[0]
         where = f"in both {found[0]} and {found[1]}" if found else "neither in its folder nor in one beside it"

@@ -1,12 +1,12 @@
 """Annotated images as a source. An image's labels are its objects' classes, and one without any is "none of these"."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 import pyarrow as pa
 
 from fuzzydist.options import SourceOptions
-from fuzzydist.sources.annotations.base import Objects
+from fuzzydist.sources.annotations.base import Objects, with_parents
 from fuzzydist.sources.annotations.registry import find_annotations
 from fuzzydist.sources.listing import LISTING, Record, columns_of, table_of
 from fuzzydist.sources.member_cache import MemberCache
@@ -33,8 +33,9 @@ class AnnotatedImages(Source):
         super().__init__(location, replace(options, exclude=exclude), cache)
 
     @classmethod
-    def accepts(cls, location: str, is_file: bool) -> bool:
-        return find_annotations(location, is_file) is not None
+    def recognises(cls, location: str, is_file: bool, options: SourceOptions, cache: MemberCache) -> bool:
+        """With a --label-depth, a folder's subfolders give the labels, whatever else it holds."""
+        return (is_file or not options.label_depth) and find_annotations(location, is_file) is not None
 
     def batches(self) -> Iterator[pa.Table]:
         self.start_listing()
@@ -44,13 +45,18 @@ class AnnotatedImages(Source):
             cells = [_label_cells(objects.pop(uri, None)) for uri in batch["uri"].to_pylist()]
             labels = {name: [row[name] for row in cells] for name in _label_cells(None)}
             yield table_of(LISTING, len(batch), columns_of(batch) | labels)
-        paths = PathFilter.of(self.options, parent(self.location) if self.is_file else self.location)
+        paths = PathFilter.of(self.options, self._root(objects))
         taken = {uri: found for uri, found in objects.items() if paths.takes(uri)}
         if self.is_file and len(taken) < len(objects):  # a folder's listing has counted them
             self.passed_over[EXCLUDED] += len(objects) - len(taken)
         self.prunes_below, self.complete = "", self.complete and self.annotations.complete
         images = ({"uri": uri} | _label_cells(found) for uri, found in taken.items())
         yield from self.batched(looked_up(images, self.location, refuse_all=self.is_file))
+
+    def _root(self, images: Collection[str]) -> str:
+        """Return the nearest folder that holds both the annotations and their images. Patterns start there."""
+        folders = with_parents(parent(self.location) if self.is_file else self.location, 3)
+        return next((top for top in folders if all(uri.startswith(f"{top}/") for uri in images)), folders[0])
 
 
 def _label_cells(objects: Objects) -> Record:

@@ -1,26 +1,32 @@
 """Pascal VOC: an XML file for each image. As in VOC's own evaluation, a `difficult` object does not count."""
 
+import itertools
+import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, lru_cache
 from typing import Self
 from xml.etree import ElementTree
 
-from fuzzydist.errors import FuzzydistError
+from fuzzydist.errors import ErrorKind, FuzzydistError, StorageError
 from fuzzydist.sources.annotations.base import (
     FILE_BYTES,
     Annotations,
     Entries,
     Objects,
+    annotation_files,
+    has_class_folders,
     name_of,
     read_text,
+    with_parents,
     without_suffix,
 )
 from fuzzydist.sources.source import IMAGE_SUFFIXES
-from fuzzydist.storage.location import accent_spellings, first_entries, parent, storage
+from fuzzydist.storage.location import accent_spellings, parent, storage
 
 _XML_FOLDERS = ("Annotations", "annotations", "labels", "xml", "xmls")
 _IMAGE_FOLDERS = ("JPEGImages", "images", "Images", "data", "img")
+_LEVELS_UP = 2  # as from annotations/train to images/train
 
 
 class Voc(Annotations):
@@ -38,57 +44,69 @@ class Voc(Annotations):
         if entries is None:
             is_list = "/ImageSets/" in location and location.endswith(".txt")
             return cls(location) if is_list or location.lower().endswith(".xml") else None
-        inner = (f"{location}/{name}" for name in _XML_FOLDERS if name in entries)
-        folder = location if _holds_xml(location, entries) else next(filter(_holds_xml, inner), None)
-        return cls(location, folder) if folder else None
+        has_images = any(name in _IMAGE_FOLDERS or name.lower().endswith(IMAGE_SUFFIXES) for name in entries)
+        inner = [f"{location}/{name}" for name in _XML_FOLDERS if name in entries and has_images]
+        is_candidate = name_of(location) in _XML_FOLDERS or any(name.lower().endswith(".xml") for name in entries)
+        folder = next(filter(_holds_annotations, [*inner, location] if is_candidate else inner), None)
+        is_layout = folder in inner and not entries.keys().isdisjoint(
+            _IMAGE_FOLDERS
+        )  # as Annotations/ beside JPEGImages/
+        return cls(location, folder) if folder and (is_layout or not has_class_folders(location, entries)) else None
 
     def images(self) -> Iterator[tuple[str, Objects]]:
         if self._folder:
             files = self.files_below(self._folder, (".xml",))
         elif self.location.endswith(".txt"):
-            root = self.location.rpartition("/ImageSets/")[0]
-            names = [line.split()[0] for line in read_text(self.location).splitlines() if line.strip()]
-            files = [f"{root}/Annotations/{name}.xml" for name in names]
+            root, lines = self.location.rpartition("/ImageSets/")[0], read_text(self.location).splitlines()
+            names = (re.sub(r"\s+(-1|0|1)$", "", line.strip()) for line in lines)  # a class's list adds a flag
+            files = [f"{root}/Annotations/{name}.xml" for name in names if name]
         else:
             files = [self.location]
         images_in = cache(_images_by_stem)
 
-        def image_of(file: str, stated_name: str) -> str | None:
-            """A file's own name counts first, because the name inside it is often that of an image since renamed."""
-            stems = accent_spellings(without_suffix(name_of(file))), [stated_name.rpartition(".")[0] or stated_name]
-            places = ((folder, stem) for each in stems for folder in self._image_folders(file) for stem in each)
-            return next(filter(None, (images_in(folder).get(stem) for folder, stem in places)), None)
+        def image_named(stem: str, file: str) -> str | None:
+            places = itertools.product(_image_folders(parent(file)), accent_spellings(stem))
+            return next(filter(None, (images_in(folder).get(spelling) for folder, spelling in places)), None)
 
-        for file, found in zip(files, self.read_each(_read, files), strict=True):
+        # A file's own name counts first, because the name inside it is often that of an image since renamed.
+        own_images = [image_named(without_suffix(name_of(file)), file) for file in files]
+        taken = {None, *own_images}
+        for file, image, found in zip(files, own_images, self.read_each(_read, files), strict=True):
             stated_name, classes = found or ("", None)
-            if image := image_of(file, stated_name):
-                yield image, classes
+            stated = None if image else image_named(without_suffix(stated_name) or stated_name, file)
+            if image or stated not in taken:
+                yield image or str(stated), classes
             elif found:  # it gets a row that says that it is missing
-                yield f"{parent(file)}/{stated_name or without_suffix(name_of(file)) + '.jpg'}", classes
-
-    def _image_folders(self, file: str) -> Iterator[str]:
-        here = parent(file)
-        yield here
-        top = self._folder or here
-        for name in _IMAGE_FOLDERS if parent(top) != "s3:/" else ():
-            yield f"{parent(top)}/{name}{here[len(top) :]}"
-        if parent(here) != "s3:/":
-            yield parent(here)
+                yield f"{without_suffix(file)}.jpg", classes
 
 
-def _holds_xml(folder: str, entries: Entries | None = None) -> bool:
-    names = [name for name in entries or first_entries(folder) if name.lower().endswith(".xml") and name[0] != "."]
-    return any(map(partial(_is_annotation, folder), names[:3]))
+@lru_cache(maxsize=256)
+def _image_folders(folder: str) -> list[str]:
+    """Return where the images of a folder of XML files may be: in it, in a twin such as `images`, or above it."""
+    above = with_parents(folder, _LEVELS_UP)
+    twins = [
+        f"{top}/{name}{inner}"
+        for below, top in itertools.pairwise(above)
+        for inner in (folder[len(below) :], "")
+        for name in _IMAGE_FOLDERS
+    ]
+    return list(dict.fromkeys([folder, *twins, *above[1:2]]))
 
 
-def _is_annotation(folder: str, name: str) -> bool:
-    with suppress(FuzzydistError):
-        return bool(_read(f"{folder}/{name}"))
+def _holds_annotations(folder: str) -> bool:
+    for file in annotation_files(folder, ".xml"):
+        with suppress(FuzzydistError):
+            return bool(_read(file))
     return False
 
 
 def _images_by_stem(folder: str) -> dict[str, str]:
-    entries = storage(folder).children(folder)
+    try:
+        entries = list(storage(folder).children(folder))
+    except StorageError as error:
+        if error.kind != ErrorKind.DENIED:  # a folder that is only a guess may be closed to the user
+            raise
+        return {}
     names = sorted((name for name, file in entries if file and name.lower().endswith(IMAGE_SUFFIXES)), reverse=True)
     return {without_suffix(name): f"{folder}/{name}" for name in names}  # of a .jpg and a .png, the .jpg is kept
 
@@ -103,7 +121,7 @@ def _read(file: str) -> tuple[str, Objects]:
     if root.tag != "annotation" or not all(each.findtext("name", "").strip() for each in objects):
         raise FuzzydistError(f"{file} is no <annotation> in which each <object> has a <name>. Correct it.")
     counted = [each for each in objects if each.findtext("difficult", "").strip().lower() not in ("1", "true")]
-    classes = {each.findtext("name", "") for each in counted}
-    return name_of(
-        root.findtext("filename", "").strip().replace("\\", "/")
-    ), classes if counted or not objects else None
+    image_name = name_of(root.findtext("filename", "").strip().replace("\\", "/"))
+    if objects and not counted:
+        return image_name, None
+    return image_name, {each.findtext("name", "") for each in counted}

@@ -5,18 +5,23 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, Self
+from unicodedata import normalize
 
-from fuzzydist.errors import ErrorKind, FuzzydistError, StorageError
+from fuzzydist.errors import FuzzydistError, StorageError
 from fuzzydist.sources.annotations.base import (
     Annotations,
     Entries,
     Objects,
+    annotation_files,
+    has_class_folders,
     is_folder,
     name_of,
     read_text,
+    with_parents,
     without_suffix,
 )
-from fuzzydist.storage.location import first_entries, parent, resolve, storage
+from fuzzydist.sources.source import IMAGE_SUFFIXES
+from fuzzydist.storage.location import first_entries, is_s3, parent, resolve, spelling_that_exists, storage
 
 log = logging.getLogger(__name__)
 
@@ -35,13 +40,15 @@ class Yolo(Annotations):
     def find(cls, location: str, entries: Entries | None) -> Self | None:
         if entries is None:
             return cls(location) if location.lower().endswith(_YAML_SUFFIXES) else None
-        labels = [f"{location}/labels"] if {"images", "labels"} <= entries.keys() else []
-        labels += [f"{location}/train/labels"] if "train" in entries else []
-        if apart := _swapped(f"{location}/", "images", "labels"):
-            labels.append(apart[:-1])
-        if "/labels/" in f"{location}/" or any(name.endswith(".txt") for name in entries):
-            labels.append(location)
-        return cls(location) if any(map(_holds_label_files, labels)) else None
+        # The top of a data set has labels/ or train/labels/.
+        inner = [f"{location}/{name}" for name in ("labels", "Labels", "train/labels") if name.split("/")[0] in entries]
+        if any(map(_holds_label_files, inner)) and not entries.keys().isdisjoint(("images", "Images", "train")):
+            return cls(location)
+        # Any other folder has its text files in a twin below labels/, or has them itself.
+        has_texts = _swapped(location, "labels", "images") or any(name.endswith(".txt") for name in entries)
+        folders = filter(None, [_swapped(location, "images", "labels"), location if has_texts else None])
+        is_annotated = any(map(_holds_label_files, folders)) and not has_class_folders(location, entries)
+        return cls(location) if is_annotated else None
 
     def images(self) -> Iterator[tuple[str, Objects]]:
         if self.location.lower().endswith(_YAML_SUFFIXES):
@@ -49,34 +56,46 @@ class Yolo(Annotations):
             names, images = settings["names"], self._images_of_splits(settings)
         else:
             names, images = self._names_nearby(), self.files_below(self.location)
-            if not images and (apart := _swapped(f"{self.location}/", "labels", "images")):
-                images = self.files_below(apart[:-1])
-        files = _label_files(images)
-        found = list(self.read_each(lambda file: _classes(file, names), files))
+            if not images and (twin := _swapped(self.location, "labels", "images")):
+                images = self.files_below(twin)
+        files = self._label_files(images)
+        present = list(filter(None, files))
+        classes = dict(zip(present, self.read_each(lambda file: _classes(file, names), present), strict=True))
         # An image without a file has no objects. But a folder without any, such as a test split, is not annotated.
-        annotated = {parent(file) for file, classes in zip(files, found, strict=True) if isinstance(classes, set)}
+        annotated = {parent(image) for image, file in zip(images, files, strict=True) if file}
         without_file = 0
-        for image, file, classes in zip(images, files, found, strict=True):
-            if isinstance(classes, StorageError):
-                classes = set() if parent(file) in annotated else None
-                without_file += classes is not None
-            yield image, classes
+        for image, file in zip(images, files, strict=True):
+            without_file += file is None and parent(image) in annotated
+            yield image, classes[file] if file else set() if parent(image) in annotated else None
         if without_file > len(images) / 2:
             log.warning(
                 '%d of the %d images in %s have no label file. As in YOLO, they count as "none of these".',
                 *(without_file, len(images), self.location),
             )
 
+    def _label_files(self, images: list[str]) -> list[str | None]:
+        """An image's file lies in `labels` where the image lies in `images`, or else beside the image."""
+        by_image: dict[str, str] = {}  # by the image's path without its suffix, with composed accents
+        for folder in set(map(parent, images)):
+            twin = _swapped(folder, "images", "labels")
+            home = twin if twin and is_folder(twin) else folder
+            for name, file in storage(home).children(home):
+                if file and name.lower().endswith(".txt"):
+                    by_image[normalize("NFC", f"{folder}/{without_suffix(name)}")] = f"{home}/{name}"
+        return [by_image.get(normalize("NFC", without_suffix(image))) for image in images]
+
     def _images_of_splits(self, settings: dict[str, Any]) -> list[str]:
         here, images = parent(self.location), []
-        # `path` often names a folder on another machine, and Roboflow writes a needless ../ before each split.
-        roots = [resolve(here, settings["path"]), here] if isinstance(settings.get("path"), str) else [here]
+        # `path` often names another copy, and Roboflow writes a needless ../ before each split. So they come last.
+        roots = [here, resolve(here, settings["path"])] if isinstance(settings.get("path"), str) else [here]
         for split in ("train", "val", "valid", "test"):
             stated = settings.get(split) or []
             for part in stated if isinstance(stated, list) else [stated]:
                 if not isinstance(part, str) or part in ("null", "~"):
                     continue
-                places = (resolve(root, form) for form in (part, part.removeprefix("../")) for root in roots)
+                places = [resolve(root, form) for form in (part.removeprefix("../"), part) for root in roots]
+                if is_s3(here) and not is_s3(part):  # ../ must not lead into another bucket
+                    places = [place for place in places if place.split("/")[:3] == here.split("/")[:3]]
                 if found := next(filter(None, map(self._images_at, places)), None):
                     images += found
                 else:
@@ -85,17 +104,17 @@ class Yolo(Annotations):
         return images
 
     def _images_at(self, place: str) -> list[str]:
-        """A split is a folder, or a text file that lists images."""
-        if place.endswith(".txt") and storage(place).stat(place):
-            return [resolve(parent(place), line.strip()) for line in read_text(place).splitlines() if line.strip()]
-        return self.files_below(place)
+        """A split is a folder, or a text file that lists images. CVAT's lists have a needless data/ before each."""
+        if not (place.endswith(".txt") and storage(place).stat(place)):
+            return self.files_below(place)
+        paths = [line.strip() for line in read_text(place).splitlines() if line.strip()]
+        if not is_folder(f"{parent(place)}/data"):
+            paths = [path.removeprefix("data/") for path in paths]
+        return [resolve(parent(place), path) for path in paths]
 
     def _names_nearby(self) -> dict[int, str] | None:
-        folders = [self.location]
-        while len(folders) <= _LEVELS_UP and parent(folders[-1]) != "s3:/":
-            folders.append(parent(folders[-1]))
-        labels = (_swapped(f"{self.location}/", "images", "labels") or f"{self.location}/labels/")[:-1]
-        for folder in (self.location, labels, *folders[1:]):
+        labels = _swapped(self.location, "images", "labels") or f"{self.location}/labels"
+        for folder in (self.location, labels, *with_parents(self.location, _LEVELS_UP)[1:]):
             with suppress(StorageError):  # the folders above may be closed to the user
                 if names := _names_in_folder(folder):
                     return names
@@ -103,43 +122,36 @@ class Yolo(Annotations):
         return None
 
 
-def _swapped(path: str, old: str, new: str) -> str | None:
-    """Return a path with its last folder of one name replaced by another, or None if it has no such folder."""
-    before, found, after = path.rpartition(f"/{old}/")
-    return f"{before}/{new}/{after}" if found else None
+def _swapped(folder: str, old: str, new: str) -> str | None:
+    """Return a folder's path with the last name `old` in it replaced by `new`, or None if it has no such name."""
+    names, replacements = folder.split("/"), {old: new, old.title(): new.title()}
+    first = 3 if is_s3(folder) else 0  # a bucket is no folder
+    at = next((at for at in reversed(range(first, len(names))) if names[at] in replacements), None)
+    return None if at is None else "/".join([*names[:at], replacements[names[at]], *names[at + 1 :]])
 
 
-def _label_files(images: list[str]) -> list[str]:
-    """An image's file lies in `labels` where the image lies in `images`, or else beside the image."""
-    apart = {folder: _swapped(f"{folder}/", "images", "labels") for folder in set(map(parent, images))}
-    homes = {folder: other if other and is_folder(other[:-1]) else f"{folder}/" for folder, other in apart.items()}
-    return [f"{homes[parent(image)]}{without_suffix(name_of(image))}.txt" for image in images]
+def _holds_label_files(folder: str) -> bool:
+    """Captions and logs are text files too. A label file starts with an object, and is named after an image."""
+    return any(_starts_with_object(file) and _has_image(file) for file in annotation_files(folder, ".txt"))
 
 
-def _holds_label_files(folder: str, levels: int = 1) -> bool:
-    """Captions and transcriptions are text files too, so a few are read."""
-    with suppress(FuzzydistError):
-        entries = first_entries(folder)
-        texts = [name for name, file in entries.items() if file and file.size and name.endswith(".txt")]
-        for name in [name for name in texts if name not in _NAME_LISTS and name[0] != "."][:3]:
-            head = storage(folder).read_range(f"{folder}/{name}", 0, 1 << 16).decode("utf-8-sig", "replace")
-            if _OBJECT.fullmatch(head.strip().partition("\n")[0].strip()):
-                return True
-        inner = [name for name, file in entries.items() if file is None][:4] if levels and not texts else []
-        return any(_holds_label_files(f"{folder}/{name}", levels - 1) for name in inner)
+def _starts_with_object(file: str) -> bool:
+    with suppress(StorageError):
+        head = storage(file).read_range(file, 0, 1 << 16).decode("utf-8-sig", "replace")
+        return bool(_OBJECT.fullmatch(head.strip().partition("\n")[0].strip()))
     return False
 
 
-def _classes(file: str, names: dict[int, str] | None) -> set[str] | StorageError:
-    """Return the classes in a label file, or the error that says that there is no such file."""
-    try:
-        lines = read_text(file).splitlines()
-    except StorageError as error:
-        if error.kind == ErrorKind.MISSING:
-            return error
-        raise
+def _has_image(file: str) -> bool:
+    folders = filter(None, (_swapped(parent(file), "labels", "images"), parent(file)))
+    stems = [f"{folder}/{without_suffix(name_of(file))}" for folder in folders]
+    suffixes = [*IMAGE_SUFFIXES, *map(str.upper, IMAGE_SUFFIXES)]
+    return any(spelling_that_exists(stem + suffix) for suffix in suffixes for stem in stems)
+
+
+def _classes(file: str, names: dict[int, str] | None) -> set[str]:
     classes = set()
-    for line, content in enumerate(map(str.strip, lines), 1):
+    for line, content in enumerate(map(str.strip, read_text(file).splitlines()), 1):
         if not content:
             continue
         if not (found := _OBJECT.fullmatch(content)):

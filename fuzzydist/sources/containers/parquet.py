@@ -14,13 +14,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fuzzydist.errors import ErrorKind, ImageError, StorageError
+from fuzzydist.options import SourceOptions
 from fuzzydist.sources.container import Container, Member, changed, current_file, no_such_member
 from fuzzydist.sources.containers.parquet_columns import ImageColumns
 from fuzzydist.sources.listing import Record
-from fuzzydist.sources.member_cache import ContainerFile, MemberCache
+from fuzzydist.sources.member_cache import ContainerFile, MemberCache, Members
 from fuzzydist.sources.passed_over import URL_LISTS
 from fuzzydist.sources.sheets import URL_COLUMNS, fold, group_name, text
 from fuzzydist.sources.source import MAX_BYTES
+from fuzzydist.sources.tabular.parts import partition_values
 from fuzzydist.storage.location import parent, resolve, storage
 from fuzzydist.storage.spool import spooled
 
@@ -35,7 +37,7 @@ class Parquet(Container):
     description, suffixes = "a .parquet of images", (".parquet",)
 
     @classmethod
-    def recognises(cls, location: str, is_file: bool, cache: MemberCache) -> bool:
+    def recognises(cls, location: str, is_file: bool, options: SourceOptions, cache: MemberCache) -> bool:
         """A table with a column `path` whose files are there is a manifest, whatever else it holds."""
         if not cls.accepts(location, is_file):
             return False
@@ -44,6 +46,12 @@ class Parquet(Container):
         with suppress(StorageError), _opened(current_file(location)) as table:
             return bool(ImageColumns.of(table.schema_arrow)) and not _names_files(location, table)
         return False
+
+    @classmethod
+    def glance(cls, file: ContainerFile) -> Members | None:
+        with suppress(StorageError), _opened(file) as table:
+            return None if ImageColumns.of(table.schema_arrow) else cls.scan(file)
+        return None
 
     @classmethod
     def list_members(cls, file: ContainerFile) -> Iterator[Member | str]:
@@ -55,17 +63,24 @@ class Parquet(Container):
                 yield URL_LISTS if has_urls and not is_downloaded else ".parquet"
                 return
             wanted = (columns.path, columns.id, columns.group, columns.label)
-            paths, ids, groups, labels = (_cells(table, column) for column in wanted)
+            paths, ids, groups, cells = (_cells(table, column) for column in wanted)
             places = list(_places(table, columns))
         names = [text(path) for path in paths]
         if not all(names) or len(set(names)) < len(names):
             names = [str(number) for number in range(1, len(names) + 1)]
-        lists_objects = columns.class_names is not None and any(labels)  # a test split has only empty lists
+        partitions = partition_values("", file.uri)
+        if columns.label is None and "label" in partitions:
+            cells = [partitions["label"]] * len(cells)
+        labels = columns.labels(cells) if columns.label or "label" in partitions else None
+        has_labels = any(labels or ())  # if not, the file is a test split, and its empty lists say nothing
         for row, (offset, size) in enumerate(places):
-            stated = columns.labels(labels[row]) if columns.label else None
+            if kind := columns.passed_over_as(text(paths[row])):
+                yield kind
+                continue
+            stated = labels[row] if labels else None
             row_id = text(ids[row] if columns.id else paths[row]) or None
-            has_no_object = lists_objects and labels[row] == []
-            yield Member(names[row], file.version, size, offset, row_id, stated, group_name(groups[row]), has_no_object)
+            is_none = has_labels and cells[row] == [] and columns.class_names is not None
+            yield Member(names[row], file.version, size, offset, row_id, stated, group_name(groups[row]), is_none)
 
     @classmethod
     def read_member(cls, uri: str, name: str) -> bytes:
@@ -117,11 +132,11 @@ def _linked_file(uri: str, path: str) -> bytes | ImageError:
     """Hugging Face's `to_parquet` may write only the path of an image that lies in a file."""
     if not path or ("://" in path and not path.startswith("s3://")):
         return ImageError(ErrorKind.EMPTY, "its row has neither image bytes nor the path of a file")
-    linked = resolve(parent(uri), path)
     try:
+        linked = resolve(parent(uri), path)
         return storage(linked).read(linked, limit=MAX_BYTES)
     except StorageError as error:
-        return ImageError(error.kind, f"its row has no image bytes, and names {linked}: {error.cause}")
+        return ImageError(error.kind, f"its row has no image bytes, and names {error.uri}: {error.cause}")
 
 
 def _contents(table: pq.ParquetFile, columns: ImageColumns, row_group: int) -> Iterator[pa.RecordBatch]:
@@ -189,7 +204,7 @@ def _opened(file: ContainerFile) -> Iterator[pq.ParquetFile]:
             footer = _footer(file)
         with storage(file.uri).open(file.uri, file.size) as raw:
             yield pq.ParquetFile(raw, metadata=footer, pre_buffer=False, buffer_size=_BUFFER_BYTES)
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, ValueError, TypeError) as error:
         # Arrow reports damage as an OSError too, but one without a number.
         kind = ErrorKind.UNAVAILABLE if getattr(error, "errno", None) else ErrorKind.DAMAGED
         cause = f"the Parquet file is truncated or damaged: {str(error).strip()[:200]}"

@@ -95,7 +95,10 @@ def cell_labels(sheet: Sheet, cell: object) -> list[str]:
 
 def _read(file: str) -> dict[str, Stated]:
     if annotations := find_annotations(file, is_a_file(file)):
-        return {path: Stated(classes) for path, classes in annotations.read().items() if classes is not None}
+        annotated = {path: Stated(classes) for path, classes in annotations.read().items() if classes is not None}
+        if not annotated:
+            raise FuzzydistError(f"{file} gives no image a label. Check that its images and annotations are in place.")
+        return annotated
     by_path: dict[str, Stated] = {}
     with open_table(file, has_path_and_label, "the columns path and label") as sheet:
         paths, labels, group = RowPaths(sheet, file), RowLabels(sheet), sheet.column("group")

@@ -35,11 +35,13 @@ def open_table(location: str, is_header: HeaderTest, expected: str) -> Iterator[
     if "_delta_log" in entries:
         raise FuzzydistError(f"{location} is a Delta table, whose parts may be outdated. Export it as Parquet.")
     if not (parts := parquet_parts(location)):
-        raise FuzzydistError(f"{location} is a folder with no Parquet parts. Name a file with {expected}.")
-    partitions = list(_partition_values(location, parts[0]))
+        raise FuzzydistError(
+            f"{location} is a folder with neither annotations nor Parquet parts. Name a file with {expected}."
+        )
+    partitions = list(partition_values(location, parts[0]))
     with open_sheet(parts[0], lambda cells: is_header([*cells, *partitions]), expected) as first:
         header = [*first.header, *(name for name in partitions if name not in first.header)]
-    sheet = Sheet(parts[0], header, iter(()))
+    sheet = Sheet(parts[0], header, iter(()), keys=[*first.keys, *partitions])
     sheet.rows = _rows(sheet, location, parts)
     yield sheet
 
@@ -52,7 +54,7 @@ def is_table_with(location: str, is_header: HeaderTest) -> bool:
 
 def _rows(whole: Sheet, folder: str, parts: list[str]) -> Iterator[Row]:
     for uri in parts:
-        whole.uri, partitions = uri, _partition_values(folder, uri)
+        whole.uri, partitions = uri, partition_values(folder, uri)
         with open_sheet(uri, lambda _: True, "") as part:
             names = [fold(name) for name in (*part.header, *partitions)]
             if odd := set(names) ^ set(map(fold, whole.header)):
@@ -64,7 +66,7 @@ def _rows(whole: Sheet, folder: str, parts: list[str]) -> Iterator[Row]:
                 yield number, [row[at] for at in order]
 
 
-def _partition_values(folder: str, part: str) -> dict[str, str | None]:
+def partition_values(folder: str, part: str) -> dict[str, str | None]:
     """A folder such as `label=coast` holds a column that its parts leave out."""
     pairs = (name.partition("=") for name in part[len(folder) :].split("/")[:-1] if "=" in name)
     return {unquote(name): None if value == _NO_VALUE else unquote(value) for name, _, value in pairs}

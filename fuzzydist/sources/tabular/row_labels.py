@@ -13,11 +13,12 @@ from typing import Any
 
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.sources.sheets import Sheet, fold, text, unguarded
+from fuzzydist.summary import abridged
 
 log = logging.getLogger(__name__)
 
 FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true"), True) | dict.fromkeys(("0", "0.0", "0,0", "false"), False)
-_ITEM = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|-?\d+)"""
+_ITEM = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|-?\d+(?:\.\d*)?)"""
 # As JSON and Python write a list, and as NumPy does, without commas.
 _LIST = re.compile(rf"\[\s*(?:{_ITEM}(?:(?:\s*,\s*|\s+){_ITEM})*\s*,?\s*)?\]")
 _MARKS, _MARKS_AND_SPACES = re.compile(r"\s*[,;|]\s*"), re.compile(r"[\s,;|+/]+")
@@ -28,15 +29,17 @@ class RowLabels:
     def __init__(self, sheet: Sheet, flag_columns: Sequence[str] = (), *, takes_plural: bool = True) -> None:
         self.sheet = sheet
         self.column = sheet.column("label")
-        # In an export, whose keys are under `uri`, `labels` has all of an image's tags and `label` only the first.
-        if takes_plural and (self.column is None or (sheet.column("path") is None and sheet.column("uri") is not None)):
-            self.column = self.column if (plural := sheet.column("labels")) is None else plural
+        # In an export of results, `labels` has all of an image's tags, and `label` only the first.
+        is_export = {"uri", "labels", "ranking"} <= set(sheet.header)
+        if takes_plural and (self.column is None or is_export):
+            self.column = sheet.column("labels")
         self.flags: dict[str, int] = {}  # the 0/1 column of each class
         for name in flag_columns:
             if (number := sheet.column(name)) is None:
                 raise FuzzydistError(f"{sheet.uri} has no column {name!r}. Check --label-columns.")
             self.flags[name] = number
         self._seen: set[str] = set()  # the labels that had a cell to themselves
+        self._flag_list: str | None = None  # the first cell such as [1, 0, 0]
 
     def of(self, line: int, cells: Sequence[Any]) -> list[str]:
         labels = [] if self.column is None else self._in_cell(cells[self.column])
@@ -52,6 +55,12 @@ class RowLabels:
 
     def warn_of_joined_labels(self, location: str) -> None:
         """Call this once `of` has seen every row."""
+        if self._flag_list:
+            log.warning(
+                "%s has lists of labels such as %s, which count as the classes 0 and 1. If each place stands for a "
+                "class, list the classes' names instead, or give each class a column for --label-columns.",
+                *(location, self._flag_list),
+            )
         if joined := _joined_label(self._seen):
             log.warning(
                 "%s has the label %r, which looks like several labels in one cell, but counts as one. If it is "
@@ -62,16 +71,18 @@ class RowLabels:
     def _in_cell(self, cell: Any) -> list[str]:
         if exact := unguarded(self.sheet, cell):
             return [unicodedata.normalize("NFC", exact)]
-        if isinstance(cell, str) and (items := _listed(cell.strip())) is not None:
-            return self.sheet.labels(list(items))
+        if isinstance(cell, str) and (items := listed_items(cell.strip())) is not None:
+            cell = list(items)
         labels = self.sheet.labels(cell)
+        if len(labels) > 2 and set(map(fold, labels)) <= FLAGS.keys():
+            self._flag_list = self._flag_list or f"[{abridged(labels, 5)}]"
         if isinstance(cell, str) and len(self._seen) < _LABELS_COMPARED:
             self._seen.update(labels)
         return labels
 
 
 @lru_cache(maxsize=4096)
-def _listed(cell: str) -> tuple[str, ...] | None:
+def listed_items(cell: str) -> tuple[str, ...] | None:
     """Return the items of a cell that is a list, or None for any other cell."""
     if _LIST.fullmatch(cell):
         with suppress(ValueError, SyntaxError):

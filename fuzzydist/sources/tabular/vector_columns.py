@@ -62,7 +62,7 @@ class VectorColumns:
             if not any(map(_MEANT_AS_NUMBER.fullmatch, values)):
                 if sample and number != group:
                     log.warning("The column %r of %s holds no numbers, and is left out.", name, sheet.uri)
-            elif _are_row_numbers(sheet, name, values):
+            elif name in sheet.keys or _are_row_numbers(sheet, name, values):
                 row_numbers.append(number)
             else:
                 numbers.append(number)
