@@ -48,9 +48,8 @@ class Voc(Annotations):
         inner = [f"{location}/{name}" for name in _XML_FOLDERS if name in entries and has_images]
         is_candidate = name_of(location) in _XML_FOLDERS or any(name.lower().endswith(".xml") for name in entries)
         folder = next(filter(_holds_annotations, [*inner, location] if is_candidate else inner), None)
-        is_layout = folder in inner and not entries.keys().isdisjoint(
-            _IMAGE_FOLDERS
-        )  # as Annotations/ beside JPEGImages/
+        # Beside a folder of annotations, one such as JPEGImages is no class.
+        is_layout = folder in inner and not entries.keys().isdisjoint(_IMAGE_FOLDERS)
         return cls(location, folder) if folder and (is_layout or not has_class_folders(location, entries)) else None
 
     def images(self) -> Iterator[tuple[str, Objects]]:
