@@ -173,6 +173,7 @@ class SyncOptions(OptionGroup):
 
     section = "Images"
     prune: bool = option(False, "Remove the rows of images that are gone from the source.", switch=True)
+    retire: Places | None = option(None, "Remove all rows of these other sources.", "SOURCE")
     retry_failed: bool = option(False, "Try again the images that failed for good.", switch=True)
     redo: Names | None = option(
         None, "Process the matching images again, changed or not.", "PATTERN", checker=_checked_patterns

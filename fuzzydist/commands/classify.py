@@ -1,6 +1,5 @@
 """`classify`: results for what a model has not scored yet."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -14,9 +13,11 @@ from fuzzydist.option_kinds import Place
 from fuzzydist.options import ClusterOptions, SourceOptions, SyncOptions, with_options
 from fuzzydist.sources.registry import require_label_columns_used
 from fuzzydist.sources.source import Source
-from fuzzydist.storage.location import locate, storage
+from fuzzydist.storage.location import locate, locations
 from fuzzydist.tables.index_source import IndexSource
-from fuzzydist.tables.table import PROVENANCE, Table
+from fuzzydist.tables.moves.removal import check_retired
+from fuzzydist.tables.origin import Origin, write_origin
+from fuzzydist.tables.table import Table
 
 
 @with_options
@@ -25,8 +26,12 @@ def classify(model: Place, input: Place, results: Place, **options: Any) -> Tabl
 
     `input` is an index, or a source; then no descriptors are stored.
     """
+    opened, input, results = Model.open(model), locate(input), locate(results)
+    if retire := locations(options.get("retire")):
+        table = Table.find(results, "results")
+        check_retired(retire, [table] if table else [], Table.find(input, "index"))
     with Cluster(ClusterOptions.of(options)) as cluster:
-        summary = classify_on(cluster, Model.open(model), locate(input), locate(results), options)
+        summary = classify_on(cluster, opened, input, results, options)
     summary.check(options.get("max_failed"))
     return summary
 
@@ -45,7 +50,5 @@ def classify_on(cluster: Cluster, model: Model, input: str, results: str, option
         source = open_images(cluster, input, results, model.recipe, SourceOptions.of(options))
         require_label_columns_used(source.options, [source])
     summary = Sync(cluster, source, results, table, model.recipe, sync_options, model).run()
-    uri, origin = f"{results}/{PROVENANCE}", json.dumps({"model": model.location, "input": input}).encode()
-    if not storage(uri).stat(uri) or storage(uri).read(uri) != origin:
-        storage(uri).write(uri, origin)
+    write_origin(results, Origin(model.location, input), has_new_rows=bool(summary.processed))
     return summary

@@ -13,7 +13,8 @@ from fuzzydist.execution.tally import TableSummary
 from fuzzydist.option_kinds import Place
 from fuzzydist.options import ClusterOptions, NetworkOptions, RecipeOptions, SourceOptions, SyncOptions, with_options
 from fuzzydist.sources.registry import require_label_columns_used
-from fuzzydist.storage.location import locate
+from fuzzydist.storage.location import locate, locations
+from fuzzydist.tables.moves.removal import check_retired
 from fuzzydist.tables.table import Table
 
 
@@ -26,6 +27,7 @@ def index(source: Place, index: Place, **options: Any) -> TableSummary:
     with Cluster(ClusterOptions.of(options)) as cluster:
         indexing = prepare_index(cluster, locate(source), locate(index), options)
         require_label_columns_used(SourceOptions.of(options), [indexing.source])
+        check_retired(locations(options.get("retire")), [indexing.table] if indexing.table else [])
         summary = indexing.run()
     summary.check(options.get("max_failed"))
     return summary

@@ -34,6 +34,7 @@ from fuzzydist.sources.labels.files import LabelFiles
 from fuzzydist.sources.registry import require_label_columns_used
 from fuzzydist.sources.source import preview_labels
 from fuzzydist.storage.location import locate, locations
+from fuzzydist.tables.moves.removal import check_retired
 from fuzzydist.tables.runs import read_records
 from fuzzydist.tables.table import Table
 from fuzzydist.training.background import BackgroundChoice, outgrown_advice
@@ -99,6 +100,8 @@ class _Run:
             if existing or trains(settings):
                 Table.for_writing(f"{folder}/results", "results")
         require_label_columns_used(SourceOptions.of(settings), (each.source for each in (examples, images) if each))
+        tables = [each.table for each in (examples, images) if each and each.table]
+        check_retired(locations(settings.get("retire")), tables)
         if trains(settings) and (first := examples or images):
             self._check_training(examples, first.recipe, previous)
         return examples, images, existing

@@ -17,6 +17,7 @@ from fuzzydist.options import MethodOptions
 from fuzzydist.report.columns import value_counts
 from fuzzydist.storage.location import locate
 from fuzzydist.summary import PerClassSummary, Summary, abridged, class_grid, counts, grid
+from fuzzydist.tables.moves.records import GoneRows
 from fuzzydist.tables.runs import RunRecord, read_records
 from fuzzydist.tables.shards import read_shard
 from fuzzydist.tables.table import FORMAT, Table
@@ -42,6 +43,7 @@ class TableStatus(Summary):
     unknown: int
     models: dict[str, int]  # the rows that each model id has scored
     runs: list[RunRecord]  # the latest, oldest first
+    gone: int = 0  # in an index, the rows of images that are gone from their source, or whose source has moved
 
     def __str__(self) -> str:
         recipe = f" of {stored_recipe(json.dumps(self.recipe), self.location)}" if self.recipe else ""
@@ -51,6 +53,8 @@ class TableStatus(Summary):
             *(f"  {count:,} from {source}" for source, count in list(self.sources.items())[:10]),
             *(f"  {count:,} scored by model {model}" for model, count in self.models.items()),
         ]
+        if self.gone:
+            lines.append(f"  {self.gone:,} are of images that are gone or have moved; --prune or --retire removes them")
         if self.classes or self.unknown:
             shown = abridged([f"{count:,} {name}" for name, count in self.classes.items()], 20)
             lines.append(f"  labels: {shown}; {self.unknown:,} unknown" if self.models else f"  source labels: {shown}")
@@ -165,7 +169,9 @@ def _table_status(table: Table) -> TableStatus:
     columns = ["source", "error_kind", *(["source_labels"] if is_index else ["label", "model"])]
     tallies: dict[str, Counter[str]] = {name: Counter() for name in ("label", "model", *columns)}
     examples: dict[str, str] = {}
-    for shard, rows in table.scan(columns):
+    gone, gone_count = GoneRows(table) if is_index else None, 0
+    for shard, rows in table.scan([*columns, "uri"] if gone else columns):
+        gone_count += int(gone.among(rows).sum()) if gone else 0
         for name in columns:
             values = pc.list_flatten(rows[name]) if name == "source_labels" else rows[name].drop_null()
             tallies[name].update(value_counts(values))
@@ -191,4 +197,5 @@ def _table_status(table: Table) -> TableStatus:
         unknown=0 if is_index else good - tallies["label"].total(),
         models=dict(tallies["model"].most_common()),
         runs=_latest_runs(table.location),
+        gone=gone_count,
     )

@@ -120,6 +120,7 @@ def _folders(settings: dict[str, Any]) -> dict[str, Any]:
         for location in _listed(value) if JOB_KEYS[key].is_a(Place, Places, PlaceOrSwitch) else ():
             if (
                 location is False
+                or key == "retire"
                 or is_s3(location)
                 or (key == "background" and location.startswith(f"{settings['out']}/"))
             ):

@@ -22,7 +22,8 @@ from fuzzydist.execution.tally import Tally
 from fuzzydist.execution.worker import TaskContext, TaskResult, probe, process_images, sendable
 from fuzzydist.sources.listing import LISTING, columns_of, table_of
 from fuzzydist.tables.commits import Change, Writer
-from fuzzydist.tables.plan import Plan, Revision
+from fuzzydist.tables.moves.known import DigestBlock, block_groups
+from fuzzydist.tables.plan import Revision, Work
 from fuzzydist.tables.revise import copy_rows, revise
 from fuzzydist.tables.shards import FULL_ROWS, Shard
 
@@ -67,7 +68,7 @@ class Dispatcher:
     def __init__(
         self,
         cluster: Cluster,
-        plan: Plan,
+        plan: Work,
         writer: Writer,
         context: TaskContext,
         tally: Tally,
@@ -76,6 +77,10 @@ class Dispatcher:
         self.gpus = gpus
         self.cluster, self.plan, self.writer, self.context, self.tally = cluster, plan, writer, context, tally
         self.shared_context = cluster.ray.put(context)
+        # The index's digests stay in Ray's object store, and every task is given them.
+        reuses = plan.to_process and context.decodes_images and not context.model
+        groups = block_groups(writer.table.shards()) if reuses else []
+        self.digest_blocks = [cluster.submit(DigestBlock.of, shards, retries=5) for shards in groups]
         self.metrics = Metrics("classify" if context.model else "index")
         self.additions, self.revisions = plan.additions(), plan.revisions()
         self.still_listing = self.still_revising = True
@@ -111,7 +116,7 @@ class Dispatcher:
                         self._collect(0)
                     with suppress(FuzzydistError):
                         self._commit()
-                self.cluster.cancel(self.running)
+                self.cluster.cancel([*self.running, *self.digest_blocks])
                 raise
 
     def _has_work(self) -> bool:
@@ -146,7 +151,8 @@ class Dispatcher:
             else:
                 # Ray lets tasks with small arguments overtake others, which would leave the long ones for the end.
                 images = self.cluster.ray.put(work.images) if gpus else work.images
-                task = self.cluster.submit(process_images, self.shared_context, images, work.replaces, gpus)
+                arguments = (self.shared_context, images, work.replaces, gpus, *self.digest_blocks)
+                task = self.cluster.submit(process_images, *arguments)
             self.running[task] = work, time.time()
 
     def _go_on_with_cpus(self) -> None:

@@ -1,5 +1,6 @@
 """On a worker: listed images to index rows. An image that hangs ends the process, and the driver finds the culprit."""
 
+import itertools
 import signal
 import time
 from collections.abc import Callable, Generator, Iterator
@@ -17,6 +18,7 @@ from fuzzydist.sources.reading import Content, ImageReader
 from fuzzydist.storage.base import digest
 from fuzzydist.storage.location import is_s3
 from fuzzydist.tables.features import index_table
+from fuzzydist.tables.moves.known import KnownImages
 
 T = TypeVar("T")
 
@@ -24,26 +26,58 @@ _PART_ROWS, _PART_SECONDS = 256, 1
 # The network flushes the processor's caches, so decoding is faster when several small images are decoded in a row.
 _BATCH_PIXELS, _BATCH_SECONDS = 16 * 168**2, 0.04
 
-Decoded = tuple[Record, NDArray[Any] | None]  # an index row so far, and the preprocessed image unless it has failed
+# An index row so far, with its image's bytes or preprocessed pixels. Those are None if it has failed or is known.
+Read = tuple[Record, bytes | None]
+Decoded = tuple[Record, NDArray[Any] | None]
 
 
 def extract_rows(
     images: pa.Table, reader: ImageReader, extract: Extractor, timeout: float
 ) -> Generator[pa.Table, None, None]:
     """Yield the rows in order, in parts of about a second's work, so that the caller can stop between parts."""
-    decoded = decoded_images(images, reader, extract.recipe.decoded_size, extract.preprocess, timeout)
+    return described_rows(read_images(images, reader, KnownImages(), timeout), lambda: extract, timeout)
+
+
+def described_rows(
+    read: Iterator[Read], load: Callable[[], Extractor], timeout: float
+) -> Generator[pa.Table, None, None]:
+    """As `extract_rows`. The extractor is loaded only once an image needs it."""
+    first_new: list[Read] = []
+
+    def before_first_new() -> Iterator[Record]:
+        for row, content in read:
+            if content is not None:
+                first_new.append((row, content))
+                return
+            yield row
+
+    yield from map(index_table, batched(before_first_new(), _PART_ROWS, _PART_SECONDS))
+    if not first_new:
+        return
+    extract = load()
+    rest = itertools.chain([first_new.pop()], read)
+    decoded = decoded_images(rest, extract.recipe.decoded_size, extract.preprocess, timeout)
     batches = batched(decoded, max(_BATCH_PIXELS // extract.size**2, 1), _BATCH_SECONDS)
     rows = (row for batch in batches for row in _described(batch, extract, timeout))
     yield from map(index_table, batched(rows, _PART_ROWS, _PART_SECONDS))
 
 
-def decoded_images(
-    images: pa.Table, reader: ImageReader, size: int, preprocess: Callable[[Picture], NDArray[Any]], timeout: float
-) -> Iterator[Decoded]:
+def read_images(images: pa.Table, reader: ImageReader, known: KnownImages, timeout: float) -> Iterator[Read]:
     listed = images.to_pylist()
     for image, content in zip(listed, _read(reader, listed, timeout), strict=True):
         if isinstance(content, ImageError):
             yield _failed(image, content), None
+        else:
+            row = image | {"digest": digest(content)}
+            yield row, None if known.recognises(row["uri"], row["digest"]) else content
+
+
+def decoded_images(
+    read: Iterator[Read], size: int, preprocess: Callable[[Picture], NDArray[Any]], timeout: float
+) -> Iterator[Decoded]:
+    for image, content in read:
+        if content is None:
+            yield image, None
             continue
         try:
             with _fatal_after(timeout):
@@ -52,13 +86,13 @@ def decoded_images(
         except Exception as error:
             yield _failed(image, error), None
         else:
-            yield image | {"digest": digest(content), "width": picture.width, "height": picture.height}, pixels
+            yield image | {"width": picture.width, "height": picture.height}, pixels
 
 
 def finished_row(row: Record, found: Descriptors | Exception, recipe: Recipe) -> Record:
     """Return the index row of an image that was decoded, with its descriptors or the reason why it has none."""
     if isinstance(found, Exception):
-        return _failed(row | dict.fromkeys(("digest", "width", "height")), found)
+        return _failed(row, found)
     return row | found.within(recipe.view(row["width"], row["height"])).columns()
 
 
@@ -80,7 +114,7 @@ def _described(batch: list[Decoded], extract: Extractor, timeout: float) -> list
     inputs = [pixels for _, pixels in batch if pixels is not None]
     try:
         with _fatal_after(timeout):
-            found = iter(extract.describe(inputs))
+            found = iter(extract.describe(inputs) if inputs else ())
     except Exception as error:
         if len(batch) > 1:
             return [row for each in batch for row in _described([each], extract, timeout)]
@@ -91,7 +125,7 @@ def _described(batch: list[Decoded], extract: Extractor, timeout: float) -> list
 def _failed(image: Record, error: Exception) -> Record:
     if not isinstance(error, ImageError):  # the worker may be at fault, so the next run tries the image again
         error = ImageError(ErrorKind.UNAVAILABLE, f"{type(error).__name__}: {error}")
-    return image | {"error": error.cause, "error_kind": error.kind.value}
+    return image | dict.fromkeys(("digest", "width", "height")) | {"error": error.cause, "error_kind": error.kind.value}
 
 
 def batched(items: Iterator[T], most: int, seconds: float) -> Iterator[list[T]]:

@@ -19,11 +19,11 @@ from fuzzydist.options import SourceOptions, SyncOptions
 from fuzzydist.sources.member_cache import MemberCache
 from fuzzydist.sources.registry import open_source
 from fuzzydist.sources.source import Source
-from fuzzydist.storage.location import storage
+from fuzzydist.storage.location import locations
 from fuzzydist.storage.scratch import scratch
 from fuzzydist.tables.commits import Writer
-from fuzzydist.tables.index_source import PRUNED
-from fuzzydist.tables.plan import Plan, RedoPolicy
+from fuzzydist.tables.moves.removal import Removal
+from fuzzydist.tables.plan import Plan, RedoPolicy, Work
 from fuzzydist.tables.table import EXTRA_FILES, Table
 
 if TYPE_CHECKING:
@@ -51,6 +51,10 @@ class Sync:
             raise UsageError(f"Only networks run on GPUs, and not {self.recipe}. Leave out --device cuda.")
         if self.options.device == "cuda" and self.cluster.tasks_take_gpus:
             raise UsageError("With --device cuda, an actor takes each GPU. Leave GPU out of `resources`.")
+        if self.source.location in locations(self.options.retire):
+            raise UsageError(
+                f"{self.source.location} is being read, so it cannot be retired. Leave it out of --retire."
+            )
 
     def run(self) -> TableSummary:
         started, tally = time.monotonic(), Tally()
@@ -62,7 +66,9 @@ class Sync:
                 tally.conflicts, tally.conflicting_uris = 0, []
                 if plan.has_work:
                     self._carry_out(plan, tally)
-            assert self.table
+                assert self.table
+                if not tally.conflicts:
+                    self._remove(Removal(plan, self.table, policy, space), tally)
             if not tally.conflicts:
                 if self.source.warns_of_missing:
                     tally.missing.report(plan.seen, self.source.location, refuse_all=False)
@@ -71,7 +77,15 @@ class Sync:
             policy = replace(policy, retry_only=tally.conflicting_uris)
         raise BusyError(f"Other runs keep changing the same rows of {self.location}. Run again when they end.")
 
-    def _carry_out(self, plan: Plan, tally: Tally) -> None:
+    def _remove(self, removal: Removal, tally: Tally) -> None:
+        if removal.dropped:
+            removal.prepare()
+            self._carry_out(removal, tally)
+        if not tally.conflicts:
+            removal.record()
+            removal.warn()
+
+    def _carry_out(self, plan: Work, tally: Tally) -> None:
         # Imported late, so that a run with nothing to do loads no image library.
         from fuzzydist.execution.dispatch import Dispatcher
         from fuzzydist.execution.worker import TaskContext, sendable
@@ -84,8 +98,6 @@ class Sync:
         weights = self.recipe.load_weights() if describes and not gpus else None
         self.cluster.workers()  # starts Ray, and waits for a node
         self.table = self.table or self._create_table()
-        if plan.dropped and self.options.prune and not self.model:
-            storage(self.location).write(f"{self.location}/{PRUNED}", b"")
         context = TaskContext(
             uuid.uuid4().hex,
             self.location,

@@ -20,6 +20,7 @@ class Tally:
     """What has been committed."""
 
     processed: int = 0
+    reused: int = 0
     updated: int = 0
     removed: int = 0
     conflicts: int = 0  # changes that were not committed, because they conflicted with another writer's
@@ -57,6 +58,7 @@ class TableSummary(Summary):
     class_shares: dict[str, float] = field(default_factory=dict)
     passed_over_kinds: dict[str, int] = field(default_factory=dict)  # by extension, or by a word such as "hidden"
     drift: list[str] = field(default_factory=list)  # in `run`: the shares that are far from earlier runs'
+    reused: int = 0  # of those processed, the images whose bytes the index had described already
 
     @classmethod
     def of(cls, tally: Tally, table: Table, plan: Plan, model: str | None, seconds: float) -> Self:
@@ -67,6 +69,7 @@ class TableSummary(Summary):
             version=table.version,
             seen=plan.seen,
             processed=tally.processed,
+            reused=tally.reused,
             failed=failed,
             skipped=max(plan.seen - tally.processed - failed, 0),
             updated=tally.updated,
@@ -101,7 +104,8 @@ class TableSummary(Summary):
         return Table(self.location, self.version).to_arrow()
 
     def __str__(self) -> str:
-        text = f"{self.location}: {self.seen:,} seen, {self.processed:,} processed, {self.failed:,} failed"
+        reused = f" ({self.reused:,} reused)" if self.reused else ""
+        text = f"{self.location}: {self.seen:,} seen, {self.processed:,} processed{reused}, {self.failed:,} failed"
         if self.failures:
             text += f" ({counts(self.failures)})"
         text += f", {self.skipped:,} skipped"

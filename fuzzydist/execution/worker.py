@@ -20,7 +20,7 @@ from fuzzydist.descriptors.recipe import Extractor, Recipe
 from fuzzydist.descriptors.weights import WeightFiles, Weights
 from fuzzydist.errors import ErrorKind
 from fuzzydist.execution.cluster import Cluster
-from fuzzydist.execution.extraction import extract_rows
+from fuzzydist.execution.extraction import described_rows, read_images
 from fuzzydist.execution.gpus.actor import Gpu
 from fuzzydist.execution.gpus.feeding import Feeder
 from fuzzydist.execution.shared_files import SharedFiles
@@ -29,8 +29,10 @@ from fuzzydist.fuzzy.scorer import Scorer
 from fuzzydist.models.model import Model
 from fuzzydist.options import SyncOptions
 from fuzzydist.sources.listing import KEYS, UnmatchedPaths, columns_of, table_of
+from fuzzydist.sources.patterns import pattern_regex
 from fuzzydist.sources.reading import ImageReader
 from fuzzydist.tables.features import DESCRIPTOR_COLUMNS, features_of
+from fuzzydist.tables.moves.known import DigestBlock, KnownImages
 from fuzzydist.tables.results import result_rows
 from fuzzydist.tables.revise import copy_rows, keep_only
 from fuzzydist.tables.schema import INDEX
@@ -96,9 +98,12 @@ def sendable(cluster: Cluster, weights: Weights) -> SentWeights:
 
 
 def process_images(
-    context: TaskContext, images: pa.Table, replaces: Shard | None, gpus: Sequence[Gpu] = ()
+    context: TaskContext, images: pa.Table, replaces: Shard | None, gpus: Sequence[Gpu] = (), *blocks: DigestBlock
 ) -> TaskResult:
-    """Write the rows of `images`. `replaces` is a shard that holds exactly their old rows, if they have any."""
+    """Write the rows of `images`. `replaces` is a shard that holds exactly their old rows, if they have any.
+
+    An image whose digest is in one of the `blocks` gets the descriptors that the index has for it.
+    """
     if context.run_id not in _current:
         _current.clear()
         _current[context.run_id] = context
@@ -106,21 +111,29 @@ def process_images(
     if context.model:
         _ = context.scorer  # loaded before the clock starts
     feeder = Feeder(cast(NeuralRecipe, context.recipe), gpus) if gpus else None
+    known, timeout = KnownImages(blocks, pattern_regex(context.options.redo)), context.options.image_timeout
+    started = time.monotonic()
+
+    def load() -> Extractor:
+        nonlocal started
+        before = time.monotonic()
+        extractor = loaded_extractor(context.recipe, context.weights)
+        started += time.monotonic() - before  # the clock stands still meanwhile
+        return extractor
+
     if feeder:
-        parts = feeder.rows(images, context.reader, context.options.image_timeout)
+        parts = feeder.rows(read_images(images, context.reader, known, timeout), timeout)
     elif context.from_index:
         parts = _indexed_rows(context, images)
     elif not context.decodes_images:
         parts = _vector_rows(images)
     else:
-        extractor = loaded_extractor(context.recipe, context.weights)
-        parts = extract_rows(images, context.reader, extractor, context.options.image_timeout)
-    started = time.monotonic()
+        parts = described_rows(read_images(images, context.reader, known, timeout), load, timeout)
     finished: list[pa.Table] = []
     size = 0
     with closing(parts):
         for part in parts:
-            finished.append(_scored(context, context.model, part) if context.model else part)
+            finished.append(_scored(context, context.model, part) if context.model else known.completed(part))
             size += finished[-1].nbytes
             if time.monotonic() - started > DEADLINE_SECONDS or size > 2 * FULL_BYTES:
                 break
@@ -133,7 +146,9 @@ def process_images(
     labels = Counter(rows["label"].filter(pc.is_null(rows["error"])).to_pylist() if context.model else ())
     gone = pc.and_(pc.equal(rows["error_kind"], ErrorKind.MISSING.value), pc.is_null(images["error"][: len(rows)]))
     missing = UnmatchedPaths.of(rows["uri"].filter(gone).to_pylist())
-    tally = Tally(processed=rows["error"].null_count, failures=failures, labels=labels, missing=missing)
+    tally = Tally(
+        processed=rows["error"].null_count, reused=known.reused, failures=failures, labels=labels, missing=missing
+    )
     return TaskResult(
         write_shard(context.table, rows), leftover, seconds, tally, feeder.waited_seconds if feeder else 0
     )

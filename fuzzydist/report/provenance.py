@@ -1,6 +1,5 @@
 """The model and the index that a result table was made from. Failing to open either becomes a note."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
@@ -10,9 +9,9 @@ import pyarrow.compute as pc
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.fuzzy.scorer import Scorer
 from fuzzydist.models.model import Model
-from fuzzydist.storage.location import storage
 from fuzzydist.tables.features import find_rows
-from fuzzydist.tables.table import PROVENANCE, Table
+from fuzzydist.tables.origin import Origin, read_origin
+from fuzzydist.tables.table import Table
 
 
 class Provenance:
@@ -24,18 +23,17 @@ class Provenance:
         self.index = Table.open(index, "index") if index else None
         self.input = index
         self._versions: dict[str, tuple[Model, Scorer] | None] = {}
-        recorded: dict[str, str] = {}
+        recorded: Origin | None = None
         if not (model and index):
             with self.noting_failure("The table does not say where its model and input are"):
-                recorded = _recorded_locations(f"{results.location}/{PROVENANCE}")
+                recorded = read_origin(results.location)
         if recorded and not model:
             with self.noting_failure("There are no explanations, and the training labels are not checked"):
-                self.model = Model.open(recorded["model"])
+                self.model = Model.open(recorded.model)
         if recorded and not index:
-            self.input = recorded["input"]
+            self.input = recorded.input
             with self.noting_failure("The index is out of reach"):
-                if not storage(self.input).stat(self.input):  # a file, such as a manifest or a tar, cannot be an index
-                    self.index = Table.find(self.input, "index")
+                self.index = recorded.index()
 
     @contextmanager
     def noting_failure(self, loss: str) -> Iterator[None]:
@@ -78,11 +76,3 @@ class Provenance:
                 if row["version"][0].as_py() == versions[uri := row["uri"][0].as_py()]:
                     rows[uri] = row
         return rows
-
-
-def _recorded_locations(uri: str) -> dict[str, str]:
-    try:
-        recorded = json.loads(storage(uri).read(uri))
-        return {key: str(recorded[key]) for key in ("model", "input")}
-    except (ValueError, KeyError, TypeError) as error:
-        raise FuzzydistError(f"{uri} is damaged. Give --model and --index, or run `classify` again.") from error

@@ -23,9 +23,15 @@ class Scratch:
     def __init__(self, folder: Path, vectors: VectorFile) -> None:
         self.folder, self.vectors = folder, vectors
 
+    def file(self, name: str) -> Path:
+        return self.folder / f"{name}.parquet"
+
+    def count(self, name: str) -> int:
+        return int(pq.read_metadata(self.file(name)).num_rows)
+
     def put(self, name: str, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
         settings = {"compression": "lz4", "use_dictionary": False, "write_statistics": False}
-        with pq.ParquetWriter(self.folder / f"{name}.parquet", schema, **settings) as writer:
+        with pq.ParquetWriter(self.file(name), schema, **settings) as writer:
             waiting: list[pa.Table] = []
             rows = size = 0
             for part in parts:
@@ -40,16 +46,16 @@ class Scratch:
     def derive(self, name: str, query: str, **parameters: Any) -> None:
         """Store a query's result. It sees each table by its name, with `file_row_number` as a column."""
         with self._connected() as database:
-            target = _quoted(self.folder / f"{name}.parquet")
+            target = _quoted(self.file(name))
             options = f"FORMAT parquet, COMPRESSION lz4, ROW_GROUP_SIZE {_GROUP_ROWS // 4}"
             database.execute(f"COPY ({query}) TO {target} ({options})", parameters)
 
-    def fetch(self, query: str) -> list[tuple[Any, ...]]:
+    def fetch(self, query: str, **parameters: Any) -> list[tuple[Any, ...]]:
         with self._connected() as database:
-            return list(database.execute(query).fetchall())
+            return list(database.execute(query, parameters).fetchall())
 
     def read(self, name: str) -> Iterator[pa.Table]:
-        with pq.ParquetFile(self.folder / f"{name}.parquet", pre_buffer=False) as file:
+        with pq.ParquetFile(self.file(name), pre_buffer=False) as file:
             for group in range(file.num_row_groups):
                 yield file.read_row_group(group, use_threads=False)
 

@@ -8,13 +8,27 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fuzzydist.descriptors.recipe import Descriptors, Recipe, position_values
-from fuzzydist.fuzzy.features import Features, IntArray
+from fuzzydist.fuzzy.features import BoolArray, Features, IntArray
 from fuzzydist.sources.listing import table_of
 from fuzzydist.tables.schema import INDEX
 from fuzzydist.tables.shards import read_rows
 from fuzzydist.tables.table import Table
 
 DESCRIPTOR_COLUMNS = ["vector", "local", "positions"]
+
+
+class KeySet:
+    """Keys to look for in shard after shard, at a cost that depends only on the shard."""
+
+    def __init__(self, keys: Collection[str]) -> None:
+        self._keys = set(keys)
+        self._array = pa.array(list(self._keys), pa.string())
+
+    def has(self, column: pa.ChunkedArray | pa.Array) -> BoolArray:
+        """Return a mask of the column. Arrow is faster for few keys, but hashes them all again in each call."""
+        if len(self._keys) <= len(column):
+            return np.array(pc.is_in(column, self._array), bool)
+        return np.fromiter(map(self._keys.__contains__, column.to_pylist()), bool, len(column))
 
 
 def features_of(rows: pa.Table, recipe: Recipe) -> Features:
@@ -44,9 +58,9 @@ def find_rows(index: Table, key: str, values: Collection[str], columns: Sequence
 
 def find_batches(index: Table, key: str, values: Collection[str], columns: Sequence[str]) -> Iterator[pa.Table]:
     """Yield the rows of `find_rows` in batches."""
-    wanted = pa.array(list(values), pa.string())
+    wanted = KeySet(values)
     for shard, keys in index.scan([key, "error"]):
-        numbers = pc.indices_nonzero(pc.and_(pc.is_in(keys[key], wanted), pc.is_null(keys["error"]))).to_numpy()
+        numbers = np.flatnonzero(wanted.has(keys[key]) & keys["error"].is_null().to_numpy())
         if len(numbers):
             yield from read_rows(shard.uri, shard.size, numbers.astype(np.int64), columns)
 

@@ -8,10 +8,8 @@ import pyarrow as pa
 from fuzzydist.sources.listing import KEYS, LISTING, columns_of, table_of
 from fuzzydist.sources.source import Source
 from fuzzydist.storage.location import storage
-from fuzzydist.tables.table import EXTRA_FILES, Table
-
-# Marks an index from which rows have been pruned, so that `classify` removes their results too.
-PRUNED = f"{EXTRA_FILES}/pruned"
+from fuzzydist.tables.moves.records import SourceRecords
+from fuzzydist.tables.table import PRUNED, Table
 
 
 class IndexSource(Source):
@@ -20,7 +18,7 @@ class IndexSource(Source):
 
     def __init__(self, table: Table) -> None:
         super().__init__(table.location)
-        self.table = table
+        self.table, self._records = table, SourceRecords(table.location)
 
     def batches(self) -> Iterator[pa.Table]:
         for shard, keys in self.table.scan(KEYS.names):
@@ -30,6 +28,9 @@ class IndexSource(Source):
                 "size": pa.repeat(shard.size, len(keys)),
             }
             yield table_of(LISTING, len(keys), columns_of(keys) | place)
+
+    def has_removed(self, source: str) -> bool:
+        return self._records.is_marked(source, "removed")
 
     def was_pruned(self) -> bool:
         return storage(self.location).stat(f"{self.location}/{PRUNED}") is not None

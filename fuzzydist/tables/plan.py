@@ -3,11 +3,11 @@
 import itertools
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from threading import Event
-from typing import Self
+from typing import Protocol, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,7 +18,9 @@ from fuzzydist.sources.container_registry import container_kinds
 from fuzzydist.sources.listing import LISTING, columns_of, table_of
 from fuzzydist.sources.patterns import pattern_regex
 from fuzzydist.sources.source import Source
+from fuzzydist.storage.location import locations
 from fuzzydist.storage.scratch import Scratch
+from fuzzydist.storage.whereabouts import absences
 from fuzzydist.tables.archived import OBJECTS, still_archived
 from fuzzydist.tables.shards import Shard
 from fuzzydist.tables.table import Table
@@ -51,11 +53,13 @@ _ACTIONS = f"""
         SELECT coalesce(l.uri, k.uri) AS uri, l.* EXCLUDE (uri, file_row_number), k.shard,
         CASE
             WHEN k.uri IS NULL THEN 'add'
-            -- A container's error row goes once the container is mended.
-            WHEN l.uri IS NULL AND (list_contains($pruned_sources::VARCHAR[], k.source)
-                OR (list_contains($whole_sources::VARCHAR[], k.source) AND regexp_matches(k.uri, $container, 'i')))
-                AND starts_with(k.uri, $prunes_below)
-                THEN if(len(list_filter($gaps::VARCHAR[], lambda gap: starts_with(k.uri, gap))) = 0, 'drop', NULL)
+            WHEN l.uri IS NULL AND list_contains($sources::VARCHAR[], k.source) THEN CASE
+                WHEN NOT $complete OR NOT starts_with(k.uri, $prunes_below)
+                    OR len(list_filter($gaps::VARCHAR[], lambda gap: starts_with(k.uri, gap))) > 0 THEN 'hidden'
+                -- A container's error row goes once the container is mended.
+                WHEN regexp_matches(k.uri, $container, 'i') THEN 'drop'
+                ELSE 'gone'
+            END
             WHEN l.uri IS NULL THEN NULL
             WHEN $from_index AND l.error_kind IS DISTINCT FROM k.error_kind THEN 'redo'
             -- A file that cannot be reached at the moment keeps its good row.
@@ -80,7 +84,8 @@ _ACTIONS = f"""
 _ROWS = "SELECT * EXCLUDE file_row_number FROM actions"
 _KNOWN_IDS = """
     SELECT count(*), min(id) FROM actions WHERE action = 'add' AND id IN (
-        SELECT id FROM stored WHERE uri NOT IN (SELECT uri FROM actions WHERE action = 'drop')
+        SELECT id FROM stored WHERE NOT list_contains($leaving::VARCHAR[], source)
+            AND uri NOT IN (SELECT uri FROM actions WHERE action = 'drop' OR ($prune AND action = 'gone'))
     )
 """
 
@@ -94,10 +99,12 @@ class RedoPolicy:
     model: str | None = None  # for results: the id that every row should have
     retry_only: Sequence[str] | None = None  # if given, no failed image but these is tried again
     redo: str | None = None  # a regular expression for the keys of the images to process again, changed or not
+    retire: Sequence[str] = ()  # sources
 
     @classmethod
     def of(cls, options: SyncOptions, model: str | None = None) -> Self:
-        return cls(options.prune, options.retry_failed, model, redo=pattern_regex(options.redo))
+        redo, retire = pattern_regex(options.redo), locations(options.retire)
+        return cls(options.prune, options.retry_failed, model, redo=redo, retire=retire)
 
 
 @dataclass(frozen=True)
@@ -110,8 +117,23 @@ class Revision:
     drop: pa.Table  # `LISTING` rows, with only a `uri`
 
 
+class Work(Protocol):
+    """Changes to a table, as the driver's loop takes them."""
+
+    @property
+    def streams(self) -> bool:
+        """Whether `to_process` is final only when the `additions` end."""
+
+    @property
+    def to_process(self) -> int: ...
+
+    def additions(self) -> Iterator[pa.Table]: ...
+
+    def revisions(self) -> Iterator[Revision]: ...
+
+
 class Plan:
-    """The work that brings a table up to date with a source.
+    """The work that gives each image of a source a current row. A `Removal` then sees to the other rows.
 
     With an empty table there is nothing to compare, so the listing streams through `additions`, and the counts
     are final only when it ends.
@@ -120,10 +142,12 @@ class Plan:
     def __init__(self, source: Source, table: Table | None, policy: RedoPolicy, space: Scratch) -> None:
         self.source = source
         self.seen = self.added = self.redone = self.edited = self.dropped = 0
+        self.gone = self.hidden = 0  # rows that are not listed; the hidden ones lie where the listing could not see
+        self.sources: set[str] = set()  # of the listed images
+        self.other_sources: set[str] = set()  # of the table
         self.failing_again: dict[str, int] = {}
         self._space = space
         self._shards = table.shards() if table else []
-        self._sources: set[str] = set()
         source.rechecks_archived = policy.retry_failed
         listing = self._counted()
         # A source that is empty, or whose every path is wrong, must fail before anything is written.
@@ -161,13 +185,7 @@ class Plan:
         if not (self.redone or self.edited or self.dropped):
             return
         self._space.derive("revisions", f"{_ROWS} WHERE action IN ('redo', 'edit', 'drop') ORDER BY shard, position")
-        pieces = (
-            (number, part.filter(pc.equal(part["shard"], number)))
-            for part in self._space.read("revisions")
-            for number in pc.unique(part["shard"]).to_pylist()
-        )
-        for number, group in itertools.groupby(pieces, lambda piece: piece[0]):
-            rows = pa.concat_tables(part for _, part in group)
+        for number, rows in by_shard(self._space.read("revisions")):
             redo, edit, drop = (
                 _as_listing(rows.filter(pc.equal(rows["action"], action))) for action in ("redo", "edit", "drop")
             )
@@ -177,14 +195,15 @@ class Plan:
         for batch in self.source.batches():
             if len(batch):
                 self.seen += len(batch)
-                self._sources.update(pc.unique(batch["source"]).to_pylist())
+                self.sources.update(pc.unique(batch["source"]).to_pylist())
                 yield batch
 
     def _compare(self, table: Table, policy: RedoPolicy) -> None:
         space = self._space
         abandoned = Event()
         with ThreadPoolExecutor(1) as pool:
-            keys = pool.submit(space.put, "stored", _STORED, _stored_keys(table, abandoned))
+            stored = itertools.takewhile(lambda _: not abandoned.is_set(), stored_keys(table, _STORED))
+            keys = pool.submit(space.put, "stored", _STORED, stored)
             try:
                 space.put("listed", LISTING, map(space.vectors.set_aside, self._listing))
                 keys.result()
@@ -193,24 +212,23 @@ class Plan:
         if policy.prune and not self.source.complete:
             log.warning("Nothing is pruned, because part of %s could not be listed.", self.source.location)
         space.derive("unmatched_listed", _UNMATCHED_LISTED, model=policy.model, redo=policy.redo)
-        if self.seen - space.fetch("SELECT count(*) FROM unmatched_listed")[0][0] == sum(
-            shard.rows for shard in self._shards
-        ):
+        if self.seen - space.count("unmatched_listed") == sum(shard.rows for shard in self._shards):
             space.put("unmatched_stored", _STORED, ())  # every row of the table was matched
         else:
             space.derive("unmatched_stored", _UNMATCHED_STORED, model=policy.model, redo=policy.redo)
+            found = space.fetch("SELECT DISTINCT source FROM unmatched_stored WHERE source IS NOT NULL")
+            self.other_sources = {name for (name,) in found} - self.sources
         self._find_still_archived(policy)
-        whole = sorted(self._sources) if self.source.complete else []
         space.derive(
             "actions",
             _ACTIONS,
             gaps=self.source.gaps,
             prunes_below=self.source.prunes_below,
             redo=policy.redo,
-            whole_sources=whole,
+            sources=sorted(self.sources),
+            complete=self.source.complete,
             from_index=self.source.is_index,
             container=f"({'|'.join(map(re.escape, container_kinds()))})$",
-            pruned_sources=whole if policy.prune else [],
             transient=[kind.value for kind in TRANSIENT_KINDS],
             retried=[*(kind.value for kind in TRANSIENT_KINDS), "archived"] if policy.retry_only is None else [],
             retry_all=policy.retry_failed and policy.retry_only is None,
@@ -218,14 +236,14 @@ class Plan:
             model=policy.model,
         )
         counts = dict(space.fetch("SELECT action, count(*) FROM actions GROUP BY ALL"))
-        self.added, self.redone, self.edited, self.dropped = (
-            counts.get(action, 0) for action in ("add", "redo", "edit", "drop")
+        self.added, self.redone, self.edited, self.dropped, self.gone, self.hidden = (
+            counts.get(action, 0) for action in ("add", "redo", "edit", "drop", "gone", "hidden")
         )
         if "fails again" in counts:
             query = "SELECT error_kind, count(*) FROM actions WHERE action = 'fails again' GROUP BY ALL"
             self.failing_again = dict(space.fetch(query))
         if self.added and self.source.holds_vectors:
-            self._warn_of_known_ids(table)
+            self._warn_of_known_ids(table, policy)
 
     def _find_still_archived(self, policy: RedoPolicy) -> None:
         """A fetch would only fail again, and rewrite the row."""
@@ -236,8 +254,9 @@ class Plan:
         else:
             self._space.put("still_archived", OBJECTS, ())
 
-    def _warn_of_known_ids(self, table: Table) -> None:
-        [(count, example)] = self._space.fetch(_KNOWN_IDS)
+    def _warn_of_known_ids(self, table: Table, policy: RedoPolicy) -> None:
+        leaving = [*policy.retire, *(absences(self.other_sources) if policy.prune else ())]
+        [(count, example)] = self._space.fetch(_KNOWN_IDS, leaving=leaving, prune=policy.prune)
         if count:
             log.warning(
                 "%d ids of %s, such as %r, are in %s already, and get a second row. If an id means the same in every "
@@ -246,12 +265,22 @@ class Plan:
             )
 
 
-def _stored_keys(table: Table, abandoned: Event) -> Iterator[pa.Table]:
-    columns = [name for name in _STORED.names if name in table.schema.names]
+def stored_keys(table: Table, schema: pa.Schema) -> Iterator[pa.Table]:
+    """Yield some columns of each shard, with its number as `shard`."""
+    columns = [name for name in schema.names if name in table.schema.names]
     for number, (_, keys) in enumerate(table.scan(columns)):
-        if abandoned.is_set():
-            return
-        yield table_of(_STORED, len(keys), columns_of(keys) | {"shard": pa.repeat(number, len(keys))})
+        yield table_of(schema, len(keys), columns_of(keys) | {"shard": pa.repeat(number, len(keys))})
+
+
+def by_shard(parts: Iterable[pa.Table]) -> Iterator[tuple[int, pa.Table]]:
+    """Yield each shard's number and rows, from rows that are sorted by their column `shard`."""
+    pieces = (
+        (number, part.filter(pc.equal(part["shard"], number)))
+        for part in parts
+        for number in pc.unique(part["shard"]).to_pylist()
+    )
+    for number, group in itertools.groupby(pieces, lambda piece: piece[0]):
+        yield number, pa.concat_tables(part for _, part in group)
 
 
 def _as_listing(rows: pa.Table) -> pa.Table:

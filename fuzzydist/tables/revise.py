@@ -19,6 +19,8 @@ def revise(revision: Revision, pieces: list[pa.Table], model: str | None) -> tup
     The `pieces` divide `revision.redo`. A task can then replace each piece's shard in one commit, so that no image
     is ever without a row.
     """
+    if len(revision.drop) == revision.shard.rows:
+        return [], []
     table = revision.shard.table
     rows = read_shard(revision.shard)
     set_apart = [write_shard(table, _rows_of(rows, piece)) for piece in pieces]

@@ -20,6 +20,8 @@ T = TypeVar("T")
 FORMAT = 1
 EXTRA_FILES = "_fuzzydist"
 PROVENANCE = f"{EXTRA_FILES}/origin.json"  # in results: the locations of the latest `model` and `input`
+# Marks an index from which rows have been pruned, so that `classify` removes their results too.
+PRUNED = f"{EXTRA_FILES}/pruned"
 _NOUNS = {"index": "an index", "results": "a result table", None: "an index or a result table"}
 _LOG_ENTRY = re.compile(r"\d{20}\.(json|checkpoint.*parquet)")
 

@@ -18,6 +18,7 @@ from fuzzydist.sources.listing import table_of
 from fuzzydist.sources.source import Source
 from fuzzydist.storage.scratch import scratch
 from fuzzydist.tables.commits import Change, Writer
+from fuzzydist.tables.moves.removal import Removal
 from fuzzydist.tables.plan import Plan, RedoPolicy
 from fuzzydist.tables.revise import merge
 from fuzzydist.tables.schema import INDEX
@@ -116,9 +117,10 @@ def test_a_plan_is_the_difference_of_listing_and_table(stored, listed):
         table = new_table(folder)
         parts = (pa.Table.from_pylist(batch.to_pylist(), INDEX) for batch in Listed(records(stored)).batches())
         Writer(table).commit([Change([write_shard(folder, part) for part in parts])])
-        plan = Plan(Listed(records(listed)), table, RedoPolicy(prune=True), space)
+        policy = RedoPolicy(prune=True)
+        plan = Plan(Listed(records(listed)), table, policy, space)
         found = {uri: "add" for batch in plan.additions() for uri in batch["uri"].to_pylist()}
-        for revision in plan.revisions():
+        for revision in (*plan.revisions(), *Removal(plan, table, policy, space).revisions()):
             for action in ("redo", "edit", "drop"):
                 found |= dict.fromkeys(getattr(revision, action)["uri"].to_pylist(), action)
     expected = dict.fromkeys(stored.keys() - listed, "drop") | dict.fromkeys(listed.keys() - stored, "add")

@@ -1,6 +1,5 @@
 """`run --dry-run`: what a job would do. It starts no Ray, decodes no image and writes only temporary files."""
 
-import itertools
 import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import field, replace
@@ -24,6 +23,8 @@ from fuzzydist.summary import Summary
 from fuzzydist.tables.commits import Change, Writer
 from fuzzydist.tables.features import index_table
 from fuzzydist.tables.index_source import IndexSource
+from fuzzydist.tables.moves.records import GoneRows
+from fuzzydist.tables.moves.removal import Removal
 from fuzzydist.tables.plan import Plan, RedoPolicy
 from fuzzydist.tables.shards import write_shard
 from fuzzydist.tables.table import Table
@@ -119,18 +120,26 @@ class _ProjectedIndex:
         source = indexing.source
         source.cache = MemberCache(source.cache.folder, writable=False)  # containers are scanned here, without Ray
         self.rows: dict[str, Record] = {}
-        self.dropped: list[str] = []
+        self.dropped: list[Record] = []
         if indexing.table and wanted != []:
             self.rows = {row["uri"]: row for _, keys in indexing.table.scan(_COLUMNS) for row in self._chosen(keys)}
+        policy, removed = RedoPolicy.of(indexing.options), 0
         with scratch() as space:
-            plan = Plan(source, indexing.table, RedoPolicy.of(indexing.options), space)
+            plan = Plan(source, indexing.table, policy, space)
             for listed in plan.additions():
                 self._take(listed)
             for revision in plan.revisions():
                 self._take(revision.redo)
                 for row in self._chosen(revision.edit):
-                    self.rows[row["uri"]] |= {name: row[name] for name in ("source_labels", "group", "none_of_these")}
-                self.dropped += [self.rows.pop(row["uri"])["uri"] for row in self._chosen(revision.drop)]
+                    self.rows[row["uri"]] |= {name: row[name] for name in _COLUMNS if name != "digest"}
+                self._drop(revision.drop)
+            if indexing.table:
+                removal = Removal(plan, indexing.table, policy, space, forecast=True)
+                removal.warn()
+                removed = removal.dropped
+                for revision in removal.revisions():
+                    self._drop(revision.drop)
+                self._leave_out_gone(indexing.table, removal)
         new = plan.to_process - plan.redone
         self.summary = IndexDryRun(
             indexing.location,
@@ -138,7 +147,7 @@ class _ProjectedIndex:
             new,
             plan.redone,
             plan.edited,
-            plan.dropped,
+            plan.dropped + removed,
             source.passed_over.total(),
             dict(source.passed_over.most_common()),
         )
@@ -147,6 +156,18 @@ class _ProjectedIndex:
         table = Table.create(location, "index", self.indexing.recipe)
         if self.rows:
             Writer(table).commit([Change([write_shard(location, index_table(list(self.rows.values())))])])
+
+    def _drop(self, rows: pa.Table) -> None:
+        self.dropped += [self.rows.pop(row["uri"]) for row in self._chosen(rows)]
+
+    def _leave_out_gone(self, table: Table, removal: Removal) -> None:
+        """A label file still finds these rows in the real index."""
+        gone = {row["uri"] for part in removal.gone() for row in self._chosen(part)}
+        others = [row for row in self.rows.values() if row["source"] != self.indexing.source.location]
+        for row, is_gone in zip(others, GoneRows(table).among(index_table(others)), strict=True):
+            if is_gone or row["source"] in removal.moved:
+                gone.add(row["uri"])
+        self.rows = {uri: row for uri, row in self.rows.items() if uri not in gone}
 
     def _chosen(self, rows: pa.Table) -> list[Record]:
         chosen = rows if self._wanted is None else rows.filter(pc.is_in(rows["uri"], self._wanted))
@@ -184,7 +205,11 @@ def _training(
                 error.args = (str(error).replace(stand_in, index),)
             raise
     previous = plan.previous
-    gone = filter(None, map(plan.files.about, itertools.chain(*(each.dropped for each in projections))))
+    # The real indexes still have the rows that would be dropped. Their labels last only where the bytes do.
+    lasting = {row["digest"] for each in projections for row in each.rows.values()}
+    lasting.update(key for key, statement in plan.statements.items() if "rows" in statement)
+    lost = (row["uri"] for each in projections for row in each.dropped if row["digest"] not in lasting)
+    gone = filter(None, map(plan.files.about, lost))
     changed = {*plan.to_train(), *(label for statement in gone for label in statement.labels)}
     trained = [name for name in plan.classes if name in changed]
     plan.require_examples(trained)

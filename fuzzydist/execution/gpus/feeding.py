@@ -4,7 +4,7 @@ import itertools
 import random
 import time
 from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future
 
 import numpy as np
@@ -13,9 +13,8 @@ import pyarrow as pa
 from fuzzydist.descriptors.gpu.stage import REQUEST_BYTES, BrokenGpuError, Described
 from fuzzydist.descriptors.neural import NeuralRecipe
 from fuzzydist.execution.cluster import this_node
-from fuzzydist.execution.extraction import Decoded, batched, decoded_images, finished_row
+from fuzzydist.execution.extraction import Decoded, Read, batched, decoded_images, finished_row
 from fuzzydist.execution.gpus.actor import Gpu, GpuLostError
-from fuzzydist.sources.reading import ImageReader
 from fuzzydist.tables.features import index_table
 
 _BATCH_SECONDS = 1
@@ -34,10 +33,10 @@ class Feeder:
         self._recipe, self._errors = recipe, ray.exceptions
         self.waited_seconds = 0.0
 
-    def rows(self, images: pa.Table, reader: ImageReader, timeout: float) -> Generator[pa.Table, None, None]:
+    def rows(self, read: Iterator[Read], timeout: float) -> Generator[pa.Table, None, None]:
         """Yield the index rows in order, a batch at a time."""
         recipe, sent = self._recipe, deque[_Sent]()
-        decoded = decoded_images(images, reader, recipe.decoded_size, recipe.pixels, timeout)
+        decoded = decoded_images(read, recipe.decoded_size, recipe.pixels, timeout)
         for batch in batched(decoded, max(REQUEST_BYTES // (3 * recipe.size**2), 1), _BATCH_SECONDS):
             gpu, inputs = next(self._gpus), [pixels for _, pixels in batch if pixels is not None]
             # Waiting on a future, unlike `ray.get`, keeps the core. Else Ray would start a process for every task.

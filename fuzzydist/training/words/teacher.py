@@ -60,6 +60,7 @@ class _ChosenImages(Source):
 
     def __init__(self, cluster: Cluster, images: Sequence[Example], recipe: Recipe) -> None:
         super().__init__(images[0].shard.table)
+        self.complete = False  # the images that were chosen earlier are not gone
         rows = ExampleReader(ExampleSet.of(images, [], recipe), ["uri", "version"]).rows().to_pylist()
         self._files: list[Record] = []
         self._members: dict[tuple[str, str], list[str]] = defaultdict(list)  # by index and container
