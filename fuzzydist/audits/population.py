@@ -3,7 +3,8 @@
 import hashlib
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +21,9 @@ from fuzzydist.models.model import Model
 from fuzzydist.sources.labels.files import spellings
 from fuzzydist.sources.listing import UnmatchedPaths
 from fuzzydist.summary import abridged
+from fuzzydist.tables.features import KeySet
+from fuzzydist.tables.moves.records import new_keys
+from fuzzydist.tables.origin import read_origin
 from fuzzydist.tables.results import label_mask, scored_classes, tagging_scores
 from fuzzydist.tables.table import Table
 
@@ -78,7 +82,8 @@ class Population:
         answers = answered(listed)
         paths = sorted({path for of_class in answers.values() for path in of_class})
         path_of = {spelling: path for path in paths for spelling in spellings(path)}
-        wanted = pa.array(list(path_of), pa.string())
+        drawn_as = {uri: uri for uri in path_of} | {new: old for old, new in self.moved(path_of).items()}
+        wanted = KeySet(drawn_as)
         records = read_records(self.model.location) if self.model else []
         outdated = {
             name: outdated_images(records, name, listed_uris(listed[name]), trained.file)
@@ -89,8 +94,7 @@ class Population:
         found: dict[str, list[tuple[float, bool, bool]]] = defaultdict(list)
         matched: set[str] = set()
         for batch in self._batches():
-            rows = pc.indices_nonzero(pc.is_in(batch.uris, wanted))
-            uris = dict(zip(rows.to_pylist(), batch.uris.take(rows).to_pylist(), strict=True))
+            uris = {row: drawn_as[batch.uris[row].as_py()] for row in np.flatnonzero(wanted.has(batch.uris)).tolist()}
             matched.update(path_of[uri] for uri in uris.values())
             for name, scores, tagged in zip(batch.classes, batch.scores.T, batch.tagged.T, strict=True):
                 if name not in answers:
@@ -115,6 +119,13 @@ class Population:
             for name, rows in found.items()
             if rows
         }
+
+    def moved(self, uris: Collection[str]) -> dict[str, str]:
+        """Return the present key of each of these images that has moved, and whose old row was then removed."""
+        with suppress(FuzzydistError):  # results can be audited without their index
+            if uris and (index := read_origin(self.table.location).index()):
+                return new_keys(index, uris)
+        return {}
 
     def _batches(self) -> Iterator[_Batch]:
         for _, rows in self.table.scan(["uri", "version", "error_kind", "model", "labels", "scores", "confidences"]):

@@ -6,11 +6,12 @@ of its new scores, and the audit file alone does not show that.
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 
 from fuzzydist.models.files import read_file, write_file
 from fuzzydist.storage.location import storage
+from fuzzydist.storage.whereabouts import rebased
 
 _LEAST_AGREEMENT = 0.8  # a user may have deleted some rows
 
@@ -21,10 +22,12 @@ class AuditRecord:
     class_files: dict[str, str]  # by class
     images: dict[str, list[str]]  # by class, the `uri` of each image drawn
     drawn: str
+    model: str | None = None  # its location then
 
 
 def write_record(model: str, results: str, class_files: Mapping[str, str], images: dict[str, list[str]]) -> None:
-    record = AuditRecord(results, {name: class_files[name] for name in images}, images, datetime.now(UTC).isoformat())
+    files = {name: class_files[name] for name in images}
+    record = AuditRecord(results, files, images, datetime.now(UTC).isoformat(), model)
     write_file(model, "audits", json.dumps(asdict(record)).encode(), "json")
 
 
@@ -32,7 +35,8 @@ def read_records(model: str) -> list[AuditRecord]:
     """Return the records, oldest first."""
     names = [name for name, _ in storage(model).children(f"{model}/audits") if name.endswith(".json")]
     records = (AuditRecord(**json.loads(read_file(model, f"audits/{name}"))) for name in names)
-    return sorted(records, key=lambda record: record.drawn)
+    current = (replace(record, results=rebased(record.results, record.model, model)) for record in records)
+    return sorted(current, key=lambda record: record.drawn)
 
 
 def record_of(records: list[AuditRecord], name: str, listed: set[str]) -> AuditRecord | None:

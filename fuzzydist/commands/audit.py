@@ -45,7 +45,10 @@ def audit(results: Place, out: Place, *, per_class: int = 100, seed: int = 0) ->
         earlier = answered(read_answers(target))
         require_no_notes(target)
     model = Provenance(table).scoring_model()
-    sample = Population(table, model).draw(per_class, seed)
+    population = Population(table, model)
+    sample = population.draw(per_class, seed)
+    moved = population.moved({path for answers in earlier.values() for path in answers})
+    earlier = {name: {moved.get(path, path): each for path, each in rows.items()} for name, rows in earlier.items()}
     if not sample:
         raise FuzzydistError(f"{table.location} has no scored images. Run `fuzzydist classify` first.")
     if model:

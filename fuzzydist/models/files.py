@@ -15,6 +15,10 @@ _FILE = re.compile(r"(classes|shared|labels|words|background|audits)/([0-9a-f]{3
 _FIRST = ("words", "shared")
 
 
+class DamagedModelError(FuzzydistError):
+    """One of a model's files is missing, or does not have the content that its name says."""
+
+
 def write_file(location: str, folder: str, data: bytes, suffix: str) -> str:
     """Store content under a name made from its digest, and return that name."""
     name = f"{folder}/{digest(data)}.{suffix}"
@@ -30,7 +34,7 @@ def read_file(location: str, name: str) -> bytes:
     except StorageError as error:
         if error.kind != ErrorKind.MISSING:
             raise
-    raise FuzzydistError(f"The model file {uri} is damaged or missing. Restore it, or run `train` with --refresh.")
+    raise DamagedModelError(f"The model file {uri} is damaged or missing. Restore it, or run `train` with --refresh.")
 
 
 def write_arrays(location: str, folder: str, arrays: Arrays) -> str:

@@ -20,6 +20,7 @@ from fuzzydist.sources.labels.ranks import Ranks
 from fuzzydist.storage.base import digest
 from fuzzydist.storage.location import locate, require_vacant, storage
 from fuzzydist.storage.threads import map_ahead
+from fuzzydist.storage.whereabouts import rebased
 from fuzzydist.stored import stored_fields
 
 FORMAT = 2  # version 1 lacks some fields, whose defaults stand for what it did
@@ -85,6 +86,7 @@ class Model:
     thresholds: dict[str, Threshold] = field(default_factory=dict)
     pinned: bool = field(default=False, compare=False)  # opened as MODEL@ID
     etag: str | None = field(default=None, compare=False)  # of the `model.json` it was read from
+    written_to: str | None = field(default=None, compare=False)  # its location then; format 1 does not record it
 
     @property
     def id(self) -> str:
@@ -98,6 +100,10 @@ class Model:
     @property
     def method(self) -> Method:
         return method_of(self.options)
+
+    def rebased(self, recorded: str) -> str:
+        """Return where a location is now that the model's files name. It may have moved with the model."""
+        return rebased(recorded, self.written_to, self.location)
 
     @classmethod
     def find(cls, location: str) -> Self | None:
@@ -133,7 +139,7 @@ class Model:
         versions = [*previous.versions] if previous else []
         if not previous or previous.id != self.id:
             versions.append({"id": self.id, "trained": datetime.now(UTC).isoformat(timespec="seconds")})
-        model = replace(self, versions=versions)
+        model = replace(self, versions=versions, written_to=self.location)
         if model == previous:
             return model
         fields = {name: value for name, value in asdict(model).items() if name not in ("location", "pinned", "etag")}
@@ -215,4 +221,9 @@ class Model:
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             remedy = "Restore it from a backup, or train into a new folder"
             raise FuzzydistError(f"{uri} is damaged, or is not a fuzzydist model. {remedy}.") from error
-        return model
+        return replace(
+            model,
+            indexes=list(map(model.rebased, model.indexes)),
+            label_files=list(map(model.rebased, model.label_files)),
+            background=model.background and replace(model.background, index=model.rebased(model.background.index)),
+        )

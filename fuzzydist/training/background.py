@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -14,7 +15,9 @@ from fuzzydist.models.files import read_file, write_file
 from fuzzydist.models.model import Background, Model
 from fuzzydist.options import TrainingOptions
 from fuzzydist.storage.location import locate
-from fuzzydist.tables.features import DESCRIPTOR_COLUMNS
+from fuzzydist.tables.features import DESCRIPTOR_COLUMNS, KeySet
+from fuzzydist.tables.moves.records import GoneRows
+from fuzzydist.tables.shards import encoded_rows
 from fuzzydist.tables.table import Table
 from fuzzydist.training.example_set import ExampleReader, ExampleSet
 from fuzzydist.training.examples import Example
@@ -72,22 +75,26 @@ def outgrown_advice(model: Model, index: str, images: int) -> str | None:
     )
 
 
-def draw_sample(indexes: Sequence[Table], examples: Collection[str], most: int = MAX_IMAGES) -> list[Example]:
+def draw_sample(
+    indexes: Sequence[Table], examples: Collection[str], most: int = MAX_IMAGES, *, with_gone: bool = True
+) -> list[Example]:
     """Return the readable images with the smallest digests, leaving out the `examples`, which are digests too.
 
     A digest is a hash of the image's bytes. So the sample is uniform, and depends on neither paths nor shards.
     """
-    excluded = pa.array(list(examples), pa.string())
+    excluded = KeySet(examples)
     sample: dict[str, Example] = {}
-    for shard, keys in (part for index in indexes for part in index.scan(["digest", "group"])):
-        wanted = pc.and_(pc.is_valid(keys["digest"]), pc.invert(pc.is_in(keys["digest"], excluded)))
-        if len(sample) == most:
-            wanted = pc.and_(wanted, pc.less_equal(keys["digest"], max(sample)))
-        rows = pc.indices_nonzero(wanted)
-        for row, key in zip(rows.to_pylist(), keys.take(rows).to_pylist(), strict=True):
-            # Of an image's rows the newest is kept, as the file of an older one may have moved.
-            sample[key["digest"]] = Example(key["digest"], frozenset(), shard, row, None, key["group"])
-        sample = {digest: sample[digest] for digest in sorted(sample)[:most]}
+    for index in indexes:
+        gone = None if with_gone else GoneRows(index)
+        for shard, keys in index.scan(["digest", "group", *(["uri", "source"] if gone else [])]):
+            is_small = pc.less_equal(keys["digest"], max(sample)) if len(sample) == most else keys["digest"].is_valid()
+            rows = np.flatnonzero(pc.fill_null(is_small, False).to_numpy())
+            rows = rows[~excluded.has(keys["digest"].take(rows))]
+            rows = rows[~gone.among(keys.take(rows))] if gone else rows
+            for row, key in zip(rows.tolist(), keys.take(rows).to_pylist(), strict=True):
+                # Of an image's rows the newest is kept, as the file of an older one may have moved.
+                sample[key["digest"]] = Example(key["digest"], frozenset(), shard, row, None, key["group"])
+            sample = {digest: sample[digest] for digest in sorted(sample)[:most]}
     return list(sample.values())
 
 
@@ -100,6 +107,12 @@ def store_rows(location: str, rows: pa.Table) -> str:
     sink = pa.BufferOutputStream()
     pq.write_table(rows, sink, compression="zstd", compression_level=1, use_dictionary=False)
     return write_file(location, "background", sink.getvalue().to_pybytes(), "parquet")
+
+
+def store_examples(location: str, folder: str, images: ExampleSet) -> str:
+    """Copy the images' rows into the model, so that a class can be trained again whatever happens to the collection."""
+    rows = ExampleReader(images, ["uri", "digest", "group", *DESCRIPTOR_COLUMNS]).rows()
+    return write_file(location, folder, encoded_rows(rows), "parquet")
 
 
 def stored_rows(location: str, file: str) -> pa.Table:

@@ -25,6 +25,7 @@ from fuzzydist.tables.table import Table
 from fuzzydist.training.background import draw_sample
 from fuzzydist.training.choices import require_contrast
 from fuzzydist.training.example_set import ExampleSet
+from fuzzydist.training.kept_images import with_kept_images
 from fuzzydist.training.plan import TrainingPlan
 from fuzzydist.training.statements import save_statements
 from fuzzydist.training.thresholds import AuditOutcome, ThresholdPlan
@@ -90,8 +91,11 @@ def train_model(
         classes |= trained
     assert shared
     statements = previous.statements if previous else None
-    if plan.refresh or plan.statements != plan.earlier_statements:
-        statements = save_statements(location, plan.statements)
+    # A model of format 1 is not written again just to keep its corrected images.
+    if plan.is_upgraded or to_train or plan.statements != plan.earlier_statements:
+        stated = with_kept_images(cluster, plan)
+        if not previous or plan.refresh or stated != plan.earlier_statements or previous.written_to != location:
+            statements = save_statements(location, stated)
     thresholds, audited = threshold_plan.settle({name: trained.file for name, trained in classes.items()})
     model = Model(
         location,

@@ -1,9 +1,10 @@
 """The labelled examples of a training: which rows of which indexes, with which labels."""
 
 import logging
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -11,6 +12,9 @@ import pyarrow.parquet as pq
 from fuzzydist.models.files import read_file
 from fuzzydist.models.teaching import Teaching
 from fuzzydist.sources.labels.files import LabelFiles, Statement
+from fuzzydist.sources.listing import Record
+from fuzzydist.tables.features import KeySet
+from fuzzydist.tables.moves.records import GoneRows, digests_of_old_keys
 from fuzzydist.tables.shards import Shard
 from fuzzydist.tables.table import Table
 
@@ -30,72 +34,141 @@ class Example:
     model_labelled: bool = False  # whether its labels are the teacher's
 
 
-def find_examples(indexes: Sequence[Table], files: LabelFiles, *, source_labels: bool) -> list[Example]:
-    """Return the examples in the order of their digests, which depends on neither paths nor shards."""
-    stated = pa.array(files.uris(), pa.string())
+@dataclass(frozen=True)
+class EarlierImages:
+    """What a model remembers of the images that its label files have named."""
+
+    model: str = ""  # its location
+    digests: Mapping[str, str] = field(default_factory=dict)  # by the path in a label file
+    copies: Mapping[str, str] = field(default_factory=dict)  # by digest, the model's file with the image's row
+
+
+def find_examples(
+    indexes: Sequence[Table], files: LabelFiles, *, source_labels: bool, earlier: EarlierImages | None = None
+) -> list[Example]:
+    """Return the examples in the order of their digests, which depends on neither paths nor shards.
+
+    An image that is gone has no source labels. A stated path that holds no image stands for the one that it held last.
+    """
+    unmatched = set(files.uris())
+    stated = KeySet(unmatched)
     examples: dict[str, Example] = {}
+    displaced: list[Example] = []  # stated images that are no longer at their paths
     label_sets: dict[frozenset[str], frozenset[str]] = {}
-    unreadable = 0
+    unreadable, left_out = 0, set[str]()
     for number, index in enumerate(indexes):
         labelled = source_labels and number == 0
-        if not (labelled or len(stated)):
+        if not (labelled or files.statements):
             continue
-        for shard, keys in index.scan(["uri", "digest", "source_labels", "group", "none_of_these"]):
-            wanted = pc.is_in(keys["uri"], stated)
-            if labelled:
-                wanted = pc.or_(wanted, pc.fill_null(pc.greater(pc.list_value_length(keys["source_labels"]), 0), False))
-                wanted = pc.or_(wanted, pc.is_valid(keys["none_of_these"]))
-            rows = pc.indices_nonzero(wanted)
-            for row, key in zip(rows.to_pylist(), keys.take(rows).to_pylist(), strict=True):
-                statement = files.about(key["uri"])
-                if key["digest"] is None:
-                    unreadable += 1
-                    continue
-                labels = statement.labels if statement else frozenset(key["source_labels"])
-                group = (statement.group if statement else None) or key["group"]
-                example = Example(key["digest"], label_sets.setdefault(labels, labels), shard, row, statement, group)
-                duplicate = examples.get(example.digest)
-                examples[example.digest] = _joined(duplicate, example) if duplicate else example
+        for shard, row, key in _rows(index, stated, labelled=labelled):
+            statement = files.about(key["uri"])
+            unmatched.discard(key["uri"])
+            if key["digest"] is None:
+                unreadable += not key["is_gone"]
+                continue
+            labels = statement.labels if statement else frozenset(key["source_labels"])
+            group = (statement.group if statement else None) or key["group"]
+            example = Example(key["digest"], label_sets.setdefault(labels, labels), shard, row, statement, group)
+            if not key["is_gone"]:
+                _add(examples, example)
+            elif statement:
+                displaced.append(example)
+            else:
+                left_out.add(example.digest)
+    for example in _followed(indexes, files, displaced, unmatched, earlier or EarlierImages()):
+        _add(examples, example, is_displaced=True)
     files.report_unmatched(" or ".join(index.location for index in indexes))
     if unreadable:
         log.warning(
             "%d labelled images could not be read, and are left out. `status` on the index says why.", unreadable
         )
+    if count := len(left_out - examples.keys()):
+        log.info("%d labelled images of %s are gone from their source, and are left out.", count, indexes[0].location)
     return [examples[key] for key in sorted(examples)]
 
 
+def _rows(index: Table, stated: KeySet, *, labelled: bool) -> Iterator[tuple[Shard, int, Record]]:
+    """Yield the place and keys of the rows that are `stated`, and with `labelled` of those with source labels."""
+    gone = GoneRows(index)
+    for shard, keys in index.scan(["uri", "source", "digest", "source_labels", "group", "none_of_these"]):
+        wanted = stated.has(keys["uri"])
+        if labelled:
+            wanted |= pc.fill_null(pc.list_value_length(keys["source_labels"]), 0).to_numpy() > 0
+            wanted |= keys["none_of_these"].is_valid().to_numpy()
+        rows = np.flatnonzero(wanted)
+        chosen = keys.take(rows)
+        chosen = chosen.append_column("is_gone", pa.array(gone.among(chosen))).drop_columns(["source", "none_of_these"])
+        yield from ((shard, row, key) for row, key in zip(rows.tolist(), chosen.to_pylist(), strict=True))
+
+
+def _followed(
+    indexes: Sequence[Table], files: LabelFiles, displaced: list[Example], unmatched: set[str], earlier: EarlierImages
+) -> list[Example]:
+    """Return the examples of the `displaced` rows and the `unmatched` keys, with the rows that their bytes have now."""
+    digests = {uri: earlier.digests[uri] for uri in unmatched if uri in earlier.digests}
+    for index in indexes if unmatched else ():
+        digests = digests_of_old_keys(index.location, unmatched) | digests
+    rows = find_by_digest(indexes, {*digests.values(), *(example.digest for example in displaced)})
+    for file in {earlier.copies[key] for key in digests.values() if key not in rows and key in earlier.copies}:
+        rows = {example.digest: example for example in _stored_examples(earlier.model, file)} | rows
+    followed = [replace(each, shard=rows[each.digest].shard, row=rows[each.digest].row) for each in displaced]
+    for uri, key in sorted(digests.items()):
+        if (found := rows.get(key)) and (statement := files.about(uri)):
+            group = statement.group or found.group
+            followed.append(replace(found, labels=statement.labels, statement=statement, group=group))
+    joined: dict[str, Example] = {}
+    for example in followed:
+        _add(joined, example)
+    return list(joined.values())
+
+
 def find_by_digest(indexes: Sequence[Table], digests: Collection[str]) -> dict[str, Example]:
-    """Return a row for each of these images that an index has, without labels."""
-    wanted, found = pa.array(list(digests), pa.string()), dict[str, Example]()
+    """Return a row for each of these images that an index has, without labels. One that is not gone is preferred."""
+    wanted, present, others = KeySet(digests), dict[str, Example](), dict[str, Example]()
     for index in indexes if digests else ():
-        for shard, keys in index.scan(["digest", "group"]):
-            rows = pc.indices_nonzero(pc.is_in(keys["digest"], wanted))
-            for row, key in zip(rows.to_pylist(), keys.take(rows).to_pylist(), strict=True):
-                found.setdefault(key["digest"], Example(key["digest"], frozenset(), shard, row, None, key["group"]))
-    return found
+        gone = GoneRows(index)
+        for shard, keys in index.scan(["digest", "group", *(["uri", "source"] if gone else [])]):
+            rows = np.flatnonzero(wanted.has(keys["digest"]))
+            chosen = keys.take(rows)
+            for row, key, is_gone in zip(rows.tolist(), chosen.to_pylist(), gone.among(chosen), strict=True):
+                example = Example(key["digest"], frozenset(), shard, row, None, key["group"])
+                (others if is_gone else present).setdefault(example.digest, example)
+    return others | present
 
 
 def teacher_examples(location: str, teaching: Teaching, by_people: Sequence[Example]) -> list[Example]:
     """Return the images that a model's teacher has labelled and no person has. Their rows are in the model's folder."""
     labels, taken = teaching.load_labels(location), {example.digest for example in by_people}
-    data = read_file(location, teaching.rows)
-    keys = pq.ParquetFile(pa.BufferReader(data)).read(["digest", "group"], use_threads=False).to_pylist()
-    shard = Shard(location, teaching.rows, len(data), len(keys), len(keys))
     return [
-        Example(key["digest"], frozenset(labels[key["digest"]]), shard, row, None, key["group"], model_labelled=True)
-        for row, key in enumerate(keys)
-        if key["digest"] in labels and key["digest"] not in taken
+        replace(example, labels=frozenset(labels[example.digest]), model_labelled=True)
+        for example in _stored_examples(location, teaching.rows)
+        if example.digest in labels and example.digest not in taken
     ]
 
 
-def _joined(one: Example, other: Example) -> Example:
-    """Join two identical files. A later label file wins, and any wins over a folder. On a tie, all labels count."""
-    file_numbers = [example.statement.file_number if example.statement else -1 for example in (one, other)]
-    group = min(filter(None, (one.group, other.group)), default=None)
-    if file_numbers[0] != file_numbers[1]:
-        return replace(one if file_numbers[0] > file_numbers[1] else other, group=group)
-    first = other if one.statement and other.statement and other.statement.path < one.statement.path else one
-    return replace(first, labels=one.labels | other.labels, group=group)
+def _stored_examples(location: str, file: str) -> list[Example]:
+    """Return the images of one of a model's files of rows, without labels."""
+    data = read_file(location, file)
+    keys = pq.ParquetFile(pa.BufferReader(data)).read(["digest", "group"], use_threads=False).to_pylist()
+    shard = Shard(location, file, len(data), len(keys), len(keys))
+    return [Example(key["digest"], frozenset(), shard, row, None, key["group"]) for row, key in enumerate(keys)]
+
+
+def _add(examples: dict[str, Example], new: Example, *, is_displaced: bool = False) -> None:
+    """Join identical files. A later label file wins, and any wins over a folder. On a tie, all labels count.
+
+    But within one file, what is said of an image's present path wins over what is said of an earlier one.
+    """
+    if (old := examples.get(new.digest)) is None:
+        examples[new.digest] = new
+        return
+    file_numbers = [example.statement.file_number if example.statement else -1 for example in (old, new)]
+    if file_numbers[0] != file_numbers[1] or is_displaced:
+        winner = old if file_numbers[0] >= file_numbers[1] else new
+    else:
+        first = new if old.statement and new.statement and new.statement.path < old.statement.path else old
+        winner = replace(first, labels=old.labels | new.labels)
+    examples[new.digest] = replace(winner, group=min(filter(None, (old.group, new.group)), default=None))
 
 
 def within_classes(examples: Sequence[Example], classes: Collection[str]) -> list[Example]:

@@ -3,11 +3,13 @@
 import json
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.fuzzy.methods.registry import method_of
+from fuzzydist.models.files import DamagedModelError, read_file
 from fuzzydist.models.model import Model
 from fuzzydist.models.teaching import Teaching
 from fuzzydist.options import ThresholdOptions, TrainingOptions
@@ -28,7 +30,14 @@ from fuzzydist.training.choices import (
 )
 from fuzzydist.training.examples import Example, find_examples, teacher_examples, within_classes
 from fuzzydist.training.layout_labels import require_real_classes
-from fuzzydist.training.statements import load_statements, require_no_lost_labels, statements_of
+from fuzzydist.training.statements import (
+    Statements,
+    earlier_images,
+    load_statements,
+    moved_label_files,
+    require_no_lost_labels,
+    statements_of,
+)
 from fuzzydist.training.word_choice import WordChoice
 
 
@@ -69,17 +78,37 @@ class TrainingPlan:
             or self.thresholds.threshold
         )
 
-        self.earlier_statements = load_statements(previous) if previous and not self.refresh else {}
+        remembered = self._remembered_statements()
+        self.earlier_statements = {} if self.refresh else remembered
         self.files = LabelFiles(locations(asked.labels))
+        moved = moved_label_files(previous, remembered, self.files) if previous else {}
         # A file that the model has used before may match nothing by now, because its images were pruned.
-        self.files.may_match_nothing = set(previous.label_files if previous else ())
+        self.files.may_match_nothing = {*(previous.label_files if previous else ()), *moved.values()}
         self.source_labels = uses_source_labels(given.get("source_labels"), previous, indexes[0])
-        self.by_people = find_examples(tables, self.files, source_labels=self.source_labels)
-        self.statements = statements_of(self.by_people)
-        require_no_lost_labels(self.earlier_statements, self.statements, self.files, indexes)
+        earlier = earlier_images(previous, remembered, moved) if previous else None
+        self.by_people = find_examples(tables, self.files, source_labels=self.source_labels, earlier=earlier)
+        self.statements = statements_of(self.by_people, remembered)
+        require_no_lost_labels(self.earlier_statements, self.statements, self.files, indexes, moved)
         self.words = WordChoice.of(given, previous, self.recipe)
         self._asked = asked
         self._choose(self.words.kept() if self.words else None, self.words.new_words() if self.words else [])
+
+    def _remembered_statements(self) -> Statements:
+        """A refresh still follows the stated images. It uses no file that is damaged, or of another recipe."""
+        if self.previous is None or not self.refresh:
+            return load_statements(self.previous) if self.previous else {}
+        stated: Statements = {}
+        sound: set[str] = set()
+        with suppress(DamagedModelError):
+            stated = load_statements(self.previous)
+        for file in {each["rows"] for each in stated.values() if "rows" in each}:
+            with suppress(DamagedModelError):
+                if self.previous.recipe == self.recipe and read_file(self.location, file):
+                    sound.add(file)
+        for each in stated.values():
+            if each.get("rows") not in sound:
+                each.pop("rows", None)
+        return stated
 
     def _require_real_classes(self) -> None:
         of_source = [example for example in self.by_people if example.statement is None]

@@ -38,7 +38,7 @@ def night(trained, tmp_path):
     return {"model": trained.train.location, "input": collection(tmp_path / "in", 1), "out": tmp_path / "out"}
 
 
-def test_pruning_the_last_corrected_image_stops_no_later_night(tmp_path, caplog):
+def test_pruning_the_last_corrected_image_stops_no_later_night(tmp_path):
     job = {"train": collection(tmp_path / "examples", 3), "input": collection(tmp_path / "in", 1, first=20)}
     job |= {
         "out": tmp_path / "out",
@@ -47,8 +47,9 @@ def test_pruning_the_last_corrected_image_stops_no_later_night(tmp_path, caplog)
     }
     assert fuzzydist.run(**job, **CHEAP).train.examples == 10
     remove(tmp_path / "in/red/20.png")
-    assert [fuzzydist.run(**job).train.examples for _ in range(2)] == [9, 9]
-    assert "match no image" in caplog.text
+    assert [fuzzydist.run(**job).train.examples for _ in range(2)] == [10, 10]
+    put(job["labels"], "path,label\nin/red/21.png,red")
+    assert fuzzydist.run(**job).train.examples == 9
 
 
 def test_a_dry_run_writes_nothing_and_foretells_the_run(tmp_path):

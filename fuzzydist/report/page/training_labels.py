@@ -14,7 +14,7 @@ from fuzzydist.tables.features import DESCRIPTOR_COLUMNS
 from fuzzydist.tables.table import Table
 from fuzzydist.training.example_set import ExampleReader, ExampleSet
 from fuzzydist.training.examples import Example, find_examples, teacher_examples, within_classes
-from fuzzydist.training.statements import load_statements
+from fuzzydist.training.statements import earlier_images, load_statements
 
 MOST_CHECKED = 10_000  # examples
 MOST_REPEATED = 5_000  # earlier labels that the downloaded file repeats
@@ -47,7 +47,8 @@ def review_training_labels(provenance: Provenance, most_suspects: int) -> Traini
     if model is None:
         return training
     with provenance.noting_failure("The training labels are not checked"):
-        statements = load_statements(model).values()
+        remembered = load_statements(model)
+        statements = remembered.values()
         stated = {each["path"]: each["labels"] for each in statements}
         # The downloaded file has no column for groups, so it cannot replace files that state them.
         can_repeat = len(stated) <= MOST_REPEATED and not any("group" in each for each in statements)
@@ -56,7 +57,8 @@ def review_training_labels(provenance: Provenance, most_suspects: int) -> Traini
         content = {each["path"]: Stated(set(each["labels"]), each.get("group")) for each in statements}
         files = LabelFiles([f"the labels of {model.location}"] if stated else [], content)
         indexes, teaching = [Table.open(index, "index") for index in model.indexes], model.teaching
-        examples = find_examples(indexes, files, source_labels=teaching.source_labels if teaching else True)
+        source_labels, earlier = teaching.source_labels if teaching else True, earlier_images(model, remembered)
+        examples = find_examples(indexes, files, source_labels=source_labels, earlier=earlier)
         if teaching:
             examples += teacher_examples(model.location, teaching, examples)
         elif stated and not _trained_on_any(model, [example for example in examples if not example.statement]):

@@ -1,4 +1,4 @@
-"""The workers' part of teaching: choosing the next images, storing their rows, and settling their labels."""
+"""The workers' part of teaching: choosing the next images, and settling their labels."""
 
 from dataclasses import dataclass
 
@@ -9,10 +9,7 @@ from fuzzydist.fuzzy.words.labelling import Guides, label_images
 from fuzzydist.fuzzy.words.matches import Texts
 from fuzzydist.fuzzy.words.neighbours import directions
 from fuzzydist.fuzzy.words.selection import diverse_order, next_images
-from fuzzydist.models.files import write_file
 from fuzzydist.storage.base import digest
-from fuzzydist.tables.features import DESCRIPTOR_COLUMNS
-from fuzzydist.tables.shards import encoded_rows
 from fuzzydist.training.example_set import ExampleReader, ExampleSet
 
 
@@ -41,12 +38,6 @@ def later_round(
     """`answers` has the teacher's rows of the `answered` candidates."""
     matches = texts.own_matches(texts.matches(_vectors(answers)))
     return next_images(candidates.points, chosen, answered, matches, candidates.diverse, count)
-
-
-def store_rows(location: str, images: ExampleSet) -> str:
-    """Copy the images' rows into the model, so that a class can be trained again whatever happens to the collection."""
-    rows = ExampleReader(images, ["uri", "digest", "group", *DESCRIPTOR_COLUMNS]).rows()
-    return write_file(location, "words", encoded_rows(rows), "parquet")
 
 
 def settle_labels(texts: Texts, images: ExampleSet, answers: ExampleSet, guides: ExampleSet | None) -> BoolArray:

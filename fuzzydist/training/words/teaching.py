@@ -21,7 +21,7 @@ from fuzzydist.models.teaching import REFERENCE_KEY, TeacherLabels, Teaching, sa
 from fuzzydist.options import SyncOptions
 from fuzzydist.storage.base import digest
 from fuzzydist.summary import abridged
-from fuzzydist.training.background import draw_sample
+from fuzzydist.training.background import draw_sample, store_examples
 from fuzzydist.training.example_set import ExampleSet
 from fuzzydist.training.examples import Example
 from fuzzydist.training.plan import TrainingPlan
@@ -80,7 +80,7 @@ def _teach_new_words(cluster: Cluster, plan: TrainingPlan, choice: WordChoice, o
         teacher=recipe.to_json(),
         images=choice.images,
         texts=texts_file,
-        rows=_on_a_worker(cluster, tasks.store_rows, plan.location, ExampleSet.of(images, [], plan.recipe)),
+        rows=_on_a_worker(cluster, store_examples, plan.location, "words", ExampleSet.of(images, [], plan.recipe)),
         labels=save_labels(plan.location, labels),
         guides=_digest_of(plan.by_people),
         lessons=_lessons(choice, recipe, labels),
@@ -116,7 +116,7 @@ def _digest_of(examples: Sequence[Example]) -> str:
 
 def _candidates(plan: TrainingPlan) -> list[Example]:
     labelled = [example.digest for example in plan.by_people]
-    if not (candidates := draw_sample(plan.tables, labelled, MAX_CANDIDATES)):
+    if not (candidates := draw_sample(plan.tables, labelled, MAX_CANDIDATES, with_gone=False)):
         raise FuzzydistError(
             f"{' and '.join(plan.indexes)} has no image without a label, so the teacher has nothing to label. "
             "Name the images to tag too, or add --no-source-labels if the folders are not classes."
@@ -142,7 +142,7 @@ def _ask_in_rounds(teacher: Teacher, texts: Texts, candidates: list[Example], bu
         if 2 * len(answered) < len(chosen):
             raise FuzzydistError(
                 f"The teacher could read only {len(answered):,} of {len(chosen):,} images. The others have moved or "
-                "changed since they were indexed. Put them back, or index their source again with --prune."
+                "changed since they were indexed. Put them back, or index their source again."
             )
         if end is not None:
             answers = ExampleSet.of([known[candidates[number].digest] for number in answered], [], teacher.recipe)
