@@ -1,0 +1,211 @@
+"""Collections that move: known bytes, moved and retired sources, and results that follow."""
+
+import logging
+import os
+import shutil
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+
+import fuzzydist
+from fuzzydist import UsageError
+from fuzzydist.execution import dispatch, worker
+from fuzzydist.storage.location import storage
+from fuzzydist.storage.whereabouts import absences
+from fuzzydist.tables.moves import known
+from fuzzydist.tables.moves.removal import Removal
+from tests.support.collections import CHEAP, assert_same_rows, collection, picture, put, remove, rows
+from tests.support.listings import tar_of, zip_of
+
+
+def move(old, new):
+    """Move a folder as `aws s3 mv` or `mv` would."""
+    if not old.startswith("s3://"):
+        return str(Path(old).rename(new))
+    for uri in [uri for found in storage(old).walk(old, ("",)) for uri in found.uris]:
+        put(new + uri.removeprefix(old), storage(uri).read(uri))
+        remove(uri)
+    return new
+
+
+def warnings(caplog):
+    found = [record.getMessage() for record in caplog.records if record.levelno == logging.WARNING]
+    caplog.clear()
+    return found
+
+
+def forbid_the_network(monkeypatch):
+    def without_network(*arguments):
+        from unittest import mock
+
+        with mock.patch.object(worker, "loaded_extractor", side_effect=AssertionError("The network was loaded.")):
+            return worker.process_images(*arguments)
+
+    monkeypatch.setattr(dispatch, "process_images", without_network)
+
+
+@pytest.fixture(scope="module")
+def model(ray, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("moves")
+    return fuzzydist.run(train=collection(folder / "examples", 3), out=folder / "out", **CHEAP).train.location
+
+
+def test_touched_and_copied_files_get_their_descriptors_from_the_index(ray, tmp_path, monkeypatch):
+    source, index = collection(tmp_path / "photos", 3), tmp_path / "index"
+    put(f"{source}/junk.png", "junk")
+    monkeypatch.setattr(known, "_BLOCK_ROWS", 4)
+    fuzzydist.index(source, index, **CHEAP)
+    os.utime(f"{source}/red/0.png", (1, 1))
+    shutil.copytree(f"{source}/blue", f"{source}/copies")
+    with monkeypatch.context() as patch:
+        forbid_the_network(patch)
+        summary = fuzzydist.index(source, index)
+    assert "4 processed (4 reused)" in str(summary)
+
+    for seed in range(6):  # known and new images in one task
+        put(f"{source}/mixed/{seed}.png", picture("green", seed))
+    monkeypatch.setattr(dispatch.Dispatcher, "batch_size", lambda self: 6)
+    mixed = fuzzydist.index(source, index)
+    assert (mixed.processed, mixed.reused) == (6, 3)
+    fuzzydist.index(source, tmp_path / "fresh", **CHEAP)
+    assert_same_rows(rows(index), rows(tmp_path / "fresh"))
+    redone = fuzzydist.index(source, index, redo="copies")
+    assert (redone.processed, redone.reused) == (3, 0)
+
+
+def test_a_digest_that_ends_in_zeros_is_told_from_its_neighbours(monkeypatch):
+    digests = ["ab" + "00" * 15, None, "ab" + "00" * 14 + "01", "00" * 16]
+    monkeypatch.setattr(known, "read_shard", lambda *_: pa.table({"digest": digests}))
+    block = known.DigestBlock.of([known.Shard("/index", "shard", 0, 4, 3)])
+    assert [block.find(each)[1] for each in digests if each] == [0, 2, 3]
+    assert block.find("ab" + "00" * 14 + "02") is None
+
+
+def test_a_moved_folder_has_one_row_each_after_a_prune(model, place, caplog, monkeypatch):
+    photos = collection(f"{place}/photos", 2)
+    put(f"{photos}/junk.png", "junk")
+    job = {"model": model, "out": f"{place}/out"}
+    fuzzydist.run(input=photos, **job)
+    job["input"] = move(photos, f"{place}/photos2")
+    assert fuzzydist.run(**job, prune=True, dry_run=True).index.removed == 7
+    assert fuzzydist.run(**job).index.reused == 6
+    [warning] = warnings(caplog)
+    assert f"{photos} seems to have moved to {job['input']}" in warning and "add --prune" in warning
+    assert fuzzydist.status(f"{place}/out/index").gone == 7
+
+    done = fuzzydist.run(**job, prune=True)
+    assert (done.index.processed, done.index.removed, done.classify.removed, warnings(caplog)) == (0, 7, 7, [])
+    for table in ("index", "results"):
+        assert fuzzydist.status(f"{place}/out/{table}").sources == {job["input"]: 7}
+
+
+@pytest.mark.parametrize("name", ["all.tar", "all.zip", "list.csv"])
+def test_containers_and_manifests_move_with_their_images(ray, tmp_path, name):
+    members = {f"red/{seed}.png": picture("red", seed) for seed in range(3)} | {"red/junk.png": b"junk"}
+    files = {"all.tar": tar_of(members), "all.zip": zip_of(members), "list.csv": "\n".join(["path", *members])}
+    for file, content in (members | files).items():
+        put(tmp_path / "old" / file, content)
+    fuzzydist.index(tmp_path / "old" / name, tmp_path / "index", **CHEAP)
+    source = (tmp_path / "old").rename(tmp_path / "new") / name
+    summary = fuzzydist.index(source, tmp_path / "index", prune=True)
+    assert (summary.reused, summary.removed) == (3, 4)
+    assert fuzzydist.status(tmp_path / "index").sources == {str(source): 4}
+
+
+def test_images_that_did_not_move_along_stay_until_their_source_is_retired(model, tmp_path, caplog):
+    photos, job = collection(tmp_path / "photos", 2), {"model": model, "out": tmp_path / "out", "prune": True}
+    fuzzydist.run(input=photos, **job)
+    job["input"] = move(photos, f"{photos}2")
+    remove(f"{photos}2/red/0.png")
+    assert fuzzydist.run(**job).classify.removed == 5
+    [warning] = warnings(caplog)
+    assert "1 of its images are not there" in warning and f"--retire {photos}." in warning
+
+    assert fuzzydist.run(**job, retire=tmp_path / "fotos").index.removed == 0
+    [warning] = warnings(caplog)
+    assert f"fotos is no source of {tmp_path}/out/index. The sources are {photos}, {photos}2." in warning
+    with pytest.raises(UsageError, match="is being read, so it cannot be retired"):
+        fuzzydist.run(**job, retire=job["input"])
+    with pytest.raises(UsageError, match="index still has"):
+        fuzzydist.classify(model, tmp_path / "out/index", tmp_path / "out/results", retire=job["input"])
+    job |= {"retire": photos, "prune": False}
+    assert fuzzydist.run(**job, dry_run=True).index.removed == 1
+    assert [fuzzydist.run(**job).classify.removed for _ in range(2)] == [1, 0]
+    assert (len(rows(tmp_path / "out/results")), warnings(caplog)) == (5, [])
+
+
+def test_an_unmounted_disk_keeps_its_rows_beside_its_backup(ray, tmp_path, caplog):
+    photos, index = collection(tmp_path / "disk/photos", 1), tmp_path / "index"
+    fuzzydist.index(photos, index, **CHEAP)
+    backup = move(photos, f"{tmp_path}/backup")
+    assert fuzzydist.index(backup, index, prune=True).removed == 0
+    [warning] = warnings(caplog)
+    assert "a disk that is not mounted" in warning and f"--retire {photos}." in warning
+    assert (len(rows(index)), fuzzydist.status(index).gone) == (6, 0)
+
+
+def test_only_a_location_whose_surroundings_are_there_has_vanished(tmp_path, bucket):
+    put(tmp_path / "full/file", "")
+    put(f"{bucket}/full/file", "")
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "dangling").symlink_to("nowhere")
+    (tmp_path / "renamed").symlink_to("full")
+    expected = dict.fromkeys([f"{tmp_path}/full/a/b", f"{tmp_path}/renamed", f"{bucket}/other"], "vanished")
+    unmounted = [f"{tmp_path}/{name}" for name in ("empty", "empty/photos", "dangling/photos")]
+    expected |= dict.fromkeys([*unmounted, "/media/someone/card/photos"], "unmounted")
+    there = [f"{tmp_path}/full", f"{tmp_path}/full/file", f"{bucket}/full", f"{bucket}-not/photos"]
+    assert absences([*expected, *there]) == expected
+
+
+def test_a_deleted_source_of_other_images_is_compared_once_and_kept(ray, tmp_path, caplog, monkeypatch):
+    monday, index = collection(tmp_path / "monday", 1), tmp_path / "index"
+    fuzzydist.index(monday, index, **CHEAP)
+    shutil.rmtree(monday)
+    tuesday = collection(tmp_path / "tuesday", 1, first=1)
+    put(f"{tuesday}/again.png", picture("red", 0))
+    fuzzydist.index(tuesday, index, prune=True)
+    monkeypatch.setattr(Removal, "_compare", None)
+    monkeypatch.setattr(dispatch, "Dispatcher", None)
+    fuzzydist.index(tuesday, index, prune=True)
+    assert (len(rows(index)), warnings(caplog)) == (7, [])
+
+
+def test_a_run_that_stops_before_it_prunes_has_forgotten_nothing(ray, tmp_path, monkeypatch):
+    source, index = collection(tmp_path / "photos", 1), tmp_path / "index"
+    fuzzydist.index(source, index, **CHEAP)
+    move(f"{source}/red", f"{source}/crimson")
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr(dispatch, "process_images", None)
+        fuzzydist.index(source, index, prune=True)
+    summary = fuzzydist.index(source, index, prune=True)
+    assert (summary.reused, summary.removed) == (1, 1)
+
+
+def test_results_without_an_index_name_the_way_out(model, tmp_path, caplog):
+    photos, results = collection(tmp_path / "photos", 1), tmp_path / "results"
+    fuzzydist.classify(model, photos, results)
+    moved = move(photos, f"{photos}2")
+    assert fuzzydist.classify(model, moved, results, prune=True).removed == 0
+    [warning] = warnings(caplog)
+    assert f"add --retire {photos}." in warning
+    assert fuzzydist.classify(model, moved, results, retire=photos).removed == 3
+
+
+def test_what_a_listing_cannot_see_is_neither_gone_nor_back(ray, tmp_path):
+    source, index = collection(tmp_path / "photos", 1), tmp_path / "index"
+    drive = collection(tmp_path / "drive", 3, ["grey"])
+    (tmp_path / "photos/mounted").symlink_to(drive)
+    fuzzydist.index(source, index, **CHEAP)
+
+    def gone():
+        fuzzydist.index(source, index)
+        return fuzzydist.status(index).gone
+
+    aside = move(f"{drive}/grey/0.png", f"{tmp_path}/aside.png")
+    assert gone() == 1
+    move(drive, f"{drive}-unmounted")
+    assert gone() == 1
+    move(f"{drive}-unmounted", drive)
+    move(aside, f"{drive}/grey/0.png")
+    assert gone() == 0
