@@ -12,7 +12,6 @@ class GroundTruth:
 
     def __init__(self, files: LabelFiles) -> None:
         self.files = files
-        self._uris = pa.array(files.uris(), pa.string())
 
     def of(self, rows: pa.Table) -> pa.ListArray:
         """Return each row's true labels. An empty list means "none of these", and null means that there is no truth."""
@@ -20,9 +19,8 @@ class GroundTruth:
             labels = rows["source_labels"].combine_chunks()
             is_stated = pc.or_(pc.greater(pc.list_value_length(labels), 0), rows["none_of_these"].is_valid())
             return pc.if_else(is_stated.combine_chunks(), labels, None)
-        uris = rows["uri"].filter(pc.is_in(rows["uri"], self._uris))
-        stated = [sorted(statement.labels) for uri in uris.to_pylist() if (statement := self.files.about(uri))]
-        return pa.array(stated, STRINGS).take(pc.index_in(rows["uri"], uris).combine_chunks())
+        statements = map(self.files.about, rows["uri"].to_pylist())
+        return pa.array([statement and sorted(statement.labels) for statement in statements], STRINGS)
 
 
 def value_counts(column: pa.ChunkedArray) -> dict[str, int]:

@@ -1,6 +1,6 @@
 """A file of votes: a label file with a row per vote, or with a `votes` column that counts them."""
 
-from collections import defaultdict
+import sys
 
 from fuzzydist.sources.labels.files import LabelFiles, Stated
 from fuzzydist.sources.sheets import open_sheet, text
@@ -11,7 +11,7 @@ from fuzzydist.sources.tabular.row_labels import RowLabels
 class Votes:
     def __init__(self, file: str) -> None:
         self.file = file
-        self._cast: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+        self._cast: dict[str, dict[str, float]] = {}
         with open_sheet(file, has_path_and_label, "the columns path and label") as sheet:
             paths, labels, votes = RowPaths(sheet, file), RowLabels(sheet), sheet.column("votes")
             for line, cells in sheet.rows:
@@ -19,7 +19,8 @@ class Votes:
                 if count < 0:
                     raise sheet.error(line, f"expected a number of votes, found {text(count)}. Correct it.")
                 for name in labels.of(line, cells) if count else ():
-                    self._cast[paths.of(line, cells)][name] += count
+                    cast = self._cast.setdefault(paths.of(line, cells), {})
+                    cast[sys.intern(name)] = cast.get(name, 0) + count
         self.files = LabelFiles([file], {uri: Stated(set(cast)) for uri, cast in self._cast.items()})
 
     def about(self, uri: str) -> dict[str, float]:
