@@ -5,6 +5,7 @@ from typing import overload
 from fuzzydist.errors import UsageError
 from fuzzydist.option_kinds import Place, Places, check_range
 from fuzzydist.report.audit_figures import AuditEvaluation, evaluate_audit
+from fuzzydist.report.curves import MOST_CURVES
 from fuzzydist.report.evaluation import Evaluation, evaluate_truth
 from fuzzydist.report.queries import png_target
 from fuzzydist.sources.labels.files import LabelFiles
@@ -49,11 +50,15 @@ def evaluate(
     if audit is None:
         files = LabelFiles(locations(labels))
         summary, curves = evaluate_truth(table, files, None if votes is None else Votes(locate(votes)), alpha, picture)
+        count = sum(bool(figures["images"]) for figures in summary.classes.values())
+        note = f"The {MOST_CURVES} of {count:,} classes with the lowest average precision."
     else:
         summary, curves = evaluate_audit(table, locate(audit), picture)
+        count, curves = len(curves), dict(list(curves.items())[:MOST_CURVES])
+        note = f"The first {MOST_CURVES} of {count:,} classes."
     if picture:
         from fuzzydist.report.figures.precision_recall import curves_figure
 
         caption = table.location if audit is None else f"{table.location}, estimated from an audit"
-        storage(picture).write(picture, curves_figure(caption, curves))
+        storage(picture).write(picture, curves_figure(caption, curves, note if count > MOST_CURVES else ""))
     return summary

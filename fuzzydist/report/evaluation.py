@@ -1,33 +1,28 @@
 """How well a result table agrees with true labels, or with people's votes."""
 
+import heapq
 import logging
-from collections import Counter
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from fuzzydist.errors import FuzzydistError
-from fuzzydist.fuzzy.features import BoolArray, FloatArray, IntArray
-from fuzzydist.fuzzy.metrics import alpha_evaluation, vote_cosine, vote_error
-from fuzzydist.report.accuracy import Accuracy
-from fuzzydist.report.columns import GroundTruth
-from fuzzydist.report.curves import Curve, curve_of
+from fuzzydist.report.curves import MOST_CURVES, Curve, ScoreCounts
 from fuzzydist.report.leaks import find_leaks
 from fuzzydist.report.provenance import Provenance
+from fuzzydist.report.tested import TestedRows
+from fuzzydist.report.totals import NONE, UNKNOWN, TruthTotals, VoteTotals
 from fuzzydist.sources.labels.files import LabelFiles, require_distinct
 from fuzzydist.sources.labels.votes import Votes
 from fuzzydist.summary import PerClassSummary, abridged, grid
-from fuzzydist.tables.results import label_mask, per_class, scored_classes, tagging_scores
+from fuzzydist.tables.results import per_class, tagging_scores
 from fuzzydist.tables.table import Table
 
 log = logging.getLogger(__name__)
 
-UNKNOWN = "(unknown)"  # a column of the confusion matrix
-NONE = "(none)"  # a row of the confusion matrix, for images that are none of the classes
 _WIDEST_MATRIX = 24  # with more classes than this, the matrix is not printed
+_LONGEST_TABLE = 100  # with more classes than this, only the weakest are printed
+_LISTED = 20  # of the weakest classes, and of the most frequent confusions
 
 
 class Evaluation(PerClassSummary):
@@ -65,158 +60,132 @@ class Evaluation(PerClassSummary):
             )
         if self.votes:
             lines.append("against the votes: " + ", ".join(f"{name} {value:.3g}" for name, value in self.votes.items()))
+        lines += ["", *self._class_lines(), *self._confusion_lines()]
+        return "\n".join([*lines, f"Picture: {self.plot}"] if self.plot else lines)
+
+    def _class_lines(self) -> list[str]:
+        names, title = list(self.classes), []
+        if len(names) > _LONGEST_TABLE:
+            names = _weakest_first(self.classes)[:_LISTED]
+            title = [f"The {len(names)} of {len(self.classes):,} classes with the lowest AP; --json gives them all."]
         metrics = ("label_precision", "label_recall", "tag_precision", "tag_recall", "average_precision")
         rows = [
-            [name, f"{figures['images']:,}", *(_cell(figures[metric]) for metric in metrics)]
-            for name, figures in self.classes.items()
+            [name, f"{self.classes[name]['images']:,}", *(_cell(self.classes[name][metric]) for metric in metrics)]
+            for name in names
         ]
-        lines += ["", grid(["class", "images", "label: precision", "recall", "tags: precision", "recall", "AP"], rows)]
+        return [
+            *title,
+            grid(["class", "images", "label: precision", "recall", "tags: precision", "recall", "AP"], rows),
+        ]
+
+    def _confusion_lines(self) -> list[str]:
         if len(self.classes) <= _WIDEST_MATRIX:
             names = [*self.classes, UNKNOWN]
             short = names if len(names) <= 10 else [name[:4] for name in names]
             cells = [[true, *(str(row.get(name, ".")) for name in names)] for true, row in self.confusion.items()]
-            lines += ["", grid(["true \\ label", *short], cells)]
-        return "\n".join([*lines, f"Picture: {self.plot}"] if self.plot else lines)
+            return ["", grid(["true \\ label", *short], cells)]
+        mistakes = (
+            (-count, true, label)
+            for true, row in self.confusion.items()
+            for label, count in row.items()
+            if true != label and (true, label) != (NONE, UNKNOWN)
+        )
+        cells = [[true, label, f"{-count:,}"] for count, true, label in heapq.nsmallest(_LISTED, mistakes)]
+        return ["", "The most frequent confusions:", grid(["true", "label", "images"], cells)] if cells else []
 
 
 def evaluate_truth(
     table: Table, files: LabelFiles, vote_file: Votes | None, alpha: float, plot: str | None
 ) -> tuple[Evaluation, dict[str, Curve]]:
-    """Return the figures, and with a `plot` the curve of each class that has a true image."""
-    files = vote_file.files if vote_file and not files.files else files
-    rows, failed = _rows_with_truth(table, files)
-    provenance = Provenance(table)
-    leaked = find_leaks(provenance, _with_stated_groups(rows, files))
+    """Return the figures, and with a `plot` the curves of the classes that have a true image, or of the weakest.
+
+    The scores are read twice. The first pass finds the true images' scores, and the second ranks them among all.
+    """
+    tested = TestedRows(table, vote_file.files if vote_file and not files.files else files)
+    copies = _warn_of_leaks(Provenance(table), tested)
+    totals, voted_for = TruthTotals(alpha), set[str]()
+    for rows in tested.with_truth(totals.COLUMNS):
+        totals.add(rows)
+        if vote_file:
+            voted_for.update(*map(vote_file.about, rows["uri"].to_pylist()))
+    _check_names(totals.classes, totals.true_names)
+
+    ranks = ScoreCounts(totals.positives())
+    tag_ranks = ScoreCounts(totals.positives(for_tagging=True), for_curves=True) if plot else None
+    votes = VoteTotals(vote_file, sorted(totals.classes | totals.true_names | voted_for), alpha) if vote_file else None
+    for rows in tested.batches(["uri", "scores", *(["confidences"] if tag_ranks or votes else [])]):
+        ranks.add(per_class(rows["scores"], ranks.classes))
+        if tag_ranks:
+            tag_ranks.add(tagging_scores(rows, tag_ranks.classes))
+        if votes:
+            votes.add(rows)
+    evaluation = _evaluation(totals, ranks, tested.failed, votes.figures() if votes else None)
+    curves = _curves(evaluation, tag_ranks) if tag_ranks else {}
+    return replace(evaluation, copies_of_examples=copies, plot=plot), curves
+
+
+def _warn_of_leaks(provenance: Provenance, tested: TestedRows) -> int:
+    """Return how many test images the model has seen."""
+    count, first = find_leaks(provenance, tested)
     if provenance.model is None or provenance.notes:
         log.info("The model or an index is out of reach, so copies of the examples may have gone unnoticed.")
-    if leaked.any():
+    if count:
         log.warning(
             "%d of the %d test images are examples of the model, near copies of one, or in the group of one, such as "
             "%s. They make these figures too good.",
-            leaked.sum(),
-            len(rows),
-            rows["uri"][int(leaked.argmax())].as_py(),
+            *(count, tested.count, first),
         )
-    evaluation = _evaluation(rows, failed, vote_file, alpha)
-    return replace(evaluation, copies_of_examples=int(leaked.sum()), plot=plot), _curves(rows) if plot else {}
+    return count
 
 
-def _with_stated_groups(rows: pa.Table, files: LabelFiles) -> pa.Table:
-    """Return each row's `uri` and `group`. A label file's group wins over the source's."""
-    groups = rows["group"]
-    if any(statement.group for statement in files.statements):
-        stated = [statement.group if (statement := files.about(uri)) else None for uri in rows["uri"].to_pylist()]
-        groups = pc.coalesce(pa.array(stated, pa.string()), groups)
-    return pa.table({"uri": rows["uri"], "group": groups})
-
-
-def _curves(rows: pa.Table) -> dict[str, Curve]:
-    classes = scored_classes(rows)
-    names = list(dict.fromkeys([*classes, *pc.unique(pc.list_flatten(rows["truth"])).to_pylist()]))
-    truth, tagged = label_mask(rows["truth"], names), label_mask(rows["labels"], names)
-    scores = tagging_scores(rows, classes)
-    return {
-        name: curve_of(truth[:, number], scores[:, number], tagged[:, number], np.ones(len(rows)))
-        for number, name in enumerate(classes)
-        if truth[:, number].any()
-    }
-
-
-def _rows_with_truth(table: Table, files: LabelFiles) -> tuple[pa.Table, int]:
-    """Return the scored rows that have a truth, with a column `truth`, and the number of failed rows that have one."""
-    ground_truth, columns = GroundTruth(files), ["uri", "group", "label", "labels", "scores", "confidences"]
-    parts, failed = [], 0
-    for _, rows in table.scan(["source_labels", "none_of_these", "error", *columns]):
-        truth = ground_truth.of(rows)
-        rows = rows.append_column("truth", truth).filter(truth.is_valid())
-        parts.append(rows.filter(pc.is_null(rows["error"])).select([*columns, "truth"]))
-        failed += len(rows) - len(parts[-1])
-    files.report_unmatched(table.location)
-    if not any(map(len, parts)):
-        raise FuzzydistError(
-            f"No scored image in {table.location} has a true label. Give --labels, or classify one folder per class."
-        )
-    return pa.concat_tables(parts), failed
-
-
-def _evaluation(rows: pa.Table, failed: int, vote_file: Votes | None, alpha: float) -> Evaluation:
-    from sklearn.metrics import average_precision_score
-
-    classes = scored_classes(rows)
-    true_names = set(pc.unique(pc.list_flatten(rows["truth"])).to_pylist())
-    require_distinct([*classes, *true_names])
-    if foreign := sorted(true_names.difference(classes)):
+def _check_names(classes: set[str], true_names: set[str]) -> None:
+    require_distinct(classes | true_names)
+    if foreign := sorted(true_names - classes):
         message = f"The model has no class for the labels {abridged(foreign, 5)}."
         if len(foreign) == len(true_names):
             log.warning("%s If those folders are not classes, give the truth with --labels.", message)
         else:
             log.warning("%s Their images count as wrong.", message)
-    names = classes + foreign
-    truth, tagged = label_mask(rows["truth"], names), label_mask(rows["labels"], names)
-    label_numbers = pc.index_in(rows["label"], pa.array([None, *names], pa.string())).to_numpy()
-    predicted = label_numbers[:, None] == np.arange(1, len(names) + 1)
-    scores, confidences = per_class(rows["scores"], classes), per_class(rows["confidences"], names)
-    accuracy = Accuracy()
-    images, true = accuracy.add(_with_none(truth), label_numbers, _with_none(tagged))
-    figures = {name: accuracy.figures(number) for number, name in enumerate(classes, 1)}
-    for each, positive, values in zip(figures.values(), truth.T, scores.T, strict=False):
-        each["average_precision"] = float(average_precision_score(positive, values)) if each["images"] else None
-    for number, each in enumerate(figures.values(), 1):
-        each["label_precision"], each["label_recall"] = accuracy.precision_and_recall(number, "label")
-        each["tag_precision"], each["tag_recall"] = accuracy.precision_and_recall(number, "labels")
+
+
+def _evaluation(totals: TruthTotals, ranks: ScoreCounts, failed: int, votes: dict[str, float] | None) -> Evaluation:
+    accuracy, images = totals.accuracy, totals.accuracy.images
+    figures = {name: accuracy.figures(name) for name in sorted(totals.classes)}
+    for name, each in figures.items():
+        each["average_precision"] = ranks.average_precision(name) if each["images"] else None
+        each["label_precision"], each["label_recall"] = accuracy.precision_and_recall(name, "label")
+        each["tag_precision"], each["tag_recall"] = accuracy.precision_and_recall(name, "labels")
     averages = [each["average_precision"] for each in figures.values() if each["images"]]
-    true_classes = truth[:, : len(classes)]
+    of_classes, true_labels = (sum(accuracy.true[name] for name in names) for names in (figures, totals.true_names))
     return Evaluation(
-        images=len(rows),
+        images=images,
         failed=failed,
         multi_label=accuracy.multi_label,
-        top1=float(np.mean((truth & predicted).any(axis=1) | ~(truth | predicted).any(axis=1))),
-        unknown_rate=float(np.mean(~predicted.any(axis=1))),
-        ruled_out_rate=float((true_classes & (confidences[:, : len(classes)] == 0)).sum() / max(true_classes.sum(), 1)),
-        mean_possible=float((confidences > 0).sum(axis=1).mean()),
+        top1=accuracy.top1(),
+        unknown_rate=totals.unknown / images,
+        ruled_out_rate=sum(totals.ruled_out[name] for name in figures) / max(of_classes, 1),
+        mean_possible=totals.possible / images,
         mean_average_precision=float(np.mean(averages or [0])),
-        micro_f1=float(2 * (truth & tagged).sum() / max(truth.sum() + tagged.sum(), 1)),
-        alpha=alpha,
-        alpha_evaluation=float(alpha_evaluation(truth, tagged, alpha).mean()),
+        micro_f1=2 * totals.true_tags / max(true_labels + totals.tags, 1),
+        alpha=totals.alpha,
+        alpha_evaluation=totals.alpha_evaluation / images,
         classes=figures,
-        confusion=_confusion(names, true, label_numbers[images]),
-        votes=_against_votes(vote_file, rows, confidences, names, alpha) if vote_file else None,
+        confusion={true: dict(sorted(row.items())) for true, row in sorted(totals.confusion.items())},
+        votes=votes,
     )
 
 
-def _with_none(mask: BoolArray) -> BoolArray:
-    """Prepend the column of label number 0, which marks the rows without any label."""
-    return np.column_stack([~mask.any(axis=1), mask])
-
-
-def _confusion(names: list[str], true: IntArray, labels: IntArray) -> dict[str, dict[str, int]]:
-    rows, columns = [NONE, *names], [UNKNOWN, *names]
-    cells = Counter((rows[row], columns[column]) for row, column in zip(true, labels, strict=True))
-    matrix: dict[str, dict[str, int]] = {}
-    for (row, column), count in sorted(cells.items()):
-        matrix.setdefault(row, {})[column] = count
-    return matrix
-
-
-def _against_votes(
-    vote_file: Votes, rows: pa.Table, confidences: FloatArray, names: list[str], alpha: float
-) -> dict[str, float]:
-    """Compare each image's confidences with its share of the votes; Lim et al., eqs. 31-35."""
-    per_image = [vote_file.about(uri) for uri in rows["uri"].to_pylist()]
-    others = sorted(set().union(*per_image).difference(names))
-    votes = np.array([[counts.get(name, 0) for name in names + others] for counts in per_image])
-    voted = votes.any(axis=1)
-    if not voted.any():
-        raise FuzzydistError(f"{vote_file.file} has no vote for any of these images. Check its paths.")
-    votes, shares = votes[voted], np.pad(confidences[voted], ((0, 0), (0, len(others))))
-    errors, deviations = vote_error(votes, shares)
+def _curves(evaluation: Evaluation, ranks: ScoreCounts) -> dict[str, Curve]:
+    figures = evaluation.classes
+    names = ranks.classes if len(ranks.classes) <= MOST_CURVES else _weakest_first(figures)[:MOST_CURVES]
     return {
-        "images": int(voted.sum()),
-        "alpha_evaluation": float(alpha_evaluation(votes > 0, shares > 0, alpha).mean()),
-        "cosine": float(vote_cosine(votes, shares).mean()),
-        "error": float(errors.mean()),
-        "error_deviation": float(deviations.mean()),
+        name: Curve(*ranks.curve(name), (figures[name]["tag_precision"], figures[name]["tag_recall"])) for name in names
     }
+
+
+def _weakest_first(classes: dict[str, dict[str, Any]]) -> list[str]:
+    """Sort the classes by their average precision. Those without a true image have none, and come last."""
+    return sorted(classes, key=lambda name: (not classes[name]["images"], classes[name]["average_precision"] or 0))
 
 
 def _cell(value: float | None) -> str:

@@ -1,6 +1,6 @@
 """Building result rows from scores, and reading their lists and maps back."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,9 @@ from fuzzydist.fuzzy.scorer import Scores
 from fuzzydist.options import RankingOptions
 from fuzzydist.sources.listing import KEYS, STRINGS, columns_of, table_of
 from fuzzydist.tables.schema import PER_CLASS, RESULTS
+from fuzzydist.tables.shards import Shard, read_rows
+
+_ENTRIES = pa.list_(pa.struct({"key": pa.string(), "value": pa.float32()}))
 
 
 def result_rows(
@@ -28,13 +31,24 @@ def result_rows(
     return table_of(RESULTS, len(keys), columns)
 
 
-def per_class(column: pa.ChunkedArray, classes: Sequence[str]) -> FloatArray:
-    """Return (rows, classes) from a map column, with 0 where a row lacks a class."""
-    maps = column.combine_chunks().cast(pa.list_(pa.struct({"key": pa.string(), "value": pa.float32()})))
-    entries = maps.flatten()
-    places = pc.fill_null(pc.index_in(entries.field("key"), pa.array(classes, pa.string())), -1).to_numpy()
-    values = np.zeros((len(maps), len(classes) + 1), np.float32)
-    values[pc.list_parent_indices(maps).to_numpy(), places] = entries.field("value").to_numpy()
+def row_groups(shard: Shard, columns: Sequence[str]) -> Iterator[pa.Table]:
+    """Yield a shard's rows a few megabytes at a time. With many classes, a whole shard may take a gigabyte."""
+    return read_rows(shard.uri, shard.size, np.arange(shard.rows), columns)
+
+
+def per_class(column: pa.ChunkedArray, classes: Sequence[str], missing: float = 0) -> FloatArray:
+    """Return (rows, classes) from a map column, with `missing` where a row lacks a class."""
+    lengths, keys, numbers = _entries(column)
+    names = pa.array(classes, pa.string())
+    shared = _shared_keys(lengths, keys)
+    if shared is not None and shared.equals(names) and lengths.all():
+        return numbers.reshape(len(lengths), len(classes)).copy()
+    places = pc.fill_null(pc.index_in(keys if shared is None else shared, names), -1).to_numpy()
+    values = np.full((len(lengths), len(classes) + 1), missing, np.float32)
+    if shared is None:
+        values[np.repeat(np.arange(len(lengths)), lengths), places] = numbers
+    else:
+        values[np.flatnonzero(lengths)[:, None], places] = numbers.reshape(-1, len(shared))
     return values[:, :-1]
 
 
@@ -45,7 +59,9 @@ def tagging_scores(rows: pa.Table, classes: Sequence[str]) -> FloatArray:
 
 def scored_classes(rows: pa.Table) -> list[str]:
     """Return the sorted names of the classes that any of the rows has a score for."""
-    return sorted({name for chunk in rows["scores"].chunks for name in pc.unique(chunk.keys).to_pylist()})
+    lengths, keys, _ = _entries(rows["scores"])
+    shared = _shared_keys(lengths, keys)
+    return sorted(pc.unique(keys if shared is None else shared).to_pylist())
 
 
 def label_mask(column: pa.ChunkedArray, names: Sequence[str]) -> BoolArray:
@@ -83,3 +99,19 @@ def scored_columns(scores: Scores, classes: Sequence[str], ranking: RankingOptio
 def _best_first(names: pa.Array, chosen: BoolArray, order: IntArray) -> pa.Array:
     offsets = np.concatenate([[0], np.cumsum(chosen.sum(axis=1))]).astype(np.int32)
     return pa.ListArray.from_arrays(offsets, names.take(order[np.take_along_axis(chosen, order, axis=1)]), STRINGS)
+
+
+def _entries(column: pa.ChunkedArray) -> tuple[IntArray, pa.Array, FloatArray]:
+    """Return each row's number of entries in a map column, then the keys and the values of all entries."""
+    maps = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    lists = maps.cast(_ENTRIES)
+    entries = lists.flatten()
+    return lists.value_lengths().fill_null(0).to_numpy(), entries.field("key"), entries.field("value").to_numpy()
+
+
+def _shared_keys(lengths: IntArray, keys: pa.Array) -> pa.Array | None:
+    """Return the keys of one row, if every row that has any has the same. Comparing is much faster than hashing."""
+    width = int(lengths.max(initial=0))
+    if width and len(keys) == width * np.count_nonzero(lengths) and keys[width:].equals(keys[: len(keys) - width]):
+        return keys[:width]
+    return None

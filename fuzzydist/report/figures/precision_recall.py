@@ -3,29 +3,29 @@
 import math
 from collections.abc import Mapping
 
+import numpy as np
+
 from fuzzydist.report.curves import Curve
 from fuzzydist.report.figures.canvas import BLUE, LINE, MARGIN, MUTED, RED, Canvas, open_canvas
 
-MOST_CURVES = 60
+_MOST_POINTS = 4000  # of one curve; that is 20 for each pixel
 _SIDE, _AXIS, _TITLE, _HEADER = 200, 44, 30, 64
 _MOST_COLUMNS, _LEAST_WIDTH = 5, 560
 
 
-def curves_figure(caption: str, curves: Mapping[str, Curve]) -> bytes:
-    """Return a PNG file with the first MOST_CURVES curves."""
-    shown = list(curves.items())[:MOST_CURVES]
-    columns = max(min(len(shown), _MOST_COLUMNS), 1)
+def curves_figure(caption: str, curves: Mapping[str, Curve], note: str) -> bytes:
+    """Return a PNG file with the curves. The `note` says which are left out, if any are."""
+    columns = max(min(len(curves), _MOST_COLUMNS), 1)
     width = max(2 * MARGIN + columns * (_AXIS + _SIDE), _LEAST_WIDTH)
     with open_canvas(width) as canvas:
-        left_out = f" The first {len(shown)} of {len(curves):,} classes." if len(shown) < len(curves) else ""
         canvas.text(MARGIN, MARGIN, caption, 15, bold=True, within=width - 2 * MARGIN)
-        legend = f"Precision (up) against recall (right). The dot marks the tags as they are.{left_out}"
+        legend = f"Precision (up) against recall (right). The dot marks the tags as they are. {note}".rstrip()
         canvas.text(MARGIN, MARGIN + 22, legend, 12, MUTED, within=width - 2 * MARGIN)
-        for number, (name, curve) in enumerate(shown):
+        for number, (name, curve) in enumerate(curves.items()):
             row, column = divmod(number, columns)
             left, top = MARGIN + _AXIS + column * (_AXIS + _SIDE), _HEADER + _TITLE + row * (_TITLE + _SIDE + _AXIS)
             _draw_curve(canvas, left, top + 8, name, curve)
-        return canvas.png(_HEADER + math.ceil(len(shown) / columns) * (_TITLE + _SIDE + _AXIS) + 8)
+        return canvas.png(_HEADER + math.ceil(len(curves) / columns) * (_TITLE + _SIDE + _AXIS) + 8)
 
 
 def _draw_curve(canvas: Canvas, left: float, top: float, name: str, curve: Curve) -> None:
@@ -39,7 +39,8 @@ def _draw_curve(canvas: Canvas, left: float, top: float, name: str, curve: Curve
         canvas.text(point(tick, 0)[0], top + _SIDE + 12, f"{tick:g}", 10, MUTED, align="center")
         canvas.text(left - 6, point(0, tick)[1], f"{tick:g}", 10, MUTED, align="right")
     if len(curve.recalls):
-        points = [point(*each) for each in zip(curve.recalls, curve.precisions, strict=True)]
+        drawn = np.linspace(0, len(curve.recalls) - 1, min(len(curve.recalls), _MOST_POINTS)).round().astype(np.intp)
+        points = [point(*each) for each in zip(curve.recalls[drawn], curve.precisions[drawn], strict=True)]
         canvas.line([point(0, curve.precisions[0]), *points], BLUE, 1.8)
     precision, recall = curve.current
     if precision is not None and recall is not None:

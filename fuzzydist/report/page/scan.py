@@ -59,14 +59,14 @@ class ResultScan:
     @property
     def has_truth(self) -> bool:
         """Source labels count as a truth only if one of them is a class. Otherwise they are just folder names."""
-        return bool(self.ground_truth.files.files) or any(self.names[n] in self.classes for n in self.accuracy.true)
+        return bool(self.ground_truth.files.files) or not self.classes.isdisjoint(self.accuracy.true)
 
     def pair(self, bucket: int) -> tuple[str | None, str | None]:
         """Return a bucket's two names: two classes in `overlaps`, or the truth and the label in `confusion`."""
         return self.names[bucket // _PAIR], self.names[bucket % _PAIR]
 
     def figures(self) -> list[Row]:
-        return [{"name": name} | self.accuracy.figures(self._numbers[name]) for name in sorted(self.classes)]
+        return [{"name": name} | self.accuracy.figures(name) for name in sorted(self.classes)]
 
     def read(self, numbers: Iterable[int]) -> dict[int, Row]:
         """Return whole rows, each with its `truth`: a list of labels, or None."""
@@ -131,7 +131,7 @@ class ResultScan:
         tags = np.zeros_like(truth)
         tags[:, class_numbers] = tagged
         with_truth = np.flatnonzero(truth.any(axis=1))
-        images, true = self.accuracy.add(truth[with_truth], labels[with_truth], tags[with_truth])
+        images, true = self.accuracy.add(self.names, truth[with_truth], labels[with_truth], tags[with_truth])
         sample(self.confusion, with_truth[images], true * _PAIR + labels[with_truth[images]])
 
     def _truth_mask(self, rows: pa.Table) -> BoolArray:

@@ -1,0 +1,54 @@
+"""The test images: the scored rows of a result table that have a truth. They are read in batches of bounded size."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fuzzydist.errors import FuzzydistError
+from fuzzydist.fuzzy.features import BoolArray
+from fuzzydist.report.columns import GroundTruth
+from fuzzydist.sources.labels.files import LabelFiles
+from fuzzydist.tables.shards import Shard, read_rows
+from fuzzydist.tables.table import Table
+
+_ROWS_AT_ONCE = 2048  # each row may bring a label of its own, so a batch's masks can grow with the square of this
+
+
+class TestedRows:
+    def __init__(self, table: Table, files: LabelFiles) -> None:
+        self.files, self._ground_truth = files, GroundTruth(files)
+        self.count = 0
+        self.failed = 0  # rows that have a truth and an error; they are not among the others
+        self._shards: list[tuple[Shard, BoolArray]] = []
+        for shard, rows in table.scan(["uri", "source_labels", "none_of_these", "error"]):
+            has_truth = self._ground_truth.of(rows).is_valid().to_numpy(zero_copy_only=False)
+            tested = has_truth & pc.is_null(rows["error"]).to_numpy(zero_copy_only=False)
+            self.count += int(tested.sum())
+            self.failed += int((has_truth & ~tested).sum())
+            if tested.any():
+                self._shards.append((shard, tested))
+        files.report_unmatched(table.location)
+        if not self.count:
+            raise FuzzydistError(
+                f"No scored image in {table.location} has a true label. "
+                "Give --labels, or classify one folder per class."
+            )
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        for shard, tested in self._shards:
+            for rows in read_rows(shard.uri, shard.size, np.flatnonzero(tested), columns):
+                yield from (rows.slice(start, _ROWS_AT_ONCE) for start in range(0, len(rows), _ROWS_AT_ONCE))
+
+    def with_truth(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        """Yield batches that have the column `truth` too."""
+        for rows in self.batches(["uri", "source_labels", "none_of_these", *columns]):
+            yield rows.append_column("truth", self._ground_truth.of(rows))
+
+    def uris_and_groups(self) -> Iterator[tuple[str, str | None]]:
+        """Yield each row's `uri` and group. A label file's group wins over the source's."""
+        for rows in self.batches(["uri", "group"]):
+            for uri, group in zip(rows["uri"].to_pylist(), rows["group"].to_pylist(), strict=True):
+                statement = self.files.about(uri) if self.files.has_groups else None
+                yield uri, (statement and statement.group) or group
