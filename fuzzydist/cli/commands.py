@@ -122,6 +122,9 @@ def export(
     results: Annotated[str, _argument("A result table, or an index.", "RESULTS")],
     file: Annotated[str, _argument("Ends in .csv, .jsonl or .parquet.", "FILE")],
     since: Annotated[int | None, _flag("Only images whose tags changed after this table version.", "VERSION")] = None,
+    top: Annotated[int | None, _flag("Only each image's N best classes. Its tags all stay.", "N")] = None,
+    class_: Annotated[list[str] | None, _flag("Only these classes and their images.", "A,B", "--class")] = None,
+    columns: Annotated[list[str] | None, _flag("Only these columns, in this order.", "A,B")] = None,
 ) -> None:
     """Write a table as one file."""
 

@@ -1,0 +1,1 @@
+"""Choosing the part of a table to export, and writing it."""

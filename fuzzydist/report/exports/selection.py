@@ -1,0 +1,144 @@
+"""Which rows, classes and columns of a table an export holds."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from difflib import get_close_matches
+from itertools import chain, islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fuzzydist.errors import UsageError
+from fuzzydist.fuzzy.features import BoolArray
+from fuzzydist.option_kinds import Names, check_range, split_names
+from fuzzydist.report.columns import value_counts
+from fuzzydist.report.exports.narrowing import Narrowing
+from fuzzydist.sources.sheets import fold
+from fuzzydist.tables.changes import CHANGES, changed_rows
+from fuzzydist.tables.results import row_groups, scored_classes
+from fuzzydist.tables.shards import Shard, read_rows, read_shard
+from fuzzydist.tables.table import Table
+
+_BYTES_AT_ONCE = 8 << 20
+
+
+class Selection:
+    def __init__(
+        self, table: Table, since: int | None, top: int | None, classes: Names | None, columns: Names | None
+    ) -> None:
+        if top is not None:
+            check_range("--top", top, ge=1)
+        if table.kind != "results" and (top is not None or classes is not None):
+            raise UsageError(
+                f"{table.location} is an index, which has no classes. Leave out --top and --class, or name the results."
+            )
+        self.shards = table.shards()
+        self.schema = _chosen_schema(table, since is not None, columns)  # of the file
+        self._read = [name for name in self.schema.names if name != "change"]
+        if top is not None or classes is not None:
+            self._read += Narrowing.needs(self._read)
+        self._read = list(dict.fromkeys(self._read)) or ["uri"]
+
+        self.most_rows = sum(shard.rows for shard in self.shards)  # leaving aside `classes`, and removed images
+        self.rows = 0  # these two count what `parts` has yielded
+        self.changes = None if since is None else {"new": 0, "changed": 0, "removed": 0}
+        self._changed: Iterator[pa.Table] = iter(())
+        self._replaced: list[Shard] = []  # the shards that only the earlier version has
+        if since is not None:
+            counts = dict[str, int]()
+            changed = changed_rows(table, since, counts)
+            # Taking the first part makes the comparison, which fills the counts and refuses a version that is too old.
+            self._changed = chain(list(islice(changed, 1)), changed)
+            self.most_rows = counts.get("new", 0) + counts.get("changed", 0)
+            live = set(self.shards)
+            self._replaced = (
+                [each for each in Table(table.location, since).shards() if each not in live] if since else []
+            )
+
+        self.classes = [] if classes is None else _chosen_classes(table, [*self.shards, *self._replaced], classes)
+        self._narrowing = Narrowing(top, self.classes) if top or self.classes else None
+
+    def parts(self) -> Iterator[pa.Table]:
+        """Yield the file's rows, once."""
+        for rows in self._current_rows() if self.changes is None else self._changed_rows(self.changes):
+            self.rows += len(rows)
+            yield self._narrowed(rows).select(self.schema.names)
+
+    def sample(self, count: int) -> pa.Table:
+        """Return up to `count` rows that are as wide as the file's. They need not be among the file's."""
+        shard = max(self.shards, key=lambda shard: shard.good)
+        rows = pa.concat_tables(read_rows(shard.uri, shard.size, np.arange(count), self._read))
+        return self._narrowed(rows).append_column("change", pa.repeat("new", len(rows))).select(self.schema.names)
+
+    def _narrowed(self, rows: pa.Table) -> pa.Table:
+        return self._narrowing(rows) if self._narrowing else rows
+
+    def _current_rows(self) -> Iterator[pa.Table]:
+        for shard in self.shards:
+            if not self.classes:
+                yield from row_groups(shard, self._read)
+            elif (tagged := self._is_tagged(read_shard(shard, ["labels"]))).any():
+                yield from read_rows(shard.uri, shard.size, np.flatnonzero(tagged), self._read)
+
+    def _changed_rows(self, counts: dict[str, int]) -> Iterator[pa.Table]:
+        """With `classes`, yield the changes of the images that have one of them as a tag, or had."""
+        were_tagged: set[str] = set()
+        for shard in self._replaced if self.classes else ():
+            rows = read_shard(shard, ["uri", "labels"])
+            were_tagged.update(rows["uri"].filter(self._is_tagged(rows)).to_pylist())
+        for rows in _in_slices(self._changed):
+            if self.classes:
+                rows = rows.filter(self._is_tagged(rows) | [uri in were_tagged for uri in rows["uri"].to_pylist()])
+            for change, count in value_counts(rows["change"]).items():
+                counts[change] += count
+            if len(rows):
+                yield rows.select(["change", *self._read])
+
+    def _is_tagged(self, rows: pa.Table) -> BoolArray:
+        lists, tagged = rows["labels"].combine_chunks(), np.zeros(len(rows), bool)
+        wanted = pc.is_in(lists.flatten(), pa.array(self.classes, pa.string()))
+        tagged[pc.list_parent_indices(lists).filter(wanted).to_numpy()] = True
+        return tagged
+
+
+def _in_slices(parts: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    for part in parts:
+        step = len(part) * _BYTES_AT_ONCE // max(part.nbytes, 1) + 1
+        yield from (part.slice(start, step) for start in range(0, len(part), step))
+
+
+def _chosen_schema(table: Table, of_changes: bool, given: Names | None) -> pa.Schema:
+    """A file of changes always has the column `change`."""
+    whole = CHANGES if of_changes else table.schema
+    if given is None:
+        return whole
+    names = split_names(given)
+    _require_known("--columns", names, whole.names, f"{table.location} has no column")
+    return pa.schema(map(whole.field, ["change", *names] if of_changes and "change" not in names else names))
+
+
+def _chosen_classes(table: Table, shards: Sequence[Shard], given: Names) -> list[str]:
+    """The rows of one model all have the same classes, so one row of each is read."""
+    by_model: dict[str | None, list[str]] = {}
+    for shard in shards:
+        keys = read_shard(shard, ["model", "error"])
+        good = np.flatnonzero(pc.is_null(keys["error"]).to_numpy(zero_copy_only=False))
+        for model, row in dict(zip(keys["model"].take(good).to_pylist(), good, strict=True)).items():
+            if model not in by_model:
+                [rows] = read_rows(shard.uri, shard.size, np.array([row]), ["scores"])
+                by_model[model] = scored_classes(rows)
+    known = sorted(set().union(*by_model.values()))
+    names = split_names(given, known)
+    _require_known("--class", names, known, f"{table.location} has no class")
+    return names
+
+
+def _require_known(flag: str, names: Sequence[str], known: Sequence[str], problem: str) -> None:
+    if not names:
+        raise UsageError(f"{flag} is empty. Give names with commas between them, or leave it out.")
+    for name in names:
+        if name not in known:
+            folded = {fold(each): each for each in known}
+            nearest = get_close_matches(fold(name), folded, 1, 0)
+            remedy = f"Did you mean {folded[nearest[0]]!r}?" if nearest else "Run `fuzzydist classify` first."
+            raise UsageError(f"{problem} {name!r}. {remedy}")

@@ -1,0 +1,32 @@
+"""Result tables that are written directly, from drawn scores."""
+
+import numpy as np
+import pyarrow as pa
+
+from fuzzydist.fuzzy.ranking import first_ranked, rank
+from fuzzydist.fuzzy.scorer import Scores
+from fuzzydist.options import RankingOptions
+from fuzzydist.sources.listing import KEYS, table_of
+from fuzzydist.tables.commits import Change, Writer
+from fuzzydist.tables.results import result_rows
+from fuzzydist.tables.schema import RESULTS
+from fuzzydist.tables.shards import write_shard
+from fuzzydist.tables.table import Table
+
+
+def scored_rows(keys, classes, scores, possible, model="one"):
+    """Return the result rows of `keys`, a dictionary of columns. Both arrays are (rows without an error, classes)."""
+    weights = np.where(possible, scores + 1e-3, 0)
+    confidences = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-9)
+    order, tagged = rank(confidences, scores), possible & (scores >= 0.25)
+    scored = Scores(scores.astype(np.float32), confidences, order, tagged, first_ranked(tagged, order))
+    return result_rows(table_of(KEYS, len(keys["uri"]), keys), scored, classes, RankingOptions(), model)
+
+
+def results_of(folder, *shards):
+    """Write a table with these shards, each an Arrow table or a list of records, and return its location."""
+    table = Table.create(f"{folder}/results", "results", None)
+    for rows in shards:
+        rows = pa.Table.from_pylist(rows, RESULTS) if isinstance(rows, list) else rows
+        Writer(table).commit([Change([write_shard(table.location, rows)])])
+    return table.location
