@@ -63,6 +63,12 @@ def class_reasons(scorer: Scorer, image: Features, number: int, most_regions: in
     }
 
 
+def why_ruled_out(model: Model, scorer: Scorer, name: str, number: int, explained: Json) -> str:
+    """Return the sentence for one class that is ruled out, from its `class_reasons`."""
+    values, memberships = (np.array([each[key] for each in explained["attributes"]]) for key in ("value", "membership"))
+    return _ruled_out_sentence(model, scorer, name, number, explained["score"], values, memberships)
+
+
 def score_formula(explained: Json) -> str:
     """Write a class's score as `= 0.01 base + 0.52 likeness + 0.40 rules`, without the terms that round to 0."""
     attributes = sorted(explained["attributes"], key=lambda each: -abs(each["contribution"]))
@@ -125,23 +131,28 @@ def _attribute(attribute: Attribute) -> Json:
 
 def _ruled_out_sentences(model: Model, scorer: Scorer, image: Features, scores: Scores) -> dict[str, str]:
     names = list(model.classes)
-    # `Scorer.explain` is not used here: each call scores every class, which is too slow for a large model.
     values = scorer.attribute_values(image.vectors, scorer.rule_scores(image))[0]
     values = np.broadcast_to(values, scorer.trapezoids.a.shape)
     memberships = scorer.trapezoids(values)
-    sentences = {}
-    for number in scores.order[0].tolist():
-        if scores.confidences[0, number] > 0:
-            continue
-        zero = memberships[number] == 0
-        if zero.any() and (zero.all() or not model.options.sum_memberships):
-            cause = _outside_support(scorer, number, values[number], zero)
-        elif scores.scores[0, number] == 0 and scorer.zero_score_reason:
-            cause = scorer.zero_score_reason
-        else:
-            cause = f"its confidence is below the model's α-cut of {model.ranking.alpha_cut:g}"
-        sentences[names[number]] = f"{names[number]} is ruled out: {cause}."
-    return sentences
+    return {
+        names[n]: _ruled_out_sentence(model, scorer, names[n], n, scores.scores[0, n], values[n], memberships[n])
+        for n in scores.order[0].tolist()
+        if scores.confidences[0, n] == 0
+    }
+
+
+def _ruled_out_sentence(
+    model: Model, scorer: Scorer, name: str, number: int, score: float, values: FloatArray, memberships: FloatArray
+) -> str:
+    """`values` and `memberships` are the class's, each (attributes,)."""
+    zero = memberships == 0
+    if zero.any() and (zero.all() or not model.options.sum_memberships):
+        cause = _outside_support(scorer, number, values, zero)
+    elif score == 0 and scorer.zero_score_reason:
+        cause = scorer.zero_score_reason
+    else:
+        cause = f"its confidence is below the model's α-cut of {model.ranking.alpha_cut:g}"
+    return f"{name} is ruled out: {cause}."
 
 
 def _outside_support(scorer: Scorer, number: int, values: FloatArray, zero: BoolArray) -> str:

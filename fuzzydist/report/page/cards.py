@@ -1,19 +1,34 @@
 """The page's card for each image: its thumbnail, its result, and a short explanation of its top classes."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
 
+from fuzzydist.fuzzy.scorer import Scorer
+from fuzzydist.models.model import Model
 from fuzzydist.report.page.contents import Contents
+from fuzzydist.report.page.outcomes import NO_OUTCOME, Outcome
 from fuzzydist.report.page.scan import Row
 from fuzzydist.report.page.thumbnails import Thumbnails
 from fuzzydist.report.page.training_labels import Suspect
 from fuzzydist.report.provenance import Provenance
-from fuzzydist.report.reasons import TOP_CLASSES, Json, reasons
+from fuzzydist.report.reasons import TOP_CLASSES, Json, class_reasons, why_ruled_out
 from fuzzydist.tables.features import DESCRIPTOR_COLUMNS
+from fuzzydist.tables.results import scored_columns
 
 MOST_ATTRIBUTES = 3  # charted per class
 _MOST_TAGS = 8  # listed with their scores
-_RANKING_LENGTH = 240
-_SCORE_TOLERANCE = 0.01  # the network's 8-bit arithmetic differs a little between processors
+_BATCH = 128  # images that are scored at once
+
+
+@dataclass(frozen=True)
+class _Rescored:
+    """What one version of the model says of an image now."""
+
+    model_id: str
+    model: Model
+    scorer: Scorer
+    outcome: Outcome
 
 
 class Cards:
@@ -28,41 +43,70 @@ class Cards:
             thumbnails.rows |= provenance.index_rows(versions, ["digest", *DESCRIPTOR_COLUMNS])
         thumbnails.rows |= {uri: suspect.row for uri, suspect in suspects.items() if uri not in thumbnails.rows}
         thumbnails.load(contents.uris)
-        self.cards = [self._card(uri, contents.rows.get(uri), suspects.get(uri)) for uri in contents.uris]
+        current = provenance.model.id if provenance.model else ""
+        by_model: dict[str, list[str]] = defaultdict(list)
+        for uri in contents.uris:
+            by_model[contents.rows[uri]["model"] if uri in contents.rows else current].append(uri)
+        rescored = {uri: each for model_id, uris in by_model.items() for uri, each in self._rescore(model_id, uris)}
+        self.cards = [
+            self._card(uri, contents.rows.get(uri), suspects.get(uri), rescored.get(uri)) for uri in contents.uris
+        ]
 
-    def _card(self, uri: str, row: Row | None, suspect: Suspect | None) -> Json:
+    def _rescore(self, model_id: str, uris: list[str]) -> Iterator[tuple[str, _Rescored]]:
+        """Score the images that have descriptors, in batches."""
+        version = self.provenance.model_version(model_id)
+        if version is None or version[0].recipe != self.thumbnails.recipe:
+            return
+        model, scorer = version
+        described = [uri for uri in uris if uri in self.thumbnails.rows]
+        for batch in (described[start : start + _BATCH] for start in range(0, len(described), _BATCH)):
+            columns = scored_columns(
+                scorer(self.thumbnails.features(batch, model.recipe)), list(model.classes), model.ranking
+            )
+            for uri, outcome in zip(batch, Outcome.of_rows(columns), strict=True):
+                yield uri, _Rescored(model_id, model, scorer, outcome)
+
+    def _card(self, uri: str, row: Row | None, suspect: Suspect | None, rescored: _Rescored | None) -> Json:
         """A training example has no result `row`, so its card shows the scores that are computed here."""
         truth = row["truth"] if row else None
-        model_id = row["model"] if row else self.provenance.model.id if self.provenance.model else ""
-        expected = tuple((suspect and suspect.labels) or truth or ())[:2]
-        version = self.provenance.model_version(model_id)
-        features = self.thumbnails.features(uri, version[0].recipe) if version else None
-        rescored = reasons(*version, features, also=expected) if version and features else None
+        expected = ((suspect and suspect.labels) or truth or [])[:2]
         changed = uri in self.thumbnails.changed
-        drifts = (abs(rescored["scores"][name] - s) for name, s in row["scores"].items()) if row and rescored else ()
-        if any(drift > _SCORE_TOLERANCE for drift in drifts):
+        if row and rescored and rescored.outcome.differs_from(row["outcome"]):
             changed, rescored = True, None
-        result = row or rescored or {"label": None, "labels": [], "ranking": "", "scores": {}, "confidences": {}}
-        scores, confidences, ranking = result["scores"], result["confidences"], result["ranking"]
-        order = sorted(scores, key=lambda name: (name != result["label"], -confidences[name], -scores[name]))
-        listed = {*order[:TOP_CLASSES], *result["labels"][:_MOST_TAGS], *expected}
-        why = {each["name"]: self._explanation(model_id, each) for each in rescored["classes"]} if rescored else {}
+        outcome: Outcome = row["outcome"] if row else rescored.outcome if rescored else NO_OUTCOME
+        why = self._explanations(uri, rescored, expected) if rescored else {}
+        listed = outcome.best_first(TOP_CLASSES, [*outcome.labels[:_MOST_TAGS], *expected])
         card = {
             "uri": uri,
             "picture": self.thumbnails.encoded.get(uri),
-            "label": result["label"],
-            "labels": result["labels"],
+            "label": outcome.label,
+            "labels": outcome.labels,
             "truth": truth,
-            "ranking": ranking if len(ranking) <= _RANKING_LENGTH else f"{ranking[:_RANKING_LENGTH]}…",
+            "ranking": outcome.ranking,
             "changed": changed,
-            "classes": [_outcome(name, result) | why.get(name, {}) for name in order if name in listed],
+            "classes": [outcome.figures(number) | why.get(number, {}) for number in listed],
         }
         if suspect:
             card |= {"trainedAs": suspect.labels, "likely": suspect.likely, "proposed": suspect.proposed}
             card["modelLabelled"] = suspect.model_labelled
         return card
 
-    def _explanation(self, model_id: str, explained: Json) -> Json:
+    def _explanations(self, uri: str, rescored: _Rescored, expected: list[str]) -> dict[int, Json]:
+        """Explain the top classes and the `expected` ones, by class number."""
+        model, scorer, outcome = rescored.model, rescored.scorer, rescored.outcome
+        image, found = self.thumbnails.features([uri], model.recipe), {}
+        for number in outcome.best_first(TOP_CLASSES, expected):
+            name = outcome.classes[number]
+            explained = class_reasons(scorer, image, number, model.recipe.regions_shown)
+            is_out = outcome.confidences[number] == 0
+            found[number] = {
+                "because": why_ruled_out(model, scorer, name, number, explained) if is_out else None,
+                "modelLabelled": model.classes[name].model_labelled > 0,
+                **self._explanation(rescored.model_id, name, explained),
+            }
+        return found
+
+    def _explanation(self, model_id: str, name: str, explained: Json) -> Json:
         attributes = explained["attributes"]
         if len(attributes) > MOST_ATTRIBUTES:
             attributes = sorted(attributes, key=lambda each: (each["membership"], -abs(each["contribution"])))
@@ -72,12 +116,10 @@ class Cards:
         for rule in explained["rules"]:
             parts["rules"] += rule["contribution"]
         return {
-            "because": explained["ruled_out"],
-            "modelLabelled": explained["model_labelled"] > 0,
             "parts": [[name, round(value, 3)] for name, value in parts.items()],
             "boxes": [[round(100 * edge) for edge in region["box"]] for region in explained["regions"]],
             "values": [
-                [self._chart_number(model_id, explained["name"], each), _four_digits(each["value"])]
+                [self._chart_number(model_id, name, each), _four_digits(each["value"])]
                 for each in attributes[:MOST_ATTRIBUTES]
             ],
         }
@@ -90,11 +132,6 @@ class Cards:
             span = [_four_digits(attribute["edges"][end]) for end in (0, -1)]
             self.charts.append({"name": name, "trapezoid": corners, "span": span, "counts": attribute["counts"]})
         return number
-
-
-def _outcome(name: str, result: Json) -> Json:
-    score, confidence = result["scores"][name], result["confidences"][name]
-    return {"name": name, "score": round(score, 3), "confidence": round(confidence, 3), "out": confidence == 0}
 
 
 def _four_digits(value: float) -> float:

@@ -100,7 +100,7 @@ def _groups(scan: ResultScan, provenance: Provenance, thumbnails: Thumbnails, ro
         unsure, sure = unsure[:MAX_GROUPED_IMAGES], sure[:MAX_GROUPED_IMAGES]
     elif scan.scored > room:  # without an index, grouping reads each image, so group only as many as are shown
         unsure, sure = unsure[:room], []
-    rows = scan.read(unsure + sure)
+    rows = scan.read_keys(unsure + sure)
     stored = provenance.index_rows({row["uri"]: row["version"] for row in rows.values()}, ["vector"])
     if provenance.index is None:
         thumbnails.load(row["uri"] for row in rows.values())

@@ -2,7 +2,7 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,10 @@ from fuzzydist.fuzzy.features import BoolArray, FloatArray, IntArray
 from fuzzydist.fuzzy.groups import DOUBTFUL_THRESHOLD
 from fuzzydist.report.accuracy import Accuracy
 from fuzzydist.report.columns import GroundTruth, value_counts
+from fuzzydist.report.page.outcomes import COLUMNS, Outcome
 from fuzzydist.report.page.samples import BucketSamples
 from fuzzydist.sources.labels.files import LabelFiles
-from fuzzydist.tables.results import label_mask, per_class, scored_classes
-from fuzzydist.tables.schema import RESULTS
+from fuzzydist.tables.results import label_mask, per_class, row_groups, scored_classes
 from fuzzydist.tables.shards import read_rows
 from fuzzydist.tables.table import Table
 
@@ -30,7 +30,7 @@ _FAILURES_PER_KIND = 20
 _ROWS_AT_ONCE = 4096
 _PAIR = 1 << 24  # the bucket of two label numbers is first * _PAIR + second
 _SCANNED = ["uri", "source_labels", "none_of_these", "error_kind", "model", "label", "labels", "scores", "confidences"]
-_SHOWN = ["uri", "version", "error", *_SCANNED[1:], "ranking"]
+_KEYS = ["uri", "version", "error", "model"]
 
 
 class ResultScan:
@@ -49,11 +49,12 @@ class ResultScan:
         self._numbers: dict[str | None, int] = {None: 0}
         self._shards = []
         start = 0
-        for shard, rows in table.scan(_SCANNED):
+        for shard in table.shards():
             self._shards.append((start, shard))
-            for first in range(0, len(rows), _ROWS_AT_ONCE):
-                self._add(rows.slice(first, _ROWS_AT_ONCE), start + first)
-            start += len(rows)
+            for rows in row_groups(shard, _SCANNED):
+                for first in range(0, len(rows), _ROWS_AT_ONCE):
+                    self._add(rows.slice(first, _ROWS_AT_ONCE), start + first)
+                start += len(rows)
         files.report_unmatched(table.location)
 
     @property
@@ -69,15 +70,26 @@ class ResultScan:
         return [{"name": name} | self.accuracy.figures(name) for name in sorted(self.classes)]
 
     def read(self, numbers: Iterable[int]) -> dict[int, Row]:
-        """Return whole rows, each with its `truth`: a list of labels, or None."""
+        """Return rows with their `_KEYS`, their `outcome`, and their `truth`: a list of labels, or None."""
+        found = {}
+        for its_numbers, rows in self._batches(numbers, [*_KEYS, "source_labels", "none_of_these", *COLUMNS]):
+            truth = self.ground_truth.of(rows) if self.has_truth else pa.nulls(len(rows))
+            keys = rows.select(_KEYS).append_column("truth", truth).to_pylist()
+            for number, row, outcome in zip(its_numbers, keys, Outcome.of_rows(rows), strict=True):
+                found[number] = row | {"outcome": outcome}
+        return found
+
+    def read_keys(self, numbers: Iterable[int]) -> dict[int, Row]:
+        batches = self._batches(numbers, _KEYS)
+        return {number: row for each, rows in batches for number, row in zip(each, rows.to_pylist(), strict=True)}
+
+    def _batches(self, numbers: Iterable[int], columns: list[str]) -> Iterator[tuple[list[int], pa.Table]]:
         wanted = np.unique(np.fromiter(numbers, np.int64))
-        parts = [RESULTS.empty_table().select(_SHOWN)]
         for start, shard in self._shards:
-            if len(in_shard := wanted[(wanted >= start) & (wanted < start + shard.rows)]):
-                parts += read_rows(shard.uri, shard.size, in_shard - start, _SHOWN)
-        rows = pa.concat_tables(parts)
-        rows = rows.append_column("truth", self.ground_truth.of(rows) if self.has_truth else pa.nulls(len(rows)))
-        return dict(zip(wanted.tolist(), rows.to_pylist(maps_as_pydicts="strict"), strict=True))
+            left = wanted[(wanted >= start) & (wanted < start + shard.rows)]
+            for rows in read_rows(shard.uri, shard.size, left - start, columns) if len(left) else ():
+                yield left[: len(rows)].tolist(), rows
+                left = left[len(rows) :]
 
     def _add(self, rows: pa.Table, start: int) -> None:
         numbers = np.arange(start, start + len(rows))

@@ -16,7 +16,7 @@ from fuzzydist.report.provenance import Provenance
 from fuzzydist.sources.reading import read_image
 from fuzzydist.storage.base import digest
 from fuzzydist.storage.threads import map_ahead
-from fuzzydist.tables.features import features_of, index_table
+from fuzzydist.tables.features import DESCRIPTOR_COLUMNS, features_of, index_table
 
 THUMBNAIL_BYTES = 4500
 _ATTEMPTS = ((224, 50), (192, 35), (160, 25), (128, 20), (96, 10))  # (side, quality), tried in this order
@@ -53,8 +53,9 @@ class Thumbnails:
                 message = str(error) if isinstance(error, StorageError) else f"{uri}: {error}."
                 self.first_error = self.first_error or message
 
-    def features(self, uri: str, recipe: Recipe) -> Features | None:
-        return features_of(self.rows[uri], recipe) if uri in self.rows and recipe == self.recipe else None
+    def features(self, uris: Iterable[str], recipe: Recipe) -> Features:
+        """Return the descriptors of images that are among the `rows`."""
+        return features_of(pa.concat_tables(self.rows[uri].select(DESCRIPTOR_COLUMNS) for uri in uris), recipe)
 
     def _read(self, uri: str) -> bytes | FuzzydistError:
         if self._unanswered >= _MOST_UNANSWERED:
