@@ -3,7 +3,7 @@
 import os
 import unicodedata
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import pairwise
@@ -35,7 +35,7 @@ class Statement:
 class Stated:
     """What the rows of one file say of one path."""
 
-    labels: set[str]
+    labels: Collection[str]
     group: str | None = None
 
 
@@ -149,7 +149,7 @@ def _read(file: str) -> Iterator[tuple[str, Stated]]:
         paths, labels, group = RowPaths(sheet, file), RowLabels(sheet), sheet.column("group")
         for line, cells in sheet.rows:
             path = paths.of(line, cells)
-            yield path, Stated(set(labels.of(line, cells)), None if group is None else group_name(cells[group]))
+            yield path, Stated(labels.of(line, cells), None if group is None else group_name(cells[group]))
         labels.warn_of_joined_labels(file)
 
 

@@ -21,7 +21,7 @@ class Votes:
                 for name in labels.of(line, cells) if count else ():
                     cast = self._cast.setdefault(paths.of(line, cells), {})
                     cast[sys.intern(name)] = cast.get(name, 0) + count
-        self.files = LabelFiles([file], {uri: Stated(set(cast)) for uri, cast in self._cast.items()})
+        self.files = LabelFiles([file], {uri: Stated(cast) for uri, cast in self._cast.items()})
 
     def about(self, uri: str) -> dict[str, float]:
         statement = self.files.about(uri)
