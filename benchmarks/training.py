@@ -1,5 +1,7 @@
 """Training as `fuzzydist train` does it, in one process and with no files."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fuzzydist.fuzzy.features import Arrays, BoolArray, ClassExamples, Features, IntArray
@@ -7,7 +9,7 @@ from fuzzydist.fuzzy.fqrc.relative import Ordering
 from fuzzydist.fuzzy.methods.base import ClassFit, SharedExamples, useful_rows
 from fuzzydist.fuzzy.methods.held_out import HeldOutFigures, held_out_figures
 from fuzzydist.fuzzy.methods.registry import method_of
-from fuzzydist.fuzzy.sampling import choose_examples, class_examples
+from fuzzydist.fuzzy.sampling import Sampler, class_examples
 from fuzzydist.fuzzy.scorer import Scorer, Scores
 from fuzzydist.options import MethodOptions, RankingOptions
 
@@ -23,13 +25,21 @@ def fit_class(
     corrected: BoolArray | None = None,
     background: Features | None = None,
     groups: IntArray | None = None,
+    sampler: Sampler | None = None,
 ) -> tuple[ClassExamples, ClassFit]:
     """`groups` has the stated codes of the examples, and then those of the background."""
     corrected = np.zeros(len(truth), bool) if corrected is None else corrected
-    rows = choose_examples(truth, target, corrected, np.random.default_rng(options.seed).permutation(len(truth)))
+    sample = (sampler or sampler_of(features, truth, options))(target, corrected)
+    rows = sample.rows
     stated = None if groups is None else np.concatenate([groups[rows], groups[len(truth) :]])
     examples = class_examples(features.take(rows), truth[rows], target, corrected[rows], background, stated)
-    return examples, method_of(options).fit_class(examples, shared, options.seed + target)
+    fit = method_of(options).fit_class(examples, shared, options.seed + target)
+    return examples, replace(fit, arrays=fit.arrays | sample.arrays)
+
+
+def sampler_of(features: Features, truth: BoolArray, options: MethodOptions = DEFAULTS) -> Sampler:
+    order = np.random.default_rng(options.seed).permutation(len(truth))
+    return Sampler(truth, order, lambda rows: features.vectors[rows])
 
 
 def train_class(
@@ -65,9 +75,9 @@ def train_with_figures(
         useful = useful_rows(shared, background.vectors)
         background = background.take(useful)
         groups = None if groups is None else groups[np.concatenate([np.ones(len(truth), bool), useful])]
-    classes, figures = [], []
+    classes, figures, sampler = [], [], sampler_of(features, truth, options)
     for target in range(truth.shape[1]):
-        examples, fit = fit_class(features, truth, target, shared, options, None, background, groups)
+        examples, fit = fit_class(features, truth, target, shared, options, None, background, groups, sampler)
         classes.append(fit.arrays)
         figures.append(held_out_figures(examples, fit, np.ones(examples.labelled.sum())))
     return method.scorer(shared, classes, RankingOptions()), figures

@@ -3,7 +3,7 @@
 import itertools
 import time
 from collections import Counter
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -40,7 +40,7 @@ from fuzzydist.tables.shards import FULL_BYTES, Shard, read_rows, write_shard
 
 # After this long, a task hands back the images that it has not begun. This bounds the work that a kill can lose.
 DEADLINE_SECONDS = 15
-_ROWS_AT_ONCE = 256
+_BATCH_BYTES = 16 << 20
 
 SentWeights = bytes | SharedFiles | None
 
@@ -124,7 +124,7 @@ def process_images(
     if feeder:
         parts = feeder.rows(read_images(images, context.reader, known, timeout), timeout)
     elif context.from_index:
-        parts = _indexed_rows(context, images)
+        parts = _batches(_indexed_rows(context, images), context.scorer.batch_images)
     elif not context.decodes_images:
         parts = _vector_rows(images)
     else:
@@ -180,10 +180,22 @@ def _indexed_rows(context: TaskContext, images: pa.Table) -> Generator[pa.Table,
             yield pa.table(columns_of(keys) | columns_of(part))
 
 
+def _batches(parts: Iterator[pa.Table], size: int) -> Generator[pa.Table, None, None]:
+    """Yield the same rows in tables of `size`, or fewer if they are large."""
+    waiting: list[pa.Table] = []
+    for part in parts:
+        rows = pa.concat_tables([*waiting, part])
+        whole = len(rows) if rows.nbytes > _BATCH_BYTES else len(rows) - len(rows) % size
+        waiting = [rows.slice(whole)] if whole < len(rows) else []
+        if whole:
+            yield rows.slice(0, whole)
+    yield from waiting
+
+
 def _scored(context: TaskContext, model: Model, rows: pa.Table) -> pa.Table:
     parts = []
-    for start in range(0, len(rows), _ROWS_AT_ONCE):
-        part = rows.slice(start, _ROWS_AT_ONCE)
+    for start in range(0, len(rows), context.scorer.batch_images):
+        part = rows.slice(start, context.scorer.batch_images)
         good = part if part["error"].null_count == len(part) else part.filter(pc.is_null(part["error"]))
         scores = context.scorer(features_of(good, context.recipe)) if len(good) else None
         parts.append(result_rows(part, scores, list(model.classes), model.ranking, context.model_id))

@@ -2,14 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 FloatArray = NDArray[np.floating[Any]]
 IntArray = NDArray[np.integer[Any]]
 BoolArray = NDArray[np.bool_]
+Truth: TypeAlias = "BoolArray | csr_array"  # (examples, classes); sparse where it might not fit in memory
 Arrays = dict[str, NDArray[Any]]  # what a model file holds
 
 
@@ -50,6 +54,10 @@ class Features:
         """Return the row numbers in `local` of the descriptors of `images`, image after image."""
         starts, counts = self.offsets[:-1][images], self.counts[images]
         return np.asarray(np.repeat(starts + counts - np.cumsum(counts), counts) + np.arange(counts.sum()))
+
+    def local_of(self, images: IntArray) -> tuple[FloatArray, IntArray]:
+        """Return `local` and `offsets` of these images alone."""
+        return self.local.take(self.rows_of(images), axis=0), np.concatenate([[0], np.cumsum(self.counts[images])])
 
     def take(self, images: IntArray | BoolArray) -> Self:
         """Select images by number or by mask."""

@@ -10,14 +10,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from fuzzydist.fuzzy.features import Arrays, BoolArray, FloatArray, IntArray
-from fuzzydist.fuzzy.sampling import guaranteed_negatives
 
 MIN_SEEN = 3  # a class has seen another class if it trained on this many of that class's examples
+ROTATED_NEGATIVES = 700  # a class without hard negatives has drawn at least this many from the other classes in turn
+# A class has also seen every class among which its hard negatives were sought. This array has a few examples of each.
+CONSIDERED = "examples.considered"
 
 
 def checksums(vectors: FloatArray) -> IntArray:
     """Return (vectors,): a checksum of each vector, which identifies it in other classes' files."""
     return np.array([zlib.crc32(row.tobytes()) for row in vectors.astype("<f4")], np.uint32)
+
+
+def needed_to_be_seen(classes: int) -> int:
+    """Return how many of a class's examples another must have seen. Many classes leave room for fewer."""
+    return min(max(ROTATED_NEGATIVES // classes, 1), MIN_SEEN)
 
 
 def record_examples(vectors: FloatArray, truth: BoolArray, target: int) -> Arrays:
@@ -35,10 +42,11 @@ class Precedence:
         sizes = np.array([len(arrays["examples.positive"]) for arrays in classes])
         positives = np.concatenate([arrays["examples.positive"] for arrays in classes])
         unique, inverse = np.unique(positives, return_inverse=True)
-        required = np.minimum(sizes, min(MIN_SEEN, guaranteed_negatives(len(classes))))
+        required = np.minimum(sizes, needed_to_be_seen(len(classes)))
         has_seen = np.empty((len(classes), len(classes)), bool)  # [i, j]: class i has seen class j
         for row, arrays in zip(has_seen, classes, strict=True):
-            examples = np.concatenate([arrays["examples.positive"], arrays["examples.negative"]])
+            keys = arrays.keys() & {"examples.positive", "examples.negative", CONSIDERED}
+            examples = np.concatenate([arrays[key] for key in keys])
             matches = np.minimum(np.searchsorted(unique, examples), len(unique) - 1)
             seen = np.zeros(len(unique), np.int32)
             seen[matches[unique[matches] == examples]] = 1
@@ -46,6 +54,8 @@ class Precedence:
         # A class whose examples always have other labels too lowers no other class's confidence.
         single_label = np.concatenate([arrays["examples.alone"] for arrays in classes])
         precedes = has_seen & ~has_seen.T
+        if len(classes) > ROTATED_NEGATIVES:  # an older release may have missed a class in its rotation
+            precedes[[CONSIDERED not in arrays for arrays in classes]] = False
         self.later = np.flatnonzero(precedes.any(axis=1))
         self.precedes, self.single_label = precedes[self.later].astype(np.float64), single_label[self.later]
 

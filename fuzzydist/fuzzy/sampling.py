@@ -1,31 +1,93 @@
 """Gathering what a class trains on: a sample of the examples, if there are too many to use all, and the background."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 
 from fuzzydist.fuzzy.copies import held_out_groups
-from fuzzydist.fuzzy.features import BoolArray, ClassExamples, Features, IntArray
+from fuzzydist.fuzzy.features import Arrays, BoolArray, ClassExamples, Features, FloatArray, IntArray, Truth
+from fuzzydist.fuzzy.hard_negatives import NegativePool
+from fuzzydist.fuzzy.precedence import CONSIDERED
 from fuzzydist.fuzzy.space import check_vectors, interleave_classes
 
 MAX_POSITIVES = 400
 MAX_NEGATIVES = 1400
+MANY_CLASSES = 50  # with more, a class that cannot train on all negatives gets the two kinds below
+HARD_NEGATIVES, OTHER_NEGATIVES = 500, 200
 
 
-def choose_examples(truth: BoolArray, target: int, corrected: BoolArray, order: IntArray) -> IntArray:
-    """Return the sorted numbers of the examples for column `target` of the (examples, classes) truth.
+@dataclass(frozen=True)
+class Sample:
+    """The examples that one class trains on."""
 
-    Corrections are chosen first, up to half of each side's limit. The negatives are drawn from the other classes
-    in rotation, so that a huge class crowds out no other. `order` is a shuffle of the examples that all classes
-    share. A class's negatives are therefore among the other classes' positives, which `Precedence` relies on.
+    rows: IntArray  # their sorted numbers
+    weights: FloatArray  # (rows,): how many of all the examples each stands for
+    arrays: Arrays  # for the class's file: what `Precedence` must know of the examples that were left out
+
+
+class Sampler:
+    """Chooses each class's examples. Corrections come first, up to half of each side's limit.
+
+    The negatives are drawn from the other classes in rotation, so that a huge class crowds out no other. Among many
+    classes, that would leave too few of the ones that are hard to tell apart. There, most negatives are instead the
+    examples that lie nearest to the class.
     """
-    chosen = []
-    for positive, limit in ((True, MAX_POSITIVES), (False, MAX_NEGATIVES)):
-        rows = order[truth[order, target] == positive]
-        corrections = rows[corrected[rows]][: limit // 2]
-        rest = rows[~np.isin(rows, corrections)]
-        if not positive and len(rows) > limit:
-            rest = interleave_classes(rest, truth)
-        chosen += [corrections, rest[: limit - len(corrections)]]
-    return np.sort(np.concatenate(chosen))
+
+    def __init__(self, truth: Truth, order: IntArray, vectors_of: Callable[[IntArray], FloatArray]) -> None:
+        """`order` is a shuffle of the examples that may be used. `vectors_of` reads the vectors of some of them.
+
+        All classes share the order, so a class's negatives are among the others' positives. `Precedence` relies on it.
+        """
+        from scipy.sparse import csr_array
+
+        self._truth, self._order, self._vectors_of = csr_array(truth), order, vectors_of
+        self._by_class = self._truth.tocsc()
+        # Examples with the same labels get the same sum of random codes, and so the same number.
+        codes = np.random.default_rng(0).integers(1 << 48, size=truth.shape[1])
+        self._set_numbers = np.unique(self._truth @ codes, return_inverse=True)[1]
+        self._set_sizes = np.bincount(self._set_numbers[order])
+
+    def __call__(self, target: int, corrected: BoolArray) -> Sample:
+        positive = self._by_class[:, [target]].toarray()[:, 0]
+        positives, negatives = self._order[positive[self._order]], self._order[~positive[self._order]]
+        corrections = positives[corrected[positives]][: MAX_POSITIVES // 2]
+        positives = np.concatenate([corrections, _without(positives, corrections)])[:MAX_POSITIVES]
+        corrections = negatives[corrected[negatives]][: MAX_NEGATIVES // 2]
+        has_many_classes = self._truth.shape[1] > MANY_CLASSES
+        if has_many_classes and len(negatives) > MAX_NEGATIVES:
+            return self._with_hard_negatives(positives, corrections, positive, len(negatives))
+        in_rotation = interleave_classes(_without(negatives, corrections), self._truth)
+        rows = np.sort(np.concatenate([positives, corrections, in_rotation[: MAX_NEGATIVES - len(corrections)]]))
+        return Sample(rows, self._weights(rows), {CONSIDERED: np.zeros(0, np.uint32)} if has_many_classes else {})
+
+    def _with_hard_negatives(
+        self, positives: IntArray, corrections: IntArray, positive: BoolArray, all_negatives: int
+    ) -> Sample:
+        pool = self._pool
+        unused = np.flatnonzero(~positive[pool.rows] & ~np.isin(pool.rows, corrections))
+        hard = pool.nearest_first(self._vectors_of(positives), unused)[:HARD_NEGATIVES]
+        others = _without(unused, hard)[:OTHER_NEGATIVES]
+        hard_weights = self._weights(pool.rows)[hard]
+        remaining = max(all_negatives - len(corrections) - hard_weights.sum(), len(others))
+        other_weights = np.full(len(others), remaining / max(len(others), 1))
+        rows = np.concatenate([positives, corrections, pool.rows[hard], pool.rows[others]])
+        weights = np.concatenate([self._weights(positives), np.ones(len(corrections)), hard_weights, other_weights])
+        return Sample(np.sort(rows), weights[np.argsort(rows)], {CONSIDERED: pool.first_checksums})
+
+    def _weights(self, rows: IntArray) -> FloatArray:
+        """Let each of the `rows` stand for an equal share of all examples with the same labels."""
+        sets = self._set_numbers[rows]
+        return np.asarray(self._set_sizes[sets] / np.bincount(sets)[sets])
+
+    @cached_property
+    def _pool(self) -> NegativePool:
+        return NegativePool(self._truth, self._order, self._vectors_of)
+
+
+def _without(rows: IntArray, taken: IntArray) -> IntArray:
+    return rows[~np.isin(rows, taken)]
 
 
 def class_examples(
@@ -44,8 +106,3 @@ def class_examples(
     labelled, truth = np.arange(len(features)) < len(truth), np.pad(truth, ((0, extra), (0, 0)))
     groups = held_out_groups(features.vectors, truth, stated_groups, [truth[:, target], ~truth[:, target]])
     return ClassExamples(features, truth, target, corrected, labelled, groups)
-
-
-def guaranteed_negatives(classes: int) -> int:
-    """Return how many examples of each other class a class's negatives always include, if that class has so many."""
-    return MAX_NEGATIVES // 2 // classes

@@ -1,8 +1,9 @@
 """Scores, confidences, order and tags of every class of a model, for a batch of images."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
@@ -48,6 +49,7 @@ class Scorer(ABC):
     """
 
     attribute_names: tuple[str, ...] = ()
+    batch_images = 256  # the number that is best scored in one call
     zero_score_reason: str | None = None  # set if a score of 0 rules a class out by itself
     rule_out_reasons: tuple[str, ...] = ()  # what it means when the first, second, ... attribute rules a class out
 
@@ -61,7 +63,7 @@ class Scorer(ABC):
         form: RuleForm,
     ) -> None:
         self.shared, self.classes, self.options, self.ranking = shared, classes, options, ranking
-        self.tagging = tagging
+        self.tagging, self.form = tagging, form
         self.length = int(shared["fitted.shape"][1])
         self.trapezoids = Trapezoids(*np.stack([arrays["trapezoids"] for arrays in classes], axis=1))
         self.classes_with_rules = np.array(
@@ -70,36 +72,44 @@ class Scorer(ABC):
         self.uses_local = len(self.classes_with_rules) > 0
         self.rules = RuleBank([classes[n] for n in self.classes_with_rules], form) if self.uses_local else None
         self.chunk_images = max(CHUNK_VALUES // max(self.trapezoids.a.size, 4096), 1)
+        self._alone: dict[int, Self] = {}
 
     def __call__(self, features: Features) -> Scores:
         check_vectors(features.vectors, self.length)
-        raw = self.rule_scores(features)
-        scores, tie_breakers, log_products = np.empty((3, *raw.shape))
-        for start in range(0, len(features), self.chunk_images):
-            rows = slice(start, start + self.chunk_images)
-            values = self.attribute_values(features.vectors[rows], raw[rows])
-            scores[rows], tie_breakers[rows], log_products[rows] = self.infer(values, raw[rows])
+        scores, tie_breakers, log_products = np.empty((3, len(features), len(self.classes)))
+        for rows, values, raw in self.chunks(features):
+            scores[rows], tie_breakers[rows], log_products[rows] = self.infer(values, raw)
         shares = alpha_cut(confidences(log_products), self.ranking.alpha_cut)
         order = rank(shares, tie_breakers)
         tagged = (shares > 0) & self.taggable(scores, order)
         is_label = first_ranked(tagged if self.tagging.label_needs_tag else shares > 0, order)
         return Scores(scores.astype(np.float32), shares, order, tagged, is_label)
 
+    def chunks(self, features: Features) -> Iterator[tuple[slice, FloatArray, FloatArray]]:
+        """Yield a slice of the images, with their `values` and `raw`, in bounded memory."""
+        raw = self.rule_scores(features)
+        for start in range(0, len(features), self.chunk_images):
+            rows = slice(start, start + self.chunk_images)
+            yield rows, self.attribute_values(features.vectors[rows], raw[rows]), raw[rows]
+
+    def of_one_class(self, class_number: int) -> Self:
+        """Return a scorer of this class alone. Its scores are the same, as they depend on no other class."""
+        return type(self)(self.shared, [self.classes[class_number]], self.options, self.ranking, Tagging(), self.form)
+
     def explain(self, image: Features, class_number: int) -> Explanation:
         """Split a single image's score for one class among its rules and attributes."""
         if len(image) != 1:
             raise ValueError(f"expected the features of one image, found {len(image)}")
         check_vectors(image.vectors, self.length)
-        raw = self.rule_scores(image)
-        all_values = self.attribute_values(image.vectors, raw)
-        score = float(self.infer(all_values, raw)[0][0, class_number])
-        values = np.broadcast_to(all_values[0], self.trapezoids.a.shape)[class_number]
-        arrays = self.classes[class_number]
-        votes = None
-        if self.rules and class_number in self.classes_with_rules:
-            votes = self.rules.votes(image, int(np.searchsorted(self.classes_with_rules, class_number)))
+        if class_number not in self._alone:
+            self._alone[class_number] = self.of_one_class(class_number)
+        alone, arrays = self._alone[class_number], self.classes[class_number]
+        raw = alone.rule_scores(image)
+        all_values = alone.attribute_values(image.vectors, raw)
+        score, values = float(alone.infer(all_values, raw)[0][0, 0]), all_values[0, 0]
+        votes = alone.rules.votes(image, 0) if alone.rules else None
         rule_votes = votes.contributions.astype(np.float64) if votes else np.zeros(0)
-        constant, parts = self.split_score(class_number, values, rule_votes, raw[0, class_number])
+        constant, parts = self.split_score(class_number, values, rule_votes, raw[0, 0])
         edges, counts, table = arrays["histograms.edges"], arrays["histograms.counts"], arrays["trapezoids"]
         memberships, corners = Trapezoids(*table)(values), table.T.tolist()
         attributes = tuple(

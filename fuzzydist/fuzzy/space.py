@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from fuzzydist.fuzzy.features import Arrays, BoolArray, FloatArray, IntArray
+from fuzzydist.fuzzy.features import Arrays, BoolArray, FloatArray, IntArray, Truth
+from fuzzydist.fuzzy.whitening import Whitening
 
 MAX_LANDMARKS = 1024
 # A *point* is a vector that is centred, divided by the spread, multiplied by STEPS and rounded. Within four spreads of
@@ -25,30 +26,34 @@ class Space:
     spread: FloatArray  # (length,): the divisor that gives the centred examples a root mean square length of 1
     gamma: float  # the kernel is exp(-gamma * squared distance in spreads)
     landmarks: FloatArray  # (landmarks, length): points
+    whitening: Whitening | None = None
 
     @classmethod
-    def fit(cls, vectors: FloatArray, truth: BoolArray, seed: int) -> Self:
+    def fit(cls, vectors: FloatArray, truth: BoolArray, seed: int, *, whiten: bool = False) -> Self:
         """Fit on (examples, length) vectors and their (examples, classes) truth."""
         centre = vectors.mean(axis=0, dtype=np.float64)
         spread = column_spreads(vectors)
         points = _points(vectors, centre, spread)
-        groups = [np.flatnonzero(column) for column in truth.T if column.sum() > 1]
+        whitening = Whitening.fit(points, truth, is_embedding=_is_embedding(vectors)) if whiten else None
+        points = _whitened(points, whitening)
+        groups = [np.flatnonzero(column) for column in truth.T[truth.sum(axis=0) > 1]]
         variances = [points[group].var(axis=0, ddof=1).sum() / STEPS**2 for group in groups]
         within_class = float(np.clip(np.mean(variances), 0.02, 1)) if groups else 1.0
         chosen = interleave_classes(np.random.default_rng(seed).permutation(len(truth)), truth)[:MAX_LANDMARKS]
-        return cls(centre, spread, RELATIVE_GAMMA / within_class, points[chosen])
+        return cls(centre, spread, RELATIVE_GAMMA / within_class, points[chosen], whitening)
 
     @classmethod
     def from_arrays(cls, shared: Arrays) -> Self:
         spread, gamma = shared["space.scales"][:-1], float(shared["space.scales"][-1])
-        return cls(shared["space.centre"], spread, gamma, shared["space.landmarks"].astype(np.float32))
+        landmarks = shared["space.landmarks"].astype(np.float32)
+        return cls(shared["space.centre"], spread, gamma, landmarks, Whitening.from_arrays(shared))
 
     def arrays(self) -> Arrays:
         return {
             "space.centre": self.centre,
             "space.scales": np.append(self.spread, self.gamma),
             "space.landmarks": self.landmarks.astype(np.int16),
-        }
+        } | (self.whitening.arrays() if self.whitening else {})
 
     @property
     def within_class_variance(self) -> float:
@@ -56,8 +61,8 @@ class Space:
         return RELATIVE_GAMMA / self.gamma
 
     def points(self, vectors: FloatArray) -> FloatArray:
-        """Return (images, length): the vectors centred, scaled and rounded."""
-        return _points(vectors, self.centre, self.spread)
+        """Return (images, length): the vectors centred, scaled, perhaps whitened, and rounded."""
+        return _whitened(_points(vectors, self.centre, self.spread), self.whitening)
 
     def kernel(self, points: FloatArray) -> FloatArray:
         """Return (images, landmarks) similarities in 0..1."""
@@ -84,7 +89,7 @@ def column_spreads(vectors: FloatArray) -> FloatArray:
     units = np.ones(len(deviations))
     if not len(varying) or not (median := varying[(len(varying) - 1) // 2]):
         return units
-    if varying[-1] > MIXED_UNITS_RATIO * median and not np.allclose(squared_lengths(vectors), 1, atol=0.01):
+    if varying[-1] > MIXED_UNITS_RATIO * median and not _is_embedding(vectors):
         units = np.maximum(deviations / median, 1)
     return np.asarray(units * np.linalg.norm(deviations / units))
 
@@ -100,22 +105,38 @@ def check_vectors(vectors: FloatArray, length: int | None = None) -> None:
         raise ValueError(f"expected numbers that fit 32 bits in the vectors, found {largest:.3g}: scale them down")
 
 
-def interleave_classes(rows: IntArray, truth: BoolArray) -> IntArray:
+def interleave_classes(rows: IntArray, truth: Truth) -> IntArray:
     """Reorder `rows` to cycle through the classes of the (examples, classes) truth. Unlabelled rows are one class."""
-    ranks = np.full(len(rows), -1)
-    positions = np.full(len(truth), -1)
-    positions[rows] = np.arange(len(rows))
-    for column in truth.T:
-        members = np.sort(positions[column & (positions >= 0)])
-        rank = np.arange(len(members))
-        ranks[members] = np.where(ranks[members] < 0, rank, np.minimum(ranks[members], rank))
-    ranks[ranks < 0] = np.arange(np.count_nonzero(ranks < 0))
-    return rows[np.argsort(ranks, kind="stable")]
+    return rows[np.argsort(places_in_classes(rows, truth), kind="stable")]
+
+
+def places_in_classes(rows: IntArray, truth: Truth) -> IntArray:
+    """Return (rows,): 0 for the first row of each class, 1 for the second, and so on. Of several, the lowest counts."""
+    members, classes = truth[rows].nonzero()
+    by_class = np.lexsort((members, classes))
+    members, classes = members[by_class], classes[by_class]
+    places = np.full(len(rows), len(rows))
+    np.minimum.at(places, members, np.arange(len(members)) - np.searchsorted(classes, classes))
+    unlabelled = places == len(rows)
+    places[unlabelled] = np.arange(np.count_nonzero(unlabelled))
+    return places
+
+
+def _is_embedding(vectors: FloatArray) -> bool:
+    return bool(np.allclose(squared_lengths(vectors), 1, atol=0.01))
 
 
 def _points(vectors: FloatArray, centre: FloatArray, spread: FloatArray) -> FloatArray:
     steps = vectors - centre
     steps *= STEPS / spread
+    return _rounded(steps)
+
+
+def _whitened(points: FloatArray, whitening: Whitening | None) -> FloatArray:
+    return _rounded(whitening(points) * STEPS) if whitening else points
+
+
+def _rounded(steps: FloatArray) -> FloatArray:
     points: FloatArray = np.rint(np.clip(steps, -MAX_COORDINATE, MAX_COORDINATE, out=steps), dtype=np.float32)
     return points
 

@@ -44,7 +44,7 @@ def spooled(name: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> 
     except OSError as error:
         if error.errno is None:  # Arrow's, from the batches
             raise
-        cause = f"cannot keep a row group in {folder}: {error.strerror}"
+        cause = f"cannot keep a temporary file in {folder}: {error.strerror}"
         raise StorageError(ErrorKind.UNAVAILABLE, cause, str(folder), f"Point {VARIABLE} at another folder") from error
 
 

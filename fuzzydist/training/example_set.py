@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pyarrow as pa
 
 from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.fuzzy.copies import group_codes
-from fuzzydist.fuzzy.features import BoolArray, Features, IntArray
+from fuzzydist.fuzzy.features import BoolArray, Features, FloatArray, IntArray
 from fuzzydist.fuzzy.space import interleave_classes
 from fuzzydist.tables.features import features_of
 from fuzzydist.tables.shards import Shard, read_rows
 from fuzzydist.training.examples import Example
 
-_CACHE_BYTES = 128 << 20
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 @dataclass(frozen=True)
@@ -52,46 +53,43 @@ class ExampleSet:
             np.array([example.model_labelled for example in examples]),
         )
 
-    def truth(self) -> BoolArray:
-        """Return the (examples, classes) mask of true labels."""
-        return self.label_sets[self.set_numbers]
+    def truth(self, chosen: IntArray | None = None) -> BoolArray:
+        """Return the (examples, classes) mask of the true labels of the examples with these numbers, or of all."""
+        return self.label_sets[self.set_numbers if chosen is None else self.set_numbers[chosen]]
+
+    def sparse_truth(self) -> "csr_array":
+        from scipy.sparse import csr_array
+
+        return csr_array(self.label_sets)[self.set_numbers]
 
     def sample(self, most: int) -> IntArray:
         """Return the sorted numbers of up to `most` examples. The classes take turns, so that none is crowded out."""
-        return np.sort(interleave_classes(np.arange(len(self.rows)), self.truth())[:most])
+        return np.sort(interleave_classes(np.arange(len(self.rows)), self.sparse_truth())[:most])
 
 
 class ExampleReader:
-    """Reads examples from their shards, with a bounded cache for the next class."""
+    """Reads examples from their shards."""
 
     def __init__(self, example_set: ExampleSet, columns: list[str]) -> None:
         self.example_set, self.columns = example_set, columns
-        self.cache: dict[int, tuple[IntArray, pa.Table]] = {}
-        self.cached_bytes = 0
 
     def features(self, chosen: IntArray | None = None) -> Features:
         return features_of(self.rows(chosen), self.example_set.recipe)
 
-    def rows(self, chosen: IntArray | None = None) -> pa.Table:
+    def vectors(self, chosen: IntArray) -> FloatArray:
+        return features_of(self.rows(chosen, ["vector"]), self.example_set.recipe).vectors
+
+    def rows(self, chosen: IntArray | None = None, columns: list[str] | None = None) -> pa.Table:
         """Return the index rows of the examples with these numbers, in that order. By default, return them all."""
         example_set = self.example_set
         chosen = np.arange(len(example_set.rows)) if chosen is None else chosen
         order = np.lexsort((example_set.rows[chosen], example_set.shard_numbers[chosen]))
         numbers, rows = example_set.shard_numbers[chosen[order]], example_set.rows[chosen[order]]
-        parts = [self._rows(number, rows[numbers == number]) for number in np.unique(numbers).tolist()]
+        columns = columns or self.columns
+        parts = [self.of_shard(number, rows[numbers == number], columns) for number in np.unique(numbers).tolist()]
         return pa.concat_tables(parts).take(np.argsort(order))
 
-    def _rows(self, number: int, rows: IntArray) -> pa.Table:
+    def of_shard(self, number: int, rows: IntArray, columns: list[str]) -> pa.Table:
+        """Return the rows with these ascending numbers from one of the shards."""
         shard = self.example_set.shards[number]
-
-        def read(wanted: IntArray) -> pa.Table:
-            return pa.concat_tables(read_rows(shard.uri, shard.size, wanted.astype(np.int64), self.columns))
-
-        if number not in self.cache:
-            if self.cached_bytes > _CACHE_BYTES:
-                return read(rows)
-            labelled = np.sort(self.example_set.rows[self.example_set.shard_numbers == number])
-            self.cache[number] = labelled, read(labelled).combine_chunks()
-            self.cached_bytes += self.cache[number][1].nbytes
-        labelled, table = self.cache[number]
-        return table.take(np.searchsorted(labelled, rows))
+        return pa.concat_tables(read_rows(shard.uri, shard.size, rows.astype(np.int64), columns))

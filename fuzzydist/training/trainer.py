@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +20,7 @@ from fuzzydist.fuzzy.methods.base import SharedExamples, useful_rows
 from fuzzydist.fuzzy.methods.held_out import held_out_figures
 from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.fuzzy.precedence import checksums
-from fuzzydist.fuzzy.sampling import choose_examples, class_examples
+from fuzzydist.fuzzy.sampling import Sampler, class_examples
 from fuzzydist.models.files import read_arrays, write_arrays
 from fuzzydist.models.model import Model, TrainedClass
 from fuzzydist.options import MethodOptions
@@ -27,11 +28,11 @@ from fuzzydist.sources.labels.ranks import Ranks
 from fuzzydist.storage.location import storage
 from fuzzydist.tables.features import DESCRIPTOR_COLUMNS, features_of
 from fuzzydist.training.background import MAX_IMAGES, read_sample, store_rows, stored_rows
+from fuzzydist.training.example_cache import MOST_PER_CLASS, CachingReader
 from fuzzydist.training.example_set import ExampleReader, ExampleSet
 
 _SHARED_EXAMPLES = 20_000
 _SHARED_NUMBERS = 16_000_000
-_MOST_COUNTED = 5000
 NONE_OF_THESE = "(none of these)"  # in the place of a class that another is confused with
 
 
@@ -51,9 +52,10 @@ class Trainer:
 
     def __init__(self, example_set: ExampleSet, location: str, options: MethodOptions) -> None:
         self.example_set, self.location, self.method = example_set, location, method_of(options)
-        self.truth = example_set.truth()
-        self.reader = ExampleReader(example_set, DESCRIPTOR_COLUMNS if self.method.uses_local else ["vector"])
+        self.reader = CachingReader(example_set, DESCRIPTOR_COLUMNS if self.method.uses_local else ["vector"])
+        self._read_shared = cache(partial(read_arrays, location))
         self._backgrounds: dict[str, pa.Table] = {}
+        self._samplers: dict[int, Sampler] = {}  # by the number of examples that they may choose from
 
     def ready(self) -> None:
         """Return as soon as the actor has a core."""
@@ -61,8 +63,7 @@ class Trainer:
     def fit_shared(self, ranks: Ranks | None, background: ExampleSet | str | None) -> tuple[str, str | None]:
         """Return the shared file, and the background's. That is given as a sample to store, or as its file."""
         example_set = self.example_set
-        reader = ExampleReader(example_set, ["vector"])
-        length = reader.features(np.arange(1)).vectors.shape[1]
+        length = self.reader.vectors(np.arange(1)).shape[1]
         chosen = example_set.sample(min(_SHARED_EXAMPLES, _SHARED_NUMBERS // length))
         ordering = None
         if ranks:
@@ -70,60 +71,66 @@ class Trainer:
             ordering = Ordering(tuple(ranks), np.array(table))
         rows = read_sample(background) if isinstance(background, ExampleSet) else self._background_rows(background)
         unlabelled = None if rows is None else features_of(rows.select(["vector"]), example_set.recipe).vectors
-        vectors, groups = reader.features(chosen).vectors, example_set.groups[chosen]
+        vectors, truth, groups = self.reader.vectors(chosen), example_set.truth(chosen), example_set.groups[chosen]
         with _as_user_error("Cannot train"):
-            shared = self.method.fit_shared(SharedExamples(vectors, self.truth[chosen], ordering, groups, unlabelled))
+            shared = self.method.fit_shared(SharedExamples(vectors, truth, ordering, groups, unlabelled))
         shared_file = write_arrays(self.location, "shared", shared)  # first, as it marks the folder as a model's
         return shared_file, store_rows(self.location, rows) if isinstance(background, ExampleSet) else background
 
     def fit_class(self, task: ClassTask, shared_file: str, background_file: str | None) -> TrainedClass:
-        example_set, truth = self.example_set, self.truth
+        example_set = self.example_set
         target = example_set.classes.index(task.name)
-        corrected = np.zeros(len(truth), bool)
+        positive = example_set.label_sets[example_set.set_numbers, target]
+        corrected = np.zeros(len(positive), bool)
         corrected[task.corrected] = True
         seed = zlib.crc32(f"{self.method.options.seed} {task.name}".encode())
-        shared = read_arrays(self.location, shared_file)
+        shared = self._read_shared(shared_file)
         by_teacher = example_set.model_labelled
-        is_from_words = (by_teacher & truth[:, target]).any()
+        is_from_words = (by_teacher & positive).any()
         # The teacher's images may hold a class that it was not asked about. To such a class, they are more background.
         unlabelled = by_teacher & (not is_from_words and self.method.takes_background(shared))
-        chosen = choose_examples(truth, target, corrected, np.flatnonzero(~unlabelled))  # in the order of digests
-        if is_from_words and not truth[:, target].all():
+        if is_from_words and not positive.all():
             background_file = None  # its negatives come from the collection already, and guessing more adds errors
         background, background_groups = self._background(shared, background_file, np.flatnonzero(unlabelled))
-        groups = np.concatenate([example_set.groups[chosen], background_groups])
         with _as_user_error(f"Cannot train the class {task.name!r}"):
-            features = self.reader.features(chosen)
-            examples = class_examples(features, truth[chosen], target, corrected[chosen], background, groups)
+            sample = self._sampler(np.flatnonzero(~unlabelled))(target, corrected)
+            chosen = sample.rows
+            features, truth = self.reader.features(chosen), example_set.truth(chosen)
+            groups = np.concatenate([example_set.groups[chosen], background_groups])
+            examples = class_examples(features, truth, target, corrected[chosen], background, groups)
             fit = self.method.fit_class(examples, shared, seed)
         # A rule names the examples that it was built from by their number. These digests find them again.
-        arrays = fit.arrays | {"examples.digests": example_set.digests[chosen]}
+        arrays = fit.arrays | sample.arrays | {"examples.digests": example_set.digests[chosen]}
         if has_agreement := by_teacher[chosen].any():
             arrays["examples.model_labelled"] = by_teacher[chosen]
         elif background and unlabelled.any():  # or the classes from words would take precedence over this one
             arrays["examples.negative"] = np.append(arrays["examples.negative"], checksums(background.vectors))
         file = write_arrays(self.location, "classes", arrays)
-        # Each sampled example is weighted to stand for all examples with the same labels.
-        sets, all_sets = example_set.set_numbers[chosen], example_set.set_numbers[~unlabelled]
-        figures = held_out_figures(examples, fit, np.bincount(all_sets)[sets] / np.bincount(sets)[sets])
+        figures = held_out_figures(examples, fit, sample.weights)
         trained = TrainedClass(
             file,
             task.fingerprint,
             task.corrections,
-            examples=int(truth[:, target].sum()),
+            examples=int(positive.sum()),
             precision=None if has_agreement else round(figures.precision, 4),
             recall=None if has_agreement else round(figures.recall, 4),
             confused_with=None
             if figures.confused_with is None
             else [*example_set.classes, NONE_OF_THESE][figures.confused_with],
             too_small=too_small(fit.arrays),
-            distinct=self._distinct(examples, chosen),
+            distinct=self._distinct(examples, chosen, np.flatnonzero(positive)),
             is_shifted=fit.is_shifted,
-            model_labelled=int((by_teacher & truth[:, target]).sum()),
+            model_labelled=int((by_teacher & positive).sum()),
             agreement=round(figures.f1, 4) if has_agreement else None,
         )
         storage(self.location).write(task.checkpoint, json.dumps(asdict(trained)).encode())
         return trained
+
+    def _sampler(self, usable: IntArray) -> Sampler:
+        """The examples are in the order of their digests, which is a shuffle."""
+        if len(usable) not in self._samplers:
+            self._samplers[len(usable)] = Sampler(self.example_set.sparse_truth(), usable, self.reader.vectors)
+        return self._samplers[len(usable)]
 
     def _background(self, shared: Arrays, file: str | None, unlabelled: IntArray) -> tuple[Features | None, IntArray]:
         """Return a class's background and its groups: the useful stored images, and the `unlabelled` examples."""
@@ -147,15 +154,15 @@ class Trainer:
             self._backgrounds[file] = rows.filter(pc.invert(pc.is_in(rows["digest"], labelled)))
         return self._backgrounds[file] if file and len(self._backgrounds[file]) else None
 
-    def _distinct(self, examples: ClassExamples, chosen: IntArray) -> int:
-        """Count a class's examples, each group once. Past `_MOST_COUNTED` examples, the count is extrapolated."""
-        positives = np.flatnonzero(self.truth[:, examples.target])
+    def _distinct(self, examples: ClassExamples, chosen: IntArray, positives: IntArray) -> int:
+        """Count a class's examples, each group once. Past `MOST_PER_CLASS` examples, the count is extrapolated."""
         vectors = examples.features.vectors[examples.labelled]
         if len(positives) > examples.positive.sum():
-            chosen = np.union1d(positives[:_MOST_COUNTED], chosen)
-            vectors = ExampleReader(self.example_set, ["vector"]).features(chosen).vectors
-        groups = find_copies(vectors, self.truth[chosen], self.example_set.groups[chosen], COUNTING_REACH)
-        groups = groups[self.truth[chosen, examples.target]]
+            chosen = np.union1d(positives[:MOST_PER_CLASS], chosen)
+            vectors = self.reader.vectors(chosen)
+        truth = self.example_set.truth(chosen)
+        groups = find_copies(vectors, truth, self.example_set.groups[chosen], COUNTING_REACH)
+        groups = groups[truth[:, examples.target]]
         return round(len(np.unique(groups)) * len(positives) / len(groups))
 
 

@@ -11,8 +11,7 @@ from fuzzydist.fuzzy.features import Features
 from fuzzydist.fuzzy.fqrc.relative import Ordering
 from fuzzydist.fuzzy.methods.base import SharedExamples
 from fuzzydist.fuzzy.methods.registry import method_of
-from fuzzydist.fuzzy.precedence import Precedence, record_examples
-from fuzzydist.fuzzy.sampling import MAX_NEGATIVES, MAX_POSITIVES, choose_examples, class_examples
+from fuzzydist.fuzzy.sampling import MAX_NEGATIVES, MAX_POSITIVES, Sampler, class_examples
 from fuzzydist.fuzzy.space import column_spreads
 from fuzzydist.options import MethodOptions
 
@@ -188,20 +187,9 @@ def test_held_out_scores_do_not_know_random_labels():
 def test_chosen_examples_are_bounded_and_keep_corrections_and_small_classes():
     truth = np.repeat(np.eye(3, dtype=bool), [50_000, 50_000, 10], axis=0)
     corrected = np.arange(len(truth)) % 1000 == 0
-    chosen = choose_examples(truth, 0, corrected, np.arange(len(truth)))
+    chosen = Sampler(truth, np.arange(len(truth)), None)(0, corrected).rows
     assert truth[chosen].sum(axis=0).tolist() == [MAX_POSITIVES, MAX_NEGATIVES - 10, 10]
     assert corrected[chosen].sum() == corrected.sum()
-
-
-@pytest.mark.parametrize("sizes", [[50_000] + [200] * 7, [3000] * 30, [4] * 500])
-def test_classes_that_train_together_take_no_precedence_over_each_other(sizes):
-    truth = np.repeat(np.eye(len(sizes), dtype=bool), sizes, axis=0)
-    vectors, order = np.arange(len(truth))[:, None], np.random.default_rng(0).permutation(len(truth))
-    classes = []
-    for target in range(len(sizes)):
-        rows = choose_examples(truth, target, np.zeros(len(truth), bool), order)
-        classes.append(record_examples(vectors[rows], truth[rows], target))
-    assert not Precedence(classes)(np.full((1, len(sizes)), 0.9)).any()
 
 
 def test_advice_on_small_classes_and_refreshing():

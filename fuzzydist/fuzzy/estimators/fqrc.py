@@ -14,7 +14,7 @@ from fuzzydist.fuzzy.features import Features, FloatArray
 from fuzzydist.fuzzy.methods.base import SharedExamples
 from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.fuzzy.ranking import ranking_text
-from fuzzydist.fuzzy.sampling import choose_examples, class_examples
+from fuzzydist.fuzzy.sampling import Sampler, class_examples
 from fuzzydist.fuzzy.scorer import Scores
 from fuzzydist.options import MethodOptions, RankingOptions, check_estimator_parameters
 
@@ -71,11 +71,11 @@ class FQRCClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         seed = int(check_random_state(self.random_state).randint(2**31))
         method = method_of(MethodOptions.of(parameters, MethodOptions("fqrc", seed=seed)))
         shared, classes, corrected = method.fit_shared(SharedExamples(vectors, truth)), [], np.zeros(len(truth), bool)
-        order = np.random.default_rng(seed).permutation(len(truth))
+        sampler = Sampler(truth, np.random.default_rng(seed).permutation(len(truth)), lambda rows: vectors[rows])
         for target in range(truth.shape[1]):
-            rows = choose_examples(truth, target, corrected, order)
-            examples = class_examples(Features.of_vectors(vectors[rows]), truth[rows], target)
-            classes.append(method.fit_class(examples, shared, seed + target).arrays)
+            sample = sampler(target, corrected)
+            examples = class_examples(Features.of_vectors(vectors[sample.rows]), truth[sample.rows], target)
+            classes.append(method.fit_class(examples, shared, seed + target).arrays | sample.arrays)
         self.scorer_ = method.scorer(shared, classes, RankingOptions.of(parameters))
         return self
 

@@ -6,10 +6,11 @@ for a copy of them, and 0 at the distance between two random training images.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
-from fuzzydist.fuzzy.features import Arrays, FloatArray, IntArray
+from fuzzydist.fuzzy.features import Arrays, BoolArray, FloatArray, IntArray
 from fuzzydist.fuzzy.space import Anchors, Space
 
 NAMES = ("likeness", "typicality")
@@ -41,25 +42,45 @@ class AttributeBank:
     def __init__(self, space: Space, classes: Sequence[Arrays]) -> None:
         self.space = space
         self.weights = np.stack([arrays["likeness.weights"] for arrays in classes], axis=1)
-        prototypes = [arrays["typicality.prototypes"] for arrays in classes]
+        self.prototypes = [arrays["typicality.prototypes"] for arrays in classes]
         # Classes with the same number of prototypes are stored side by side, and reduced as one block.
-        sizes = np.array([len(each) for each in prototypes])
+        sizes = np.array([len(each) for each in self.prototypes])
         self.blocks = [(int(size), np.flatnonzero(sizes == size)) for size in np.unique(sizes)]
-        in_blocks = [prototypes[number] for _, numbers in self.blocks for number in numbers]
-        self.prototypes = Anchors(np.concatenate(in_blocks))
 
     def __call__(self, points: FloatArray) -> FloatArray:
         """Return (images, classes, 2), in the order of NAMES."""
         values = np.empty((len(points), self.weights.shape[1], 2))
-        kernel = self.space.kernel(points)
-        # Float64 keeps the batch size from changing a score. Taking a few rows at a time keeps them in the cache.
-        step = max(32, self.weights.shape[1])
-        for rows in (slice(start, start + step) for start in range(0, len(points), step)):
-            basis = np.concatenate([kernel[rows], points[rows]], axis=1, dtype=np.float64)
-            values[rows, :, 0] = basis @ self.weights[:-1] + self.weights[-1]
-        distances, start = self.prototypes.squared_distances(points), 0
+        values[..., 0] = self.likeness(points)
+        distances, start = self._together.squared_distances(points), 0
         for size, numbers in self.blocks:
             block = distances[:, start : start + size * len(numbers)]
             values[:, numbers, 1] = _typicality(block.reshape(len(points), len(numbers), size))
             start += block.shape[1]
         return values
+
+    def likeness(self, points: FloatArray) -> FloatArray:
+        """Return (images, classes)."""
+        values = np.empty((len(points), self.weights.shape[1]))
+        kernel = self.space.kernel(points)
+        # Float64 keeps the batch size from changing a score. Taking a few rows at a time keeps them in the cache.
+        step = max(32, self.weights.shape[1])
+        for rows in (slice(start, start + step) for start in range(0, len(points), step)):
+            basis = np.concatenate([kernel[rows], points[rows]], axis=1, dtype=np.float64)
+            values[rows] = basis @ self.weights[:-1] + self.weights[-1]
+        return values
+
+    def typicality_where(self, points: FloatArray, wanted: BoolArray) -> FloatArray:
+        """Return the typicalities that are `wanted`, an (images, classes) mask, and 0 for the others."""
+        values = np.zeros(wanted.shape)
+        for number in np.flatnonzero(wanted.any(axis=0)).tolist():
+            images = np.flatnonzero(wanted[:, number])
+            values[images, number] = _typicality(self._each[number].squared_distances(points[images]))
+        return values
+
+    @cached_property
+    def _together(self) -> Anchors:
+        return Anchors(np.concatenate([self.prototypes[number] for _, numbers in self.blocks for number in numbers]))
+
+    @cached_property
+    def _each(self) -> list[Anchors]:
+        return [Anchors(prototypes) for prototypes in self.prototypes]

@@ -39,7 +39,9 @@ class FittedAttributes:
 
 def fit_attributes(fit: LikenessFit, shared: Arrays, options: MethodOptions, seed: int) -> FittedAttributes:
     examples = fit.examples
-    vectors, truth, target, corrected = examples.features.vectors, examples.truth, examples.target, examples.corrected
+    vectors, corrected = examples.features.vectors, examples.corrected
+    present = np.flatnonzero(examples.truth.any(axis=0))  # of many classes, the examples show only some
+    truth, target = examples.truth[:, present], int(np.searchsorted(present, examples.target))
     space, kernel = fit.regressions.space, fit.regressions.kernel
     points, regression, targets = fit.points, fit.regression, fit.targets
     labelled, groups, rng = examples.labelled, examples.groups, np.random.default_rng(seed)
@@ -58,7 +60,7 @@ def fit_attributes(fit: LikenessFit, shared: Arrays, options: MethodOptions, see
     prototypes, typicality = fit_typicality(points, chosen, groups)
     relative = held_out_relative_values(shared, vectors)
 
-    peers = rng.permutation(np.setdiff1d(np.flatnonzero(truth.any(axis=0)), target))[:MAX_PEERS]
+    peers = rng.permutation(np.setdiff1d(np.arange(len(present)), target))[:MAX_PEERS]
     samples = [rng.permutation(np.flatnonzero(truth[:, peer]))[:MAX_PROTOTYPES] for peer in peers]
     peer_likeness = [likeness[rows, peer] for peer, rows in zip(peers, samples, strict=True)]
     peer_typicality = [fit_typicality(points[rows], np.arange(len(rows)), groups[rows])[1] for rows in samples]

@@ -8,6 +8,7 @@ from fuzzydist.fuzzy.space import STEPS, Space, squared_lengths
 
 RIDGE = 0.2
 LINEAR_WEIGHT = 0.1  # of the linear kernel, which also covers classes added after the landmarks were chosen
+WHITENED_LINEAR_WEIGHT = 1.0  # many classes have few landmarks each
 JITTER = 0.01  # keeps the landmarks' kernel matrix positive definite
 
 
@@ -22,7 +23,8 @@ class Kernel:
         landmark_kernel[np.diag_indices_from(landmark_kernel)] += JITTER
         self._factor = cholesky(landmark_kernel.T, lower=True, overwrite_a=True, check_finite=False)
         self._gaussian = solve_triangular(self._factor, space.kernel(points).T, lower=True, check_finite=False).T
-        self._linear = points.astype(np.float64) * (LINEAR_WEIGHT**0.5 / STEPS)
+        self._linear_scale = (WHITENED_LINEAR_WEIGHT if space.whitening else LINEAR_WEIGHT) ** 0.5 / STEPS
+        self._linear = points.astype(np.float64) * self._linear_scale
         # LAPACK works in place on the lower triangle, in Fortran order.
         self.gram = np.ones((len(points), len(points)), order="F")
         for part in (self._gaussian, self._linear):
@@ -33,7 +35,7 @@ class Kernel:
         from scipy.linalg import solve_triangular
 
         landmarks = solve_triangular(self._factor, duals @ self._gaussian, lower=True, trans="T", check_finite=False)
-        linear = duals @ self._linear * (LINEAR_WEIGHT**0.5 / STEPS)
+        linear = duals @ self._linear * self._linear_scale
         return {"likeness.weights": np.concatenate([landmarks, linear, [duals.sum()]])}
 
 

@@ -75,7 +75,7 @@ def aggregate(memberships: FloatArray, summed: bool = False) -> FloatArray:
     The product itself underflows over hundreds of attributes.
     """
     with np.errstate(divide="ignore"):
-        logs: FloatArray = np.log(memberships.mean(axis=-1)) if summed else np.log(memberships).sum(axis=-1)
+        logs: FloatArray = np.log(memberships.mean(axis=-1)) if summed else np.einsum("...j->...", np.log(memberships))
     return logs
 
 

@@ -1,92 +1,25 @@
 """The default method, which merges the rules' votes with learnt attributes, and each of its two halves alone."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from fuzzydist.fuzzy import merge
 from fuzzydist.fuzzy.copies import find_copies
-from fuzzydist.fuzzy.explanation import ScoreParts, split_logit
-from fuzzydist.fuzzy.features import Arrays, BoolArray, ClassExamples, Features, FloatArray, IntArray
-from fuzzydist.fuzzy.fqrc.attributes import NAMES, AttributeBank
-from fuzzydist.fuzzy.fqrc.corrections import Corrections
+from fuzzydist.fuzzy.features import Arrays, ClassExamples, FloatArray
+from fuzzydist.fuzzy.fqrc.attributes import NAMES
 from fuzzydist.fuzzy.fqrc.hidden_positives import LikenessFit
 from fuzzydist.fuzzy.fqrc.learning import FittedAttributes, fit_attributes, votes_as_attribute
 from fuzzydist.fuzzy.fqrc.regression import Regressions
-from fuzzydist.fuzzy.fqrc.relative import fit_rankers, relative_names, relative_values
+from fuzzydist.fuzzy.fqrc.relative import fit_rankers
+from fuzzydist.fuzzy.fqrc.space_choice import whitening_helps
 from fuzzydist.fuzzy.fqrc.supports import with_supports
 from fuzzydist.fuzzy.fqrc.trapezoids import Histograms, aggregate
 from fuzzydist.fuzzy.methods.base import ClassFit, Method, SharedExamples
-from fuzzydist.fuzzy.precedence import Precedence
+from fuzzydist.fuzzy.methods.merged_scorers import MergedScorer, RulesScorer
 from fuzzydist.fuzzy.rules.bank import fit_rules
-from fuzzydist.fuzzy.scorer import CHUNK_VALUES, Scorer
+from fuzzydist.fuzzy.sampling import MANY_CLASSES
 from fuzzydist.fuzzy.space import Space
-
-
-class RulesScorer(Scorer):
-    """Scores by logistic regression on the attributes and the rules. Here the rules' vote is the only attribute."""
-
-    attribute_names: tuple[str, ...] = ("votes",)
-    rule_out_reasons: tuple[str, ...] = ("too few of its rules fire",)
-
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        # (classes, attributes + 2): the attributes' weights, the rules' weight, and the constant.
-        self.weights = np.stack([arrays["merge.weights"] for arrays in self.classes])
-        self.precedence = Precedence(self.classes)
-        self.thresholds = np.full(len(self.classes), merge.TAG_THRESHOLD, np.float32)
-        self.thresholds[list(self.tagging.thresholds)] = list(self.tagging.thresholds.values())
-
-    def attribute_values(self, vectors: FloatArray, raw: FloatArray) -> FloatArray:
-        return raw[..., None]
-
-    def infer(self, values: FloatArray, raw: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-        log_products = aggregate(self.trapezoids(values), self.options.sum_memberships)
-        logits = np.einsum("ikj,kj->ik", values, self.weights[:, :-2])
-        logits += raw * self.weights[:, -2] + self.weights[:, -1]
-        scores = merge.sigmoid(logits)
-        # Memberships tie at 1 wherever classes overlap, so the score is one more factor of the product.
-        return scores, logits, log_products + np.log(scores) + self.precedence(scores)
-
-    def threshold(self, class_number: int) -> float:
-        return self.tagging.thresholds.get(class_number, merge.TAG_THRESHOLD)
-
-    def taggable(self, scores: FloatArray, order: IntArray) -> BoolArray:
-        return scores.astype(np.float32) >= self.thresholds  # the scores as they are stored, and as an audit sees them
-
-    def split_score(self, class_number: int, values: FloatArray, rule_votes: FloatArray, raw: float) -> ScoreParts:
-        *weights, rules_weight, constant = self.weights[class_number]
-        # An image without descriptors has a neutral raw score but no votes. That score is added to the constant.
-        constant += rules_weight * (raw - rule_votes.sum())
-        return split_logit(constant, np.concatenate([values * weights, rule_votes * rules_weight]))
-
-
-class MergedScorer(RulesScorer):
-    """The attributes are likeness, typicality and the user's relative ones. Rules are optional."""
-
-    rule_out_reasons = ("the image lacks what sets this class apart", "the image is far from all of its examples")
-
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self.attribute_names = NAMES + relative_names(self.shared)
-        self.bank = AttributeBank(Space.from_arrays(self.shared), self.classes)
-        self.corrections = Corrections(self.classes)
-        self.chunk_images = max(min(self.chunk_images, CHUNK_VALUES // len(self.bank.prototypes)), 64)
-
-    def rule_scores(self, features: Features) -> FloatArray:
-        raw = super().rule_scores(features)
-        raw[features.counts == 0] = merge.RULES.neutral
-        return raw
-
-    def attribute_values(self, vectors: FloatArray, raw: FloatArray) -> FloatArray:
-        points = self.bank.space.points(vectors)
-        learnt = self.bank(points)
-        self.corrections.apply(points, learnt)
-        if learnt.shape[2] == len(self.attribute_names):
-            return learnt
-        relative = np.repeat(relative_values(self.shared, vectors)[:, None], raw.shape[1], axis=1)
-        return np.concatenate([learnt, relative], axis=2)
 
 
 class _CalibratedMethod(Method):
@@ -118,11 +51,12 @@ class _CalibratedMethod(Method):
         return ClassFit(arrays, scores, possible & (scores >= merge.TAG_THRESHOLD), fitted.targets)
 
     def fit_space(self, examples: SharedExamples) -> Arrays:
-        vectors, truth = examples.vectors, examples.truth
+        vectors, truth, seed = examples.vectors, examples.truth, self.options.seed
+        whiten = truth.shape[1] > MANY_CLASSES and whitening_helps(vectors, truth, seed)
         if examples.background is not None:
             vectors = np.concatenate([vectors, examples.background])
             truth = np.pad(truth, ((0, len(examples.background)), (0, 0)))
-        return Space.fit(vectors, truth, self.options.seed).arrays()
+        return Space.fit(vectors, truth, seed, whiten=whiten).arrays()
 
     def learn_rules(self, examples: ClassExamples, targets: FloatArray, seed: int) -> tuple[Arrays, FloatArray]:
         """Return the rules and their held-out raw scores. Of the background, they use only clear negatives."""
@@ -157,7 +91,10 @@ class Merged(_CalibratedMethod):
             likeness.refine(np.where(has_local, raw, merge.RULES.neutral))
         fitted = fit_attributes(likeness, shared, self.options, seed)
         relative = [merge.RELATIVE] * (fitted.values.shape[1] - len(NAMES))
-        priors = dict(enumerate([merge.LIKENESS, merge.TYPICALITY, *relative] + ([merge.RULES] if rules else [])))
+        learnt = [merge.LIKENESS, merge.TYPICALITY]
+        if examples.truth.shape[1] > MANY_CLASSES:
+            learnt = [merge.CROWDED_LIKENESS, merge.CROWDED_TYPICALITY]
+        priors = dict(enumerate(learnt + relative + ([merge.RULES] if rules else [])))
         fit = self.calibrate(examples, fitted, np.where(has_local, raw, merge.RULES.neutral), priors)
         return replace(fit, arrays=rules | fit.arrays, is_shifted=likeness.is_shifted)
 

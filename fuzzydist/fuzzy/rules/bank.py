@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -32,9 +33,6 @@ class RuleBank:
     def __init__(self, classes: Sequence[Arrays], form: RuleForm) -> None:
         self.classes = [Rules.from_arrays(arrays) for arrays in classes]
         self.form = form
-        together = Rules.concatenate(self.classes)
-        self._premises = self._premises_of(together)
-        self._all_rules = replace(together, centres=np.zeros((len(together), 0)))  # the premises hold the centres
         sizes = np.array([len(rules) for rules in self.classes], np.intp)
         self._nonempty = np.flatnonzero(sizes)
         self._starts = (np.cumsum(sizes) - sizes)[self._nonempty]
@@ -42,12 +40,23 @@ class RuleBank:
     def __call__(self, features: Features) -> FloatArray:
         """Return raw scores (images, classes) in 0..1, by eq. 22. An image with no descriptor scores 0."""
         scores = np.zeros((len(features), len(self.classes)), np.float32)
-        if not len(self._all_rules):
+        if not len(self._nonempty):
             return scores
-        for images, logs in self._premises.on_chunks(features.local, features.offsets):
-            votes = self._weighted_votes(self._all_rules, logs)
+        rules, premises = self._together
+        for images, logs in premises.on_chunks(features.local, features.offsets):
+            votes = self._weighted_votes(rules, logs)
             scores[images, self._nonempty] = np.add.reduceat(votes, self._starts, axis=1)
         scores[features.counts == 0] = 0
+        return scores
+
+    def where(self, features: Features, wanted: BoolArray) -> FloatArray:
+        """Return the raw scores that are `wanted`, an (images, classes) mask, and 0 for the others."""
+        scores = np.zeros(wanted.shape, np.float32)
+        wanted = wanted & (features.counts > 0)[:, None]
+        for number in np.intersect1d(np.flatnonzero(wanted.any(axis=0)), self._nonempty).tolist():
+            images = np.flatnonzero(wanted[:, number])
+            logs = self._each[number].on_images(*features.local_of(images))
+            scores[images, number] = self._weighted_votes(self.classes[number], logs).sum(axis=1)
         return scores
 
     def votes(self, image: Features, class_number: int) -> Votes:
@@ -68,6 +77,16 @@ class RuleBank:
         rules = self.classes[class_number]
         logs = self._premises_of(rules).on_descriptors(local)
         return np.asarray(self.form.evidence(rules, logs) @ rules.importances)
+
+    @cached_property
+    def _together(self) -> tuple[Rules, Premises]:
+        """The rules of all classes. Only the premises keep the centres."""
+        rules = Rules.concatenate(self.classes)
+        return replace(rules, centres=np.zeros((len(rules), 0))), self._premises_of(rules)
+
+    @cached_property
+    def _each(self) -> list[Premises]:
+        return [self._premises_of(rules) for rules in self.classes]
 
     def _premises_of(self, rules: Rules) -> Premises:
         return Premises(rules.centres, rules.radii, self.form.logic)

@@ -18,7 +18,6 @@ from fuzzydist.tables.results import scored_columns
 
 MOST_ATTRIBUTES = 3  # charted per class
 _MOST_TAGS = 8  # listed with their scores
-_BATCH = 128  # images that are scored at once
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,8 @@ class Cards:
             return
         model, scorer = version
         described = [uri for uri in uris if uri in self.thumbnails.rows]
-        for batch in (described[start : start + _BATCH] for start in range(0, len(described), _BATCH)):
+        for start in range(0, len(described), scorer.batch_images):
+            batch = described[start : start + scorer.batch_images]
             columns = scored_columns(
                 scorer(self.thumbnails.features(batch, model.recipe)), list(model.classes), model.ranking
             )
