@@ -1,12 +1,16 @@
-"""Training with uneven classes, many classes and a huge class, through the jobs and on the default recipe.
+"""Training with uneven classes, a huge class and many large classes, on the default recipe.
 
 The uneven case uses OSR as it is. The others need more images than OSR has, so they mix its descriptors.
+Of the many classes, one worker trains only the first `TIMED_CLASSES`, in this process.
 """
 
+import shutil
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pyarrow as pa
 
 import fuzzydist
@@ -21,6 +25,11 @@ from fuzzydist.tables.commits import Change, Writer
 from fuzzydist.tables.schema import INDEX
 from fuzzydist.tables.shards import write_shard
 from fuzzydist.tables.table import Table
+from fuzzydist.training.example_set import ExampleSet
+from fuzzydist.training.plan import TrainingPlan
+from fuzzydist.training.trainer import ClassTask, Trainer
+
+TIMED_CLASSES = 20
 
 
 def write_index(location: Path, split: Split, labels: list[str], parents: np.ndarray, shares: FloatArray) -> Path:
@@ -55,6 +64,22 @@ def train_and_watch(index: Path, model: Path) -> str:
     return f"{summary.seconds:.0f} s, {max(samples) / 1e6:.0f} MB an actor, held-out recall {recall:.3f}"
 
 
+def cost_per_class(index: Path, model: Path) -> tuple[float, str]:
+    """Return a class's seconds of CPU, and describe them and the bytes that the worker has read."""
+    plan, process = TrainingPlan([str(index)], str(model), {}, None), psutil.Process()
+    index_bytes, before = sum(shard.size for shard in plan.tables[0].shards()), process.io_counters().read_chars
+    trainer = Trainer(ExampleSet.of(plan.examples, plan.classes, plan.recipe), str(model), plan.options)
+    shared, _ = trainer.fit_shared(None, None)
+    times, reads = [], []
+    for name in plan.classes[: TIMED_CLASSES + 1]:
+        trainer.fit_class(ClassTask(name, "", [], np.zeros(0, np.int64), str(model / "checkpoint")), shared, None)
+        times.append(time.process_time())
+        reads.append(process.io_counters().read_chars - before)
+    seconds, later = (np.diff(each).mean() for each in (times, reads))
+    read = f"{reads[0] / index_bytes:.2f}× the index's {index_bytes / 1e6:,.0f} MB"
+    return seconds, f"{seconds:.2f} s a class; read {read} for the first, {later / 1e6:.2f} MB for each other"
+
+
 def main() -> None:
     train, test = load("osr", "train"), load("osr", "test")
     random = np.random.default_rng(0)
@@ -85,11 +110,18 @@ def main() -> None:
             return write_index(location, train, list(map(str, first)), parents, np.column_stack([share, 1 - share]))
 
         for what, sizes in {
-            "200 classes of 20 examples": [20] * 200,
             "a class of 25,000 examples, and one of 100": [25_000, 100],
             "a class of 50,000 examples, and one of 100": [50_000, 100],
         }.items():
             say(what, train_and_watch(blended(out / what, sizes), out / f"model of {what}"))
+        for size in (50, 200):
+            seconds = []
+            for classes in (100, 1000):
+                index = blended(out / "many", [size] * classes)
+                each, figures = cost_per_class(index, out / f"model-{classes}-{size}")
+                seconds.append(each)
+                say(f"{classes:,} classes of {size} examples", f"{figures} ({each / seconds[0]:.2f}× the time)")
+                shutil.rmtree(index)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -48,8 +48,10 @@ def command(*arguments: object) -> Cost:
 
 
 @contextmanager
-def largest_worker(title: str) -> Iterator[list[int]]:
-    """Note the resident bytes of the largest of Ray's workers with this in its title, four times a second."""
+def largest_worker(
+    title: str, size: Callable[[psutil.Process], int] = lambda process: process.memory_info().rss
+) -> Iterator[list[int]]:
+    """Note the largest `size` of Ray's workers with this in their titles, four times a second."""
     samples, done = [], threading.Event()
 
     def watch() -> None:
@@ -58,7 +60,7 @@ def largest_worker(title: str) -> Iterator[list[int]]:
             for process in psutil.Process().children(recursive=True):
                 with suppress(psutil.Error):
                     if process.name().startswith("ray::") and title in "".join(process.cmdline()[:1]):
-                        sizes.append(process.memory_info().rss)
+                        sizes.append(size(process))
             samples.append(max(sizes))
 
     threading.Thread(target=watch).start()
