@@ -72,7 +72,7 @@ class Scorer(ABC):
         self.uses_local = len(self.classes_with_rules) > 0
         self.rules = RuleBank([classes[n] for n in self.classes_with_rules], form) if self.uses_local else None
         self.chunk_images = max(CHUNK_VALUES // max(self.trapezoids.a.size, 4096), 1)
-        self._alone: dict[int, Self] = {}
+        self._alone: dict[int, Scorer] = {}
 
     def __call__(self, features: Features) -> Scores:
         check_vectors(features.vectors, self.length)

@@ -29,7 +29,9 @@ def vector_file(file, classes, per_class, seed):
 def index(ray, tmp_path_factory):
     folder = tmp_path_factory.mktemp("many")
     for seed in (1, 2):
-        fuzzydist.index(vector_file(folder / f"part{seed}.csv", range(CLASSES), 14, seed), folder / "index")
+        fuzzydist.index(
+            vector_file(folder / f"part{seed}.csv", range(CLASSES), 14, seed), folder / "index", descriptor="vectors"
+        )
     return folder / "index"
 
 

@@ -1,5 +1,6 @@
 """Scoring with the default method, and with each of its two halves alone."""
 
+import math
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, Self
@@ -19,6 +20,7 @@ from fuzzydist.fuzzy.space import Space
 
 CASCADE_CLASSES = 200  # a model with more is scored in a cascade; with fewer, that would save no time
 NEGLIGIBLE_SCORE = 0.005
+_NEGLIGIBLE_LOGIT = math.log(NEGLIGIBLE_SCORE / (1 - NEGLIGIBLE_SCORE))
 _TYPICALITY = NAMES.index("typicality")
 
 
@@ -141,4 +143,4 @@ class MergedScorer(RulesScorer):
         low, high = supports.a - supports.alpha, supports.b + supports.beta
         for number in known:
             possible &= (values[..., number] >= low[:, number]) & (values[..., number] <= high[:, number])
-        return possible | (self.logits(values, raw) >= np.log(NEGLIGIBLE_SCORE / (1 - NEGLIGIBLE_SCORE)))
+        return possible | (self.logits(values, raw) >= _NEGLIGIBLE_LOGIT)
