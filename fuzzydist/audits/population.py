@@ -3,8 +3,7 @@
 import hashlib
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,8 +21,7 @@ from fuzzydist.sources.labels.files import spellings
 from fuzzydist.sources.listing import UnmatchedPaths
 from fuzzydist.summary import abridged
 from fuzzydist.tables.features import KeySet
-from fuzzydist.tables.moves.records import new_keys
-from fuzzydist.tables.origin import read_origin
+from fuzzydist.tables.origin import moved_images
 from fuzzydist.tables.results import label_mask, scored_classes, tagging_scores
 from fuzzydist.tables.table import Table
 
@@ -82,7 +80,9 @@ class Population:
         answers = answered(listed)
         paths = sorted({path for of_class in answers.values() for path in of_class})
         path_of = {spelling: path for path in paths for spelling in spellings(path)}
-        drawn_as = {uri: uri for uri in path_of} | {new: old for old, new in self.moved(path_of).items()}
+        drawn_as = {uri: uri for uri in path_of} | {
+            new: old for old, new in moved_images(self.table.location, path_of).items()
+        }
         wanted = KeySet(drawn_as)
         records = read_records(self.model.location) if self.model else []
         outdated = {
@@ -119,13 +119,6 @@ class Population:
             for name, rows in found.items()
             if rows
         }
-
-    def moved(self, uris: Collection[str]) -> dict[str, str]:
-        """Return the present key of each of these images that has moved, and whose old row was then removed."""
-        with suppress(FuzzydistError):  # results can be audited without their index
-            if uris and (index := read_origin(self.table.location).index()):
-                return new_keys(index, uris)
-        return {}
 
     def _batches(self) -> Iterator[_Batch]:
         for _, rows in self.table.scan(["uri", "version", "error_kind", "model", "labels", "scores", "confidences"]):

@@ -10,6 +10,7 @@ from fuzzydist.option_kinds import Place, check_range
 from fuzzydist.report.provenance import Provenance
 from fuzzydist.storage.location import locate, storage
 from fuzzydist.summary import Summary
+from fuzzydist.tables.origin import moved_images
 from fuzzydist.tables.table import Table
 
 log = logging.getLogger(__name__)
@@ -45,9 +46,8 @@ def audit(results: Place, out: Place, *, per_class: int = 100, seed: int = 0) ->
         earlier = answered(read_answers(target))
         require_no_notes(target)
     model = Provenance(table).scoring_model()
-    population = Population(table, model)
-    sample = population.draw(per_class, seed)
-    moved = population.moved({path for answers in earlier.values() for path in answers})
+    sample = Population(table, model).draw(per_class, seed)
+    moved = moved_images(table.location, {path for answers in earlier.values() for path in answers})
     earlier = {name: {moved.get(path, path): each for path, each in rows.items()} for name, rows in earlier.items()}
     if not sample:
         raise FuzzydistError(f"{table.location} has no scored images. Run `fuzzydist classify` first.")

@@ -15,7 +15,7 @@ from fuzzydist.sources.registry import require_label_columns_used
 from fuzzydist.sources.source import Source
 from fuzzydist.storage.location import locate, locations
 from fuzzydist.tables.index_source import IndexSource
-from fuzzydist.tables.moves.removal import check_retired
+from fuzzydist.tables.moves.retiring import check_retired
 from fuzzydist.tables.origin import Origin, write_origin
 from fuzzydist.tables.table import Table
 

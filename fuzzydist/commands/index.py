@@ -14,7 +14,7 @@ from fuzzydist.option_kinds import Place
 from fuzzydist.options import ClusterOptions, NetworkOptions, RecipeOptions, SourceOptions, SyncOptions, with_options
 from fuzzydist.sources.registry import require_label_columns_used
 from fuzzydist.storage.location import locate, locations
-from fuzzydist.tables.moves.removal import check_retired
+from fuzzydist.tables.moves.retiring import check_retired
 from fuzzydist.tables.table import Table
 
 

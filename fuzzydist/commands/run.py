@@ -34,7 +34,7 @@ from fuzzydist.sources.labels.files import LabelFiles
 from fuzzydist.sources.registry import require_label_columns_used
 from fuzzydist.sources.source import preview_labels
 from fuzzydist.storage.location import locate, locations
-from fuzzydist.tables.moves.removal import check_retired
+from fuzzydist.tables.moves.retiring import check_retired, warn_of_other_examples
 from fuzzydist.tables.runs import read_records
 from fuzzydist.tables.table import Table
 from fuzzydist.training.background import BackgroundChoice, outgrown_advice
@@ -144,6 +144,7 @@ class _Run:
         recorder.record_steps()
         if examples:
             self._finish("train_index", examples.run())
+            warn_of_other_examples(Table.open(examples.location), examples.source.location)
         if trains(self.settings):
             if images and (self.trains_on_input or self.background.draw_from == images.location):
                 self._finish("index", images.run())

@@ -68,7 +68,7 @@ class Sync:
                     self._carry_out(plan, tally)
                 assert self.table
                 if not tally.conflicts:
-                    self._remove(Removal(plan, self.table, policy, space), tally)
+                    self._remove(Removal(plan, self.table, policy, space, reused=tally.reused), tally)
             if not tally.conflicts:
                 if self.source.warns_of_missing:
                     tally.missing.report(plan.seen, self.source.location, refuse_all=False)

@@ -5,13 +5,15 @@ import pyarrow.compute as pc
 
 from fuzzydist.sources.labels.files import LabelFiles
 from fuzzydist.sources.listing import STRINGS
+from fuzzydist.tables.origin import moved_images
 
 
 class GroundTruth:
     """The true labels of result rows: what the label files say or, if there are no files, the source labels."""
 
-    def __init__(self, files: LabelFiles) -> None:
+    def __init__(self, files: LabelFiles, results: str) -> None:
         self.files = files
+        files.follow(moved_images(results, files.uris()))
 
     def of(self, rows: pa.Table) -> pa.ListArray:
         """Return each row's true labels. An empty list means "none of these", and null means that there is no truth."""

@@ -18,7 +18,7 @@ _ROWS_AT_ONCE = 2048  # each row may bring a label of its own, so a batch's mask
 
 class TestedRows:
     def __init__(self, table: Table, files: LabelFiles) -> None:
-        self.files, self._ground_truth = files, GroundTruth(files)
+        self.files, self._ground_truth = files, GroundTruth(files, table.location)
         self.count = 0
         self.failed = 0  # rows that have a truth and an error; they are not among the others
         self._shards: list[tuple[Shard, BoolArray]] = []

@@ -70,13 +70,13 @@ def _absence(location: str) -> Absence | None:
 def rebased(recorded: str, then: str | None, now: str) -> str:
     """Return where a location is that a table or model has recorded. That was written to `then`, and is at `now`.
 
-    What lay beside it has moved or been copied with it, if it is there. What lay further up has only if it has left
-    its old place. Older releases did not record `then`.
+    If it has kept its name, what lay beside it has moved or been copied with it, if that is there. Anything else has
+    only if it has left its old place. Older releases did not record `then`.
     """
     if then == now:
         return recorded
     old, new = parent(then or recorded), parent(now)
-    is_beside = then is not None
+    is_beside = then is not None and then.rpartition("/")[2] == now.rpartition("/")[2]
     while not recorded.startswith(f"{old}/"):
         if old.rpartition("/")[2] != new.rpartition("/")[2] or parent(old) in (old, "s3:/"):
             return recorded

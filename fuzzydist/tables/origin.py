@@ -1,11 +1,14 @@
 """What results record of their origin: where the latest model and input are."""
 
 import json
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.storage.location import storage
 from fuzzydist.storage.whereabouts import rebased
+from fuzzydist.tables.moves.records import new_keys
 from fuzzydist.tables.table import PROVENANCE, Table
 
 
@@ -27,6 +30,14 @@ def read_origin(results: str) -> Origin:
         return Origin(*(rebased(str(recorded[key]), recorded.get("results"), results) for key in ("model", "input")))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise FuzzydistError(f"{uri} is damaged. Give --model and --index, or run `classify` again.") from error
+
+
+def moved_images(results: str, uris: Collection[str]) -> dict[str, str]:
+    """Return the present key of each of these images that has moved, and whose old row was then removed."""
+    with suppress(FuzzydistError):  # results can be read without their index
+        if uris and (index := read_origin(results).index()):
+            return new_keys(index, uris)
+    return {}
 
 
 def write_origin(results: str, origin: Origin, *, has_new_rows: bool) -> None:

@@ -41,6 +41,7 @@ class EarlierImages:
     model: str = ""  # its location
     digests: Mapping[str, str] = field(default_factory=dict)  # by the path in a label file
     copies: Mapping[str, str] = field(default_factory=dict)  # by digest, the model's file with the image's row
+    labels: Mapping[str, Collection[str]] = field(default_factory=dict)  # by digest
 
 
 def find_examples(
@@ -50,8 +51,9 @@ def find_examples(
 
     An image that is gone has no source labels. A stated path that holds no image stands for the one that it held last.
     """
-    unmatched = set(files.uris())
+    earlier, unmatched = earlier or EarlierImages(), set(files.uris())
     stated = KeySet(unmatched)
+    reused_paths = _reused_paths(indexes, files, earlier)
     examples: dict[str, Example] = {}
     displaced: list[Example] = []  # stated images that are no longer at their paths
     label_sets: dict[frozenset[str], frozenset[str]] = {}
@@ -61,8 +63,11 @@ def find_examples(
         if not (labelled or files.statements):
             continue
         for shard, row, key in _rows(index, stated, labelled=labelled):
-            statement = files.about(key["uri"])
-            unmatched.discard(key["uri"])
+            statement = None if key["uri"] in reused_paths else files.about(key["uri"])
+            if statement:
+                unmatched.discard(key["uri"])
+            elif not (labelled and (key["source_labels"] or key["none_of_these"] is not None)):
+                continue
             if key["digest"] is None:
                 unreadable += not key["is_gone"]
                 continue
@@ -75,7 +80,7 @@ def find_examples(
                 displaced.append(example)
             else:
                 left_out.add(example.digest)
-    for example in _followed(indexes, files, displaced, unmatched, earlier or EarlierImages()):
+    for example in _followed(indexes, files, displaced, unmatched, earlier):
         _add(examples, example, is_displaced=True)
     files.report_unmatched(" or ".join(index.location for index in indexes))
     if unreadable:
@@ -97,8 +102,32 @@ def _rows(index: Table, stated: KeySet, *, labelled: bool) -> Iterator[tuple[Sha
             wanted |= keys["none_of_these"].is_valid().to_numpy()
         rows = np.flatnonzero(wanted)
         chosen = keys.take(rows)
-        chosen = chosen.append_column("is_gone", pa.array(gone.among(chosen))).drop_columns(["source", "none_of_these"])
+        chosen = chosen.append_column("is_gone", pa.array(gone.among(chosen))).drop_columns(["source"])
         yield from ((shard, row, key) for row, key in zip(rows.tolist(), chosen.to_pylist(), strict=True))
+
+
+def _reused_paths(indexes: Sequence[Table], files: LabelFiles, earlier: EarlierImages) -> set[str]:
+    """Return the stated paths that now hold another image, while the one that they named lies elsewhere, unnamed.
+
+    If the label has changed too, it is taken to be the new image's.
+    """
+    if not earlier.digests:
+        return set()
+    changed, named, paths = dict[str, str](), set[str](), KeySet(files.uris())
+    for _, _, key in (row for index in indexes for row in _rows(index, paths, labelled=False)):
+        if not key["is_gone"] and (statement := files.about(key["uri"])):
+            named.add(key["digest"])
+            old = earlier.digests.get(key["uri"])
+            if old and old != key["digest"] and statement.labels == frozenset(earlier.labels[old]):
+                changed[key["uri"]] = old
+    elsewhere, _ = _present_and_gone(indexes, set(changed.values()) - named)
+    reused = {uri for uri, old in changed.items() if old in elsewhere}
+    if reused:
+        text = (
+            "%d labelled paths, such as %s, now hold other images. Their labels stay with the earlier images."
+        )
+        log.warning(text, len(reused), min(reused))
+    return reused
 
 
 def _followed(
@@ -108,10 +137,15 @@ def _followed(
     digests = {uri: earlier.digests[uri] for uri in unmatched if uri in earlier.digests}
     for index in indexes if unmatched else ():
         digests = digests_of_old_keys(index.location, unmatched) | digests
-    rows = find_by_digest(indexes, {*digests.values(), *(example.digest for example in displaced)})
-    for file in {earlier.copies[key] for key in digests.values() if key not in rows and key in earlier.copies}:
+    wanted = {*digests.values(), *(example.digest for example in displaced)}
+    present, gone = _present_and_gone(indexes, wanted)
+    # The first index holds the examples, and one that is gone counts no more than after a prune.
+    rows = {key: each for key, each in gone.items() if each.shard.table != indexes[0].location} | present
+    for file in {earlier.copies[key] for key in wanted if key not in rows and key in earlier.copies}:
         rows = {example.digest: example for example in _stored_examples(earlier.model, file)} | rows
-    followed = [replace(each, shard=rows[each.digest].shard, row=rows[each.digest].row) for each in displaced]
+    followed = [replace(each, shard=at.shard, row=at.row) for each in displaced if (at := rows.get(each.digest))]
+    if left_out := len(displaced) - len(followed):
+        log.warning("%d images that the label files name are gone from their source, and are left out.", left_out)
     for uri, key in sorted(digests.items()):
         if (found := rows.get(key)) and (statement := files.about(uri)):
             group = statement.group or found.group
@@ -124,6 +158,13 @@ def _followed(
 
 def find_by_digest(indexes: Sequence[Table], digests: Collection[str]) -> dict[str, Example]:
     """Return a row for each of these images that an index has, without labels. One that is not gone is preferred."""
+    present, gone = _present_and_gone(indexes, digests)
+    return gone | present
+
+
+def _present_and_gone(
+    indexes: Sequence[Table], digests: Collection[str]
+) -> tuple[dict[str, Example], dict[str, Example]]:
     wanted, present, others = KeySet(digests), dict[str, Example](), dict[str, Example]()
     for index in indexes if digests else ():
         gone = GoneRows(index)
@@ -133,7 +174,7 @@ def find_by_digest(indexes: Sequence[Table], digests: Collection[str]) -> dict[s
             for row, key, is_gone in zip(rows.tolist(), chosen.to_pylist(), gone.among(chosen), strict=True):
                 example = Example(key["digest"], frozenset(), shard, row, None, key["group"])
                 (others if is_gone else present).setdefault(example.digest, example)
-    return others | present
+    return present, others
 
 
 def teacher_examples(location: str, teaching: Teaching, by_people: Sequence[Example]) -> list[Example]:

@@ -75,7 +75,8 @@ def earlier_images(model: Model, stated: Statements, moved: dict[str, str] | Non
         if moved and each["file"] in moved and not each["path"].startswith(ID_KEY):
             paths.append(_beside(each["path"], each["file"], moved[each["file"]]))
         digests |= {spelling: digest for path in paths for spelling in spellings(path)}
-    return EarlierImages(model.location, digests, {key: each["rows"] for key, each in stated.items() if "rows" in each})
+    copies = {key: each["rows"] for key, each in stated.items() if "rows" in each}
+    return EarlierImages(model.location, digests, copies, {key: each["labels"] for key, each in stated.items()})
 
 
 def _beside(path: str, old_file: str, new_file: str) -> str:

@@ -15,7 +15,7 @@ from fuzzydist.report.provenance import Provenance
 from fuzzydist.tables.table import Table
 from fuzzydist.training import kept_images
 from fuzzydist.training.plan import TrainingPlan
-from tests.support.collections import CHEAP, collection, put, remove, rows
+from tests.support.collections import CHEAP, collection, picture, put, remove, rows
 
 CORRECTIONS = "path,label\nphotos/red/20.png,blue\nphotos/green/20.png,\n"
 
@@ -149,3 +149,43 @@ def test_an_audit_follows_its_images(folder):
     again = fuzzydist.audit(results, file)
     assert again.rows == again.answered == len(drawn)
     assert fuzzydist.evaluate(results, audit=file).classes == before
+
+
+def test_examples_of_a_source_that_the_job_no_longer_names_are_not_used_silently(folder, caplog):
+    shutil.rmtree(folder / "examples")
+    others = collection(folder / "others", 5, first=40)
+    assert examples(run(folder, train=others))["red"] == 10
+    assert f"still count as examples. To forget them, add --retire {folder}/examples." in caplog.text
+    assert examples(run(folder, train=others, retire=folder / "examples"))["red"] == 5
+
+
+@pytest.mark.parametrize("prune", [False, True])
+def test_a_correction_stays_with_its_image_when_another_takes_its_path(folder, original, prune):
+    (folder / "photos/red/20.png").rename(folder / "photos/red/kept.png")
+    put(folder / "photos/red/20.png", picture("red", 99))
+    assert [run(folder, prune=prune).train.model for _ in range(2)] == [original[2]] * 2
+    put(folder / "fix.csv", CORRECTIONS.replace("blue", "green"))  # a new label is the new image's
+    assert examples(run(folder)) == {"blue": 5, "green": 6, "red": 5}
+
+
+def test_examples_that_a_file_labels_count_only_while_they_are_there(folder):
+    named = [f"{path},{path.parent.name}" for path in (folder / "examples").glob("*/*.png")]
+    job = {"labels": put(folder / "set.csv", "\n".join(["path,label", *named])), "out": folder / "other"}
+    run(folder, **job)
+    remove(f"{folder}/examples/red/0.png")
+    assert examples(run(folder, **job))["red"] == 4
+
+
+def test_true_labels_may_name_old_paths(folder):
+    named = [f"{path},{path.parent.name}" for path in (folder / "photos").glob("*/*.png")]
+    truth, results = put(folder / "truth.csv", "\n".join(["path,label", *named])), folder / "out/results"
+    before = fuzzydist.evaluate(results, labels=truth)
+    run(folder, input=(folder / "photos").rename(folder / "moved"), prune=True)
+    assert fuzzydist.evaluate(results, labels=truth).confusion == before.confusion
+    assert fuzzydist.report(results, folder / "page.html", labels=truth).rows == 12
+
+
+def test_results_that_are_copied_beside_another_model_keep_their_own(folder):
+    shutil.copytree(folder / "out", folder / "other")
+    copy = shutil.copytree(folder / "out/results", folder / "other/results-a")
+    assert Provenance(Table.open(str(copy))).model.location == f"{folder}/out/model"

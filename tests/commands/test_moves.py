@@ -209,3 +209,33 @@ def test_what_a_listing_cannot_see_is_neither_gone_nor_back(ray, tmp_path):
     move(f"{drive}-unmounted", drive)
     move(aside, f"{drive}/grey/0.png")
     assert gone() == 0
+
+
+@pytest.mark.parametrize("first", ["disk/photos", "backup"])
+def test_a_source_that_was_indexed_beside_its_copy_is_never_taken_to_have_moved(ray, tmp_path, caplog, first):
+    photos, backup, index = collection(tmp_path / "disk/photos", 1), tmp_path / "backup", tmp_path / "index"
+    shutil.copytree(photos, backup)
+    for source in (tmp_path / first, photos, backup):
+        fuzzydist.index(source, index, **CHEAP)
+    [warning] = warnings(caplog)
+    assert f"--retire {tmp_path / first}." in warning
+    shutil.rmtree(photos)
+    put(tmp_path / "disk/NOT_MOUNTED", "")
+    assert fuzzydist.index(backup, index, prune=True).removed == 0
+    assert "a disk that is not mounted" in warnings(caplog)[0]
+
+
+@pytest.mark.parametrize(
+    ("moved", "to", "listed", "way_out"),
+    [
+        ("photos/red", "photos/crimson", "photos", "--prune"),
+        ("photos", "photos/2024", "photos/2024", "--retire"),
+        ("photos", "all", "all/red", "--retire"),
+    ],
+)
+def test_any_move_that_doubles_rows_names_the_way_out(ray, tmp_path, caplog, moved, to, listed, way_out):
+    fuzzydist.index(collection(tmp_path / "photos", 1), tmp_path / "index", **CHEAP)
+    os.renames((tmp_path / moved).rename(tmp_path / "on-the-way"), tmp_path / to)
+    fuzzydist.index(tmp_path / listed, tmp_path / "index")
+    [warning] = warnings(caplog)
+    assert way_out in warning

@@ -37,7 +37,7 @@ class ResultScan:
     """Rows are numbered through the whole table. Classes and true labels are numbered by their place in `names`."""
 
     def __init__(self, table: Table, files: LabelFiles, depth: int) -> None:
-        self.ground_truth = GroundTruth(files)
+        self.ground_truth = GroundTruth(files, table.location)
         self.names: list[str | None] = [None]  # None is "unknown" as a label, and "none of these" as the truth
         self.classes: set[str] = set()
         self.models: Counter[str] = Counter()

@@ -77,6 +77,13 @@ class LabelFiles:
         """Return every key under which a stated image may be stored."""
         return list(self._first)
 
+    def follow(self, new_keys: Mapping[str, str]) -> None:
+        """Let what is said of an image's earlier key hold for its new one, which no file names."""
+        for old, new in new_keys.items():
+            self._first[new] = self._first[old]
+            if old in self._later:
+                self._later[new] = self._later[old]
+
     def about(self, uri: str) -> Statement | None:
         """Return what the files say of an image. Of several files that name it, the last wins."""
         first = self._first.get(uri)

@@ -27,7 +27,8 @@ GONE = pa.schema({"uri": pa.string(), "source": pa.string()})
 OLD_KEYS = pa.schema({"uri": pa.string(), "digest": pa.string()})
 
 # moved: all its images are gone. removed: results follow the index in dropping its rows.
-Mark = Literal["moved", "removed"]
+# copied: its images were in another source too, while both were there.
+Mark = Literal["moved", "removed", "copied"]
 
 
 class SourceRecords:
@@ -126,8 +127,10 @@ def note_old_keys(index: str, file: Path) -> None:
 
 def digests_of_old_keys(index: str, uris: Collection[str]) -> dict[str, str]:
     """Return the digest that each of these keys had last, if its image moved and its row was then removed."""
-    folder, wanted, found = f"{index}/{EXTRA_FILES}/moved", KeySet(uris), dict[str, str]()
-    for name in sorted(name for name, _ in storage(index).children(folder) if name.endswith(".parquet")):
+    folder, found = f"{index}/{EXTRA_FILES}/moved", dict[str, str]()
+    names = sorted(name for name, _ in storage(index).children(folder) if name.endswith(".parquet"))
+    wanted = KeySet(uris if names else ())
+    for name in names:
         for part in _read(f"{folder}/{name}"):
             rows = part.filter(wanted.has(part["uri"]))
             found.update(zip(rows["uri"].to_pylist(), rows["digest"].to_pylist(), strict=True))
@@ -142,10 +145,10 @@ def new_keys(index: Table, uris: Collection[str]) -> dict[str, str]:
     for rows in find_batches(index, "uri", digests, ["uri"]):
         for uri in rows["uri"].to_pylist():
             del digests[uri]
-    free: dict[str, list[str]] = defaultdict(list)
+    free, taken = defaultdict[str, list[str]](list), set(uris)
     for rows in find_batches(index, "digest", digests.values(), ["uri", "digest"]):
         for row in rows.to_pylist():
-            if row["uri"] not in uris:
+            if row["uri"] not in taken:
                 free[row["digest"]].append(row["uri"])
     for keys in free.values():  # so that identical files keep their order
         keys.sort(reverse=True)

@@ -6,22 +6,18 @@ in between leaves the old rows, from which a moved image is recognised.
 
 import json
 import logging
-import shlex
-from collections.abc import Iterator, Sequence
-from difflib import get_close_matches
+from collections.abc import Iterator
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from fuzzydist.errors import UsageError
 from fuzzydist.sources.listing import LISTING, columns_of, table_of
 from fuzzydist.storage.base import digest
 from fuzzydist.storage.location import storage
 from fuzzydist.storage.scratch import Scratch
 from fuzzydist.storage.whereabouts import Absence, absences
-from fuzzydist.summary import abridged
 from fuzzydist.tables.moves.records import GONE, OLD_KEYS, SourceRecords, note_old_keys
+from fuzzydist.tables.moves.retiring import retire_flag
 from fuzzydist.tables.plan import Plan, RedoPolicy, Revision, by_shard, stored_keys
 from fuzzydist.tables.schema import INDEX
 from fuzzydist.tables.table import PRUNED, Table
@@ -45,7 +41,7 @@ _NAME = """CASE
 END"""
 _NAMED = f"SELECT file_row_number AS number, uri, source, digest, error_kind, {_NAME} AS name FROM table_rows"
 _HERE = f"{_NAMED} WHERE source = $source AND action NOT IN ('gone', 'hidden', 'drop')"
-_AWAY = f"{_NAMED} WHERE {_IN('source', 'absent')}"
+_AWAY = f"{_NAMED} WHERE {_IN('source', 'compared')}"
 # A twin is a row of the listed source for the same image. Where the bytes are not known, the name stands for them.
 _TWINS = {
     "same_bytes": "away SEMI JOIN here USING (digest)",
@@ -87,19 +83,31 @@ class Removal:
 
     to_process, streams = 0, False
 
-    def __init__(self, plan: Plan, table: Table, policy: RedoPolicy, space: Scratch, *, forecast: bool = False) -> None:
-        """With `forecast`, the plan has not been carried out, and its new images are recognised by their names."""
+    def __init__(
+        self, plan: Plan, table: Table, policy: RedoPolicy, space: Scratch, *, reused: int = 0, forecast: bool = False
+    ) -> None:
+        """`reused` counts the plan's images whose bytes the table knew.
+
+        With `forecast`, the plan has not been carried out, and its new images are recognised by their names.
+        """
         self._plan, self._table, self._policy, self._space = plan, table, policy, space
         self._records, source = SourceRecords(table.location), plan.source
         self._shards = table.shards()
         self.dropped = 0
         self.moved: list[str] = []
+        self._copied: list[str] = []
         self._warnings: list[str] = []
+        if reused and plan.gone and not policy.prune:
+            self._warnings.append(
+                f"{plan.gone:,} rows of {table.location} are of images that are gone from {source.location}, or have "
+                "moved within it. To remove those rows, add --prune."
+            )
         self._retired = [name for name in plan.other_sources if name in policy.retire or source.has_removed(name)]
         self._others = [] if source.is_index or not source.complete else sorted(plan.other_sources - {*self._retired})
         self._absent = absences(self._others)
         self._state = digest(json.dumps([table.version, self._absent, plan.gone]).encode())
-        self._compares = bool(self._absent) and (
+        self._compared = self._others if reused else list(self._absent)
+        self._compares = bool(self._compared) and (
             (forecast and plan.has_work) or not self._records.is_checked(source.location, self._state)
         )
         if self._compares or self._retired or (policy.prune and plan.gone):
@@ -153,6 +161,8 @@ class Removal:
             return
         for name in self.moved:
             records.mark(name, "moved")
+        for name in (source, *self._copied) if self._copied else ():
+            records.mark(name, "copied")
         for name in (source, *self._retired, *(name for name in self._others if name not in self._absent)):
             records.forget(name, "moved")
         for name in self._retired:
@@ -180,23 +190,36 @@ class Removal:
         return bool(self._space.count("gone"))
 
     def _compare(self) -> None:
-        """Find the absent sources most of whose images are in the listed one."""
+        """Find the other sources that have moved or were copied to the listed one."""
         space = self._space
         space.derive("here", _HERE, source=self._plan.source.location)
-        space.derive("away", _AWAY, absent=list(self._absent))
-        space.put("recorded", GONE, self._records.gone(self._absent))
+        space.derive("away", _AWAY, compared=self._compared)
+        space.put("recorded", GONE, self._records.gone(self._compared))
         for name, rows in (_TWINS | {"gone_before": "away SEMI JOIN recorded USING (uri, source)"}).items():
             space.derive(name, f"SELECT number FROM {rows}")
         space.derive("compared", _COMPARED)
         for source, readable, twins, alone in space.fetch(_COUNTS):
             if 2 * twins > readable or (twins and self._records.is_marked(source, "moved")):
-                self._judge(source, self._absent[source], twins, alone)
+                self._judge(source, self._absent.get(source), twins, alone)
+            elif source in self._absent and 2 * twins > space.count("here"):
+                self._warnings.append(
+                    f"{source} is not there, and {twins:,} of its images are in {self._plan.source.location}. If it is "
+                    f"gone for good, remove its rows from {self._table.location} with {retire_flag(source)}."
+                )
 
-    def _judge(self, source: str, absence: Absence, twins: int, alone: int) -> None:
+    def _judge(self, source: str, absence: Absence | None, twins: int, alone: int) -> None:
         here, table = self._plan.source.location, self._table.location
-        retire = f"--retire {shlex.quote(source)}"
+        retire, is_marked = retire_flag(source), self._records.is_marked
+        # A source that has only left its backup behind may be on a disk that is away.
+        was_copied = is_marked(source, "copied") and is_marked(here, "copied") and not is_marked(source, "moved")
         doubled = f"{source} seems to have moved to {here}, so {twins:,} images have two rows in {table}."
-        if absence == "unmounted":
+        if absence is None:
+            if was_copied:
+                return
+            self._copied.append(source)
+            warning = f"{twins:,} images of {source} are in {here} too, and have two rows in {table}. "
+            warning += f"If they were moved, add {retire}."
+        elif absence == "unmounted" or was_copied:
             warning = f"{doubled} It may also be on a disk that is not mounted. If it has moved, add {retire}."
         elif self._table.kind != "index":
             warning = f"{doubled} To remove the old rows, add {retire}."
@@ -217,24 +240,3 @@ class Removal:
         """Write a table again with large row groups, as reading each one from S3 is a request."""
         self._space.put(f"{name}_to_store", schema, (part.cast(schema) for part in self._space.read(name)))
         return self._space.file(f"{name}_to_store")
-
-
-def check_retired(retire: Sequence[str], tables: Sequence[Table], index: Table | None = None) -> None:
-    """Warn of a source to retire that the `tables` have never had. Refuse one that their input, `index`, still has."""
-    records = [SourceRecords(table.location) for table in (*tables, index) if table]
-    # A nightly job goes on naming a source that it has retired.
-    new = [name for name in retire if not any(each.is_marked(name, "removed") for each in records)]
-    if not new:
-        return
-    if index and (listed := sorted(_sources_of(index).intersection(new))):
-        raise UsageError(f"{index.location} still has {listed[0]}. Give --retire to `fuzzydist index` instead.")
-    known = sorted(set().union(*map(_sources_of, tables)))
-    for name in new:
-        if known and name not in known:
-            where = " or ".join(table.location for table in tables)
-            nearest = abridged(get_close_matches(name, known, 11, 0), 10)
-            log.warning("Nothing is retired, because %s is no source of %s. The sources are %s.", name, where, nearest)
-
-
-def _sources_of(table: Table) -> set[str]:
-    return {name for _, rows in table.scan(["source"]) for name in pc.unique(rows["source"]).drop_null().to_pylist()}
