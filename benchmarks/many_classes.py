@@ -91,6 +91,7 @@ def main(data: Path, out: Path) -> None:
         model = out / f"model-{CLASSES}"
         say("top-1 on 2,000 other crops", accuracy(model, test, out / f"results-{CLASSES}"))
         say("  logistic regression", f"{logistic_regression(examples, test):.1%}")
+        say("  on 400 crops of 20 foreign photos", accuracy(model, added_test, out / "foreign-results"))
         summary = fuzzydist.classify(model, examples, out / "all", workers=1)
         say(
             f"classify, {summary.processed:,} images on one core",

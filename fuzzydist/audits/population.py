@@ -80,9 +80,8 @@ class Population:
         answers = answered(listed)
         paths = sorted({path for of_class in answers.values() for path in of_class})
         path_of = {spelling: path for path in paths for spelling in spellings(path)}
-        drawn_as = {uri: uri for uri in path_of} | {
-            new: old for old, new in moved_images(self.table.location, path_of).items()
-        }
+        moved = moved_images(self.table.location, path_of)
+        drawn_as = {uri: uri for uri in path_of} | {new: old for old, new in moved.items()}
         wanted = KeySet(drawn_as)
         records = read_records(self.model.location) if self.model else []
         outdated = {

@@ -1,5 +1,6 @@
 """`explain`: why one image gets its scores, as figures and as a picture."""
 
+import textwrap
 from typing import Any
 
 import pyarrow as pa
@@ -22,6 +23,7 @@ from fuzzydist.tables.table import Table
 
 MOST_DRAWN = 20  # classes in one picture
 _MOST_SENTENCES = 10  # the most reasons for ruling out that are printed; `to_dict` has them all
+_MOST_RANKED, _RANKING_LENGTH = 50, 500  # with more classes than the first, the printed ranking is cut short
 _PHOTO_SIDE = 1024
 _TERMS = pa.schema({"class": pa.string(), "kind": pa.string(), "name": pa.string(), "contribution": pa.float64()})
 
@@ -66,7 +68,8 @@ class ExplainSummary(Summary):
         if taught := [each["name"] for each in self.classes if each["model_labelled"]]:
             sentences.append(f"Learnt from model-labelled examples: {', '.join(taught)}.")
         table = grid(["class", "confidence", "score", "made of"], rows, "  ")
-        lines = [f"{self.uri}: {self.label or 'none of these'}", self.ranking, table, *sentences]
+        ranking = textwrap.shorten(self.ranking, _RANKING_LENGTH) if len(self.scores) > _MOST_RANKED else self.ranking
+        lines = [f"{self.uri}: {self.label or 'none of these'}", ranking, table, *sentences]
         return "\n".join([*lines, f"Picture: {self.out}"] if self.out else lines)
 
 

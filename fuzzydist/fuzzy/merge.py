@@ -23,6 +23,7 @@ class Prior:
 LIKENESS = Prior(0.35, 9, 4, 1)
 TYPICALITY = Prior(0.3, 2, 2, 0)
 # Many classes lie closer together. So they reach less likeness, and a small difference says more.
+CROWDED_BELOW = 0.45  # the examples' median likeness
 CROWDED_LIKENESS = Prior(0.25, 20, 8, 1)
 CROWDED_TYPICALITY = Prior(0.3, 10, 4, 0)
 RULES = Prior(0.5, 4, 4, 1)

@@ -123,9 +123,7 @@ def _reused_paths(indexes: Sequence[Table], files: LabelFiles, earlier: EarlierI
     elsewhere, _ = _present_and_gone(indexes, set(changed.values()) - named)
     reused = {uri for uri, old in changed.items() if old in elsewhere}
     if reused:
-        text = (
-            "%d labelled paths, such as %s, now hold other images. Their labels stay with the earlier images."
-        )
+        text = "%d labelled paths, such as %s, now hold other images. Their labels stay with the earlier images."
         log.warning(text, len(reused), min(reused))
     return reused
 

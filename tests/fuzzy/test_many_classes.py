@@ -114,17 +114,25 @@ def test_whitening_labels_fine_classes_better(monkeypatch):
     assert whitened > top1(truth, train(*examples, MethodOptions("fqrc"))(images)) + 0.05
 
 
+def test_classes_that_lie_far_apart_tag_no_more_foreign_images_for_being_many():
+    images = sample([0] * 100 + [10] * 100, seed=2)[0]
+    few, many = (train(*sample([12] * count), MethodOptions("fqrc"))(images).tagged.any(axis=1) for count in (50, 51))
+    assert many.mean() <= few.mean() + 0.01
+
+
 @pytest.mark.parametrize("ordering", [None, Ordering(("size",), np.arange(12.0)[None])])
 def test_the_cascade_changes_only_the_scores_of_classes_that_are_ruled_out(monkeypatch, ordering):
     features, truth = sample([10] * 12, noise=1.3, local=3)
     trained = train(features, truth, ordering=ordering)
     corrected = fit_class(features, truth, 0, trained.shared, corrected=np.arange(len(truth)) % 7 == 0)[1].arrays
+    corrected[CONSIDERED] = np.zeros(0, np.uint32)
     parts = trained.shared, [corrected, *trained.classes[1:]], trained.ranking
     described = Features.concatenate([features, sample([30] * 14, seed=2, noise=1.3, local=3)[0]])
     bare = replace(Features.of_vectors(features.vectors[:5]), local=features.local[:0])
     images = Features.concatenate([described, bare])
     full = method_of(trained.options).scorer(*parts)(images)
     monkeypatch.setattr(merged_scorers, "CASCADE_CLASSES", 5)
+    assert not method_of(trained.options).scorer(trained.shared, trained.classes, trained.ranking).is_cascade
     scorer = method_of(trained.options).scorer(*parts)
     quick = scorer(images)
     assert len(images) > scorer.chunk_images

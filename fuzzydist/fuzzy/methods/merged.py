@@ -18,7 +18,7 @@ from fuzzydist.fuzzy.fqrc.trapezoids import Histograms, aggregate
 from fuzzydist.fuzzy.methods.base import ClassFit, Method, SharedExamples
 from fuzzydist.fuzzy.methods.merged_scorers import MergedScorer, RulesScorer
 from fuzzydist.fuzzy.rules.bank import fit_rules
-from fuzzydist.fuzzy.sampling import MANY_CLASSES
+from fuzzydist.fuzzy.sampling import HARD_NEGATIVES, MANY_CLASSES
 from fuzzydist.fuzzy.space import Space
 
 
@@ -92,11 +92,19 @@ class Merged(_CalibratedMethod):
         fitted = fit_attributes(likeness, shared, self.options, seed)
         relative = [merge.RELATIVE] * (fitted.values.shape[1] - len(NAMES))
         learnt = [merge.LIKENESS, merge.TYPICALITY]
-        if examples.truth.shape[1] > MANY_CLASSES:
+        if _is_crowded(likeness, fitted):
             learnt = [merge.CROWDED_LIKENESS, merge.CROWDED_TYPICALITY]
         priors = dict(enumerate(learnt + relative + ([merge.RULES] if rules else [])))
         fit = self.calibrate(examples, fitted, np.where(has_local, raw, merge.RULES.neutral), priors)
         return replace(fit, arrays=rules | fit.arrays, is_shifted=likeness.is_shifted)
+
+
+def _is_crowded(likeness: LikenessFit, fitted: FittedAttributes) -> bool:
+    """Whether the class has many near neighbours. The priors for that would let other classes tag foreign images."""
+    examples = likeness.examples
+    has_many = examples.truth.shape[1] > MANY_CLASSES and examples.labelled.sum() > HARD_NEGATIVES
+    is_faint = np.median(fitted.values[examples.positive, 0]) < merge.CROWDED_BELOW
+    return bool(likeness.regressions.space.whitening or (has_many and is_faint))
 
 
 class FqrcAlone(Merged):

@@ -14,7 +14,7 @@ from fuzzydist.fuzzy.fqrc.attributes import NAMES, AttributeBank
 from fuzzydist.fuzzy.fqrc.corrections import Corrections
 from fuzzydist.fuzzy.fqrc.relative import relative_names, relative_values
 from fuzzydist.fuzzy.fqrc.trapezoids import aggregate
-from fuzzydist.fuzzy.precedence import Precedence
+from fuzzydist.fuzzy.precedence import CONSIDERED, Precedence
 from fuzzydist.fuzzy.scorer import CHUNK_VALUES, Scorer
 from fuzzydist.fuzzy.space import Space
 
@@ -75,8 +75,11 @@ class MergedScorer(RulesScorer):
         super().__init__(*arguments)
         self.attribute_names = NAMES + relative_names(self.shared)
         self.corrections = Corrections(self.classes)
-        # Where memberships are summed, no single attribute rules a class out.
-        self.is_cascade = len(self.classes) > CASCADE_CLASSES and not self.options.sum_memberships
+        self.is_cascade = (
+            len(self.classes) > CASCADE_CLASSES
+            and not self.options.sum_memberships  # no single attribute then rules a class out
+            and any(CONSIDERED in arrays for arrays in self.classes)  # an earlier release's model scores as it did
+        )
         if self.is_cascade:  # every class costs a few calls for each chunk
             self.batch_images = self.chunk_images = max(self.chunk_images, self.batch_images)
         else:

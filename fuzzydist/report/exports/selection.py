@@ -27,7 +27,7 @@ class Selection:
         self, table: Table, since: int | None, top: int | None, classes: Names | None, columns: Names | None
     ) -> None:
         if top is not None:
-            check_range("--top", top, ge=1)
+            check_range("--top", top, ge=1, le=1_000_000_000)
         if table.kind != "results" and (top is not None or classes is not None):
             raise UsageError(
                 f"{table.location} is an index, which has no classes. Leave out --top and --class, or name the results."
