@@ -17,8 +17,8 @@ from PIL import Image
 from threadpoolctl import threadpool_limits
 
 import fuzzydist
+from benchmarks.class_sizes import write_index
 from benchmarks.datasets import DATA, load
-from benchmarks.many_classes import write_index
 from benchmarks.measure import largest_worker, say
 from benchmarks.turns import Gate, Side, take_turns
 from fuzzydist.descriptors.decode import decode

@@ -33,12 +33,13 @@ services:
     image: chrislusf/seaweedfs:4.18 # its conditional writes are atomic, which commits rely on
     entrypoint: [sh, -c]
     # The loop makes the bucket. Only S3 asks for a key, so the master, the filer and the volumes stay on loopback.
+    # Without -master.peers=none, this release keeps two cores busy while it is idle.
     command:
       - >-
         ask() { echo "$$1" | weed shell -master=127.0.0.1:9333 2>/dev/null; };
         until ask s3.bucket.list | grep -qw tags; do ask "s3.bucket.create -name tags"; sleep 1; done &
         exec weed server -dir=/data -ip=127.0.0.1 -master.port=9333 -filer.port=8888 -volume.port=9340
-        -master.telemetry=false -master.volumeSizeLimitMB=256 -volume.max=0
+        -master.peers=none -master.telemetry=false -master.volumeSizeLimitMB=256 -volume.max=0
         -s3 -s3.ip.bind=0.0.0.0 -s3.port=9000 -s3.port.iceberg=0 -s3.iam=false
     environment:
       AWS_ACCESS_KEY_ID: fuzzydist

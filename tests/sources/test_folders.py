@@ -57,7 +57,7 @@ def test_a_pattern_matches_a_name_as_fnmatch_does_in_every_engine(tokens, name):
     paths = PathFilter.of(SourceOptions(include=[pattern]), "/root")
     assert paths.takes(f"/root/{name}") == expected
     assert len(paths.taken(pa.table({"uri": [f"/root/{name}"]}))) == expected
-    assert duckdb.execute("SELECT regexp_matches(?, ?)", [f"/{name}", regex]).fetchone() == (expected,)
+    assert duckdb.execute("SELECT regexp_matches(?, ?)", [f"/{name}", regex]).fetchall() == [(expected,)]
 
 
 def test_an_excluded_container_is_not_opened(tmp_path):
