@@ -4,9 +4,9 @@ The uneven case uses OSR as it is. The others need more images than OSR has, so 
 Of the many classes, one worker trains only the first `TIMED_CLASSES`, in this process.
 """
 
-import shutil
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +29,7 @@ from fuzzydist.training.example_set import ExampleSet
 from fuzzydist.training.plan import TrainingPlan
 from fuzzydist.training.trainer import ClassTask, Trainer
 
-TIMED_CLASSES = 20
+TIMED_CLASSES = 30
 
 
 def write_index(location: Path, split: Split, labels: list[str], parents: np.ndarray, shares: FloatArray) -> Path:
@@ -64,20 +64,30 @@ def train_and_watch(index: Path, model: Path) -> str:
     return f"{summary.seconds:.0f} s, {max(samples) / 1e6:.0f} MB an actor, held-out recall {recall:.3f}"
 
 
-def cost_per_class(index: Path, model: Path) -> tuple[float, str]:
-    """Return a class's seconds of CPU, and describe them and the bytes that the worker has read."""
+def class_costs(index: Path, model: Path) -> Iterator[tuple[float, int]]:
+    """Train class after class. Yield the seconds of CPU and the bytes read; the first's include the shared part."""
     plan, process = TrainingPlan([str(index)], str(model), {}, None), psutil.Process()
-    index_bytes, before = sum(shard.size for shard in plan.tables[0].shards()), process.io_counters().read_chars
-    trainer = Trainer(ExampleSet.of(plan.examples, plan.classes, plan.recipe), str(model), plan.options)
-    shared, _ = trainer.fit_shared(None, None)
-    times, reads = [], []
+    trainer, shared = Trainer(ExampleSet.of(plan.examples, plan.classes, plan.recipe), str(model), plan.options), None
     for name in plan.classes[: TIMED_CLASSES + 1]:
+        started, read = time.process_time(), process.io_counters().read_chars
+        shared = shared or trainer.fit_shared(None, None)[0]
         trainer.fit_class(ClassTask(name, "", [], np.zeros(0, np.int64), str(model / "checkpoint")), shared, None)
-        times.append(time.process_time())
-        reads.append(process.io_counters().read_chars - before)
-    seconds, later = (np.diff(each).mean() for each in (times, reads))
-    read = f"{reads[0] / index_bytes:.2f}× the index's {index_bytes / 1e6:,.0f} MB"
-    return seconds, f"{seconds:.2f} s a class; read {read} for the first, {later / 1e6:.2f} MB for each other"
+        yield time.process_time() - started, process.io_counters().read_chars - read
+
+
+def compare_costs(indexes: dict[str, Path]) -> None:
+    """The indexes take turns, as the processor's speed drifts."""
+    turns = zip(
+        *(class_costs(index, index.with_name(f"{index.name}-model")) for index in indexes.values()), strict=True
+    )
+    first, *later = np.array(list(turns))
+    seconds, reads = np.mean(later, axis=0).T
+    for number, (what, index) in enumerate(indexes.items()):
+        size = sum(shard.size for shard in Table.open(str(index)).shards())
+        read = (
+            f"{first[number, 1] / size:.2f}× the index's {size / 1e6:,.0f} MB, then {reads[number]:,.0f} bytes a class"
+        )
+        say(what, f"{seconds[number]:.2f} s a class ({seconds[number] / seconds[0]:.2f}×); read {read}")
 
 
 def main() -> None:
@@ -115,13 +125,8 @@ def main() -> None:
         }.items():
             say(what, train_and_watch(blended(out / what, sizes), out / f"model of {what}"))
         for size in (50, 200):
-            seconds = []
-            for classes in (100, 1000):
-                index = blended(out / "many", [size] * classes)
-                each, figures = cost_per_class(index, out / f"model-{classes}-{size}")
-                seconds.append(each)
-                say(f"{classes:,} classes of {size} examples", f"{figures} ({each / seconds[0]:.2f}× the time)")
-                shutil.rmtree(index)
+            names = {classes: f"{classes:,} classes of {size} examples" for classes in (100, 1000)}
+            compare_costs({what: blended(out / what, [size] * classes) for classes, what in names.items()})
 
 
 if __name__ == "__main__":

@@ -106,6 +106,7 @@ def main(data: Path, out: Path) -> None:
             summary = fuzzydist.train(grown, copy, classes=[*list(first)[:count], *later])
             figures = accuracy(copy, added_test, out / f"added-results-{count}")
             say(f"{len(summary.trained)} classes added to {count:,}, on their images", figures)
+        say("  logistic regression, trained again on all classes", f"{logistic_regression(grown, added_test):.1%}")
         say("  on the earlier classes' images", accuracy(copy, test, out / "grown-results"))
         fuzzydist.classify(out / "model-8", test, out / "results-8")
     few, many = (command("report", out / f"results-{count}", "--out", out / "page.html") for count in (8, CLASSES))

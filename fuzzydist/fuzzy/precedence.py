@@ -15,6 +15,7 @@ MIN_SEEN = 3  # a class has seen another class if it trained on this many of tha
 ROTATED_NEGATIVES = 700  # a class without hard negatives has drawn at least this many from the other classes in turn
 # A class has also seen every class among which its hard negatives were sought. This array has a few examples of each.
 CONSIDERED = "examples.considered"
+POWER_AMONG_MANY = 4  # among many old classes, some will score high on a new class's images by chance
 
 
 def checksums(vectors: FloatArray) -> IntArray:
@@ -54,10 +55,12 @@ class Precedence:
         # A class whose examples always have other labels too lowers no other class's confidence.
         single_label = np.concatenate([arrays["examples.alone"] for arrays in classes])
         precedes = has_seen & ~has_seen.T
+        is_among_many = np.array([CONSIDERED in arrays for arrays in classes])
         if len(classes) > ROTATED_NEGATIVES:  # an older release may have missed a class in its rotation
-            precedes[[CONSIDERED not in arrays for arrays in classes]] = False
+            precedes[~is_among_many] = False
         self.later = np.flatnonzero(precedes.any(axis=1))
-        self.precedes, self.single_label = precedes[self.later].astype(np.float64), single_label[self.later]
+        powers = np.where(is_among_many, POWER_AMONG_MANY, 1.0)[self.later, None]
+        self.precedes, self.single_label = precedes[self.later] * powers, single_label[self.later]
 
     def __call__(self, scores: FloatArray) -> FloatArray:
         """Return (images, classes): the log probability that the image is of no class that precedes this one."""

@@ -15,7 +15,7 @@ from fuzzydist.fuzzy.fqrc.relative import Ordering
 from fuzzydist.fuzzy.fqrc.space_choice import whitening_helps
 from fuzzydist.fuzzy.methods import merged, merged_scorers
 from fuzzydist.fuzzy.methods.registry import method_of
-from fuzzydist.fuzzy.precedence import CONSIDERED, Precedence, record_examples
+from fuzzydist.fuzzy.precedence import CONSIDERED, POWER_AMONG_MANY, Precedence, record_examples
 from fuzzydist.fuzzy.sampling import HARD_NEGATIVES, OTHER_NEGATIVES, Sampler
 from fuzzydist.fuzzy.space import STEPS, Space, interleave_classes
 from fuzzydist.options import MethodOptions
@@ -67,7 +67,7 @@ def test_only_a_class_that_is_added_later_takes_precedence(sizes):
     classes = records(truth[:, :count], range(count), ~truth[:, count])
     assert not Precedence(classes)(np.full((1, count), 0.9)).any()
     lowered = Precedence(classes + records(truth, [count]))(np.full((1, count + 1), 0.9))[0]
-    assert lowered == pytest.approx([np.log(0.1)] * count + [0])
+    assert lowered == pytest.approx([np.log(0.1) * (POWER_AMONG_MANY if count > 50 else 1)] * count + [0])
 
 
 def test_a_class_that_retrains_without_one_of_its_examples_takes_no_precedence():
