@@ -73,6 +73,7 @@ def test_a_model_from_cpus_labels_what_a_gpu_describes_and_a_bad_image_harms_no_
 
 
 @pytest.mark.torch
+@pytest.mark.stress
 def test_the_teacher_runs_on_the_gpu(cluster, tmp_path):
     (tmp_path / "photos").mkdir()
     for scene in ("coast", "forest"):
@@ -125,6 +126,7 @@ def test_while_the_gpu_is_taken_auto_uses_cpus_and_training_and_scoring_go_on(cl
     assert len(rows(tmp_path / "results")) == 18
 
 
+@pytest.mark.stress
 def test_when_the_only_gpus_node_is_lost_auto_goes_on_with_cpus(tmp_path):
     port, photos, out = free_port(), collection(tmp_path / "photos", 50), tmp_path / "out"
     head, address = (

@@ -190,6 +190,7 @@ def test_a_network_on_the_client_is_carried_to_the_cluster(deployed, prefix):
     assert [len(row["vector"]) for row in rows(f"{prefix}/out/index").values()] == [16] * 6
 
 
+@pytest.mark.stress
 def test_the_schedulers_commands_share_the_cluster(deployed, prefix):
     """The CronJob trains while the RayJob trains other classes. The timer and cron then find nothing to do."""
     kubernetes = DEPLOY / "kubernetes"
@@ -258,6 +259,7 @@ def test_an_installed_package_runs_the_demo_reports_and_submits(deployed, prefix
     assert list((installed / "fuzzydist").resolve().parents[1].glob("lib/*/site-packages/fuzzydist/py.typed"))
 
 
+@pytest.mark.stress
 def test_a_stopped_job_resumes_on_a_node_that_joins_later(deployed, prefix):
     images = collection(f"{prefix}/images", 2)
     put(f"{images}/empty.png", b"")
