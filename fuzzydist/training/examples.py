@@ -52,15 +52,15 @@ def find_examples(
     An image that is gone has no source labels. A stated path that holds no image stands for the one that it held last.
     """
     earlier, unmatched = earlier or EarlierImages(), set(files.uris())
-    stated = KeySet(unmatched)
-    reused_paths = _reused_paths(indexes, files, earlier)
+    stated, states_any = KeySet(unmatched), bool(unmatched)
+    reused_paths = _reused_paths(indexes, files, stated, earlier)
     examples: dict[str, Example] = {}
     displaced: list[Example] = []  # stated images that are no longer at their paths
     label_sets: dict[frozenset[str], frozenset[str]] = {}
     unreadable, left_out = 0, set[str]()
     for number, index in enumerate(indexes):
         labelled = source_labels and number == 0
-        if not (labelled or files.statements):
+        if not (labelled or states_any):
             continue
         for shard, row, key in _rows(index, stated, labelled=labelled):
             statement = None if key["uri"] in reused_paths else files.about(key["uri"])
@@ -106,15 +106,15 @@ def _rows(index: Table, stated: KeySet, *, labelled: bool) -> Iterator[tuple[Sha
         yield from ((shard, row, key) for row, key in zip(rows.tolist(), chosen.to_pylist(), strict=True))
 
 
-def _reused_paths(indexes: Sequence[Table], files: LabelFiles, earlier: EarlierImages) -> set[str]:
+def _reused_paths(indexes: Sequence[Table], files: LabelFiles, stated: KeySet, earlier: EarlierImages) -> set[str]:
     """Return the stated paths that now hold another image, while the one that they named lies elsewhere, unnamed.
 
     If the label has changed too, it is taken to be the new image's.
     """
     if not earlier.digests:
         return set()
-    changed, named, paths = dict[str, str](), set[str](), KeySet(files.uris())
-    for _, _, key in (row for index in indexes for row in _rows(index, paths, labelled=False)):
+    changed, named = dict[str, str](), set[str]()
+    for _, _, key in (row for index in indexes for row in _rows(index, stated, labelled=False)):
         if not key["is_gone"] and (statement := files.about(key["uri"])):
             named.add(key["digest"])
             old = earlier.digests.get(key["uri"])

@@ -113,7 +113,10 @@ class Removal:
         if self._compares or self._retired or (policy.prune and plan.gone):
             space.put("table_keys", _KEYS, stored_keys(table, _KEYS))
             space.derive("table_rows", _ROWS, forecast=forecast)
-            self._compare() if self._compares else space.put("compared", _NO_COMPARISON, ())
+            if self._compares:
+                self._compare()
+            else:
+                space.put("compared", _NO_COMPARISON, ())
             self._choice = {
                 "prune": policy.prune,
                 "listed": sorted(plan.sources),
