@@ -156,6 +156,10 @@ def running(command, settings, log):
         )
     try:
         yield process
+    except Exception as error:
+        if process.poll() is not None:
+            error.add_note(f"{log.stem} has ended with {process.returncode}:\n{log.read_text()[-3000:]}")
+        raise
     finally:
         with suppress(psutil.NoSuchProcess):
             for member in [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]:

@@ -1,7 +1,8 @@
 """A real S3 server on loopback: MinIO, or moto where there is none."""
 
+import itertools
 import os
-import secrets
+import random
 import shutil
 import socket
 import subprocess
@@ -13,11 +14,25 @@ KEY, SECRET = "fuzzydist-test", "fuzzydist-test-secret"
 MINIO = shutil.which("minio")
 
 
+def _own_ports():
+    """Return this process's share of the ports, in random order.
+
+    They lie above those of Ray's workers. SeaweedFS also listens 10,000 above each of its ports, and that must be
+    below 32,768, where the ports begin that the kernel gives to any connection.
+    """
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    ports = range(20_000 + worker, 22_768, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
+    return random.SystemRandom().sample(ports, len(ports))
+
+
+_PORTS = itertools.cycle(_own_ports())
+
+
 def free_port():
-    """Return one above those of Ray's workers, and below those that the kernel may hand out before it is used."""
+    """Return a port that no other test is about to use."""
     while True:
         with socket.socket() as probe, suppress(OSError):
-            probe.bind(("127.0.0.1", 20_000 + secrets.randbelow(12_000)))
+            probe.bind(("127.0.0.1", next(_PORTS)))
             return probe.getsockname()[1]
 
 
