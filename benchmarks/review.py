@@ -1,5 +1,6 @@
-"""The report and the corrections that it leads to: python -m benchmarks.review [flipped corrected withheld million]
+"""The report and the corrections that it leads to: python -m benchmarks.review [NAME ...]
 
+The names are flipped, corrected, withheld, first_model, copies and million.
 A simulated user stands in for a person. It sees only the images on the page, and answers from the public labels.
 """
 
@@ -7,26 +8,29 @@ import csv
 import json
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from PIL import Image, ImageEnhance
 
 import fuzzydist
-from benchmarks.datasets import CACHE, Split, load
+from benchmarks.datasets import CACHE, Split, labelled_paths, load
 from benchmarks.measure import command, say
 from benchmarks.training import micro_f1, top1
 from fuzzydist.commands.report import IMAGES
 from fuzzydist.descriptors.registry import new_recipe
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.fuzzy.features import BoolArray
-from fuzzydist.fuzzy.groups import MAX_GROUPED_IMAGES
 from fuzzydist.fuzzy.suspects import find_suspects
 from fuzzydist.models.model import Model
 from fuzzydist.report.page.contents import Contents, choose_contents
+from fuzzydist.report.page.index_page import index_page
 from fuzzydist.report.page.scan import ResultScan
-from fuzzydist.report.page.thumbnails import Thumbnails
+from fuzzydist.report.page.thumbnails import DescribedThumbnails
 from fuzzydist.report.provenance import Provenance
 from fuzzydist.sources.labels.files import LabelFiles
 from fuzzydist.sources.listing import table_of
@@ -74,16 +78,13 @@ def first_round(folder: Path, collection: str, without: str | None = None) -> li
 def page(results: Path) -> Contents:
     """Return what the page shows, without drawing its thumbnails."""
     table = Table.open(str(results))
-    provenance = Provenance(table)
-    return choose_contents(
-        ResultScan(table, LabelFiles([]), MAX_GROUPED_IMAGES), provenance, Thumbnails(provenance), IMAGES
-    )
+    return choose_contents(ResultScan(table, LabelFiles([]), IMAGES), DescribedThumbnails(Provenance(table)), IMAGES)
 
 
-def retrain(folder: Path, indexes: list[str], pairs: Sequence[tuple[str, str]]) -> list[str]:
+def retrain(folder: Path, indexes: list[str], pairs: Sequence[tuple[str, str]], **options: Any) -> list[str]:
     with (folder / "corrections.csv").open("w", newline="") as file:
         csv.writer(file).writerows([("path", "label"), *pairs])
-    return fuzzydist.train(indexes, folder / "model", labels=folder / "corrections.csv").trained
+    return fuzzydist.train(indexes, folder / "model", labels=folder / "corrections.csv", **options).trained
 
 
 def flipped(_: Path) -> None:
@@ -155,6 +156,89 @@ def _recalls(recall: float, unseen_recall: float, others: float) -> str:
     return f"recall {recall:.1%}, on unseen images {unseen_recall:.1%}; other classes' top-1 {others:.1%}"
 
 
+def first_model(scratch: Path) -> None:
+    """The collection is the training splits, without labels. The user names each group that mostly shows a class."""
+    for title, collections, wanted in (
+        ("OSR", ["osr"], load("osr", "test").classes),
+        ("Four objects in OSR and VOC", ["osr", "voc"], ["aeroplane", "cat", "dog", "train"]),
+    ):
+        folder = scratch / title
+        for collection in collections:
+            index = write_index(folder / "index", collection, "train")
+        truth = {str(path): names for each in collections for path, names in labelled_paths(each, "train").items()}
+        data, pairs, named = index_page(Table.open(index), IMAGES), [], 0
+        for group in data["groups"]:
+            uris = [data["cards"][place]["uri"] for place in group["images"]]
+            name = max(wanted, key=lambda each: sum(each in truth[uri] for uri in uris))
+            if np.mean([name in truth[uri] for uri in uris]) >= NAMED_FROM:
+                pairs, named = pairs + [(uri, name) for uri in uris], named + 1
+        retrain(folder, [index], pairs, source_labels=False, background=index)
+        strays = sum(name not in truth[uri] for uri, name in pairs)
+        say(f"{title}: {named} of {len(data['groups'])} groups named", f"{len(pairs)} images, {strays} of them strays")
+        say(f"{title}, on the test splits", _test_figures(Model.open(folder / "model"), collections, wanted))
+
+
+def _test_figures(model: Model, collections: list[str], wanted: Sequence[str]) -> str:
+    counts, classes = Counter[str](), list(model.classes)
+    for test in (load(collection, "test") for collection in collections):
+        scores = model.scorer()(test.features)
+        for row, tagged, is_label in zip(test.truth, scores.tagged, scores.is_label, strict=True):
+            true = set(np.compress(row, test.classes)).intersection(wanted)
+            tags, label = (set(np.compress(mask, classes)) for mask in (tagged, is_label))
+            counts.update(true=len(true), tags=len(tags), right=len(true & tags), right_labels=len(true & label))
+    shares = (
+        counts["right"] / counts["tags"],
+        counts["right"] / counts["true"],
+        counts["right_labels"] / counts["true"],
+    )
+    return "{} classes; {:.1%} of the tags right, {:.1%} of the images found, {:.1%} as `label`".format(
+        len(classes), *shares
+    )
+
+
+def _cropped(image: Image.Image, left: float, right: float) -> Image.Image:
+    width, height = image.size
+    return image.crop((width * left, height * left, width * (1 - right), height * (1 - right)))
+
+
+EDITS = {
+    "recompressed": lambda image: image,
+    "smaller": lambda image: image.resize((image.width * 2 // 3, image.height * 2 // 3)),
+    "brighter": lambda image: ImageEnhance.Brightness(image).enhance(1.15),
+    "cropped": lambda image: _cropped(image, 0.02, 0.02),
+    "shifted": lambda image: _cropped(image, 0.05, 0),
+}
+
+
+def copies(scratch: Path) -> None:
+    """Edited copies of some test images join the others. How many fold with their original, and what else folds?"""
+    for collection in ("osr", "voc", "tiles"):
+        folder, labels = scratch / "copies" / collection, labelled_paths(collection, "test")
+        (folder / "photos").mkdir(parents=True)
+        paths = list(labels)
+        for number, path in enumerate(paths):
+            (folder / f"photos/{number}-original.jpg").symlink_to(path)
+        for place, number in enumerate(np.random.default_rng(0).permutation(len(paths))[:200]):
+            name, edit = list(EDITS.items())[place % len(EDITS)]
+            edit(Image.open(paths[number]).convert("RGB")).save(folder / f"photos/{number}-{name}.jpg", quality=70)
+        fuzzydist.index(folder / "photos", folder / "index")
+        cards = index_page(Table.open(str(folder / "index")), IMAGES)["cards"]
+        firsts = {Path(card["uri"]).stem: card.get("copyOf", card["id"]) for card in cards}
+        parts = {stem: stem.split("-") for stem in firsts}
+        folded = Counter(
+            name for stem, (number, name) in parts.items() if firsts[stem] == firsts.get(f"{number}-original")
+        )
+        say(f"{collection}, copies that fold, of 40", ", ".join(f"{folded[name]} {name}" for name in EDITS))
+        photos = {card["id"]: paths[int(parts[Path(card["uri"]).stem][0])] for card in cards}
+        others = {(photos[card["id"]], photos[card["copyOf"]]) for card in cards if "copyOf" in card}
+        others = {(one, other) for one, other in others if one != other}
+        unlike = sum(labels[one] != labels[other] for one, other in others)
+        say(
+            f"{collection}, other images that fold",
+            f"{len(others)} of {len(paths)}, {unlike} of them with another label",
+        )
+
+
 def million(scratch: Path) -> None:
     """Repeat OSR's results, each copy under another link to its images. With no index, `report` must extract."""
     folder = scratch / "osr"
@@ -184,7 +268,7 @@ def million(scratch: Path) -> None:
 
 
 PARTS = ("train", "test")
-BENCHMARKS = {run.__name__: run for run in (flipped, corrected, withheld, million)}
+BENCHMARKS = {run.__name__: run for run in (flipped, corrected, withheld, first_model, copies, million)}
 
 
 def main() -> None:

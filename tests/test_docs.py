@@ -1,20 +1,16 @@
 """The commands and Python of the README and the docs run as they stand. `test_submit.py` has those for a cluster."""
 
 import importlib
-import logging
 import re
-import shlex
-import signal
 import subprocess
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from typer.testing import CliRunner
 
-from fuzzydist.cli.main import app
 from fuzzydist.report.figures.sketches import sketch
 from tests.support.collections import put, rows
+from tests.support.commands import command_line
 from tests.support.deployment import ROOT
 from tests.support.pages import PAGES, commands, examples
 
@@ -37,20 +33,9 @@ def folder(ray, tmp_path_factory):
 
 
 @pytest.fixture
-def fuzzydist(folder, monkeypatch):
-    """Run a command line in this process, and undo what it does to the log and to SIGTERM."""
-    monkeypatch.chdir(folder)
-    logger, handler = logging.getLogger("fuzzydist"), signal.getsignal(signal.SIGTERM)
-    for name in ("handlers", "propagate", "level"):
-        monkeypatch.setattr(logger, name, getattr(logger, name))
-
-    def run(line):
-        done = CliRunner().invoke(app, shlex.split(line, comments=True)[1:], catch_exceptions=False)
-        assert done.exit_code == 0, f"{line}\n{done.output}"
-        return done.stdout
-
-    yield run
-    signal.signal(signal.SIGTERM, handler)
+def fuzzydist(folder):
+    with command_line(folder) as run:
+        yield run
 
 
 def test_the_pages_without_examples_are_the_expected_ones():

@@ -110,7 +110,7 @@ def evaluate(
 @_command
 def audit(
     results: Results,
-    out: Annotated[str, _flag("The file to write. Answers that it holds already are kept.", "FILE.csv")],
+    out: Annotated[str, _flag("A page (.html), or a sheet (.csv) whose answers so far are kept.", "FILE")],
     per_class: Annotated[int, _flag("Draw this many images for each class.", "N")] = 100,
     seed: Annotated[int, _flag("Seeds the sample.", "N")] = 0,
 ) -> None:
@@ -163,11 +163,11 @@ def search(
 
 @_command
 def report(
-    results: Results,
+    results: Annotated[str, _argument("A result table, or an index whose images are to be named.", "RESULTS")],
     out: Annotated[str, _flag("The page to write.", "FILE.html")],
     labels: Annotated[list[str] | None, _flag("The truth for the confusion matrix. Default: folders.", "FILE")] = None,
     images: Annotated[int, _flag("Show at most this many images.", "N")] = 1500,
     model: Annotated[str | None, _flag("The model, if it has moved.", "LOCATION")] = None,
     index: Annotated[str | None, _flag("The input's index, if it has moved.", "LOCATION")] = None,
 ) -> None:
-    """Write a page for reviewing results and correcting labels."""
+    """Write a page for reviewing results and correcting labels, or for labelling from nothing."""

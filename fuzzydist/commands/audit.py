@@ -7,6 +7,8 @@ from fuzzydist.audits.population import Population
 from fuzzydist.audits.records import write_record
 from fuzzydist.errors import FuzzydistError, StorageError, UsageError
 from fuzzydist.option_kinds import Place, check_range
+from fuzzydist.report.page.audit_page import audit_page
+from fuzzydist.report.page.render import is_page, render_page
 from fuzzydist.report.provenance import Provenance
 from fuzzydist.storage.location import locate, storage
 from fuzzydist.summary import Summary
@@ -23,6 +25,8 @@ class AuditSummary(Summary):
     classes: dict[str, int]  # how many images were drawn for each
 
     def __str__(self) -> str:
+        if is_page(self.file):
+            return f"{self.file}: {self.rows:,} questions for {len(self.classes):,} classes. Open it in a browser."
         kept = f", {self.answered:,} of them answered already" if self.answered else ""
         return (
             f"{self.file}: {self.rows:,} rows for {len(self.classes):,} classes{kept}. "
@@ -31,26 +35,24 @@ class AuditSummary(Summary):
 
 
 def audit(results: Place, out: Place, *, per_class: int = 100, seed: int = 0) -> AuditSummary:
-    """Write `per_class` random images of `results` for each class, spread over its scores, to the CSV file `out`.
+    """Write `per_class` random images of `results` for each class, spread over its scores, to `out`.
 
-    If the file exists, its answers are kept. A larger `per_class` with the same `seed` then only adds rows.
+    That is a page that asks about one image at a time, or a CSV file to fill in. If the CSV file exists, its answers
+    are kept. A larger `per_class` with the same `seed` then only adds rows.
     """
     target = locate(out)
-    if not target.lower().endswith(".csv"):
-        raise UsageError(f"An audit is a CSV file, but --out is {target}. End its name in .csv.")
+    if not (is_page(target) or target.lower().endswith(".csv")):
+        raise UsageError(f"An audit is a page or a CSV file, but --out is {target}. End its name in .html or .csv.")
     check_range("--per-class", per_class, ge=10, le=10_000)
     table = Table.open(locate(results), "results")
     table.require_outside(target)
-    earlier = {}
-    if storage(target).stat(target):
-        earlier = answered(read_answers(target))
-        require_no_notes(target)
-    model = Provenance(table).scoring_model()
+    earlier = {} if is_page(target) else _earlier_answers(target, table)
+    provenance = Provenance(table)
+    model = provenance.scoring_model()
     sample = Population(table, model).draw(per_class, seed)
-    moved = moved_images(table.location, {path for answers in earlier.values() for path in answers})
-    earlier = {name: {moved.get(path, path): each for path, each in rows.items()} for name, rows in earlier.items()}
     if not sample:
         raise FuzzydistError(f"{table.location} has no scored images. Run `fuzzydist classify` first.")
+    page = audit_page(provenance, model, sample, seed) if is_page(target) else None
     if model:
         try:
             write_record(model.location, table.location, model.class_files(model.id), sample)
@@ -59,9 +61,24 @@ def audit(results: Place, out: Place, *, per_class: int = 100, seed: int = 0) ->
     rows: Answers = {
         name: _with_answers(sample.get(name, []), earlier.get(name, {})) for name in sorted({*sample, *earlier})
     }
-    write_answers(target, rows)
+    if page:
+        for note in page["notes"]:
+            log.warning("%s", note)
+        storage(target).write(target, render_page("audit", page))
+    else:
+        write_answers(target, rows)
     count, kept = (sum(map(len, each.values())) for each in (rows, earlier))
     return AuditSummary(target, count, kept, {name: len(uris) for name, uris in sample.items()})
+
+
+def _earlier_answers(file: str, table: Table) -> dict[str, dict[str, bool]]:
+    """Return the answers that the file holds already, under the paths that their images have now."""
+    if not storage(file).stat(file):
+        return {}
+    earlier = answered(read_answers(file))
+    require_no_notes(file)
+    moved = moved_images(table.location, {path for answers in earlier.values() for path in answers})
+    return {name: {moved.get(path, path): each for path, each in rows.items()} for name, rows in earlier.items()}
 
 
 def _with_answers(uris: list[str], answers: dict[str, bool]) -> dict[str, bool | None]:

@@ -1,17 +1,14 @@
-"""`report`: one HTML page that opens offline, on which people review and correct results."""
+"""`report`: one HTML page that opens offline, on which people correct results, or name an index's images."""
 
 import logging
 from typing import Any
 
 from fuzzydist.errors import FuzzydistError, UsageError
-from fuzzydist.fuzzy.groups import MAX_GROUPED_IMAGES
 from fuzzydist.option_kinds import Place, Places, check_range
 from fuzzydist.options import with_options
-from fuzzydist.report.page.cards import Cards
-from fuzzydist.report.page.contents import choose_contents
-from fuzzydist.report.page.render import page_data, render_page
-from fuzzydist.report.page.scan import ResultScan
-from fuzzydist.report.page.thumbnails import Thumbnails
+from fuzzydist.report.page.index_page import index_page
+from fuzzydist.report.page.render import is_page, render_page
+from fuzzydist.report.page.results_page import results_page
 from fuzzydist.report.provenance import Provenance
 from fuzzydist.sources.labels.files import LabelFiles
 from fuzzydist.storage.location import locate, locations, storage
@@ -44,6 +41,14 @@ class ReportSummary(Summary):
         )
 
 
+class IndexReportSummary(ReportSummary):
+    def __str__(self) -> str:
+        return (
+            f"{self.file}: {self.rows:,} rows, {self.shown:,} images shown, {self.bytes / 1e6:.1f} MB\n"
+            f"  to look at: {self.groups} groups to name, {self.failed:,} failed"
+        )
+
+
 @with_options
 def report(
     results: Place,
@@ -58,41 +63,38 @@ def report(
     """Write a page about `results` to `out`, with at most this many `images`.
 
     The truth is in the `labels` files, or else in the rows' source labels. Give `model` or `index`
-    if it has moved since the results were made.
+    if it has moved since the results were made. If `results` is an index, the page has groups of its images to name.
     """
     target = locate(out)
-    if not target.lower().endswith((".html", ".htm")):
+    if not is_page(target):
         raise UsageError(f"The report is a web page, but its file is {target}. End the name in .html.")
     check_range("--images", images, ge=20, le=10_000)
-    table = Table.open(locate(results), "results")
+    table = Table.open(locate(results))
     table.require_outside(target)
-    if not table.shards():
+    if table.kind == "index":
+        if labels or model is not None or index is not None:
+            raise UsageError(f"{table.location} is an index, but --labels, --model and --index are for results.")
+        data = index_page(table, images)
+    elif table.shards():
+        moved = (None if place is None else locate(place) for place in (model, index))
+        data = results_page(Provenance(table, *moved), LabelFiles(locations(labels)), images)
+    else:
         raise FuzzydistError(f"{table.location} has no rows yet. Run `fuzzydist classify` first.")
-    provenance = Provenance(table, None if model is None else locate(model), None if index is None else locate(index))
-    scan = ResultScan(table, LabelFiles(locations(labels)), max(images, MAX_GROUPED_IMAGES))
-    thumbnails = Thumbnails(provenance)
-    contents = choose_contents(scan, provenance, thumbnails, images)
-    cards = Cards(contents, provenance, thumbnails)
-    notes = provenance.notes
-    if missing := sum(thumbnail is None for thumbnail in thumbnails.encoded.values()):
-        notes.append(f"{missing:,} of the images could not be read, and have no picture. {thumbnails.first_error}")
-    if provenance.model and not provenance.model.method.is_calibrated:
-        notes.append("The scores of a --paper model are mostly near 0, so most images count as doubtful.")
-    for note in notes:
+    for note in data["notes"]:
         log.warning("%s", note)
-    data = page_data(scan, provenance, contents, cards)
-    page = render_page(data).encode()
+    page = render_page("review", data)
     storage(target).write(target, page)
-    return ReportSummary(
+    has_results = table.kind == "results"
+    return (ReportSummary if has_results else IndexReportSummary)(
         file=target,
         bytes=len(page),
-        rows=scan.scored + data["failed"],
-        shown=len(cards.cards),
-        unknown=data["unknown"],
-        doubtful=data["doubtful"],
+        rows=sum(shard.rows for shard in table.shards()),
+        shown=len(data["cards"]),
+        unknown=data["unknown"] if has_results else 0,
+        doubtful=data["doubtful"] if has_results else 0,
         groups=len(data["groups"]),
-        close_calls=data["close"]["count"],
-        suspect_labels=contents.training.suspected,
-        failed=data["failed"],
-        notes=notes,
+        close_calls=data["close"]["count"] if has_results else 0,
+        suspect_labels=data["suspects"]["count"] if has_results else 0,
+        failed=sum(shard.rows - shard.good for shard in table.shards()),
+        notes=data["notes"],
     )

@@ -121,7 +121,8 @@ class _Run:
             Table.open(str(self.background.draw_from), "index")
         if audit := self.settings.get("audit"):
             read_answers(locate(audit))
-        statements = LabelFiles(locations(asked.labels)).statements
+        files = LabelFiles(locations(asked.labels))
+        statements = files.statements
         labels = {label for statement in statements for label in statement.labels}
         words = WordChoice.of(self.settings, previous, recipe)
         # A label file may correct the input's images, and the teacher labels some.
@@ -129,11 +130,12 @@ class _Run:
         if examples and examples.table is None and (found := preview_labels(examples.source, whole=True)) is not None:
             found = set() if asked.source_labels is False else found
             labels.update(found - {""}, words.words if words else ())
-            classes = choose_classes(sorted(labels), asked, previous, examples.source.location)
+            where = examples.source.location
+            classes = choose_classes(sorted(labels), asked, previous, where, corrected=files.corrected_labels())
             if not statements:  # those may replace the folders' labels
-                require_real_classes(found.intersection(classes), asked, previous, lambda: examples.source.location)
+                require_real_classes(found.intersection(classes), asked, previous, lambda: where)
             has_negatives = bool(words) or "" in found or any(not statement.labels for statement in statements)
-            require_contrast(classes, has_negatives or self.background.may_have_images, examples.source.location)
+            require_contrast(classes, has_negatives or self.background.may_have_images, where)
             require_thresholds_known(ThresholdOptions.of(self.settings), classes)
         if words and words.new_words() and not self.settings.get("dry_run"):
             words.encode()  # so that a wrong teacher or description is refused before the input is indexed

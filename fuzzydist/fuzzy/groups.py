@@ -1,4 +1,4 @@
-"""Groups of similar images among those that no class explains well: candidates for a new class."""
+"""Groups of similar images for a person to name: candidates for a new class, or for a model's first classes."""
 
 import numpy as np
 
@@ -8,6 +8,9 @@ DOUBTFUL_THRESHOLD = 0.8  # an image is doubtful if its best possible class scor
 TYPICAL_GROUP_SIZE = 12
 MAX_GROUPS = 20
 MAX_GROUPED_IMAGES = 2000  # in the sample of unknown and doubtful images, and again in that of the others
+# With no model, the groups are smaller and more, so that a rare class gets one of its own.
+FIRST_GROUP_SIZE = 8
+MAX_FIRST_GROUPS = 80
 NEIGHBOURS = 10
 MIN_DOUBTFUL_SHARE = 0.2  # of an image's neighbours
 
@@ -31,16 +34,25 @@ def has_doubtful_neighbours(vectors: FloatArray, doubtful: BoolArray, weights: F
 
 
 def find_groups(vectors: FloatArray) -> list[IntArray]:
-    """Cluster (images, length) vectors by Ward's method. Large groups come first, and central images first in each."""
+    """Group the (images, length) vectors that no class explains well. Large groups come first."""
+    count = min(round((2 * len(vectors) / TYPICAL_GROUP_SIZE) ** 0.75), MAX_GROUPS)
+    return sorted(_ward_groups(vectors, count), key=len, reverse=True)
+
+
+def groups_to_name(vectors: FloatArray) -> list[IntArray]:
+    """Group a whole collection's (images, length) vectors. Similar groups follow each other."""
+    return _ward_groups(vectors, min(round(len(vectors) / FIRST_GROUP_SIZE), MAX_FIRST_GROUPS))
+
+
+def _ward_groups(vectors: FloatArray, count: int) -> list[IntArray]:
+    """Cluster by Ward's method. The groups are in the order of the tree's leaves, with central images first in each."""
     from scipy.cluster.hierarchy import fcluster, linkage
 
     if len(vectors) < 2:
         return [np.arange(1)] * len(vectors)
     points = _centred_unit_vectors(vectors)
-    count = min(round((2 * len(points) / TYPICAL_GROUP_SIZE) ** 0.75), MAX_GROUPS) or 1
-    numbers = fcluster(linkage(points, "ward"), count, "maxclust")
+    numbers = fcluster(linkage(points, "ward"), max(count, 1), "maxclust")
     groups = [np.flatnonzero(numbers == number) for number in np.unique(numbers)]
-    groups.sort(key=len, reverse=True)
     return [group[np.argsort(-points[group] @ points[group].mean(axis=0), kind="stable")] for group in groups]
 
 

@@ -30,7 +30,8 @@ def reasons(model: Model, scorer: Scorer, image: Features, top: int = TOP_CLASSE
     row: Json = scored_columns(scores, names, model.ranking).to_pylist(maps_as_pydicts="strict")[0]
     for column in ("scores", "confidences"):
         row[column] = {names[number]: row[column][names[number]] for number in order}
-    ruled_out = _ruled_out_sentences(model, scorer, image, scores)
+    [causes] = ruled_out_causes(model, scorer, image, scores)
+    ruled_out = {names[number]: f"{names[number]} is ruled out: {cause}." for number, cause in causes.items()}
     classes = [
         {
             "name": names[number],
@@ -63,10 +64,21 @@ def class_reasons(scorer: Scorer, image: Features, number: int, most_regions: in
     }
 
 
-def why_ruled_out(model: Model, scorer: Scorer, name: str, number: int, explained: Json) -> str:
-    """Return the sentence for one class that is ruled out, from its `class_reasons`."""
+def why_ruled_out(model: Model, scorer: Scorer, number: int, explained: Json) -> str:
+    """Return the cause for which one class is ruled out, from its `class_reasons`."""
     values, memberships = (np.array([each[key] for each in explained["attributes"]]) for key in ("value", "membership"))
-    return _ruled_out_sentence(model, scorer, name, number, explained["score"], values, memberships)
+    return _cause(model, scorer, number, explained["score"], values, memberships)
+
+
+def ruled_out_causes(model: Model, scorer: Scorer, images: Features, scores: Scores) -> list[dict[int, str]]:
+    """Return, for each image, the cause for every class that is ruled out. They are by class number, best first."""
+    causes = []
+    for row, values in enumerate(scorer.attribute_values(images.vectors, scorer.rule_scores(images))):
+        values = np.broadcast_to(values, scorer.trapezoids.a.shape)
+        memberships = scorer.trapezoids(values)
+        out = [number for number in scores.order[row].tolist() if scores.confidences[row, number] == 0]
+        causes.append({n: _cause(model, scorer, n, scores.scores[row, n], values[n], memberships[n]) for n in out})
+    return causes
 
 
 def score_formula(explained: Json) -> str:
@@ -129,30 +141,14 @@ def _attribute(attribute: Attribute) -> Json:
     }
 
 
-def _ruled_out_sentences(model: Model, scorer: Scorer, image: Features, scores: Scores) -> dict[str, str]:
-    names = list(model.classes)
-    values = scorer.attribute_values(image.vectors, scorer.rule_scores(image))[0]
-    values = np.broadcast_to(values, scorer.trapezoids.a.shape)
-    memberships = scorer.trapezoids(values)
-    return {
-        names[n]: _ruled_out_sentence(model, scorer, names[n], n, scores.scores[0, n], values[n], memberships[n])
-        for n in scores.order[0].tolist()
-        if scores.confidences[0, n] == 0
-    }
-
-
-def _ruled_out_sentence(
-    model: Model, scorer: Scorer, name: str, number: int, score: float, values: FloatArray, memberships: FloatArray
-) -> str:
+def _cause(model: Model, scorer: Scorer, number: int, score: float, values: FloatArray, memberships: FloatArray) -> str:
     """`values` and `memberships` are the class's, each (attributes,)."""
     zero = memberships == 0
     if zero.any() and (zero.all() or not model.options.sum_memberships):
-        cause = _outside_support(scorer, number, values, zero)
-    elif score == 0 and scorer.zero_score_reason:
-        cause = scorer.zero_score_reason
-    else:
-        cause = f"its confidence is below the model's α-cut of {model.ranking.alpha_cut:g}"
-    return f"{name} is ruled out: {cause}."
+        return _outside_support(scorer, number, values, zero)
+    if score == 0 and scorer.zero_score_reason:
+        return scorer.zero_score_reason
+    return f"its confidence is below the model's α-cut of {model.ranking.alpha_cut:g}"
 
 
 def _outside_support(scorer: Scorer, number: int, values: FloatArray, zero: BoolArray) -> str:

@@ -1,7 +1,7 @@
 """Choosing a training's options and classes, from what the user gives and what the model has."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
 
@@ -49,11 +49,17 @@ def uses_source_labels(asked: bool | None, previous: Model | None, index: str) -
 
 
 def choose_classes(
-    labels: list[str], options: TrainingOptions, previous: Model | None, where: str, unmatched: Sequence[str] = ()
+    labels: list[str],
+    options: TrainingOptions,
+    previous: Model | None,
+    where: str,
+    unmatched: Sequence[str] = (),
+    corrected: Collection[str] = (),
 ) -> list[str]:
     """Return the classes that the model should have, out of the `labels` of the examples in `where`.
 
     The `unmatched` words have no examples. They may be named all the same.
+    The `corrected` labels were given on the review page, perhaps in place of a mistyped one that is now dropped.
     """
     existing = list(previous.classes) if previous else []
     known = [*labels, *existing, *unmatched]
@@ -68,7 +74,7 @@ def choose_classes(
             raise FuzzydistError(f"No example has the label {name!r}. {_nearest(name, labels)}")
     for name in dropped:
         # A nightly job goes on naming a class that is long gone, so only a likely misspelling is refused.
-        if name not in known and get_close_matches(name, known, cutoff=0.8):
+        if name not in known and get_close_matches(name, set(known).difference(corrected), cutoff=0.8):
             raise FuzzydistError(f"There is no class {name!r} to drop. {_nearest(name, known)}")
     classes = sorted(set(named or labels).intersection(labels) - set(dropped))
     require_distinct(classes)

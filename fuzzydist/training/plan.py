@@ -36,6 +36,7 @@ from fuzzydist.training.statements import (
     load_statements,
     moved_label_files,
     require_no_lost_labels,
+    require_no_older_corrections,
     statements_of,
 )
 from fuzzydist.training.word_choice import WordChoice
@@ -88,6 +89,7 @@ class TrainingPlan:
         earlier = earlier_images(previous, remembered, moved) if previous else None
         self.by_people = find_examples(tables, self.files, source_labels=self.source_labels, earlier=earlier)
         self.statements = statements_of(self.by_people, remembered)
+        require_no_older_corrections(self.earlier_statements, self.statements, self.files)
         require_no_lost_labels(self.earlier_statements, self.statements, self.files, indexes, moved)
         self.words = WordChoice.of(given, previous, self.recipe)
         self._asked = asked
@@ -138,7 +140,7 @@ class TrainingPlan:
         labels = {label for example in self.by_people for label in example.labels}
         labels.update(untaught, teaching.lessons if teaching else ())
         unmatched = teaching.unmatched() if teaching else []
-        self.classes = choose_classes(sorted(labels), asked, previous, where, unmatched)
+        self.classes = choose_classes(sorted(labels), asked, previous, where, unmatched, self.files.corrected_labels())
         self._require_real_classes()
         found = sorted([*self.by_people, *self.by_teacher], key=lambda example: example.digest)
         self.examples = within_classes(found, self.classes)

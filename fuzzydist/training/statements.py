@@ -26,6 +26,7 @@ class StoredStatement(TypedDict):
     file: str
     index: str
     group: NotRequired[str]
+    corrected_at: NotRequired[str]  # when a person said so on the review page
     rows: NotRequired[str]  # the model's file with a copy of the image's row
 
 
@@ -41,6 +42,8 @@ def statements_of(examples: Sequence[Example], earlier: Statements) -> Statement
             )
             if statement.group:
                 stated[example.digest]["group"] = statement.group
+            if statement.corrected_at:
+                stated[example.digest]["corrected_at"] = statement.corrected_at
             if (before := earlier.get(example.digest)) and "rows" in before:
                 stated[example.digest]["rows"] = before["rows"]
                 if example.shard.name == before["rows"]:
@@ -90,11 +93,29 @@ def save_statements(location: str, stated: Statements) -> str | None:
     return write_file(location, "labels", json.dumps(stated).encode(), "json") if stated else None
 
 
+def require_no_older_corrections(before: Statements, now: Statements, files: LabelFiles) -> None:
+    """Stop if a file from an old review page would undo what a person has said since."""
+    undone = []
+    for key, stated in before.items():
+        if key not in now:
+            time = files.withdrawn.get(stated["path"])
+        else:
+            time = now[key].get("corrected_at") if now[key]["labels"] != stated["labels"] else None
+        if time and time < stated.get("corrected_at", ""):
+            undone.append(stated)
+    if undone:
+        raise FuzzydistError(
+            f"An older download would undo {len(undone)} newer corrections, such as that of {undone[0]['path']} in "
+            f"{undone[0]['file']}. Name the newer file last, or make a new report and download from that. "
+            "To go back to the older labels, add --refresh."
+        )
+
+
 def require_no_lost_labels(
     before: Statements, now: Statements, files: LabelFiles, indexes: list[str], moved: dict[str, str]
 ) -> None:
     """Stop if a label file, or the index of its images, was left out. A row deleted from a file only gets a warning."""
-    gone = [stated for digest, stated in before.items() if digest not in now]
+    gone = [stated for key, stated in before.items() if key not in now and stated["path"] not in files.withdrawn]
     named = set(files.uris())
     for file, count in Counter(stated["file"] for stated in gone if stated["path"] not in named).items():
         if file not in (*files.files, *moved):

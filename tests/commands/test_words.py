@@ -14,12 +14,10 @@ import fuzzydist
 from fuzzydist.models.model import Model
 from fuzzydist.options import DEFAULT_TEACHER
 from fuzzydist.report.figures.sketches import sketch
-from fuzzydist.report.page.training_labels import retraining_commands, review_training_labels
-from fuzzydist.report.provenance import Provenance
-from fuzzydist.tables.table import Table
 from tests.support.collections import put, rows
 from tests.support.commands import finish
 from tests.support.networks import HF_NETWORK
+from tests.support.review import page_data
 
 pytestmark = pytest.mark.torch
 
@@ -100,11 +98,10 @@ def test_the_teachers_labels_are_marked_and_give_agreement(first, folder):
     assert "model-labelled examples: coast" in str(why)
     assert {patch["model_labelled"] for rule in why.classes[0]["strong_rules"] for patch in rule["patches"]} == {True}
     fuzzydist.report(folder / "out/results", out=folder / "report.html")
-    assert '"modelLabelled":true' in (folder / "report.html").read_text().replace(": ", ":")
-    provenance = Provenance(Table(f"{folder}/out/results"))
-    training = review_training_labels(provenance, 10)
-    assert (training.checked, training.left_out) == (40, [])
-    assert retraining_commands(provenance, training, "new.csv")[0].endswith(f"{folder}/out/model --labels new.csv")
+    data = page_data(folder / "report.html")
+    assert {example["modelLabelled"] for example in data["examples"]} == {True}
+    assert (data["checked"], data["leftOut"]) == (40, [])
+    assert data["commands"]["train"].endswith(f"{folder}/out/model")
 
 
 def test_a_night_needs_no_teacher_but_a_new_word_does(folder, on_ray):

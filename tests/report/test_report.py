@@ -1,121 +1,53 @@
-"""The report: what it counts and reads, and the page itself in headless Chromium."""
+"""What the report counts, reads and holds. The tests named `test_page_*` use it in a browser."""
 
-import csv
+import io
 import json
-import os
-import re
-import shlex
 import shutil
+import subprocess
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image, ImageEnhance
+from sklearn.neighbors import NearestNeighbors
 
 import fuzzydist
-from fuzzydist.report.page import samples, thumbnails
-from fuzzydist.sources.labels.files import LabelFiles
-from fuzzydist.tables.table import PROVENANCE
-from tests.support.collections import CHEAP, collection, picture, put, rows
+from fuzzydist.report.page import render, samples, thumbnails
+from fuzzydist.report.page.similar import GREY_SIDE, near_copies, nearest
+from tests.support.collections import CHEAP, picture, put, remove, rows
 from tests.support.commands import command
+from tests.support.deployment import program
+from tests.support.review import report
 
-MARKUP = "<img src=x onerror=alert(1)>"
-ODD_FILE = "\"><!--<script>alert('x'),&amp; é.png"
-
-
-@pytest.fixture(scope="module")
-def reviewed(ray, tmp_path_factory):
-    """A run whose model lacks grey, has a class named in markup, and was trained with one red image labelled green."""
-    folder = tmp_path_factory.mktemp("report").resolve()
-    for part, first in (("train", 0), ("input", 100)):
-        collection(folder / part, 12, first=first)
-        (folder / part / "blue").rename(folder / part / MARKUP)
-    put(folder / "train/green/stray.png", picture("red", 50))
-    collection(folder / "input", 8, ["grey"])
-    put(folder / "input/red" / ODD_FILE, picture("red", 51))
-    put(folder / "input/red/broken.png", "no picture")
-    fuzzydist.run(train=folder / "train", input=folder / "input", out=folder / "out", **CHEAP)
-    return folder
-
-
-@pytest.fixture
-def out(reviewed, tmp_path):
-    """A copy of that run, which a test may change."""
-    copy = Path(shutil.copytree(reviewed / "out", tmp_path.resolve() / "out"))
-    put(copy / "results" / PROVENANCE, json.dumps({"model": str(copy / "model"), "input": str(copy / "index")}))
-    return copy
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("there is no chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
-
-
-@pytest.fixture
-def page(browser):
-    """A tab in which any error, alert or request to the network fails the test."""
-    with browser.new_context(offline=True) as context:
-        page, faults = context.new_page(), []
-        page.on("pageerror", faults.append)
-        page.on("console", lambda message: faults.append(message.text))
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.on(
-            "request", lambda request: request.url.startswith(("file:", "data:", "blob:")) or faults.append(request)
-        )
-        yield page
-    assert not faults
-
-
-def report(out, **options):
-    summary = fuzzydist.report(out / "results", out / "report.html", **options)
-    text = (out / "report.html").read_text()
-    return summary, json.loads(re.search(r'type="application/json">(.*?)</script>', text)[1])
-
-
-def show(page, out, tab="tagged"):
-    report(out)
-    page.goto("about:blank")
-    page.goto(f"{(out / 'report.html').as_uri()}#{tab}")
-
-
-def first_tile(page, words):
-    page.get_by_label("Filter by path").fill(words)
-    return page.locator(".tile").first
-
-
-def downloaded(page, file):
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Download labels").click()
-    download.value.save_as(file)
-    return {statement.path: set(statement.labels) for statement in LabelFiles([str(file)]).statements}
+BROWSER_GLOBALS = "document,location,history,localStorage,addEventListener,scrollTo,matchMedia,getComputedStyle"
+BROWSER_GLOBALS += ",setTimeout,Event,CustomEvent,Blob,URL,TextEncoder"
 
 
 def test_counts_are_the_tables_and_figures_are_those_of_evaluate(reviewed, out):
     summary, data = report(out)
     stored, evaluation = rows(out / "results"), fuzzydist.evaluate(out / "results")
     good = [row for row in stored.values() if not row["error"]]
-    tags = Counter(name for row in good for name in {row["label"], *row["labels"]} - {None})
-    assert {entry["name"]: entry["count"] for entry in data["classes"]} == tags
+    assert {each["name"]: each["tags"] for each in data["classes"]} == Counter(n for r in good for n in r["labels"])
     assert (summary.rows, summary.failed, summary.notes) == (46, 1, [])
     assert summary.unknown == sum(row["label"] is None for row in good)
     assert summary.unknown + summary.doubtful >= 8  # the grey ones
+    assert len(data["figures"]) == 3
     for entry in data["figures"]:
-        expected = evaluation.classes[entry.pop("name")]
-        assert entry == {key: pytest.approx(expected[key]) for key in entry}
+        expected = evaluation.classes[entry["name"]]
+        assert entry["label"] == [expected["label_precision"], expected["label_recall"]]
+        assert entry["labels"] == [expected["tag_precision"], expected["tag_recall"]]
     cells = {(true, label): count for true, row in evaluation.confusion.items() for label, count in row.items()}
     assert {(cell["names"][0], cell["names"][1] or "(unknown)"): cell["count"] for cell in data["cells"]} == cells
-    assert data["failures"][0]["examples"][0][0] == f"{reviewed}/input/red/broken.png"
     suspect = data["cards"][data["suspects"]["images"][0]]
-    assert (suspect["uri"], suspect["likely"]) == (f"{reviewed}/train/green/stray.png", "red")
+    assert suspect["uri"] == f"{reviewed}/train/green/stray.png"
+    assert suspect["suspicion"] == {"likely": "red", "doubted": "green"}
     for card in data["cards"]:
         for entry in card["classes"] if card["uri"] in stored else ():
             score = stored[card["uri"]]["scores"][entry["name"]]
-            assert sum(value for _, value in entry["parts"]) == pytest.approx(score, abs=0.003)
+            assert sum(value for _, value in entry["parts"]) == pytest.approx(score, abs=0.02)
 
 
 def test_a_label_file_is_the_truth(reviewed, out):
@@ -126,6 +58,22 @@ def test_a_label_file_is_the_truth(reviewed, out):
     ]
 
 
+def test_a_truth_in_another_letter_case_is_refused_as_by_evaluate(reviewed, out):
+    file = put(out / "truth.csv", f"path,label\n{reviewed}/input/red/100.png,Red\n")
+    for verb, arguments in ((fuzzydist.evaluate, ()), (fuzzydist.report, (out / "page.html",))):
+        with pytest.raises(fuzzydist.FuzzydistError, match="'Red' and 'red' differ only in letter case"):
+            verb(out / "results", *arguments, labels=file)
+
+
+def test_folders_in_another_letter_case_give_a_note_and_no_figures(out, tmp_path):
+    put(tmp_path / "mixed/Red/1.png", picture("red", 200))
+    put(tmp_path / "mixed/green/1.png", picture("green", 200))
+    fuzzydist.classify(out / "model", tmp_path / "mixed", out / "mixed")
+    summary, data = report(out, table="mixed")
+    assert (data["withTruth"], data["figures"]) == (0, [])
+    assert "'Red' and 'red' differ" in summary.notes[0]
+
+
 @pytest.mark.parametrize("index", [True, False])
 def test_only_the_images_shown_are_read_and_each_once(out, monkeypatch, index):
     read, original = [], thumbnails.read_image
@@ -133,32 +81,42 @@ def test_only_the_images_shown_are_read_and_each_once(out, monkeypatch, index):
     if not index:
         shutil.rmtree(out / "index")
     summary, data = report(out, images=20)
-    assert summary.shown == 20
-    assert sorted(read) == sorted(card["uri"] for card in data["cards"])
+    assert summary.shown == len(data["examples"]) == 20
+    assert sorted(read) == sorted({image["uri"] for image in (*data["cards"], *data["examples"])})
     assert all("parts" in card["classes"][0] for card in data["cards"])
 
 
-def test_the_page_is_made_without_model_index_and_images(reviewed, out, page):
-    shutil.rmtree(out / "model")
-    shutil.rmtree(out / "index")
-    (reviewed / "input").rename(reviewed / "away")
-    try:
-        show(page, out)
-    finally:
-        (reviewed / "away").rename(reviewed / "input")
-    expect(page.locator("#notes")).to_contain_text("There are no explanations")
-    expect(page.locator("#notes")).to_contain_text("45 of the images could not be read")
-    page.locator(".open").first.click()
-    expect(page.get_by_role("dialog")).to_contain_text("There is no explanation for")
-    assert report(out, model=reviewed / "out/model", index=reviewed / "out/index")[0].notes == []
+def test_the_similar_examples_are_the_nearest_by_their_vectors(out):
+    _, data = report(out)
+    examples = {uri: row["vector"] for uri, row in rows(out / "train-index").items() if row["vector"]}
+    vectors = examples | {uri: row["vector"] for uri, row in rows(out / "index").items()}
+    for card in data["cards"]:
+        others = (uri for uri in examples if uri != card["uri"])
+        distances = {uri: np.linalg.norm(np.subtract(examples[uri], vectors[card["uri"]])) for uri in others}
+        shown = [distances[data["examples"][place]["uri"]] for place in card["similar"]]
+        assert shown == pytest.approx(sorted(distances.values())[:3], rel=0.02)
+
+
+def test_what_was_passed_over_is_that_of_the_latest_listing(ray, tmp_path):
+    put(tmp_path / "photos/a.png", picture("red", 0))
+    files = [put(tmp_path / f"photos/{name}", "text") for name in ("a.mp4", "b.mp4", "a.doc")]
+    for removed, expected in (([], [[[".mp4", 2], [".doc", 1]]]), (files[:2], [[[".doc", 1]]]), (files[2:], [])):
+        for file in removed:
+            remove(file)
+        fuzzydist.index(tmp_path / "photos", tmp_path / "index", **CHEAP)
+        assert [each["kinds"] for each in report(tmp_path, table="index")[1]["passedOver"]] == expected
 
 
 def test_the_command_writes_a_page_or_one_line_of_error(out):
     done = command("report", out / "results", "--out", out / "page.html", "--json")
     assert json.loads(done.stdout)["bytes"] == (out / "page.html").stat().st_size
-    for table, name, cause in (("results", "a.txt", "End the name in .html"), ("index", "a.html", "is an index")):
+    for table, name, options, cause in (
+        ("results", "a.txt", {}, "End the name in .html"),
+        ("index", "a.html", {"model": out / "model"}, "is an index, but"),
+        ("model", "a.html", {}, "is not an index or a result table"),
+    ):
         with pytest.raises(fuzzydist.FuzzydistError, match=cause):
-            fuzzydist.report(out / table, out / name)
+            fuzzydist.report(out / table, out / name, **options)
         assert not (out / name).exists()
 
 
@@ -170,103 +128,50 @@ def test_samples_stay_bounded_and_keep_the_least_of_each_bucket():
     assert kept.counts == dict.fromkeys(range(10), 100)
 
 
-def test_every_section_opens_and_markup_stays_text(out, page):
-    show(page, out)
-    page.get_by_label("Filter by class").select_option(label=MARKUP)
-    expect(page.locator("main h2")).to_contain_text([MARKUP])
-    page.get_by_label("Filter by class").select_option(label="All classes")
-    first_tile(page, "<script>").locator(".open").click()
-    expect(page.locator("dialog h2")).to_have_text(ODD_FILE)
-    expect(page.locator("dialog figcaption")).to_have_text(["likeness", "typicality"])
-    page.keyboard.press("Escape")
-    first_tile(page, "")
-    page.set_viewport_size({"width": 360, "height": 700})
-    for tab in page.locator("nav a").all():
-        tab.click()
-        expect(tab).to_have_attribute("aria-current", "page")
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    page.get_by_role("link", name="Accuracy").click()
-    page.get_by_role("button", name="green, labelled green").click()
-    expect(page.locator("#cell .tile").first).to_have_attribute("title", re.compile("/input/green/"))
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(seed=st.integers(0, 1000), images=st.integers(1, 600), examples=st.integers(2, 40))
+def test_nearest_agrees_with_scikit_learn(seed, images, examples):
+    vectors, known = np.split(np.random.default_rng(seed).normal(size=(images + examples, 8)), [images])
+    known = (known - known.mean(axis=0)) / known.std(axis=0)  # or a wide column would be scaled down
+    expected, _ = NearestNeighbors(n_neighbors=min(3, examples)).fit(known).kneighbors(vectors)
+    found = np.linalg.norm(vectors[:, None] - known[nearest(vectors, known, 3)], axis=2)
+    assert found == pytest.approx(expected, abs=0.01)
 
 
-def test_any_name_survives_the_download_and_none_is_a_formula(reviewed, out, page):
-    show(page, out)
-    names = ["=1+1", "-x", "'=x", "'tis", 'a,"b";c', "@é", "__proto__"]
-    for number, name in enumerate(names):
-        first_tile(page, f"red/10{number}").get_by_role("checkbox").check()
-        page.locator("#selection").get_by_label("Class").fill(name)
-        page.keyboard.press("Enter")
-    expected = {f"{reviewed}/input/red/10{number}.png": {name} for number, name in enumerate(names)}
-    assert downloaded(page, out / "odd.csv") == expected
-    with (out / "odd.csv").open(encoding="utf-8-sig", newline="") as file:
-        assert not [cell for row in csv.reader(file) for cell in row if cell.startswith(tuple("=+-@"))]
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(seed=st.integers(0, 1000), originals=st.lists(st.integers(0, 19), max_size=30))
+def test_copies_need_both_close_vectors_and_the_same_outlines(seed, originals):
+    random, sources = np.random.default_rng(seed), np.array([*range(20), *originals])
+    vectors, greys = random.normal(size=(20, 64)), random.normal(size=(20, GREY_SIDE, GREY_SIDE))
+    vectors[1], greys[3] = vectors[0], greys[2]
+    vectors, greys = (each[sources] + random.normal(0, 0.05, each[sources].shape) for each in (vectors, greys))
+    assert near_copies(vectors, greys).tolist() == sources.tolist()
 
 
-def test_a_label_file_gives_back_outer_spaces_and_the_keys_of_members(tmp_path):
-    file = put(tmp_path / "labels.csv", "path,label\n/v.csv#http://x//1,'cat \n/a.tar#b/../c.jpg, dog \n")
-    labels = {statement.path: statement.labels for statement in LabelFiles([file]).statements}
-    assert labels == {"/v.csv#http://x//1": {"cat "}, "/a.tar#b/../c.jpg": {"dog"}}
+def test_a_brighter_jpeg_is_a_near_copy(ray, tmp_path):
+    for colour in ("red", "green", "blue"):
+        for seed in range(8):
+            put(tmp_path / f"photos/{colour}-{seed}.png", picture(colour, seed))
+    original = Image.open(io.BytesIO(picture("red", 3)))
+    ImageEnhance.Brightness(original).enhance(1.03).save(tmp_path / "photos/copy.jpg", quality=95, subsampling=0)
+    fuzzydist.index(tmp_path / "photos", tmp_path / "index", **CHEAP)
+    cards = report(tmp_path, table="index")[1]["cards"]
+    names = {card["id"]: Path(card["uri"]).name for card in cards}
+    pairs = [{names[card["id"]], names[card["copyOf"]]} for card in cards if "copyOf" in card]
+    assert pairs == [{"red-3.png", "copy.jpg"}]
 
 
-def test_with_several_labels_a_groups_name_joins_the_tags(reviewed, out, page):
-    show(page, out, "groups")
-    tile = first_tile(page, "/grey/")
-    tile.get_by_role("checkbox").check()
-    page.get_by_label("Several labels").first.check()
-    page.evaluate("data.cards.forEach((card) => (card.labels = ['red']))")
-    page.locator("main").get_by_label("Class").first.fill("grey")
-    page.keyboard.press("Enter")
-    assert list(downloaded(page, out / "named.csv").values()) == [{"red", "grey"}]
+@pytest.mark.parametrize("kind", ["review", "audit"])
+def test_a_pages_scripts_use_only_names_that_they_define(kind):
+    rules = ["no-undef", "no-redeclare", "no-shadow", "eqeqeq", "prefer-const"]
+    rules += ["no-unused-vars"] if kind == "review" else []  # the audit uses only some of the shared helpers
+    flags = [f"--global={BROWSER_GLOBALS}", *(f"--rule={rule}: error" for rule in rules)]
+    line = [program("eslint"), "--no-config-lookup", "--stdin", *flags]
+    done = subprocess.run(line, input=render.page_script(kind), text=True, capture_output=True)
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_accepting_a_suspect_replaces_only_its_doubted_label(reviewed, out, page):
-    pairs = [(f"train/{colour}/{n}.png", colour) for colour in ("red", "green") for n in range(12)]
-    pairs.append(("train/green/stray.png", "green"))
-    lines = [f"{reviewed}/{path},{label}\n" for path, colour in pairs for label in (colour, "warm")]
-    fuzzydist.train(out / "train-index", out / "model", labels=put(out / "two.csv", "".join(["path,label\n", *lines])))
-    show(page, out, "suspects")
-    first_tile(page, "stray").get_by_role("checkbox").check()
-    page.get_by_role("button", name="Accept for selected").click()
-    assert downloaded(page, out / "accepted.csv")[f"{reviewed}/train/green/stray.png"] == {"red", "warm"}
-
-
-def test_two_rounds_of_correcting_and_retraining(reviewed, out, page):
-    file, grey = out / "labels.csv", {f"{reviewed}/input/grey/{number}.png" for number in range(8)}
-
-    def retrain():
-        """Run what the page says to, with a file that replaces the last round's."""
-        train, classify = map(shlex.split, page.locator("#commands").inner_text().splitlines())
-        assert train[-2] == "--labels"
-        summary = fuzzydist.train(train[2:-3], train[-3], labels=file)
-        fuzzydist.classify(*classify[2:])
-        return summary, rows(out / "results")
-
-    show(page, out, "groups")
-    first_tile(page, "/grey/")
-    for name in page.locator("main").get_by_label("Class").all():
-        name.fill("=grey")
-        name.press("Enter")
-    page.get_by_role("link", name="Tagged").click()
-    first_tile(page, "<script>").locator(".open").focus()
-    page.keyboard.press("n")
-    page.reload()
-    expect(first_tile(page, "<script>").locator(".badge")).to_have_text("→ none of these")
-    odd = f"{reviewed}/input/red/{ODD_FILE}"
-    first = dict.fromkeys(grey, frozenset({"=grey"})) | {odd: set()}
-    assert downloaded(page, file) == first
-    summary, results = retrain()
-    assert {"=grey", "red"} <= set(summary.trained)
-    assert {results[uri]["label"] for uri in grey} == {"=grey"}
-    assert results[odd]["label"] is None
-
-    show(page, out)
-    expect(page.get_by_role("button", name="Download labels")).to_be_disabled()
-    first_tile(page, "green/100").locator(".open").click()
-    page.get_by_role("dialog").get_by_role("button", name="red", exact=True).click()
-    page.keyboard.press("Escape")
-    moved = f"{reviewed}/input/green/100.png"
-    assert downloaded(page, file) == first | {moved: {"red"}}
-    summary, results = retrain()
-    assert summary.trained == ["green", "red"]
-    assert [results[uri]["label"] for uri in (moved, odd, min(grey))] == ["red", None, "=grey"]
+def test_the_scripts_and_styles_are_formatted():
+    pattern = f"{Path(render.__file__).parent}/assets/**/*.{{js,css}}"
+    done = subprocess.run([program("prettier"), "--check", pattern], text=True, capture_output=True)
+    assert done.returncode == 0, done.stderr

@@ -128,3 +128,26 @@ def test_class_orders_keep_the_users_names(tmp_path):
     assert read_ranks(file, ["sea", "town"]) == {"wet": {"sea": 2, "town": 1}, "Built up": {"town": 1.5}}
     with pytest.raises(FuzzydistError, match="line 2: expected a rank under sea, found 'high'"):
         read_ranks(put(file, "attribute,sea,town\nwet,high,1\n"), ["sea", "town"])
+
+
+def test_a_label_file_gives_back_outer_spaces_and_the_keys_of_members(tmp_path):
+    file = put(tmp_path / "labels.csv", "path,label\n/v.csv#http://x//1,'cat \n/a.tar#b/../c.jpg, dog \n")
+    labels = {statement.path: statement.labels for statement in LabelFiles([file]).statements}
+    assert labels == {"/v.csv#http://x//1": {"cat "}, "/a.tar#b/../c.jpg": {"dog"}}
+
+
+def test_a_withdrawn_row_cancels_only_what_earlier_files_say(tmp_path):
+    time = "2030-01-02T03:04:05.678Z"
+    texts = [
+        "path,label,withdrawn\n/a.jpg,cat,\n/b.jpg,cat,yes\n/c.jpg,cat,\n",  # without a time, the column is the user's
+        f"path,label,corrected_at,withdrawn\n/a.jpg,,{time},Yes\n/c.jpg,,{time},TRUE\n/d.jpg,dog,{time},\n",
+        "path,label,corrected_at\n/c.jpg,cow,2/1/2030\n",
+    ]
+    files = LabelFiles([put(tmp_path / f"{number}.csv", text) for number, text in enumerate(texts)])
+    assert {each.path: (*each.labels, each.corrected_at) for each in files.statements} == {
+        "/b.jpg": ("cat", None),
+        "/c.jpg": ("cow", None),
+        "/d.jpg": ("dog", time),
+    }
+    with pytest.raises(FuzzydistError, match="line 2: expected yes or nothing under withdrawn, found 'maybe'"):
+        LabelFiles([put(tmp_path / "bad.csv", "path,label,corrected_at,withdrawn\n/a.jpg,,,maybe\n")])

@@ -1,138 +1,121 @@
-"""The page's card for each image: its thumbnail, its result, and a short explanation of its top classes."""
+"""The page's card for each image: its thumbnail, its result, its explanation, and the examples most like it."""
 
+import itertools
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
 
-from fuzzydist.fuzzy.scorer import Scorer
-from fuzzydist.models.model import Model
+import numpy as np
+
+from fuzzydist.fuzzy.features import FloatArray
 from fuzzydist.report.page.contents import Contents
+from fuzzydist.report.page.explanations import MOST_CLASSES, Explanations, Rescored, rescore
 from fuzzydist.report.page.outcomes import NO_OUTCOME, Outcome
-from fuzzydist.report.page.scan import Row
-from fuzzydist.report.page.thumbnails import Thumbnails
-from fuzzydist.report.page.training_labels import Suspect
-from fuzzydist.report.provenance import Provenance
-from fuzzydist.report.reasons import TOP_CLASSES, Json, class_reasons, why_ruled_out
+from fuzzydist.report.page.samples import round_robin
+from fuzzydist.report.page.similar import near_copies
+from fuzzydist.report.page.thumbnails import DescribedThumbnails, Thumbnails
+from fuzzydist.report.page.training.checked import CheckedExamples
+from fuzzydist.report.reasons import TOP_CLASSES, Json
 from fuzzydist.tables.features import DESCRIPTOR_COLUMNS
-from fuzzydist.tables.results import scored_columns
 
-MOST_ATTRIBUTES = 3  # charted per class
-_MOST_TAGS = 8  # listed with their scores
-
-
-@dataclass(frozen=True)
-class _Rescored:
-    """What one version of the model says of an image now."""
-
-    model_id: str
-    model: Model
-    scorer: Scorer
-    outcome: Outcome
+SIMILAR_EXAMPLES = 3  # for each image
+_EXAMPLE_SIDE, _EXAMPLE_BYTES = 98, 1600
+_MOST_TAGS = 8  # explained
 
 
 class Cards:
-    def __init__(self, contents: Contents, provenance: Provenance, thumbnails: Thumbnails) -> None:
-        self.provenance, self.thumbnails = provenance, thumbnails
-        # Each attribute's histogram and trapezoid. They are stored once, and the cards refer to them by number.
-        self.charts: list[Json] = []
-        self._chart_numbers: dict[tuple[str, str, str], int] = {}
-        suspects = {suspect.uri: suspect for suspect in contents.training.suspects}
+    def __init__(self, contents: Contents, thumbnails: DescribedThumbnails, most_examples: int) -> None:
+        self.contents, self.thumbnails, self.explanations = contents, thumbnails, Explanations()
+        provenance = thumbnails.provenance
         if provenance.index and provenance.index.recipe == thumbnails.recipe:
             versions = {uri: row["version"] for uri, row in contents.rows.items()}
             thumbnails.rows |= provenance.index_rows(versions, ["digest", *DESCRIPTOR_COLUMNS])
-        thumbnails.rows |= {uri: suspect.row for uri, suspect in suspects.items() if uri not in thumbnails.rows}
+        thumbnails.rows |= {uri: row for uri, row in contents.example_rows.items() if uri not in thumbnails.rows}
         thumbnails.load(contents.uris)
         current = provenance.model.id if provenance.model else ""
         by_model: dict[str, list[str]] = defaultdict(list)
         for uri in contents.uris:
             by_model[contents.rows[uri]["model"] if uri in contents.rows else current].append(uri)
-        rescored = {uri: each for model_id, uris in by_model.items() for uri, each in self._rescore(model_id, uris)}
-        self.cards = [
-            self._card(uri, contents.rows.get(uri), suspects.get(uri), rescored.get(uri)) for uri in contents.uris
-        ]
+        rescored = {uri: each for model, uris in by_model.items() for uri, each in rescore(thumbnails, model, uris)}
+        self.cards = [self._card(uri, rescored.get(uri)) for uri in contents.uris]
+        self.examples: list[Json] = []  # those that the cards name as `similar`
+        described = [card for card in self.cards if card["uri"] in thumbnails.rows]
+        if described and thumbnails.recipe:
+            vectors = thumbnails.features((card["uri"] for card in described), thumbnails.recipe, ["vector"]).vectors
+            mark_copies(described, vectors, thumbnails)
+            if contents.checked:
+                self._add_similar(described, vectors, contents.checked, most_examples)
 
-    def _rescore(self, model_id: str, uris: list[str]) -> Iterator[tuple[str, _Rescored]]:
-        """Score the images that have descriptors, in batches."""
-        version = self.provenance.model_version(model_id)
-        if version is None or version[0].recipe != self.thumbnails.recipe:
-            return
-        model, scorer = version
-        described = [uri for uri in uris if uri in self.thumbnails.rows]
-        for start in range(0, len(described), scorer.batch_images):
-            batch = described[start : start + scorer.batch_images]
-            columns = scored_columns(
-                scorer(self.thumbnails.features(batch, model.recipe)), list(model.classes), model.ranking
-            )
-            for uri, outcome in zip(batch, Outcome.of_rows(columns), strict=True):
-                yield uri, _Rescored(model_id, model, scorer, outcome)
-
-    def _card(self, uri: str, row: Row | None, suspect: Suspect | None, rescored: _Rescored | None) -> Json:
-        """A training example has no result `row`, so its card shows the scores that are computed here."""
-        truth = row["truth"] if row else None
-        expected = ((suspect and suspect.labels) or truth or [])[:2]
-        changed = uri in self.thumbnails.changed
+    def _card(self, uri: str, rescored: Rescored | None) -> Json:
+        """An example need not have a result. Its card then shows the scores that are computed here."""
+        row, digest = self.contents.rows.get(uri), self.thumbnails.digest_of(uri)
+        example, suspect = self.contents.training.examples.get(digest or ""), self.contents.suspects.get(uri)
+        truth, changed = row["truth"] if row else None, self.thumbnails.has_changed(uri)
         if row and rescored and rescored.outcome.differs_from(row["outcome"]):
             changed, rescored = True, None
         outcome: Outcome = row["outcome"] if row else rescored.outcome if rescored else NO_OUTCOME
-        why = self._explanations(uri, rescored, expected) if rescored else {}
-        listed = outcome.best_first(TOP_CLASSES, [*outcome.labels[:_MOST_TAGS], *expected])
+        expected = (sorted(example.labels) if example else truth or [])[:2]
         card = {
+            "id": digest or uri,
             "uri": uri,
             "picture": self.thumbnails.encoded.get(uri),
+            "isResult": row is not None,
             "label": outcome.label,
             "labels": outcome.labels,
             "truth": truth,
             "ranking": outcome.ranking,
             "changed": changed,
-            "classes": [outcome.figures(number) | why.get(number, {}) for number in listed],
+            **self._classes(uri, outcome, rescored, expected),
         }
+        if example:
+            card |= {"trainedAs": sorted(example.labels), "modelLabelled": example.model_labelled}
         if suspect:
-            card |= {"trainedAs": suspect.labels, "likely": suspect.likely, "proposed": suspect.proposed}
-            card["modelLabelled"] = suspect.model_labelled
+            card["suspicion"] = {"likely": suspect.likely, "doubted": suspect.doubted}
         return card
 
-    def _explanations(self, uri: str, rescored: _Rescored, expected: list[str]) -> dict[int, Json]:
-        """Explain the top classes and the `expected` ones, by class number."""
-        model, scorer, outcome = rescored.model, rescored.scorer, rescored.outcome
-        image, found = self.thumbnails.features([uri], model.recipe), {}
-        for number in outcome.best_first(TOP_CLASSES, expected):
-            name = outcome.classes[number]
-            explained = class_reasons(scorer, image, number, model.recipe.regions_shown)
-            is_out = outcome.confidences[number] == 0
-            found[number] = {
-                "because": why_ruled_out(model, scorer, name, number, explained) if is_out else None,
-                "modelLabelled": model.classes[name].model_labelled > 0,
-                **self._explanation(rescored.model_id, name, explained),
-            }
-        return found
+    def _classes(self, uri: str, outcome: Outcome, rescored: Rescored | None, expected: list[str]) -> Json:
+        """The leading `classes` are explained in full. The `others` have a score, and a cause if they are ruled out."""
+        is_small, text = len(outcome.classes) <= MOST_CLASSES, self.explanations.text_number
+        also = [*outcome.labels[:_MOST_TAGS], *expected, *([] if is_small else outcome.best_ruled_out())]
+        leading = outcome.best_first(TOP_CLASSES, also)
+        classes = [outcome.figures(number) for number in leading]
+        if rescored:
+            image = self.thumbnails.features([uri], rescored.model.recipe)
+            for number, figures in zip(leading, classes, strict=True):
+                figures |= self.explanations.of_class(rescored, image, number)
+        others = []
+        for number in outcome.best_first(MOST_CLASSES, []) if is_small else ():
+            if number not in leading:
+                figures, cause = outcome.figures(number), rescored.causes.get(number) if rescored else None
+                others.append([text(figures["name"]), figures["score"], int(figures["out"]), text(cause)])
+        return {"classes": classes, "others": others, "unlisted": len(outcome.classes) - len(classes) - len(others)}
 
-    def _explanation(self, model_id: str, name: str, explained: Json) -> Json:
-        attributes = explained["attributes"]
-        if len(attributes) > MOST_ATTRIBUTES:
-            attributes = sorted(attributes, key=lambda each: (each["membership"], -abs(each["contribution"])))
-        parts: dict[str, float] = defaultdict(float, base=explained["constant"])
-        for number, attribute in enumerate(attributes):
-            parts[attribute["name"] if number < MOST_ATTRIBUTES else "others"] += attribute["contribution"]
-        for rule in explained["rules"]:
-            parts["rules"] += rule["contribution"]
-        return {
-            "parts": [[name, round(value, 3)] for name, value in parts.items()],
-            "boxes": [[round(100 * edge) for edge in region["box"]] for region in explained["regions"]],
-            "values": [
-                [self._chart_number(model_id, name, each), _four_digits(each["value"])]
-                for each in attributes[:MOST_ATTRIBUTES]
-            ],
-        }
-
-    def _chart_number(self, model_id: str, class_name: str, attribute: Json) -> int:
-        name = attribute["name"]
-        number = self._chart_numbers.setdefault((model_id, class_name, name), len(self.charts))
-        if number == len(self.charts):
-            corners = [None if corner is None else _four_digits(corner) for corner in attribute["trapezoid"]]
-            span = [_four_digits(attribute["edges"][end]) for end in (0, -1)]
-            self.charts.append({"name": name, "trapezoid": corners, "span": span, "counts": attribute["counts"]})
-        return number
+    def _add_similar(self, cards: list[Json], vectors: FloatArray, checked: CheckedExamples, most: int) -> None:
+        """Show `most` examples in all: every image's nearest, and then the next nearest while there is room."""
+        similar = checked.most_similar(vectors, [card["id"] for card in cards], SIMILAR_EXAMPLES)
+        places = {number: place for place, number in enumerate(list(dict.fromkeys(round_robin(similar)))[:most])}
+        for card, numbers in zip(cards, similar, strict=True):
+            card["similar"] = [places[number] for number in itertools.takewhile(places.__contains__, numbers)]
+        own_cards = {card["uri"]: place for place, card in enumerate(self.cards)}
+        small = Thumbnails(_EXAMPLE_SIDE, _EXAMPLE_BYTES)
+        if checked.model.recipe.reads_images:
+            small.load(checked.uris[number] for number in places if checked.uris[number] not in own_cards)
+        for number in places:
+            example, uri = checked.examples[number], checked.uris[number]
+            self.examples.append(
+                {
+                    "uri": uri,
+                    "card": own_cards.get(uri),  # which has its picture
+                    "picture": small.encoded[uri] if small.digests.get(uri) == example.digest else None,
+                    "labels": sorted(example.labels),
+                    "modelLabelled": example.model_labelled,
+                }
+            )
 
 
-def _four_digits(value: float) -> float:
-    return float(f"{value:.4g}")
+def mark_copies(cards: list[Json], vectors: FloatArray, thumbnails: Thumbnails) -> None:
+    """Give each card whose image is a near copy of an earlier one that card's id, as `copyOf`."""
+    numbers = [number for number, card in enumerate(cards) if card["uri"] in thumbnails.greys]
+    if len(numbers) > 1:
+        greys = np.stack([thumbnails.greys[cards[number]["uri"]] for number in numbers])
+        for place, first in enumerate(near_copies(vectors[numbers], greys).tolist()):
+            if first != place:
+                cards[numbers[place]]["copyOf"] = cards[numbers[first]]["id"]

@@ -1,99 +1,123 @@
-"""Which images a page shows, and in which of its sections."""
+"""Which images a page of results shows, and in which of its sections."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from fuzzydist.fuzzy.groups import MAX_GROUPED_IMAGES, find_groups, has_doubtful_neighbours
-from fuzzydist.report.page.samples import BucketSamples, round_robin
+from fuzzydist.report.page.samples import round_robin
 from fuzzydist.report.page.scan import DOUBTFUL, SURE, UNKNOWN, ResultScan, Row
-from fuzzydist.report.page.thumbnails import Thumbnails
-from fuzzydist.report.page.training_labels import TrainingLabels, review_training_labels
-from fuzzydist.report.provenance import Provenance
+from fuzzydist.report.page.thumbnails import DescribedThumbnails
+from fuzzydist.report.page.training.checked import CheckedExamples, Suspect, index_rows
+from fuzzydist.report.page.training.earlier import EarlierLabels
+from fuzzydist.report.page.training.labels import TrainingLabels, read_training_labels
 from fuzzydist.report.reasons import Json
 
-MOST_OVERLAPS = 24
+MOST_OVERLAPS = 1000  # pairs of classes; each class's most frequent pair is listed besides
 MOST_CELLS = 1000  # of the confusion matrix
 # Each section's share of the page's images. The galleries get what the others leave.
-_SUSPECTS, _GROUPS, _CLOSE, _OVERLAPS, _MISTAKES, _HITS = 0.1, 0.3, 0.08, 0.08, 0.14, 0.05
+_SUSPECTS, _CORRECTED, _GROUPS, _CLOSE, _OVERLAPS = 0.1, 0.05, 0.3, 0.06, 0.08
+_MISTAKES, _WRONG_AND_MISSED, _HITS = 0.1, 0.08, 0.03
 
 Groups = list[list[int]]  # of row numbers
 
 
 @dataclass(frozen=True)
 class Contents:
-    """Each gallery in `sections` has its `count` in the whole table, and its `images` as positions in `uris`."""
+    """Each gallery in `sections` has its `count` in the whole table, and its `images` as positions in `uris`.
 
-    uris: list[str]  # every image shown: the result rows, then the suspect training examples
-    rows: dict[str, Row]  # the result rows shown, by `uri`
+    The page itself finds the images of a class or a pair of classes, and a class's wrong tags and misses.
+    """
+
+    uris: list[str]  # every image shown: the results, then the suspect and the corrected examples
+    rows: dict[str, Row]  # the results shown, by `uri`
+    example_rows: dict[str, pa.Table]  # the index rows of the examples shown, by `uri`
+    suspects: dict[str, Suspect]  # those shown, by `uri`
     training: TrainingLabels
+    earlier: EarlierLabels
+    checked: CheckedExamples | None
     sections: Json
 
 
-def choose_contents(scan: ResultScan, provenance: Provenance, thumbnails: Thumbnails, images: int) -> Contents:
-    training = review_training_labels(provenance, int(images * _SUSPECTS))
-    shown: set[int] = set()
-
-    def take(lists: Iterable[list[int]], count: float) -> None:
-        """Show up to `count` more rows, taking from the lists in turn."""
-        shown.update(list(itertools.islice((row for row in round_robin(lists) if row not in shown), int(count))))
-
-    room = images - len(training.suspects)
-    for_groups = room if scan.scored <= room else int(images * _GROUPS)  # a table that fits is shown whole
-    groups, sizes = _groups(scan, provenance, thumbnails, for_groups)
-    take(groups, for_groups)
+def choose_contents(scan: ResultScan, thumbnails: DescribedThumbnails, images: int) -> Contents:
+    provenance = thumbnails.provenance
+    training = read_training_labels(provenance)
+    earlier = EarlierLabels.of(provenance.model, training)
+    checked, suspected, suspects, example_rows = None, [], {}, {}
+    with provenance.noting_failure("The training examples are neither checked nor shown"):
+        if (model := provenance.model) and len(training.examples) > 1:
+            checked = CheckedExamples(model, list(training.examples.values()))
+            suspected = checked.suspects(earlier.times)
+            first = suspected[: int(images * _SUSPECTS)]
+            corrected = [training.examples[key] for key in earlier.times if key in training.examples]
+            found = index_rows(model, [*(each.example for each in first), *corrected[: int(images * _CORRECTED)]])
+            example_rows = {row["uri"][0].as_py(): row for row in found}
+            suspects = {row["uri"][0].as_py(): suspect for row, suspect in zip(found, first, strict=False)}
+    fits = scan.scored <= images - len(suspects)  # a table that fits is shown whole
+    room = images - len(suspects if fits else example_rows)
+    groups, sizes = _groups(scan, thumbnails, room if fits else int(images * _GROUPS))
     close = scan.close.rows().get(0, [])
-    take([close], min(images * _CLOSE, room - len(shown)))
-    overlaps = dict(itertools.islice(scan.overlaps.rows().items(), MOST_OVERLAPS))
-    take(overlaps.values(), min(images * _OVERLAPS, room - len(shown)))
+    overlaps = _listed_overlaps(scan)
     cells = dict(itertools.islice(scan.confusion.rows().items(), MOST_CELLS if scan.has_truth else 0))
-    for share, distinct_names in ((_MISTAKES, 2), (_HITS, 1)):
-        samples = (rows for cell, rows in cells.items() if len(set(scan.pair(cell))) == distinct_names)
-        take(samples, min(images * share, room - len(shown)))
-    galleries = scan.galleries.rows()
-    take(galleries.values(), room - len(shown))
+    wrong_and_missed = [*scan.wrong_tags.rows().values(), *scan.misses.rows().values()] if scan.has_truth else []
+    shown: set[int] = set()
+    for lists, share in (
+        (groups, 1 if fits else _GROUPS),
+        ([close], _CLOSE),
+        (overlaps.values(), _OVERLAPS),
+        ((rows for cell, rows in cells.items() if len(set(scan.pair(cell))) == 2), _MISTAKES),
+        (wrong_and_missed, _WRONG_AND_MISSED),
+        ((rows for cell, rows in cells.items() if len(set(scan.pair(cell))) == 1), _HITS),
+        (scan.galleries.rows().values(), 1),
+    ):
+        _take(shown, lists, min(int(images * share), room - len(shown)))
 
-    failures = scan.failures.rows()
-    rows = scan.read(itertools.chain(shown, *failures.values()))
+    rows = scan.read(shown)
     shown_rows = {rows[number]["uri"]: rows[number] for number in sorted(shown)}
-    suspects = [suspect.uri for suspect in training.suspects]
-    positions = {uri: position for position, uri in enumerate(dict.fromkeys([*shown_rows, *suspects]))}
+    uris = list(dict.fromkeys([*shown_rows, *example_rows]))[:images]
+    positions = {uri: position for position, uri in enumerate(uris)}
 
     def gallery(count: int, numbers: list[int], **more: object) -> Json:
         return {"count": count, "images": [positions[rows[n]["uri"]] for n in numbers if n in shown]} | more
 
-    def pair_galleries(samples: BucketSamples, buckets: dict[int, list[int]]) -> list[Json]:
-        return [gallery(samples.counts[key], numbers, names=scan.pair(key)) for key, numbers in buckets.items()]
-
-    tagged = {scan.names[key]: gallery(scan.galleries.counts[key], numbers) for key, numbers in galleries.items()}
-    classes: list[Json] = [tagged.get(name, gallery(0, [])) | {"name": name} for name in sorted(scan.classes)]
     sections = {
-        "classes": sorted(classes, key=lambda each: -each["count"]),
-        "overlaps": pair_galleries(scan.overlaps, overlaps),
+        "overlaps": [{"names": scan.pair(key), "count": scan.overlaps.counts[key]} for key in overlaps],
+        "pairCount": len(scan.overlaps.counts),
+        "pairsPerClass": list(Counter(name for key in scan.overlaps.counts for name in scan.pair(key)).items()),
         "groups": [gallery(sizes[place], group) for place, group in enumerate(groups) if not shown.isdisjoint(group)],
         "close": gallery(scan.close.counts[0], close),
-        "cells": pair_galleries(scan.confusion, cells),
-        "suspects": {"count": training.suspected, "images": [positions[uri] for uri in suspects]},
-        "failures": [
-            {
-                "kind": scan.error_kinds[kind],
-                "count": scan.failures.counts[kind],
-                "examples": sorted([rows[number]["uri"], rows[number]["error"][:300]] for number in numbers),
-            }
-            for kind, numbers in failures.items()
-        ],
+        "cells": [gallery(scan.confusion.counts[key], each, names=scan.pair(key)) for key, each in cells.items()],
+        "cellCount": len(scan.confusion.counts),
+        "suspects": {"count": len(suspected), "images": [positions[uri] for uri in suspects]},
     }
-    return Contents(list(positions), shown_rows, training, sections)
+    return Contents(uris, shown_rows, example_rows, suspects, training, earlier, checked, sections)
 
 
-def _groups(scan: ResultScan, provenance: Provenance, thumbnails: Thumbnails, room: int) -> tuple[Groups, list[int]]:
+def _take(shown: set[int], lists: Iterable[list[int]], count: int) -> None:
+    """Show up to `count` more rows, taking from the lists in turn."""
+    shown.update(itertools.islice((row for row in round_robin(lists) if row not in shown), count))
+
+
+def _listed_overlaps(scan: ResultScan) -> dict[int, list[int]]:
+    listed: dict[int, list[int]] = {}
+    named: set[str | None] = set()
+    for place, (key, rows) in enumerate(scan.overlaps.rows().items()):
+        if place < MOST_OVERLAPS or not named.issuperset(scan.pair(key)):
+            listed[key] = rows
+            named.update(scan.pair(key))
+    return listed
+
+
+def _groups(scan: ResultScan, thumbnails: DescribedThumbnails, room: int) -> tuple[Groups, list[int]]:
     """Group a sample of the unknown and doubtful rows and their look-alikes. Rows without a vector are the last group.
 
     Return the groups, and how many rows of the whole table each stands for.
     """
-    buckets = scan.certainty.rows()
+    buckets, provenance = scan.certainty.rows(), thumbnails.provenance
     unsure = list(round_robin(buckets.get(bucket, []) for bucket in (UNKNOWN, DOUBTFUL)))
     sure = buckets.get(SURE, []) if unsure else []
     if provenance.index:

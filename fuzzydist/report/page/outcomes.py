@@ -51,12 +51,19 @@ class Outcome:
         is_listed[[*order[:top], *(self.classes.index(name) for name in also if name in self.classes)]] = True
         return list(order[is_listed[order]].tolist())
 
+    def best_ruled_out(self) -> list[str]:
+        """Return the name of the class that scores highest of those that are ruled out, if there are any."""
+        out = np.flatnonzero(self.confidences == 0)
+        return [self.classes[out[self.scores[out].argmax()]]] if len(out) else []
+
     def figures(self, number: int) -> Json:
+        """The figures are rounded here, and only here, as `explain` rounds them. `exact` is for comparing."""
         score, confidence = float(self.scores[number]), float(self.confidences[number])
         return {
             "name": self.classes[number],
-            "score": round(score, 3),
-            "confidence": round(confidence, 3),
+            "score": round(score, 2),
+            "exact": round(score, 6),
+            "confidence": round(confidence, 2),
             "out": confidence == 0,
         }
 

@@ -9,13 +9,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fuzzydist.errors import FuzzydistError
 from fuzzydist.fuzzy.features import BoolArray, FloatArray, IntArray
-from fuzzydist.fuzzy.groups import DOUBTFUL_THRESHOLD
+from fuzzydist.fuzzy.groups import DOUBTFUL_THRESHOLD, MAX_GROUPED_IMAGES
 from fuzzydist.report.accuracy import Accuracy
 from fuzzydist.report.columns import GroundTruth, value_counts
 from fuzzydist.report.page.outcomes import COLUMNS, Outcome
 from fuzzydist.report.page.samples import BucketSamples
-from fuzzydist.sources.labels.files import LabelFiles
+from fuzzydist.sources.labels.files import LabelFiles, require_distinct
+from fuzzydist.sources.sheets import fold
+from fuzzydist.summary import abridged
 from fuzzydist.tables.results import label_mask, per_class, row_groups, scored_classes
 from fuzzydist.tables.shards import read_rows
 from fuzzydist.tables.table import Table
@@ -26,25 +29,28 @@ CLOSE_WITHIN = 0.3  # the gap between the first two confidences
 UNKNOWN, DOUBTFUL, SURE = range(3)  # the buckets of `certainty`
 OTHER = "(other labels)"
 _MOST_FOREIGN_LABELS = 200  # true labels that are not classes, such as countless folders; the rest count as OTHER
-_FAILURES_PER_KIND = 20
 _ROWS_AT_ONCE = 4096
 _PAIR = 1 << 24  # the bucket of two label numbers is first * _PAIR + second
 _SCANNED = ["uri", "source_labels", "none_of_these", "error_kind", "model", "label", "labels", "scores", "confidences"]
-_KEYS = ["uri", "version", "error", "model"]
+_KEYS = ["uri", "version", "model"]
 
 
 class ResultScan:
     """Rows are numbered through the whole table. Classes and true labels are numbered by their place in `names`."""
 
-    def __init__(self, table: Table, files: LabelFiles, depth: int) -> None:
+    def __init__(self, table: Table, files: LabelFiles, images: int) -> None:
+        """The samples are large enough for a page of so many `images`."""
         self.ground_truth = GroundTruth(files, table.location)
         self.names: list[str | None] = [None]  # None is "unknown" as a label, and "none of these" as the truth
         self.classes: set[str] = set()
         self.models: Counter[str] = Counter()
         self.scored = 0  # rows without an error
-        self.galleries, self.overlaps, self.certainty, self.close, self.confusion = map(BucketSamples, [depth] * 5)
-        self.failures = BucketSamples(_FAILURES_PER_KIND)
-        self.error_kinds: list[str] = []
+        self.labelled: Counter[str | None] = Counter()  # by `label`
+        depth = max(images, MAX_GROUPED_IMAGES)
+        self.galleries, self.overlaps, self.certainty, self.close = map(BucketSamples, [depth] * 4)
+        self.confusion, self.wrong_tags, self.misses = map(BucketSamples, [depth] * 3)
+        self.notes: list[str] = []
+        self._folded_classes: set[str] = set()
         self.accuracy = Accuracy()  # of the scored rows that have a truth
         self._numbers: dict[str | None, int] = {None: 0}
         self._shards = []
@@ -56,18 +62,28 @@ class ResultScan:
                     self._add(rows.slice(first, _ROWS_AT_ONCE), start + first)
                 start += len(rows)
         files.report_unmatched(table.location)
+        self.has_truth = self._check_truth(is_from_files=bool(files.files))
 
-    @property
-    def has_truth(self) -> bool:
-        """Source labels count as a truth only if one of them is a class. Otherwise they are just folder names."""
-        return bool(self.ground_truth.files.files) or not self.classes.isdisjoint(self.accuracy.true)
+    def tag_count(self, name: str) -> int:
+        return self.galleries.counts[self._numbers[name]]
 
     def pair(self, bucket: int) -> tuple[str | None, str | None]:
         """Return a bucket's two names: two classes in `overlaps`, or the truth and the label in `confusion`."""
         return self.names[bucket // _PAIR], self.names[bucket % _PAIR]
 
     def figures(self) -> list[Row]:
-        return [{"name": name} | self.accuracy.figures(name) for name in sorted(self.classes)]
+        """Return each class's precision and recall in the columns `label` and `labels`, with the counts behind them."""
+        return [
+            {
+                "name": name,
+                "images": self.accuracy.true[name],
+                "label": self.accuracy.precision_and_recall(name, "label"),
+                "labels": self.accuracy.precision_and_recall(name, "labels"),
+                "wrong": self.wrong_tags.counts[self._numbers[name]],
+                "missed": self.misses.counts[self._numbers[name]],
+            }
+            for name in sorted(self.classes if self.has_truth else ())
+        ]
 
     def read(self, numbers: Iterable[int]) -> dict[int, Row]:
         """Return rows with their `_KEYS`, their `outcome`, and their `truth`: a list of labels, or None."""
@@ -82,6 +98,21 @@ class ResultScan:
     def read_keys(self, numbers: Iterable[int]) -> dict[int, Row]:
         batches = self._batches(numbers, _KEYS)
         return {number: row for each, rows in batches for number, row in zip(each, rows.to_pylist(), strict=True)}
+
+    def _check_truth(self, *, is_from_files: bool) -> bool:
+        """Whether there is a truth. Source labels are one only if any is a class; otherwise they are folder names."""
+        foreign = sorted({name for name in self.accuracy.true if name is not None} - self.classes)
+        misspelt = [name for name in foreign if fold(name) in self._folded_classes]
+        try:
+            require_distinct([*self.classes, *(foreign if is_from_files else misspelt)])
+        except FuzzydistError as error:
+            if is_from_files:
+                raise
+            self.notes.append(f"The source labels are not taken as the truth. {error}")
+            return False
+        if is_from_files and foreign:
+            self.notes.append(f"The model has no class for the labels {abridged(foreign, 5)}.")
+        return is_from_files or not self.classes.isdisjoint(self.accuracy.true)
 
     def _batches(self, numbers: Iterable[int], columns: list[str]) -> Iterator[tuple[list[int], pa.Table]]:
         wanted = np.unique(np.fromiter(numbers, np.int64))
@@ -98,10 +129,6 @@ class ResultScan:
         sort_keys = (hashes * np.uint32(0x9E3779B1)).astype(np.float64)
         good = pc.is_null(rows["error_kind"]).to_numpy(zero_copy_only=False)
         if not good.all():
-            kinds = rows["error_kind"].drop_null().to_pylist()
-            self.error_kinds += sorted(set(kinds).difference(self.error_kinds))
-            buckets = np.array([self.error_kinds.index(kind) for kind in kinds])
-            self.failures.add(buckets, sort_keys[~good], numbers[~good])
             self._truth_mask(rows.filter(~good))  # so that a label file's failed images are not reported as unmatched
             rows, numbers, sort_keys = rows.filter(good), numbers[good], sort_keys[good]
         if len(rows):
@@ -111,6 +138,8 @@ class ResultScan:
         self.scored += len(rows)
         self.models.update(value_counts(rows["model"]))
         classes = scored_classes(rows)
+        self.labelled.update(value_counts(rows["label"]))
+        self._folded_classes.update(map(fold, set(classes) - self.classes))
         self.classes.update(classes)
         class_numbers = np.array([self._number(name) for name in classes])
         labels = pc.index_in(rows["label"], pa.array(self.names, pa.string())).to_numpy().astype(np.int64)
@@ -120,7 +149,7 @@ class ResultScan:
         def sample(samples: BucketSamples, chosen: IntArray, buckets: IntArray) -> None:
             samples.add(buckets, sort_keys[chosen], numbers[chosen])
 
-        chosen, columns = np.nonzero(tagged | (labels[:, None] == class_numbers))
+        chosen, columns = np.nonzero(tagged)
         sample(self.galleries, chosen, class_numbers[columns])
         for first in np.flatnonzero(tagged[tagged.sum(axis=1) > 1].any(axis=0)).tolist():
             with_first = np.flatnonzero(tagged[:, first])
@@ -145,6 +174,10 @@ class ResultScan:
         with_truth = np.flatnonzero(truth.any(axis=1))
         images, true = self.accuracy.add(self.names, truth[with_truth], labels[with_truth], tags[with_truth])
         sample(self.confusion, with_truth[images], true * _PAIR + labels[with_truth[images]])
+        is_true, is_tagged = truth[np.ix_(with_truth, class_numbers)], tagged[with_truth]
+        for samples, mask in ((self.wrong_tags, is_tagged & ~is_true), (self.misses, is_true & ~is_tagged)):
+            images, columns = np.nonzero(mask)
+            sample(samples, with_truth[images], class_numbers[columns])
 
     def _truth_mask(self, rows: pa.Table) -> BoolArray:
         """Return a (rows, names) mask of true labels, all False for a row without a truth. New labels join `names`."""
@@ -158,7 +191,7 @@ class ResultScan:
 
     def _true_number(self, label: str) -> int:
         too_many = label not in self._numbers and len(self.names) > len(self.classes) + _MOST_FOREIGN_LABELS
-        return self._number(OTHER if too_many else label)
+        return self._number(OTHER if too_many and fold(label) not in self._folded_classes else label)
 
     def _number(self, name: str | None) -> int:
         if name not in self._numbers:

@@ -1,23 +1,27 @@
 """Label files: rows of `path,label` and optionally `group`, or annotations. They override an image's source labels."""
 
 import os
+import re
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import pairwise
+from typing import Self
 
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.sources.annotations.registry import find_annotations
 from fuzzydist.sources.listing import ID_KEY, UnmatchedPaths
-from fuzzydist.sources.sheets import Sheet, fold, group_name, unguarded
+from fuzzydist.sources.sheets import Sheet, fold, group_name, text, unguarded
 from fuzzydist.sources.tabular.parts import open_table
 from fuzzydist.sources.tabular.paths import RowPaths, has_path_and_label
-from fuzzydist.sources.tabular.row_labels import RowLabels
+from fuzzydist.sources.tabular.row_labels import FLAGS, RowLabels
 from fuzzydist.storage.location import accent_spellings, is_a_file, is_s3
 
 _CACHED_FOLDERS = 65_536
+# As the review page writes it. Such times sort as text, and a spreadsheet leaves them alone.
+_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z")
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +33,7 @@ class Statement:
     file: str
     file_number: int  # its file's place in the list; the highest wins
     group: str | None = None
+    corrected_at: str | None = None  # when a person said so on the review page
 
 
 @dataclass(slots=True)
@@ -37,6 +42,33 @@ class Stated:
 
     labels: Collection[str]
     group: str | None = None
+    corrected_at: str | None = None
+    is_withdrawn: bool = False  # the row gives no label, and cancels what earlier files say of the path
+
+
+@dataclass
+class _FileContent:
+    """One file's rows, joined by path: all of their labels, the first of their groups, and the latest time."""
+
+    labels: dict[str, frozenset[str]] = field(default_factory=dict)
+    groups: dict[str, str] = field(default_factory=dict)
+    times: dict[str, str] = field(default_factory=dict)
+    withdrawn: dict[str, str | None] = field(default_factory=dict)  # the time of each withdrawal
+
+    @classmethod
+    def of(cls, rows: Iterable[tuple[str, Stated]]) -> Self:
+        content, shared = cls(), dict[frozenset[str], frozenset[str]]()
+        for path, stated in rows:
+            if stated.is_withdrawn:
+                content.withdrawn[path] = stated.corrected_at
+                continue
+            joined = content.labels.get(path, frozenset()).union(stated.labels)
+            content.labels[path] = shared.setdefault(joined, joined)
+            if stated.group:
+                content.groups.setdefault(path, stated.group)
+            if stated.corrected_at:
+                content.times[path] = max(stated.corrected_at, content.times.get(path, ""))
+        return content
 
 
 class LabelFiles:
@@ -53,8 +85,9 @@ class LabelFiles:
         self._labels: list[frozenset[str]] = []
         self._groups: list[str | None] = []
         self._ends: list[int] = []  # for each file, the number after that of its last statement
-        for file in files:
-            self._add_file(_read(file) if content is None else content.items())
+        self._times: dict[int, str] = {}  # by statement
+        self.withdrawn: dict[str, str | None] = {}  # by spelling, the time of each withdrawal
+        self._add_files([_FileContent.of(_read(file) if content is None else content.items()) for file in files])
         self._matched = bytearray(len(self._paths))
         self._first: dict[str, int] = {}  # by spelling
         self._later: dict[str, list[int]] = {}  # for the spellings that several statements have
@@ -72,6 +105,10 @@ class LabelFiles:
     @cached_property
     def has_groups(self) -> bool:
         return any(self._groups)
+
+    def corrected_labels(self) -> set[str]:
+        """Return the labels that people have given on the review page."""
+        return {label for number in self._times for label in self._labels[number]}
 
     def uris(self) -> list[str]:
         """Return every key under which a stated image may be stored."""
@@ -100,7 +137,7 @@ class LabelFiles:
         labels = frozenset().union(*(statement.labels for statement in last))
         # A correction that names no group leaves the image in the group that an earlier file gave it.
         group = next((statement.group for statement in reversed(found) if statement.group), None)
-        return Statement(last[0].path, labels, last[0].file, last[0].file_number, group)
+        return replace(last[0], labels=labels, group=group)
 
     def report_unmatched(self, table: str) -> None:
         """Call this once `about` has seen every row of the table."""
@@ -108,24 +145,25 @@ class LabelFiles:
             unmatched = UnmatchedPaths.of([self._paths[n] for n in range(start, end) if not self._matched[n]])
             unmatched.report(end - start, file, table, refuse_all=file not in self.may_match_nothing)
 
-    def _add_file(self, rows: Iterable[tuple[str, Stated]]) -> None:
-        """Join the rows of each path into one statement, with all of their labels and the first of their groups."""
-        labels: dict[str, frozenset[str]] = {}
-        groups: dict[str, str] = {}
-        shared: dict[frozenset[str], frozenset[str]] = {}
-        for path, stated in rows:
-            joined = labels.get(path, frozenset()).union(stated.labels)
-            labels[path] = shared.setdefault(joined, joined)
-            if stated.group:
-                groups.setdefault(path, stated.group)
-        self._paths += labels
-        self._labels += labels.values()
-        self._groups += map(groups.get, labels)
-        self._ends.append(len(self._paths))
+    def _add_files(self, contents: list[_FileContent]) -> None:
+        for content in reversed(contents):
+            if self.withdrawn:
+                kept = (path for path in content.labels if self.withdrawn.keys().isdisjoint(spellings(path)))
+                content.labels = {path: content.labels[path] for path in kept}
+            own = {spelling: time for path, time in content.withdrawn.items() for spelling in spellings(path)}
+            self.withdrawn = own | self.withdrawn
+        for content in contents:
+            numbered = enumerate(content.labels if content.times else (), len(self._paths))
+            self._times |= {number: content.times[path] for number, path in numbered if path in content.times}
+            self._paths += content.labels
+            self._labels += content.labels.values()
+            self._groups += map(content.groups.get, content.labels)
+            self._ends.append(len(self._paths))
 
     def _statement(self, number: int) -> Statement:
         place = bisect_right(self._ends, number)
-        return Statement(self._paths[number], self._labels[number], self.files[place], place, self._groups[number])
+        path, labels, group = self._paths[number], self._labels[number], self._groups[number]
+        return Statement(path, labels, self.files[place], place, group, self._times.get(number))
 
 
 def require_distinct(labels: Iterable[str]) -> None:
@@ -154,10 +192,23 @@ def _read(file: str) -> Iterator[tuple[str, Stated]]:
         return
     with open_table(file, has_path_and_label, "the columns path and label") as sheet:
         paths, labels, group = RowPaths(sheet, file), RowLabels(sheet), sheet.column("group")
+        time = sheet.column("corrected_at")
+        withdrawn = None if time is None else sheet.column("withdrawn")
         for line, cells in sheet.rows:
             path = paths.of(line, cells)
-            yield path, Stated(labels.of(line, cells), None if group is None else group_name(cells[group]))
+            stated = Stated(labels.of(line, cells), None if group is None else group_name(cells[group]))
+            if time is not None and _TIME.fullmatch(text(cells[time])):
+                stated.corrected_at = text(cells[time])
+            if withdrawn is not None:
+                stated.is_withdrawn = _is_withdrawn(sheet, line, cells[withdrawn])
+            yield path, stated
         labels.warn_of_joined_labels(file)
+
+
+def _is_withdrawn(sheet: Sheet, line: int, cell: object) -> bool:
+    if (flag := (FLAGS | {"yes": True, "no": False, "": False, "nan": False}).get(fold(text(cell)))) is None:
+        raise sheet.error(line, f"expected yes or nothing under withdrawn, found {cell!r}. Correct it.")
+    return flag
 
 
 def spellings(uri: str) -> set[str]:

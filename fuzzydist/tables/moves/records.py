@@ -1,11 +1,13 @@
-"""What a table notes beside its rows: which images are gone, and which sources have moved or were removed.
+"""What a table notes beside its rows: which images are gone, which sources have moved or were removed, and what
+their listings passed over.
 
 Each source has its own files, because runs on different sources may share a table.
 """
 
+import json
 import uuid
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -58,7 +60,26 @@ class SourceRecords:
         names = self._starting(_name(source, "gone-"))
         return names == [_name(source, f"gone-{checksum}.parquet")] if checksum else bool(names)
 
-    def forget(self, source: str, kind: Literal["moved", "gone-"]) -> None:
+    def note_passed_over(self, source: str, kinds: Mapping[str, int]) -> None:
+        """Keep how many files of each kind the latest listing of a source passed over."""
+        if not kinds:
+            self.forget(source, "passed-")
+            return
+        content = json.dumps({"source": source, "kinds": kinds}, sort_keys=True).encode()
+        self._replace(source, "passed-", f"{digest(content)}.json", content)
+
+    def passed_over(self) -> dict[str, dict[str, int]]:
+        """Return those counts by source."""
+        found = {}
+        for uri in (f"{self._folder}/{name}" for name in sorted(self._names) if ".passed-" in name):
+            try:
+                noted = json.loads(self._store.read(uri))
+                found[noted["source"]] = noted["kinds"]
+            except (ValueError, KeyError, TypeError) as error:
+                raise FuzzydistError(f"{uri} is damaged. Delete it, and run `fuzzydist index` again.") from error
+        return found
+
+    def forget(self, source: str, kind: Literal["moved", "gone-", "passed-"]) -> None:
         self._delete(self._starting(_name(source, kind)))
 
     def gone(self, sources: Iterable[str] | None = None) -> Iterator[pa.Table]:

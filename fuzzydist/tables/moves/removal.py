@@ -160,6 +160,9 @@ class Removal:
         records, source = self._records, self._plan.source.location
         if self._compares and not (self._warnings or self.moved):
             records.note_check(source, self._state)
+        records.note_passed_over(source, self._plan.source.passed_over)
+        for name in (*self._retired, *self.moved):
+            records.forget(name, "passed-")
         if self._table.kind != "index":
             return
         for name in self.moved:

@@ -1,95 +1,163 @@
-// Grids of images: filtering them, selecting among them and moving through them.
+// Grids of tiles: folding copies into them, ticking them, and moving through them.
+// A tile shows a stack: an image's card, followed by those of its near copies.
 
 const FIRST_ROWS = 2; // rows of a gallery shown before "Show all"
 const [TILE, GAP] = [150, 10]; // pixels, as in the style sheet
-const selected = new Set();
-const cardOfTile = new WeakMap();
-let lastPicked = null;
+const MOST_CAPTIONS = 6;
+const ticked = new Set(); // of cards
+const stackOfTile = new WeakMap();
+let lastTicked = null; // a card
 
-const cardsOf = (part) => part.images.map((place) => data.cards[place]);
-const scoreOf = (card, name) => card.classes.find((each) => each.name === name)?.score;
-const scoreLine = (card, name) => [make("span", {}, name), quiet(scoreOf(card, name)?.toFixed(2))];
-const defaultCaption = (card) => [card.label === null ? [quiet("unknown")] : scoreLine(card, card.label)];
-const pathFilter = () => byId("search").value.trim().toLowerCase();
-const classFilter = () => byId("only").value.slice(1);
+const tiles = () => [...document.querySelectorAll(".tile")];
+const tileOf = (card) => tiles().find((element) => stackOfTile.get(element).includes(card));
 
-function filtered(cards) {
-  const [words, only] = [pathFilter(), classFilter()];
-  const named = (card) => [...tagsOf(card), ...(card.trainedAs ?? []), ...(corrections.get(card.uri)?.labels ?? [])];
-  return cards.filter((card) => card.uri.toLowerCase().includes(words) && (!only || named(card).includes(only)));
+/** A class that is no tag of the image is set in italics. */
+const scoreLine = (card, name) => [
+  make(card.labels.includes(name) ? "span" : "i", {}, name),
+  quiet(outcomeOf(card, name)?.score.toFixed(2)),
+];
+
+/** Return a line for each of the `first` classes, and then for the image's other tags. */
+function tagLines(card, first = []) {
+  const names = [...new Set([...first, ...card.labels])];
+  const more = names.length - MOST_CAPTIONS;
+  const lines = names.slice(0, MOST_CAPTIONS).map((name) => scoreLine(card, name));
+  if (more > 0) lines.push([quiet(`and ${number(more)} more`)]);
+  return lines.length || !card.classes.length ? lines : [[quiet(card.label === null ? NO_LABEL : "no tag")]];
 }
 
-/** A titled grid, or null if the filter leaves no image. `caption` gives the lines under an image. */
-function gallery(title, count, all, { caption = defaultCaption, whole = false, actions = null } = {}) {
+/** Copies fold only if the model and people say the same of them, because a label goes to the whole stack. */
+function stacked(cards) {
+  const stacks = new Map();
+  for (const card of cards) {
+    const facts = [
+      card.label,
+      card.labels.toSorted(),
+      card.truth,
+      card.trainedAs,
+      said(card.id)?.labels,
+      card.suspicion,
+    ];
+    const key = JSON.stringify([card.copyOf ?? card.id, facts]);
+    stacks.set(key, [...(stacks.get(key) ?? []), card]);
+  }
+  return [...stacks.values()];
+}
+
+function gallerySize(count, onPage, matching, tileCount) {
+  const whole = onPage < count ? `${counted(count, "image")}, ${number(onPage)} on this page` : counted(count, "image");
+  const filter = matching < onPage ? `; the filter leaves ${number(matching)}` : "";
+  return `${whole}${filter}${tileCount < matching ? `, in ${counted(tileCount, "tile")}` : ""}`;
+}
+
+/**
+ * A titled grid of the page's `all` out of the table's `count` images, or null if the filter leaves none.
+ * `caption` gives the lines under an image, and `actions` the controls for the gallery's cards.
+ */
+function gallery(title, count, all, { caption = tagLines, whole = false, actions = null, isEstimate = false } = {}) {
   const cards = filtered(all);
-  if (!cards.length) return null;
+  if (!count || (!cards.length && (all.length || pathFilter()))) return null;
+  const stacks = stacked(cards);
   const grid = make("div.grid");
-  const more = button("", () => grow(cards.length), `Show all ${cards.length}`);
+  const more = button("", () => grow(stacks.length).querySelector(".open").focus(), "Show all");
   const grow = (to) => {
-    const from = grid.children.length;
-    grid.append(...cards.slice(from, to).map((card, offset) => tile(cards, from + offset, caption(card))));
-    more.hidden = to >= cards.length;
+    const added = stacks.slice(grid.children.length, to).map((stack) => makeTile(stacks, stack, caption));
+    grid.append(...added);
+    more.hidden = to >= stacks.length;
+    return added[0];
   };
-  const width = document.querySelector("header").clientWidth - 2 * parseFloat(getComputedStyle(byId("view")).paddingLeft);
-  grow(whole ? cards.length : FIRST_ROWS * Math.max(Math.floor((width + GAP) / (TILE + GAP)), 2));
-  const pickAll = () => {
-    grow(cards.length);
-    select(cards, !cards.every((card) => selected.has(card.uri)));
+  grow(whole ? stacks.length : FIRST_ROWS * tilesPerRow());
+  const tickAll = () => {
+    grow(stacks.length);
+    tick(cards, !cards.every((card) => ticked.has(card)));
   };
-  const size = cards.length < count ? `${number(cards.length)} of ${counted(count, "image")}` : counted(count, "image");
-  const tools = make("div.row", {}, actions?.(cards), more, button("", pickAll, "Select all"));
-  return make("section", {}, make("div.bar", {}, make("h2", {}, title, " ", make("small.quiet", {}, size)), tools), grid);
+  const size = `${isEstimate ? "about " : ""}${gallerySize(count, all.length, cards.length, stacks.length)}`;
+  const tools = cards.length > 0 && make("div.row", {}, actions?.(cards), more, button("", tickAll, "Tick all"));
+  return make(
+    "section",
+    {},
+    make("div.bar", {}, make("h2", {}, title, " ", make("small.quiet", {}, size)), tools),
+    grid,
+  );
 }
 
-function tile(cards, place, lines) {
-  const card = cards[place];
-  const onclick = (event) => {
-    const from = event.shiftKey ? cards.indexOf(lastPicked) : -1;
-    lastPicked = card;
-    select(from < 0 ? [card] : cards.slice(Math.min(from, place), Math.max(from, place) + 1), event.target.checked);
+function tilesPerRow() {
+  const width = document.body.clientWidth - 2 * parseFloat(getComputedStyle(byId("view")).paddingLeft);
+  return Math.max(Math.floor((width + GAP) / (TILE + GAP)), 2);
+}
+
+function makeTile(stacks, stack, caption) {
+  const [card] = stack;
+  const onTick = (event) => {
+    const [from, to] = [stacks.findIndex((each) => event.shiftKey && each.includes(lastTicked)), stacks.indexOf(stack)];
+    tick(from < 0 ? stack : stacks.slice(Math.min(from, to), Math.max(from, to) + 1).flat(), event.target.checked);
+    lastTicked = card;
   };
+  const unfold = () => {
+    const singles = stack.map((each) => [each]);
+    stacks.splice(stacks.indexOf(stack), 1, ...singles);
+    const added = singles.map((single) => makeTile(stacks, single, caption));
+    element.replaceWith(...added);
+    added[0].querySelector(".open").focus();
+  };
+  const unfolding = { type: "button", onclick: unfold, "aria-label": `Show the ${stack.length} near copies` };
   const element = make(
     "div.tile",
-    { title: card.uri },
-    button(".open", () => explain(cards, place), picture(card)),
-    make("input", { type: "checkbox", tabindex: -1, "aria-label": `Select ${fileName(card.uri)}`, onclick }),
-    lines.map((line) => make("p", {}, line)),
+    { title: stack.map(({ uri }) => uri).join("\n") },
+    button(".open", () => openDialog(stacks, stacks.indexOf(stack)), picture(card)),
+    make("input", { type: "checkbox", tabindex: -1, "aria-label": `Tick ${fileName(card.uri)}`, onclick: onTick }),
+    stack.length > 1 && make("button.copies", unfolding, `×${stack.length}`),
+    caption(card).map((line) => make("p", {}, line)),
     make("span.badge"),
   );
-  cardOfTile.set(element, card);
+  stackOfTile.set(element, stack);
   markTile(element);
   return element;
 }
 
+/** Return a title and the labels for what people have said of an image, or null. */
+function personsLabel(card) {
+  const statement = said(card.id);
+  if (statement) return [statement.time ? "Your label" : "Label file", listed(statement.labels)];
+  if (changeOf(card.id)) return ["Your label", "withdrawn"];
+  return card.trainedAs ? [card.modelLabelled ? "Model-labelled" : "Example of", listed(card.trainedAs)] : null;
+}
+
 function markTile(element) {
-  const { uri } = cardOfTile.get(element);
-  element.querySelector("input").checked = selected.has(uri);
-  element.classList.toggle("selected", selected.has(uri));
-  element.querySelector(".badge").textContent = corrections.has(uri) ? `→ ${listed(corrections.get(uri).labels)}` : "";
+  const stack = stackOfTile.get(element);
+  const [isTicked, badge] = [stack.every((card) => ticked.has(card)), element.querySelector(".badge")];
+  element.querySelector("input").checked = isTicked;
+  element.classList.toggle("ticked", isTicked);
+  badge.textContent = personsLabel(stack[0])?.join(": ") ?? "";
+  badge.classList.toggle("changed", Boolean(changeOf(stack[0].id)));
 }
 
-function select(cards, chosen) {
-  for (const { uri } of cards) chosen ? selected.add(uri) : selected.delete(uri);
-  drawSelection();
+function tick(cards, isOn) {
+  for (const card of cards) isOn ? ticked.add(card) : ticked.delete(card);
+  lastTicked = cards[0];
+  drawTicks();
 }
 
-function clearSelection() {
-  selected.clear();
-  drawSelection();
+function clearTicks() {
+  const hadFocus = byId("selection").contains(document.activeElement);
+  ticked.clear();
+  drawTicks();
+  if (hadFocus) focusCard(lastTicked);
 }
 
-function drawSelection() {
-  document.querySelectorAll(".tile").forEach(markTile);
-  const bar = byId("selection");
-  bar.hidden = !selected.size;
-  const head = make("div.row", {}, make("b", {}, `${number(selected.size)} selected`), button("", clearSelection, "Clear"));
-  refill(bar, selected.size > 0 && [head, labelControls([...selected])]);
+const focusCard = (card) => (tileOf(card)?.querySelector(".open") ?? byId("view")).focus({ preventScroll: true });
+
+function drawTicks() {
+  tiles().forEach(markTile);
+  const head = make("div.row", {}, make("b", {}, `${number(ticked.size)} ticked`), button("", clearTicks, "Clear"));
+  byId("selection").hidden = !ticked.size;
+  refill(byId("selection"), ticked.size > 0 && [head, labelControls([...ticked])]);
 }
 
 function moveFrom(element, key) {
-  const tiles = [...document.querySelectorAll(".tile")];
-  const [place, here] = [tiles.indexOf(element), element.getBoundingClientRect()];
-  const ahead = key === "arrowright" || key === "arrowdown" ? tiles.slice(place + 1) : tiles.slice(0, place).reverse();
+  const all = tiles();
+  const [place, here] = [all.indexOf(element), element.getBoundingClientRect()];
+  const ahead = key === "arrowright" || key === "arrowdown" ? all.slice(place + 1) : all.slice(0, place).reverse();
   const inColumn = (other) => Math.abs(other.getBoundingClientRect().left - here.left) < 2;
   const next = key === "arrowleft" || key === "arrowright" ? ahead[0] : (ahead.find(inColumn) ?? ahead[0]);
   next?.querySelector(".open").focus();

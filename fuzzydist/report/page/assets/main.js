@@ -1,81 +1,150 @@
-// Ties the page together: its tabs, filter and keys.
+// Ties the review page together: its tabs, its messages and its keys.
+
+// A view shows both filters, unless it names those that it has.
+const FAILURES = { id: "failures", title: "Failures", draw: failuresView, count: failureCount, filters: ["search"] };
+const CORRECTIONS = {
+  id: "corrections",
+  title: "Your labels",
+  draw: correctionsView,
+  count: () => allSaid().filter(({ time }) => time).length,
+};
+const RESULT_VIEWS = [
+  { id: "tagged", title: "Tagged", draw: taggedView },
+  { id: "overlaps", title: "Overlaps", draw: overlapsView },
+  { id: "groups", title: "Doubtful", draw: groupsView },
+  { id: "close", title: "Close calls", draw: closeView, count: () => data.close.count },
+  { id: "suspects", title: "Suspect labels", draw: suspectsView, count: () => data.suspects.count - settledSuspects() },
+  FAILURES,
+  data.withTruth && { id: "accuracy", title: "Accuracy", draw: accuracyView, filters: [] },
+  CORRECTIONS,
+].filter(Boolean);
+const INDEX_VIEWS = [{ id: "groups", title: "Groups", draw: groupsView }, FAILURES, CORRECTIONS];
+const VIEWS = data.hasResults ? RESULT_VIEWS : INDEX_VIEWS;
 
 const currentView = () => VIEWS.find((view) => `#${view.id}` === location.hash) ?? VIEWS[0];
-const drawView = () => fill(byId("view"), currentView().draw());
+const drawView = () => refill(byId("view"), filterNotice(), currentView().draw());
+
+function drawTotals() {
+  const failed = data.failures.filter(({ areExamples }) => !areExamples).reduce((sum, { count }) => sum + count, 0);
+  const total = (count, name, title) => make("div", { title }, make("dt", {}, name), make("dd", {}, number(count)));
+  const results = data.hasResults && [
+    total(data.scored, "scored", "Rows without an error"),
+    total(data.unknown, "with no label", "Scored rows whose label is empty"),
+    total(data.doubtful, "doubtful", "Rows with a label, but no score of 0.8 or more for a possible class"),
+  ];
+  fill(
+    byId("totals"),
+    results || total(data.indexed, "indexed", "Rows without an error"),
+    total(failed, "failed", "Rows with an error"),
+  );
+}
 
 function drawFrame() {
   const tabs = VIEWS.map((view) => {
     const attributes = { href: `#${view.id}`, "aria-current": view === currentView() ? "page" : null };
     return make("a", attributes, view.title, view.count && make("small", {}, number(view.count())));
   });
-  const focused = [...byId("tabs").children].indexOf(document.activeElement);
-  fill(byId("tabs"), tabs);
-  tabs[focused]?.focus();
-  const only = byId("only").value;
-  // The "=" prefix keeps every class's value distinct from that of "All classes".
-  const options = classNames().map((name) => make("option", { value: `=${name}`, selected: only === `=${name}` ? "" : null }, name));
-  fill(byId("only"), make("option", { value: "" }, "All classes"), options);
-  fill(byId("names"), classNames().map((name) => make("option", { value: name })));
-  byId("download").disabled = !corrections.size;
-  byId("status").textContent = counted(corrections.size, "correction");
+  refill(byId("tabs"), tabs);
+  for (const id of ["search", "only"]) byId(id).hidden = !(currentView().filters?.includes(id) ?? true);
+  drawClassFilter();
+  byId("download").disabled = !changes().length;
 }
 
-/** The selection is cleared, so that the next key cannot relabel images that are hidden. */
-function filterChanged() {
-  drawView();
-  clearSelection();
-}
-
-function afterCorrection(event) {
+/** The ticks are cleared, so that the next key cannot relabel images that are hidden. */
+function showView() {
+  ticked.clear();
+  fill(byId("status"));
   drawFrame();
-  if (currentView().id === "corrections" && !document.activeElement.closest(".tile")) drawView();
-  if (dialog.open) drawExplanation();
-  // If these images stayed selected, they would also get the label meant for the next ones.
-  else if (event.type === "corrected" && !severalLabels) selected.clear();
-  drawSelection();
+  drawView();
+  drawTicks();
+}
+
+/** Tiles stay where they are, so that the keys go on from there. Only the list of labels is drawn anew. */
+function recordChanged() {
+  drawFrame();
+  if (currentView() === CORRECTIONS && !dialog.open) {
+    const tile = document.activeElement.closest(".tile");
+    drawView();
+    if (tile) focusCard(stackOfTile.get(tile)[0]);
+  }
+  if (dialog.open) drawDialog();
+  drawTicks();
+}
+
+function onLabelled({ detail: { cards, message } }) {
+  // If the images stayed ticked, they would also get the label meant for the next ones.
+  if (!dialog.open) clearTicks();
+  recordChanged();
+  if (dialog.open && document.activeElement.matches("form input"))
+    dialog.querySelector("[autofocus]").focus({ preventScroll: true });
+  const dismiss = () => {
+    fill(byId("status"));
+    focusCard(cards[0]);
+  };
+  const undo = () => {
+    undoLastAction();
+    recordChanged();
+    dismiss();
+  };
+  const close = make("button.link", { type: "button", onclick: dismiss, "aria-label": "Dismiss" }, "✕");
+  fill(byId("status"), make("p", {}, message), cards.length > 0 && button(".link", undo, "Take back"), close);
+}
+
+function onDialogClosed() {
+  if (dialog.open) return; // it has been opened again since
+  if (currentView() === CORRECTIONS) drawView();
+  const element = tileOf(openStack()[0]);
+  if (element && byId("view").contains(document.activeElement)) element.querySelector(".open").focus();
 }
 
 function onKey(event) {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input:not([type=checkbox]), select")) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input:not([type=checkbox]), select"))
+    return;
   const key = event.key.toLowerCase();
   const tile = event.target.closest(".tile");
-  const card = dialog.open ? opened.cards[opened.place] : tile && cardOfTile.get(tile);
-  const uris = selected.size && !dialog.open ? [...selected] : card ? [card.uri] : [];
-  if (dialog.open && (key === "arrowleft" || key === "arrowright")) step(key === "arrowleft" ? -1 : 1);
+  const stack = dialog.open ? openStack() : (stackOfTile.get(tile) ?? []);
+  const cards = ticked.size && !dialog.open ? [...ticked] : stack;
+  if (dialog.open && (key === "arrowleft" || key === "arrowright")) stepDialog(key === "arrowleft" ? -1 : 1);
   else if (tile && key.startsWith("arrow")) moveFrom(tile, key);
-  else if (tile && key === " ") select([card], !selected.has(card.uri));
+  else if (tile && key === " " && !event.target.matches(".copies")) tick(stack, !ticked.has(stack[0]));
   else if (!dialog.open && key === "/") byId("search").focus();
-  else if (!dialog.open && key === "escape") clearSelection();
-  else if (uris.length && key === "l") {
-    if (!dialog.open && !selected.size) tile.querySelector(".open").click();
+  else if (!dialog.open && key === "escape") clearTicks();
+  else if (cards.length && key === "l") {
+    if (!dialog.open && !ticked.size) tile.querySelector(".open").click();
     (dialog.open ? dialog : byId("selection")).querySelector("form input").focus();
-  } else if (!uris.length || !labelByKey(key, uris)) return;
+  } else if (cards.length && keyAction(key)) keyAction(key)(cards);
+  else return;
   event.preventDefault();
 }
 
-document.addEventListener("corrected", afterCorrection);
-document.addEventListener("modechanged", afterCorrection);
+document.addEventListener("labelled", onLabelled);
+document.addEventListener("modechanged", () => (dialog.open ? drawDialog() : drawTicks()));
 document.addEventListener("keydown", onKey);
 // Firefox clicks a button when Space is released, even if the keydown was cancelled.
-document.addEventListener("keyup", (event) => event.key === " " && event.target.matches(".open") && event.preventDefault());
+document.addEventListener(
+  "keyup",
+  (event) => event.key === " " && event.target.matches(".open") && event.preventDefault(),
+);
 dialog.addEventListener("click", (event) => event.target === dialog && dialog.close());
-byId("search").addEventListener("input", filterChanged);
-byId("only").addEventListener("change", filterChanged);
+dialog.addEventListener("close", onDialogClosed);
+byId("search").addEventListener("input", showView);
+byId("only").addEventListener("change", showView);
 byId("download").addEventListener("click", () => {
-  download();
-  location.hash = "corrections";
+  downloadLabels();
+  if (currentView() === CORRECTIONS) showView();
+  else location.hash = CORRECTIONS.id;
 });
+addEventListener("popstate", onHistoryMove);
 addEventListener("hashchange", () => {
-  drawFrame();
-  filterChanged();
+  showView();
   scrollTo(0, 0);
 });
-// Another tab with this page has corrected something.
-addEventListener("storage", (event) => {
-  loadCorrections();
-  afterCorrection(event);
+// Another tab has changed the record.
+addEventListener("storage", () => {
+  readRecord();
+  recordChanged();
 });
 
-loadCorrections();
-drawFrame();
-drawView();
+openRecord();
+drawTotals();
+showView();

@@ -1,0 +1,150 @@
+// The audit: one image and one question at a time.
+
+const ANSWERS_KEY = `fuzzydist audit ${data.table}`;
+
+const questions = data.classes.flatMap(({ name, draw, images }) =>
+  images.map((place, order) => {
+    const image = data.images[place];
+    return { name, image, order, total: images.length, key: JSON.stringify([name, draw, image.id]) };
+  }),
+);
+let answers = new Map(); // by a question's key: whether the image `shows` the class, and the `time` of the answer
+let downloadedName = null;
+let current = 0; // the place of the question that is shown; one past the last when none is left
+
+const answerTo = (question) => answers.get(question.key);
+const isOpen = (question) => Boolean(question.image.picture) && !answerTo(question);
+
+function readAnswers() {
+  answers = new Map(readStored(ANSWERS_KEY) ?? answers);
+}
+
+/** Return the place of the first open question from `start` on, or else from the beginning. */
+function nextOpen(start) {
+  const after = questions.findIndex((question, place) => place >= start && isOpen(question));
+  const any = after >= 0 ? after : questions.findIndex(isOpen);
+  return any >= 0 ? any : questions.length;
+}
+
+function answer(shows) {
+  if (!questions[current]?.image.picture) return;
+  const wasOpen = isOpen(questions[current]);
+  readAnswers(); // another tab may have written them
+  answers.set(questions[current].key, { shows, time: now() });
+  writeStored(ANSWERS_KEY, [...answers]);
+  goTo(wasOpen || current + 1 === questions.length ? nextOpen(current) : current + 1);
+}
+
+/** An open question cannot be skipped, because the answered ones must stay a random sample. */
+const mayGoOn = () => current < questions.length && !isOpen(questions[current]);
+
+function goTo(place) {
+  current = Math.max(place, 0);
+  drawPage();
+}
+
+/** Questions without an answer are in the file too, so that it can be finished in a spreadsheet. */
+function auditFile() {
+  const word = (given) => (given ? (given.shows ? "yes" : "no") : "");
+  const rows = questions.map((question) => [question.image.uri, question.name, word(answerTo(question))]);
+  const time = latest(questions.map((question) => answerTo(question)?.time ?? ""));
+  return csvFile("audit", time, ["path", "class", "correct"], rows);
+}
+
+function drawQuestion(question) {
+  const given = answerTo(question);
+  fill(byId("asked"), "Does this image show ", make("b", {}, question.name), "?");
+  // A file's name could sway the answer.
+  const source = `data:image/webp;base64,${question.image.picture}`;
+  const missing = make("p.blank", {}, `${question.image.uri} could not be read.`);
+  fill(byId("picture"), question.image.picture ? make("img", { src: source, alt: "The image in question" }) : missing);
+  for (const [id, shows] of [
+    ["yes", true],
+    ["no", false],
+  ]) {
+    byId(id).ariaPressed = given?.shows === shows;
+    byId(id).disabled = !question.image.picture;
+  }
+  byId("back").disabled = current === 0;
+  byId("next").disabled = !mayGoOn();
+  const done = `${number(questions.filter(answerTo).length)} of ${number(questions.length)} answered in all`;
+  byId("progress").textContent = `Image ${question.order + 1} of ${question.total} for this class; ${done}.`;
+}
+
+function drawSteps(isFinished) {
+  const { name } = auditFile();
+  const commands = (id, lines) => make("pre", { id }, lines.join("\n"));
+  const state =
+    name === downloadedName
+      ? ["The latest download, ", code(name), ", is up to date."]
+      : make("b", {}, "Download the answers first.");
+  refill(
+    byId("steps"),
+    isFinished && [make("h2", {}, "Every question is answered"), button("", () => goTo(current - 1), "Back")],
+    lead(state, " In the folder of that file, this gives each class's precision:"),
+    commands("evaluate", [`${data.evaluate} --audit ${name}`]),
+    data.commands && [
+      lead("These set thresholds at which 90% of the tags are right, and tag again:"),
+      commands("commands", commandLines("--audit", name)),
+    ],
+  );
+}
+
+function drawClasses(shown) {
+  const counts = new Map(data.classes.map(({ name }) => [name, 0]));
+  for (const { name } of questions.filter(answerTo)) counts.set(name, counts.get(name) + 1);
+  const option = ({ name, images }, place) =>
+    make(
+      "option",
+      { value: place, selected: name === shown ? "" : null },
+      `${name} (${counts.get(name)} of ${images.length})`,
+    );
+  fill(byId("class"), data.classes.map(option));
+}
+
+function drawPage() {
+  const [question, hasAnswers] = [questions[current], questions.some(answerTo)];
+  byId("question").hidden = !question;
+  byId("steps").hidden = Boolean(question) && downloadedName === null;
+  byId("download").disabled = !hasAnswers;
+  if (question) drawQuestion(question);
+  if (!byId("steps").hidden) drawSteps(!question);
+  drawClasses(question?.name);
+}
+
+const ACTIONS = {
+  yes: () => answer(true),
+  no: () => answer(false),
+  back: () => goTo(current - 1),
+  next: () => mayGoOn() && goTo(current + 1 < questions.length ? current + 1 : nextOpen(0)),
+};
+const KEYS = new Map(Object.entries({ y: "yes", n: "no", arrowleft: "back", backspace: "back", arrowright: "next" }));
+
+for (const [id, action] of Object.entries(ACTIONS)) byId(id).addEventListener("click", action);
+document.addEventListener("keydown", (event) => {
+  const id = KEYS.get(event.key.toLowerCase());
+  if (!id || event.ctrlKey || event.metaKey || event.altKey) return;
+  event.preventDefault();
+  // A key that is held down would answer for images that nobody has seen.
+  if (!event.repeat) ACTIONS[id]();
+});
+byId("class").addEventListener("change", (event) => {
+  const { name } = data.classes[event.target.value];
+  const open = questions.findIndex((question) => question.name === name && isOpen(question));
+  goTo(open >= 0 ? open : questions.findIndex((question) => question.name === name));
+});
+byId("download").addEventListener("click", () => {
+  readAnswers();
+  const file = auditFile();
+  saveFile(file);
+  downloadedName = file.name;
+  drawPage();
+  byId("steps").focus();
+});
+addEventListener("storage", () => {
+  readAnswers();
+  drawPage();
+});
+
+readAnswers();
+goTo(nextOpen(0));

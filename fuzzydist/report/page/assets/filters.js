@@ -1,0 +1,82 @@
+// The filters by path and by class, and the notices that say what the page leaves out.
+
+const pathFilter = () => (byId("search").hidden ? "" : byId("search").value.trim().toLowerCase());
+const classFilter = () => (byId("only").hidden ? "" : byId("only").value.slice(1));
+const isFiltering = () => Boolean(pathFilter() || classFilter());
+const matchesPath = (uri) => uri.toLowerCase().includes(pathFilter());
+
+function filtered(cards) {
+  const only = classFilter();
+  const named = (card) => [...card.labels, ...(card.trainedAs ?? []), ...(said(card.id)?.labels ?? [])];
+  return cards.filter((card) => matchesPath(card.uri) && (!only || named(card).includes(only)));
+}
+
+function drawClassFilter() {
+  const [names, chosen] = [classNames(), byId("only").value];
+  // The "=" prefix keeps every class's value distinct from that of "All classes".
+  const option = (name) => make("option", { value: `=${name}`, selected: chosen === `=${name}` ? "" : null }, name);
+  fill(byId("only"), make("option", { value: "" }, "All classes"), names.map(option));
+  fill(
+    byId("names"),
+    names.map((name) => make("option", { value: name })),
+  );
+}
+
+function setFilters(path, name) {
+  byId("search").value = path;
+  byId("only").value = name && `=${name}`;
+  byId("only").dispatchEvent(new Event("change"));
+}
+
+const notice = (...children) => make("p.notice", {}, children);
+
+const wholeTables = new Set(); // the `noun` of each long table that has been shown whole
+
+/** A table of the `first` rows, with a button for the rest. `noun` says what the rows are. */
+function longTable(header, rows, first, noun) {
+  const element = make("div");
+  const showAll = () => {
+    wholeTables.add(noun);
+    draw();
+  };
+  const draw = () => {
+    const shown = wholeTables.has(noun) ? rows : rows.slice(0, first);
+    const more = [`These are ${first} of ${number(rows.length)} ${noun}. `, button(".link", showAll, "List them all")];
+    refill(element, table(header, shown), shown.length < rows.length && notice(more));
+  };
+  draw();
+  return element;
+}
+
+function filterNotice() {
+  if (!isFiltering()) return null;
+  const parts = present([
+    classFilter() && `the class ${classFilter()}`,
+    pathFilter() && `paths with “${pathFilter()}”`,
+  ]);
+  return notice(
+    `Only ${parts.join(", and ")}. `,
+    button(".link", () => setFilters("", ""), "Clear the filter"),
+  );
+}
+
+const exportCommand = (...flags) => code(`fuzzydist export ${shellWords(data.table, "images.csv", ...flags)}`);
+
+/** Say that the page holds only some of the table's images, if that is so. `flags` make `export` list the rest. */
+function sampleNotice(...flags) {
+  const [shown, all] = data.hasResults ? [resultCards.length, data.scored] : [allCards.length, data.indexed];
+  if (data.hasResults ? shown === all : !data.isSample || shown === all) return null;
+  return notice(
+    `This page holds ${number(shown)} of the table's ${counted(all, "image")}, and the filters search only those. `,
+    ["For more, run ", code("report"), " with a higher ", code("--images"), ". To list them all: "],
+    exportCommand(...(data.hasResults ? flags : ["--columns", "uri"])),
+  );
+}
+
+/** Return the sections, or else a message: `nothing`, unless the filter is the cause. */
+function orEmptyMessage(sections, nothing) {
+  if (present([sections]).length) return sections;
+  const failed = pathFilter() && data.failures.some(({ files }) => files.some(([uri]) => matchesPath(uri)));
+  const pointer = failed && [" A file under ", make("a", { href: "#failures" }, "Failures"), " does."];
+  return make("p.empty", {}, isFiltering() ? ["No image on this tab matches the filter.", pointer] : nothing);
+}

@@ -1,0 +1,119 @@
+// The tab "Accuracy": the results against the truth. Every count opens its images, and no filter applies.
+
+const WIDEST_MATRIX = 30;
+const LONGEST_HEADING = 14; // characters; with longer names, the matrix's columns are numbered
+const LONGEST_LIST = 100;
+let openCell = null; // its `title`, its `count`, and a function that gives its `cards`
+
+function cellButton(cell, shade, kind = ".cell") {
+  const open = () => {
+    openCell = cell;
+    drawView();
+    byId("cell").scrollIntoView({ block: "nearest" });
+    byId("cell").querySelector(".open")?.focus({ preventScroll: true });
+  };
+  const element = toggle(kind, cell.title === openCell?.title, open, number(cell.count));
+  element.style.setProperty("--shade", `${Math.round(12 + 48 * Math.sqrt(shade))}%`);
+  element.ariaLabel = `${cell.title}: ${cell.count}`;
+  return element;
+}
+
+const isHit = ({ names: [truth, label] }) => truth === label;
+
+function confusionButton(cell, total) {
+  const [truth, label] = cell.names;
+  const title = `${truth ?? NONE}, labelled ${label ?? NO_LABEL}`;
+  return cellButton(
+    { title, count: cell.count, cards: () => cardsOf(cell) },
+    cell.count / total,
+    isHit(cell) ? ".cell.right" : ".cell",
+  );
+}
+
+function confusionList() {
+  const wrong = data.cells.filter((cell) => !isHit(cell));
+  const rows = wrong
+    .slice(0, LONGEST_LIST)
+    .map((cell) => [cell.names[0] ?? NONE, cell.names[1] ?? NO_LABEL, confusionButton(cell, wrong[0].count)]);
+  const isCut = rows.length < wrong.length || data.cells.length < data.cellCount;
+  return [
+    make("h2", {}, "The most frequent confusions"),
+    isCut && notice(`These are the first ${rows.length}. `, code("fuzzydist evaluate --json"), " gives them all."),
+    table(["Truth", code("label"), "Images"], rows),
+  ];
+}
+
+function confusionMatrix(truths) {
+  const isNumbered = modelClasses.some((name) => name.length > LONGEST_HEADING);
+  const rows = truths.map((truth, place) => {
+    const rowCells = data.cells.filter((cell) => cell.names[0] === truth);
+    const total = rowCells.reduce((sum, cell) => sum + cell.count, 0);
+    const cells = [...modelClasses, null].map((label) => rowCells.find((cell) => cell.names[1] === label));
+    const heading = [truth ?? NONE, isNumbered && place < modelClasses.length && quiet(` (${place + 1})`)];
+    return [heading, ...cells.map((cell) => cell && confusionButton(cell, total))];
+  });
+  const headings = [...modelClasses.map((name, place) => (isNumbered ? `(${place + 1})` : name)), NO_LABEL];
+  const header = [["truth ↓ ", code("label"), " →"], ...headings.map((heading) => make("span", {}, heading))];
+  return [make("h2", {}, "Confusion matrix"), make("div.matrix", {}, table(header, rows))];
+}
+
+function classFigures({ name, images, label, labels, wrong, missed }) {
+  const differing = (isTagged) => () =>
+    resultCards.filter(
+      (card) => card.truth && card.labels.includes(name) === isTagged && card.truth.includes(name) !== isTagged,
+    );
+  const opener = (title, count, cards) =>
+    count ? cellButton({ title, count, cards, name }, Math.min(count / (images || 1), 1)) : "0";
+  return [
+    name,
+    opener(`Wrong tags of ${name}`, wrong, differing(true)),
+    opener(`Missed images of ${name}`, missed, differing(false)),
+    number(images),
+    ...labels.map(percent),
+    ...label.map(percent),
+  ];
+}
+
+function openCellGallery() {
+  const cards = openCell.cards();
+  const caption = (card) => [
+    ...tagLines(card, present([openCell.name])),
+    [quiet("truth"), make("span", {}, listed(card.truth))],
+  ];
+  return [
+    gallery(openCell.title, openCell.count, cards, { caption, whole: true }),
+    cards.length < openCell.count && sampleNotice(),
+  ];
+}
+
+function accuracyView() {
+  const truths = [...new Set([...modelClasses, ...data.cells.map((cell) => cell.names[0])])];
+  const fitsMatrix = truths.length <= WIDEST_MATRIX && data.cells.length === data.cellCount;
+  const of = (figure, column) => [`${figure} of `, code(column)];
+  const header = [
+    "Class",
+    "Wrong tags",
+    "Missed",
+    "True images",
+    of("Precision", "labels"),
+    of("Recall", "labels"),
+    of("Precision", "label"),
+    of("Recall", "label"),
+  ];
+  const figures = [
+    make("h2", {}, "Each class"),
+    longTable(header, data.figures.map(classFigures), WIDEST_MATRIX, "classes"),
+  ];
+  return [
+    lead(
+      `Against the true labels of ${counted(data.withTruth, "image")}. Precision is the share of a class's tags that are right, and recall the share of its images that are found. Click a count to see its images.`,
+    ),
+    make(
+      "div.panels",
+      {},
+      make("section.figures.wrapped", {}, figures),
+      make("section", {}, fitsMatrix ? confusionMatrix(truths) : confusionList()),
+    ),
+    make("div", { id: "cell" }, openCell && openCellGallery()),
+  ];
+}

@@ -1,0 +1,53 @@
+// The tab "Tagged": each class's counts and threshold, and its images.
+
+const FIRST_CLASSES = 8;
+let leastSureFirst = false;
+
+function classTable(classes) {
+  const most = Math.max(1, ...classes.map(({ tags }) => tags));
+  const chosen = classes.slice(FIRST_CLASSES).filter(({ name }) => name === classFilter());
+  const rows = [...new Set([...chosen, ...classes])].map(({ name, tags, labelled, threshold, auditedPrecision }) => [
+    toggle(
+      ".link",
+      classFilter() === name,
+      () => setFilters(byId("search").value, classFilter() === name ? "" : name),
+      name,
+    ),
+    meter(tags / most),
+    number(tags),
+    number(labelled),
+    typeof threshold === "number" ? thresholdText(threshold) : "–",
+    auditedPrecision ? `at least ${percent(auditedPrecision)}` : "–",
+  ]);
+  const header = ["Class", "", ["In ", code("labels")], ["As ", code("label")], "Threshold", "Audited precision"];
+  return make("div.classes.figures", {}, longTable(header, rows, FIRST_CLASSES, "classes"));
+}
+
+function taggedView() {
+  const classes = data.classes.toSorted((one, other) => other.tags - one.tags);
+  const only = modelClasses.includes(classFilter()) ? classFilter() : null;
+  const galleries = classes.map(({ name, tags }) => {
+    if (only ? only !== name : classFilter() && !cardsByTag.get(name).length) return null;
+    const score = (card) => (outcomeOf(card, name)?.exact ?? 0) * (leastSureFirst ? 1 : -1);
+    const cards = cardsByTag.get(name).toSorted((one, other) => score(one) - score(other));
+    return gallery(name, tags, cards, { caption: (card) => tagLines(card, [name]), whole: Boolean(only) });
+  });
+  const reorder = (checked) => {
+    leastSureFirst = checked;
+    drawView();
+  };
+  return [
+    lead(
+      ["A class tags an image if its score, from 0 to 1, reaches its threshold. The column ", code("labels")],
+      [
+        " has all of an image's tags, and ",
+        code("label"),
+        " its best one. Click an image to see why, or to correct it.",
+      ],
+    ),
+    classTable(classes),
+    sampleNotice(...(only ? [`--class=${only}`] : [])),
+    checkbox("Least sure first", leastSureFirst, reorder),
+    orEmptyMessage(galleries, "No image was tagged."),
+  ];
+}

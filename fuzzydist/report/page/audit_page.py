@@ -1,0 +1,54 @@
+"""The data of the page on which a person answers an audit. It holds no score and no tag, which could sway an answer."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+
+from fuzzydist.errors import FuzzydistError, UsageError
+from fuzzydist.models.model import Model
+from fuzzydist.report.page.thumbnails import Thumbnails
+from fuzzydist.report.page.training.commands import command, threshold_commands
+from fuzzydist.report.page.training.labels import read_training_labels
+from fuzzydist.report.provenance import Provenance
+from fuzzydist.report.reasons import Json
+
+MOST_IMAGES = 5000
+_SIDE = 560  # in pixels, so that a small object can be seen
+_MOST_BYTES, _PAGE_BYTES = 30_000, 40_000_000  # of one picture, and of all
+_CSV = "an --out that ends in .csv"
+
+
+def audit_page(provenance: Provenance, model: Model | None, sample: Mapping[str, list[str]], seed: int) -> Json:
+    """`sample` has each class's images in the order in which they are asked. `model` has scored them."""
+    places = {uri: place for place, uri in enumerate(dict.fromkeys(uri for uris in sample.values() for uri in uris))}
+    if len(places) > MOST_IMAGES:
+        raise UsageError(
+            f"This audit has {len(places):,} images, and a page holds {MOST_IMAGES:,}. "
+            f"Give a smaller --per-class, or {_CSV}."
+        )
+    if model and not model.recipe.reads_images:
+        raise UsageError(f"These results are of vectors, so a page has no images to show. Give {_CSV}.")
+    thumbnails = Thumbnails(_SIDE, min(_MOST_BYTES, _PAGE_BYTES // len(places)))
+    thumbnails.load(places)
+    if not thumbnails.digests:
+        raise FuzzydistError(f"{thumbnails.notes()[0]} Make the page where the images are, or give {_CSV}.")
+    commands = None
+    if (current := provenance.model) and current.method.is_calibrated:
+        commands = asdict(threshold_commands(provenance, current, read_training_labels(provenance)))
+    return {
+        "table": provenance.results,
+        "classes": [
+            {
+                "name": name,
+                # Answers carry over to a larger audit, but not to that of a retrained class or of another seed.
+                "draw": f"{seed} {model.classes[name].file if model else ''}",
+                "images": [places[uri] for uri in uris],
+            }
+            for name, uris in sample.items()
+        ],
+        "images": [
+            {"id": thumbnails.digests.get(uri, uri), "uri": uri, "picture": thumbnails.encoded[uri]} for uri in places
+        ],
+        "evaluate": command("evaluate", provenance.results),
+        "commands": commands,
+        "notes": thumbnails.notes(),
+    }

@@ -1,0 +1,87 @@
+"""The data of the page on which people review and correct results."""
+
+from dataclasses import asdict
+from datetime import UTC, datetime
+
+from fuzzydist.report.page.cards import Cards
+from fuzzydist.report.page.contents import choose_contents
+from fuzzydist.report.page.failures import failures_of, passed_over_by
+from fuzzydist.report.page.render import page_time
+from fuzzydist.report.page.scan import DOUBTFUL, UNKNOWN, ResultScan
+from fuzzydist.report.page.thumbnails import DescribedThumbnails
+from fuzzydist.report.page.training.commands import retraining_commands
+from fuzzydist.report.provenance import Provenance
+from fuzzydist.report.reasons import Json
+from fuzzydist.sources.labels.files import LabelFiles
+from fuzzydist.tables.table import Table
+
+
+def results_page(provenance: Provenance, truth: LabelFiles, images: int) -> Json:
+    made = page_time(datetime.now(UTC))
+    scan, thumbnails = ResultScan(provenance.table, truth, images), DescribedThumbnails(provenance)
+    contents = choose_contents(scan, thumbnails, images)
+    cards, training, model = Cards(contents, thumbnails, images), contents.training, provenance.model
+    provenance.notes += [*scan.notes, *thumbnails.notes()]
+    if model and not model.method.is_calibrated:
+        provenance.notes.append("The scores of a --paper model are mostly near 0, so most images count as doubtful.")
+    if model and scan.models and model.id not in scan.models:
+        provenance.notes.append(f"These results are older than model {model.id}. Run `fuzzydist classify` again.")
+    return {
+        "table": provenance.results,
+        "made": made,
+        "hasResults": True,
+        "models": [model_id for model_id, _ in scan.models.most_common()],
+        "modelLocation": model.location if model else None,
+        "hasPictures": thumbnails.recipe is None or thumbnails.recipe.reads_images,
+        "scored": scan.scored,
+        "unknown": scan.certainty.counts[UNKNOWN],
+        "doubtful": scan.certainty.counts[DOUBTFUL],
+        "classes": _classes(scan, provenance),
+        **contents.sections,
+        **_unused_files(provenance),
+        "withTruth": scan.accuracy.images if scan.has_truth else 0,
+        "figures": scan.figures(),
+        "multiLabel": training.multi_label if training.examples else scan.accuracy.multi_label,
+        "exampleCount": len(training.examples),
+        "checked": len(contents.checked.examples) if contents.checked else 0,
+        "examplesPerClass": [each for each in training.counts().items() if model and each[0] in model.classes],
+        "leftOut": training.left_out,
+        "earlier": contents.earlier.listed(provenance, [card["id"] for card in cards.cards]),
+        "earlierCount": None if training.statements is None else len(training.statements),
+        "labelFiles": model.label_files if model else [],
+        "repeatsEarlier": contents.earlier.are_repeated,
+        "commands": asdict(retraining_commands(provenance, contents.earlier)),
+        "charts": cards.explanations.charts,
+        "texts": list(cards.explanations.texts),
+        "examples": cards.examples,
+        "cards": cards.cards,
+        "notes": provenance.notes,
+    }
+
+
+def _classes(scan: ResultScan, provenance: Provenance) -> list[Json]:
+    """The thresholds are those of the version of the model that has scored the most rows."""
+    version = provenance.model_version(scan.models.most_common(1)[0][0]) if scan.models else None
+    classes = {
+        name: {"name": name, "tags": scan.tag_count(name), "labelled": scan.labelled[name]}
+        for name in sorted(scan.classes)
+    }
+    if version:
+        model, scorer = version
+        for number, name in enumerate(model.classes):
+            promised = model.thresholds[name].precision if name in model.thresholds else None
+            classes.get(name, {}).update(threshold=scorer.threshold(number), auditedPrecision=promised)
+    return list(classes.values())
+
+
+def _unused_files(provenance: Provenance) -> Json:
+    tables = [table for table in (provenance.table, provenance.index) if table]
+    failures, passed_over = failures_of(provenance.table), []
+    with provenance.noting_failure("Unreadable examples are not listed"):
+        first = provenance.model.indexes[0] if provenance.model else None
+        if first and first not in (table.location for table in tables) and (examples := Table.find(first, "index")):
+            failures += failures_of(examples, are_examples=True)
+            tables.append(examples)
+    with provenance.noting_failure("Files that were passed over are not counted"):
+        passed_over = passed_over_by(tables)
+    return {"failures": failures, "passedOver": passed_over}

@@ -1,0 +1,58 @@
+"""The shell commands that a page shows. The page adds the flag that names its download to the `train` command."""
+
+import itertools
+import shlex
+from dataclasses import dataclass
+
+from fuzzydist.models.model import Model
+from fuzzydist.report.page.training.earlier import EarlierLabels
+from fuzzydist.report.page.training.labels import TrainingLabels
+from fuzzydist.report.provenance import Provenance
+from fuzzydist.storage.location import parent
+from fuzzydist.storage.whereabouts import exists
+
+
+@dataclass(frozen=True)
+class Commands:
+    before: list[str]
+    train: str
+    after: list[str]
+
+
+def command(*words: str) -> str:
+    return shlex.join(["fuzzydist", *words])
+
+
+def retraining_commands(provenance: Provenance, earlier: EarlierLabels) -> Commands:
+    model = provenance.model
+    if model is None:
+        return Commands([], "fuzzydist train TRAIN-INDEX INDEX MODEL", ["fuzzydist classify MODEL INDEX RESULTS"])
+    index, before = provenance.index.location if provenance.index else f"{provenance.results}-index", []
+    if provenance.index is None:  # the corrected images need descriptors
+        before.append(command("index", provenance.input or "SOURCE", index, *model.recipe.flags()))
+    flags = _label_flags([] if earlier.are_repeated else model.label_files, earlier.training)
+    train = command("train", *dict.fromkeys([*model.indexes, index]), model.location, *flags)
+    return Commands(before, train, [command("classify", model.location, index, provenance.results)])
+
+
+def threshold_commands(provenance: Provenance, model: Model, training: TrainingLabels) -> Commands:
+    """The model is given what it was trained with, so that only its thresholds change."""
+    flags = [*_label_flags(model.label_files, training), *(f"--drop={name}" for name in training.left_out)]
+    classify = command("classify", model.location, provenance.input or "INDEX", provenance.results)
+    return Commands([], command("train", *model.indexes, model.location, *flags, "--precision", "0.9"), [classify])
+
+
+def first_model_commands(index: str) -> Commands:
+    """The model and its results go beside the index, under names that are not taken."""
+    folder = parent(index).rstrip("/")
+    endings = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
+    places = ((f"{folder}/model{ending}", f"{folder}/results{ending}") for ending in endings)
+    model, results = next(pair for pair in places if not any(map(exists, pair)))
+    train = command("train", index, model, "--no-source-labels", "--background", index)
+    after = [command("classify", model, index, results), command("report", results, "--out", "results.html")]
+    return Commands([], train, after)
+
+
+def _label_flags(files: list[str], training: TrainingLabels) -> list[str]:
+    flags = [word for file in files for word in ("--labels", file)]
+    return flags if training.source_labels else [*flags, "--no-source-labels"]
