@@ -186,14 +186,9 @@ def _test_figures(model: Model, collections: list[str], wanted: Sequence[str]) -
             true = set(np.compress(row, test.classes)).intersection(wanted)
             tags, label = (set(np.compress(mask, classes)) for mask in (tagged, is_label))
             counts.update(true=len(true), tags=len(tags), right=len(true & tags), right_labels=len(true & label))
-    shares = (
-        counts["right"] / counts["tags"],
-        counts["right"] / counts["true"],
-        counts["right_labels"] / counts["true"],
-    )
-    return "{} classes; {:.1%} of the tags right, {:.1%} of the images found, {:.1%} as `label`".format(
-        len(classes), *shares
-    )
+    precision, recall = counts["right"] / counts["tags"], counts["right"] / counts["true"]
+    found = f"{recall:.1%} of the images found, {counts['right_labels'] / counts['true']:.1%} by `label`"
+    return f"{len(classes)} classes; {precision:.1%} of the tags right, {found}"
 
 
 def _cropped(image: Image.Image, left: float, right: float) -> Image.Image:

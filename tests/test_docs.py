@@ -26,7 +26,7 @@ def folder(ray, tmp_path_factory):
             (folder / source / scene).mkdir(parents=True)
             for seed in seeds:
                 sketch(scene, seed).save(folder / source / scene / f"{seed}.jpg")
-    for name in ("corrections.csv", "corrections-d36864e2f8f7.csv"):
+    for name in ("corrections.csv", "corrections-20300102-091500-5c1f0e7a.csv"):
         put(folder / name, "path,label\nphotos/coast/9.jpg,coast\n")
     put(folder / "answered.csv", "path,class,correct\nphotos/coast/9.jpg,coast,yes\n")
     return folder

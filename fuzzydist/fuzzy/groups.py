@@ -10,7 +10,7 @@ MAX_GROUPS = 20
 MAX_GROUPED_IMAGES = 2000  # in the sample of unknown and doubtful images, and again in that of the others
 # With no model, the groups are smaller and more, so that a rare class gets one of its own.
 FIRST_GROUP_SIZE = 8
-MAX_FIRST_GROUPS = 80
+MAX_FIRST_GROUPS = 120
 NEIGHBOURS = 10
 MIN_DOUBTFUL_SHARE = 0.2  # of an image's neighbours
 

@@ -274,7 +274,9 @@ def test_naming_groups_of_an_index_gives_a_first_model(ray, tmp_path, page):
     expect(page.locator("nav a")).to_contain_text(["Groups", "Failures", "Your labels"])
     for group in page.locator("main section").all():
         [colour] = {title.split("/")[-2] for title in titles(group.locator(".tile"))}
-        if colour != "grey":
+        if colour == "grey":
+            group.get_by_role("button", name="None of these").click()
+        else:
             group.get_by_label("Class").fill(f"so {colour}")
             page.keyboard.press("Enter")
     download(page, out)

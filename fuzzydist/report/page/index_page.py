@@ -1,5 +1,6 @@
 """The data of the page on which people name groups of an index's images, to get a first model."""
 
+import itertools
 from dataclasses import asdict
 from datetime import UTC, datetime
 
@@ -9,6 +10,7 @@ from fuzzydist.fuzzy.groups import groups_to_name
 from fuzzydist.report.page.cards import mark_copies
 from fuzzydist.report.page.failures import failures_of, passed_over_by
 from fuzzydist.report.page.render import page_time
+from fuzzydist.report.page.samples import round_robin
 from fuzzydist.report.page.thumbnails import Thumbnails
 from fuzzydist.report.page.training.commands import first_model_commands
 from fuzzydist.report.reasons import Json
@@ -17,15 +19,24 @@ from fuzzydist.tables.table import Table
 from fuzzydist.training.background import draw_sample
 from fuzzydist.training.example_set import ExampleReader, ExampleSet
 
+SAMPLE_IMAGES = 5000  # grouped, unless the page shows more
+
 
 def index_page(index: Table, images: int) -> Json:
-    cards, vectors = _sample(index, images)
+    """The groups take turns to give the page its images, so a rare kind of image gets more than its share."""
+    sample, vectors = _sample(index, max(images, SAMPLE_IMAGES))
+    groups = groups_to_name(vectors)
+    # The sample is in random order, so a group's lowest numbers are a random part of it.
+    shown = list(itertools.islice(round_robin(sorted(group.tolist()) for group in groups), images))
+    places = {number: place for place, number in enumerate(shown)}
+    members = [[places[number] for number in group.tolist() if number in places] for group in groups]
+    cards = [sample[number] for number in shown]
     thumbnails = Thumbnails()
     if index.recipe.reads_images:
         thumbnails.load(card["uri"] for card in cards)
     for card in cards:
         card["picture"] = thumbnails.encoded.get(card["uri"])
-    mark_copies(cards, vectors, thumbnails)
+    mark_copies(cards, vectors[shown], thumbnails)
     return {
         "table": index.location,
         "made": page_time(datetime.now(UTC)),
@@ -33,7 +44,7 @@ def index_page(index: Table, images: int) -> Json:
         "indexed": sum(shard.good for shard in index.shards()),
         "isSample": len(cards) == images,
         "classes": [],
-        "groups": [{"count": len(group), "images": group.tolist()} for group in groups_to_name(vectors)],
+        "groups": [{"count": len(group), "images": group} for group in members if group],
         "failures": failures_of(index),
         "passedOver": passed_over_by([index]),
         "multiLabel": False,
