@@ -26,7 +26,7 @@ class AuditSummary(Summary):
 
     def __str__(self) -> str:
         if is_page(self.file):
-            return f"{self.file}: {self.rows:,} questions for {len(self.classes):,} classes. Open it in a browser."
+            return f"{self.file}: {self.rows:,} questions. Open it in a browser."
         kept = f", {self.answered:,} of them answered already" if self.answered else ""
         return (
             f"{self.file}: {self.rows:,} rows for {len(self.classes):,} classes{kept}. "

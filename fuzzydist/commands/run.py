@@ -52,8 +52,8 @@ _WARNINGS_SHOWN = 5
 def run(job: Place | None = None, *, overrides: Sequence[str] | None = None, **options: Any) -> RunSummary | DryRun:
     """Train on `train` and classify `input`, into `train-index`, `model`, `index` and `results` under `out`.
 
-    `words` name classes that need no examples. With an existing `model` in place of `train` and `words`, nothing
-    is trained. With none of the three, `input` is only indexed.
+    `words` name classes that need no examples, and `labels` may name the input's images as examples. With an existing
+    `model` in place of these and `train`, nothing is trained. With none of the four, `input` is only indexed.
     `job` is a job file with these keywords as keys.
     Keywords win over `overrides` (`KEY=VALUE`), and both over the file.
     """
@@ -121,8 +121,7 @@ class _Run:
             Table.open(str(self.background.draw_from), "index")
         if audit := self.settings.get("audit"):
             read_answers(locate(audit))
-        files = LabelFiles(locations(asked.labels))
-        statements = files.statements
+        statements = LabelFiles(locations(asked.labels)).statements
         labels = {label for statement in statements for label in statement.labels}
         words = WordChoice.of(self.settings, previous, recipe)
         # A label file may correct the input's images, and the teacher labels some.
@@ -130,12 +129,11 @@ class _Run:
         if examples and examples.table is None and (found := preview_labels(examples.source, whole=True)) is not None:
             found = set() if asked.source_labels is False else found
             labels.update(found - {""}, words.words if words else ())
-            where = examples.source.location
-            classes = choose_classes(sorted(labels), asked, previous, where, corrected=files.corrected_labels())
+            classes = choose_classes(sorted(labels), asked, previous, examples.source.location)
             if not statements:  # those may replace the folders' labels
-                require_real_classes(found.intersection(classes), asked, previous, lambda: where)
+                require_real_classes(found.intersection(classes), asked, previous, lambda: examples.source.location)
             has_negatives = bool(words) or "" in found or any(not statement.labels for statement in statements)
-            require_contrast(classes, has_negatives or self.background.may_have_images, where)
+            require_contrast(classes, has_negatives or self.background.may_have_images, examples.source.location)
             require_thresholds_known(ThresholdOptions.of(self.settings), classes)
         if words and words.new_words() and not self.settings.get("dry_run"):
             words.encode()  # so that a wrong teacher or description is refused before the input is indexed

@@ -81,6 +81,8 @@ class Model:
     background: Background | None = None
     refuses_background: bool = False  # after --no-background, so that --refresh draws none either
     teaching: Teaching | None = None
+    source_labels: bool | None = None  # whether it learnt from those of its first index; format 1 does not record it
+    withdrawn: dict[str, str] = field(default_factory=dict)  # by image digest, when a person withdrew its label
     # These two decide the tags, so they are part of the id.
     label_needs_tag: bool = False  # False only for a model of format 1 that has not been upgraded
     thresholds: dict[str, Threshold] = field(default_factory=dict)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.fuzzy.scorer import Scorer
 from fuzzydist.models.model import Model
+from fuzzydist.storage.whereabouts import is_absent
 from fuzzydist.tables.features import find_rows
 from fuzzydist.tables.origin import Origin, read_origin
 from fuzzydist.tables.table import Table
@@ -34,6 +36,11 @@ class Provenance:
             self.input = recorded.input
             with self.noting_failure("The index is out of reach"):
                 self.index = recorded.index()
+
+    @cached_property
+    def lacks_input(self) -> bool:
+        """Whether the index or the source that the results were made from is unknown or gone."""
+        return self.index is None and (self.input is None or is_absent(self.input))
 
     @contextmanager
     def noting_failure(self, loss: str) -> Iterator[None]:

@@ -54,12 +54,12 @@ def choose_classes(
     previous: Model | None,
     where: str,
     unmatched: Sequence[str] = (),
-    corrected: Collection[str] = (),
+    given_up: Collection[str] = (),
 ) -> list[str]:
     """Return the classes that the model should have, out of the `labels` of the examples in `where`.
 
     The `unmatched` words have no examples. They may be named all the same.
-    The `corrected` labels were given on the review page, perhaps in place of a mistyped one that is now dropped.
+    The `given_up` classes need no --drop if they have no examples left.
     """
     existing = list(previous.classes) if previous else []
     known = [*labels, *existing, *unmatched]
@@ -74,13 +74,13 @@ def choose_classes(
             raise FuzzydistError(f"No example has the label {name!r}. {_nearest(name, labels)}")
     for name in dropped:
         # A nightly job goes on naming a class that is long gone, so only a likely misspelling is refused.
-        if name not in known and get_close_matches(name, set(known).difference(corrected), cutoff=0.8):
+        if name not in known and get_close_matches(name, known, cutoff=0.8):
             raise FuzzydistError(f"There is no class {name!r} to drop. {_nearest(name, known)}")
     classes = sorted(set(named or labels).intersection(labels) - set(dropped))
     require_distinct(classes)
     if not classes:
         raise FuzzydistError(f"{where} gives no class left. Add a folder or label for another class.")
-    if not options.refresh and (lost := [name for name in existing if name not in (*classes, *dropped)]):
+    if not options.refresh and (lost := [name for name in existing if name not in (*classes, *dropped, *given_up)]):
         remedy = "Describe it otherwise" if set(lost) & set(unmatched) else "Give them again"
         raise FuzzydistError(
             f"The model would lose {', '.join(lost)}, of which it is given no examples. "

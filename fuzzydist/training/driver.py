@@ -113,6 +113,8 @@ def train_model(
         teaching=plan.teaching,
         label_needs_tag=plan.is_upgraded,
         thresholds=thresholds,
+        source_labels=plan.source_labels if plan.is_upgraded else None,
+        withdrawn=plan.withdrawn,
     ).save(previous)
     if to_train:
         store = storage(location)

@@ -30,13 +30,13 @@ from fuzzydist.training.choices import (
 )
 from fuzzydist.training.examples import Example, find_examples, teacher_examples, within_classes
 from fuzzydist.training.layout_labels import require_real_classes
+from fuzzydist.training.rounds import Round
 from fuzzydist.training.statements import (
     Statements,
     earlier_images,
     load_statements,
     moved_label_files,
     require_no_lost_labels,
-    require_no_older_corrections,
     statements_of,
 )
 from fuzzydist.training.word_choice import WordChoice
@@ -89,7 +89,10 @@ class TrainingPlan:
         earlier = earlier_images(previous, remembered, moved) if previous else None
         self.by_people = find_examples(tables, self.files, source_labels=self.source_labels, earlier=earlier)
         self.statements = statements_of(self.by_people, remembered)
-        require_no_older_corrections(self.earlier_statements, self.statements, self.files)
+        self._round = Round(self.earlier_statements, self.statements, self.files)
+        withdrawn_earlier = previous.withdrawn if previous and not self.refresh else {}
+        self._round.require_newer(withdrawn_earlier)
+        self.withdrawn = self._round.all_withdrawals(withdrawn_earlier)
         require_no_lost_labels(self.earlier_statements, self.statements, self.files, indexes, moved)
         self.words = WordChoice.of(given, previous, self.recipe)
         self._asked = asked
@@ -140,7 +143,8 @@ class TrainingPlan:
         labels = {label for example in self.by_people for label in example.labels}
         labels.update(untaught, teaching.lessons if teaching else ())
         unmatched = teaching.unmatched() if teaching else []
-        self.classes = choose_classes(sorted(labels), asked, previous, where, unmatched, self.files.corrected_labels())
+        given_up = self._round.given_up_classes(previous) if previous else []
+        self.classes = choose_classes(sorted(labels), asked, previous, where, unmatched, given_up)
         self._require_real_classes()
         found = sorted([*self.by_people, *self.by_teacher], key=lambda example: example.digest)
         self.examples = within_classes(found, self.classes)

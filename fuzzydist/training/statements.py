@@ -93,24 +93,6 @@ def save_statements(location: str, stated: Statements) -> str | None:
     return write_file(location, "labels", json.dumps(stated).encode(), "json") if stated else None
 
 
-def require_no_older_corrections(before: Statements, now: Statements, files: LabelFiles) -> None:
-    """Stop if a file from an old review page would undo what a person has said since."""
-    undone = []
-    for key, stated in before.items():
-        if key not in now:
-            time = files.withdrawn.get(stated["path"])
-        else:
-            time = now[key].get("corrected_at") if now[key]["labels"] != stated["labels"] else None
-        if time and time < stated.get("corrected_at", ""):
-            undone.append(stated)
-    if undone:
-        raise FuzzydistError(
-            f"An older download would undo {len(undone)} newer corrections, such as that of {undone[0]['path']} in "
-            f"{undone[0]['file']}. Name the newer file last, or make a new report and download from that. "
-            "To go back to the older labels, add --refresh."
-        )
-
-
 def require_no_lost_labels(
     before: Statements, now: Statements, files: LabelFiles, indexes: list[str], moved: dict[str, str]
 ) -> None:

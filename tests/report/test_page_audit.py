@@ -41,9 +41,14 @@ def test_the_page_asks_what_the_sheet_asks_and_keeps_the_answers(out, page):
     expected = {MARKUP: {uri: answer for (_, uri), answer in zip(questions, (True, False, True), strict=False)}}
     assert answered(read_answers(str(first))) == expected
 
+    page.keyboard.press("ArrowLeft")
+    expect(page.locator("#asked")).to_be_in_viewport()
+
     fuzzydist.audit(out / "results", out / "audit.html", per_class=20)
     page.reload()
-    page.get_by_label("Class").select_option(label="red (0 of 20)")
+    page.get_by_label("Class").press_sequentially("green")
+    expect(page.locator("#asked")).to_contain_text("green")
+    expect(page.locator("#progress")).to_contain_text("3 of 60 answered")
     page.get_by_role("button", name="No").click()
     second = download(page, out)
     assert second != first

@@ -4,7 +4,6 @@ import csv
 import json
 import shutil
 
-import pytest
 from playwright.sync_api import expect
 
 import fuzzydist
@@ -13,6 +12,7 @@ from fuzzydist.report.page.training import earlier
 from fuzzydist.training.statements import load_statements
 from tests.support.collections import CHEAP, collection, put, rows
 from tests.support.review import (
+    MARKUP,
     ODD_FILE,
     download,
     first_tile,
@@ -58,7 +58,8 @@ def test_a_label_of_any_round_is_marked_listed_spared_by_groups_and_can_be_withd
     press_on(page, "grey/0", "n")
     page.reload()
     expect(first_tile(page, "grey/0").locator(".badge")).to_have_text("Your label: (none of these)")
-    retrain(page, out).unlink()
+    first, first_command = retrain(page, out), page.locator("#commands").inner_text().splitlines()[0]
+    first = first.rename(out / "out of reach.csv")
     odd = f"red/{ODD_FILE}"
     assert learnt(out) == {odd: set(), "grey/0.png": set()}
     assert rows(out / "results")[f"{reviewed}/input/{odd}"]["label"] is None
@@ -82,10 +83,12 @@ def test_a_label_of_any_round_is_marked_listed_spared_by_groups_and_can_be_withd
     assert learnt(out) == named | {"grey/0.png": set(), "grey/1.png": {"green"}}
     results = rows(out / "results")
     assert [results[f"{reviewed}/input/{path}"]["label"] for path in (odd, "grey/2.png")] == ["red", "=grey"]
+    first_command = f"{first_command.rpartition(' ')[0]} '{first}'"
+    assert "would undo 1 newer corrections" in run_lines(first_command, out, status=1)
 
 
 def test_a_group_action_can_be_taken_back_and_undo_returns_to_the_earlier_round(reviewed, out, page):
-    train_with(out, "by hand.csv", f"path,label\n{reviewed}/input/red/100.png,green\n")
+    train_with(out, "ahead.csv", f"path,label,corrected_at\n{reviewed}/input/red/100.png,green,2099-01-01\n")
     show(page, out, "groups")
     name_groups(page, "grey/0", "gray")
     page.get_by_role("button", name="Take back").click()
@@ -150,19 +153,41 @@ def test_a_command_never_names_a_stale_file_and_an_old_page_undoes_nothing(out, 
     assert learnt(out) == {"red/100.png": {"red"}, "red/101.png": {"green"}, "red/102.png": {"red"}}
 
 
-@pytest.mark.parametrize("history", ["new page", "same page", "never trained"])
-def test_the_command_works_after_a_mistyped_class_is_renamed(out, page, history):
+def test_the_command_works_after_a_mistyped_class_is_renamed(out, page):
+    def rename(old, new):
+        page.get_by_text("Rename a label").click()
+        page.get_by_label(f"New name for {old}").fill(new)
+        page.keyboard.press("Enter")
+
     show(page, out, "groups")
-    name_groups(page, "/grey/", "it's gray")
-    (download if history == "never trained" else retrain)(page, out)
-    if history == "new page":
-        show(page, out, "corrections")
-    page.get_by_text("Rename a label").click()
-    page.get_by_label("New name for it's gray").fill("it's grey")
-    page.keyboard.press("Enter")
+    name_groups(page, "/grey/", "red, green")
+    download(page, out)  # and never trained on
+    rename("red, green", "Grey")
     retrain(page, out)
-    assert [name for name in Model.open(out / "model").classes if name.startswith("it")] == ["it's grey"]
+    show(page, out, "corrections")
+    rename("Grey", "grey")
+    open_tab(page, "Tagged")
+    type_label(page, "red/100", "GREY")
+    retrain(page, out)
     run_lines(page.locator("#commands").inner_text(), out)  # as a nightly job would
+    assert list(Model.open(out / "model").classes) == [MARKUP, "green", "grey", "red"]
+    without_grey = f"{page.locator('#commands').inner_text().splitlines()[0]} --classes 'red,green,{MARKUP}'"
+    assert "would lose grey" in run_lines(without_grey, out, status=1)
+
+
+def test_an_edit_of_the_download_holds_and_tick_all_spares_it(reviewed, out, page):
+    show(page, out)
+    type_label(page, "red/100", "grene")
+    file = download(page, out)
+    file.write_text(file.read_text().replace("grene", "red"))
+    run_lines(page.locator("#commands").inner_text(), out)
+    show(page, out)
+    expect(first_tile(page, "red/100").locator(".badge")).to_have_text("Your label: red")
+    first_tile(page, "red/10")
+    page.get_by_role("button", name="Tick all").click()
+    page.keyboard.press("n")
+    given = labels_in(download(page, out))
+    assert [given[f"{reviewed}/input/red/10{number}.png"] for number in range(10)] == [{"red"}] + [set()] * 9
 
 
 def test_with_several_labels_only_what_a_tile_names_changes(reviewed, out, page):
@@ -236,7 +261,9 @@ def test_corrections_of_the_first_release_and_of_another_tab_are_kept(reviewed, 
     visit(other, out / "report.html")
     type_label(other, "red/101", "green")
     expect(first_tile(page, "red/101").locator(".badge")).to_have_text("Your label: green")
-    type_label(page, "red/102", "green")
+    type_label(page, "red/102", "blue")
+    type_label(other, "red/102", "green")
+    page.get_by_role("button", name="Take back").click()
     assert labels_in(download(page, out)) == {f"{reviewed}/input/red/10{n}.png": {"green"} for n in range(3)}
 
 

@@ -19,9 +19,12 @@ from tests.support.review import (
     first_tile,
     labels_in,
     open_tab,
+    press_on,
+    retrain,
     run_lines,
     show,
     type_label,
+    visit,
 )
 
 LONG = "a very long name that goes on and on for the class of "
@@ -130,6 +133,16 @@ def test_whatever_is_cut_short_says_how_to_get_the_rest(drawn, tmp_path, page, m
     assert "149.png,decode" in (tmp_path / "errors.csv").read_text().replace('"', "")
 
 
+def test_the_nearest_class_is_the_one_with_the_highest_score(tmp_path, page):
+    scores, possible = np.array([[0.1, 0.05, 0.04, 0.03, 0.5], [0] * 5]), np.array([[True] * 4 + [False], [False] * 5])
+    results_of(tmp_path, scored_rows({"uri": ["/near.png", "/far.png"]}, list("abcde"), scores, possible))
+    show(page, tmp_path, "groups")
+    for name, ending in (("near", " The nearest, e, is ruled out."), ("far", "")):
+        first_tile(page, name).locator(".open").click()
+        expect(page.locator(".sentence")).to_have_text(f"No class fits this image.{ending}")
+        page.keyboard.press("Escape")
+
+
 def test_a_score_is_rounded_once(drawn, tmp_path, page):
     show(page, tmp_path)
     expect(first_tile(page, "001.png").locator("p")).to_have_text("a0.92")
@@ -204,7 +217,7 @@ def test_the_focus_stays_where_the_keys_can_go_on(out, page):
     page.keyboard.press("Escape")
     expect(page.locator(".badge").nth(1)).to_have_text("Your label: (none of these)")
     expect(page.locator(".open").nth(1)).to_be_focused()
-    open_tab(page, "Doubtful")
+    show(page, out, table="index")
     fields = page.locator("main").get_by_label("Class")
     fields.first.fill("first")
     page.keyboard.press("Enter")
@@ -267,9 +280,8 @@ def test_the_page_is_made_without_model_index_and_images(reviewed, out, page):
 
 def test_naming_groups_of_an_index_gives_a_first_model(ray, tmp_path, page):
     out = tmp_path.resolve() / "out"
-    photos = collection(tmp_path.resolve() / "photos", 12, ["red", "green", "grey"])
-    fuzzydist.run(input=photos, out=out, **CHEAP)
-    put(out / "model/notes.txt", "the name is taken")
+    job = {"input": collection(tmp_path.resolve() / "photos", 12, ["red", "green", "grey"]), "out": out, **CHEAP}
+    fuzzydist.run(**job)
     show(page, out, table="index")
     expect(page.locator("nav a")).to_contain_text(["Groups", "Failures", "Your labels"])
     for group in page.locator("main section").all():
@@ -279,14 +291,18 @@ def test_naming_groups_of_an_index_gives_a_first_model(ray, tmp_path, page):
         else:
             group.get_by_label("Class").fill(f"so {colour}")
             page.keyboard.press("Enter")
-    download(page, out)
-    run_lines(page.locator("#commands").inner_text(), out)
-    found = {(uri.split("/")[-2], row["label"]) for uri, row in rows(out / "results-2").items()}
+    retrain(page, out)
+    found = {(uri.split("/")[-2], row["label"]) for uri, row in rows(out / "results").items()}
     assert found == {("red", "so red"), ("green", "so green"), ("grey", None)}
 
-    page.goto((out / "results.html").as_uri())
-    expect(page.locator(".badge").first).to_contain_text("Your label: so")
+    visit(page, out / "results.html")
     type_label(page, "red/0.png", "so green")
-    download(page, out)
-    run_lines(page.locator("#commands").inner_text(), out)
-    assert rows(out / "results-2")[f"{photos}/red/0.png"]["label"] == "so green"
+    press_on(page, "red/1.png", "w")
+    file = download(page, out)
+    assert "--no-source-labels" in page.locator("#commands").inner_text()
+    assert list(fuzzydist.run(labels=file, **job).train.classes) == ["so green", "so red"]
+    assert rows(out / "results")[f"{job['input']}/red/0.png"]["label"] == "so green"
+    visit(page, out / "report.html")  # the index's page knows of the later correction
+    expect(first_tile(page, "red/0.png").locator(".badge")).to_have_text("Your label: so green")
+    data = show(page, out, table="index")
+    assert f"start another, {out}/model-2" in data["notes"][0]

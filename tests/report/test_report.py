@@ -37,8 +37,8 @@ def test_counts_are_the_tables_and_figures_are_those_of_evaluate(reviewed, out):
     assert len(data["figures"]) == 3
     for entry in data["figures"]:
         expected = evaluation.classes[entry["name"]]
-        assert entry["label"] == [expected["label_precision"], expected["label_recall"]]
-        assert entry["labels"] == [expected["tag_precision"], expected["tag_recall"]]
+        assert entry["label"] == pytest.approx([expected["label_precision"], expected["label_recall"]], abs=5e-4)
+        assert entry["labels"] == pytest.approx([expected["tag_precision"], expected["tag_recall"]], abs=5e-4)
     cells = {(true, label): count for true, row in evaluation.confusion.items() for label, count in row.items()}
     assert {(cell["names"][0], cell["names"][1] or "(unknown)"): cell["count"] for cell in data["cells"]} == cells
     suspect = data["cards"][data["suspects"]["images"][0]]
@@ -95,6 +95,16 @@ def test_the_similar_examples_are_the_nearest_by_their_vectors(out):
         distances = {uri: np.linalg.norm(np.subtract(examples[uri], vectors[card["uri"]])) for uri in others}
         shown = [distances[data["examples"][place]["uri"]] for place in card["similar"]]
         assert shown == pytest.approx(sorted(distances.values())[:3], rel=0.02)
+
+
+def test_rows_of_an_older_model_and_a_lost_input_get_a_note(reviewed, out):
+    fuzzydist.train(out / "train-index", out / "model", threshold={"red": 0.99})
+    fuzzydist.classify(out / "model", put(out / "new/1.png", picture("red", 200))[: -len("/1.png")], out / "results")
+    shutil.rmtree(out / "new")
+    summary, data = report(out, images=20)
+    assert [each["threshold"] for each in data["classes"]] == [0.25, 0.25, 0.99]
+    assert "new is no longer there" in summary.notes[-2]
+    assert summary.notes[-1].startswith("45 of the 46 images were not scored by model")
 
 
 def test_what_was_passed_over_is_that_of_the_latest_listing(ray, tmp_path):

@@ -60,7 +60,8 @@ def gather_settings(job: Place | None, overrides: Sequence[str] | None, settings
 
 
 def trains(settings: Mapping[str, Any]) -> bool:
-    return "train" in settings or "words" in settings
+    """Label files alone make a model of the input's images, unless the job is given a model to use."""
+    return "train" in settings or "words" in settings or ("labels" in settings and "model" not in settings)
 
 
 def _read_job(job: Place | None, overrides: Sequence[str], given: Mapping[str, Any]) -> dict[str, Any]:

@@ -31,7 +31,9 @@ def audit_page(provenance: Provenance, model: Model | None, sample: Mapping[str,
     thumbnails.load(places)
     if not thumbnails.digests:
         raise FuzzydistError(f"{thumbnails.notes()[0]} Make the page where the images are, or give {_CSV}.")
-    commands = None
+    commands, notes = None, thumbnails.notes()
+    if provenance.model is None:
+        notes.append("The model is out of reach, so the page shows no command that sets its thresholds.")
     if (current := provenance.model) and current.method.is_calibrated:
         commands = asdict(threshold_commands(provenance, current, read_training_labels(provenance)))
     return {
@@ -50,5 +52,5 @@ def audit_page(provenance: Provenance, model: Model | None, sample: Mapping[str,
         ],
         "evaluate": command("evaluate", provenance.results),
         "commands": commands,
-        "notes": thumbnails.notes(),
+        "notes": notes,
     }

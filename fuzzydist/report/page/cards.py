@@ -28,7 +28,7 @@ class Cards:
         if provenance.index and provenance.index.recipe == thumbnails.recipe:
             versions = {uri: row["version"] for uri, row in contents.rows.items()}
             thumbnails.rows |= provenance.index_rows(versions, ["digest", *DESCRIPTOR_COLUMNS])
-        thumbnails.rows |= {uri: row for uri, row in contents.example_rows.items() if uri not in thumbnails.rows}
+        thumbnails.rows |= {uri: row for uri, row in contents.examples.rows.items() if uri not in thumbnails.rows}
         thumbnails.load(contents.uris)
         current = provenance.model.id if provenance.model else ""
         by_model: dict[str, list[str]] = defaultdict(list)
@@ -41,13 +41,13 @@ class Cards:
         if described and thumbnails.recipe:
             vectors = thumbnails.features((card["uri"] for card in described), thumbnails.recipe, ["vector"]).vectors
             mark_copies(described, vectors, thumbnails)
-            if contents.checked:
-                self._add_similar(described, vectors, contents.checked, most_examples)
+            if contents.examples.checked:
+                self._add_similar(described, vectors, contents.examples.checked, most_examples)
 
     def _card(self, uri: str, rescored: Rescored | None) -> Json:
         """An example need not have a result. Its card then shows the scores that are computed here."""
         row, digest = self.contents.rows.get(uri), self.thumbnails.digest_of(uri)
-        example, suspect = self.contents.training.examples.get(digest or ""), self.contents.suspects.get(uri)
+        example, suspect = self.contents.training.examples.get(digest or ""), self.contents.examples.suspects.get(uri)
         truth, changed = row["truth"] if row else None, self.thumbnails.has_changed(uri)
         if row and rescored and rescored.outcome.differs_from(row["outcome"]):
             changed, rescored = True, None
@@ -74,7 +74,8 @@ class Cards:
     def _classes(self, uri: str, outcome: Outcome, rescored: Rescored | None, expected: list[str]) -> Json:
         """The leading `classes` are explained in full. The `others` have a score, and a cause if they are ruled out."""
         is_small, text = len(outcome.classes) <= MOST_CLASSES, self.explanations.text_number
-        also = [*outcome.labels[:_MOST_TAGS], *expected, *([] if is_small else outcome.best_ruled_out())]
+        also = [*outcome.labels[:_MOST_TAGS], *expected, *outcome.highest()]
+        also += [] if is_small else outcome.highest(ruled_out=True)
         leading = outcome.best_first(TOP_CLASSES, also)
         classes = [outcome.figures(number) for number in leading]
         if rescored:
@@ -85,6 +86,7 @@ class Cards:
         for number in outcome.best_first(MOST_CLASSES, []) if is_small else ():
             if number not in leading:
                 figures, cause = outcome.figures(number), rescored.causes.get(number) if rescored else None
+                # A list of name, score, whether it is ruled out, and cause. Keys would add a megabyte to a page.
                 others.append([text(figures["name"]), figures["score"], int(figures["out"]), text(cause)])
         return {"classes": classes, "others": others, "unlisted": len(outcome.classes) - len(classes) - len(others)}
 

@@ -1,9 +1,10 @@
 """Which images a page of results shows, and in which of its sections."""
 
 import itertools
+import operator
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,7 @@ from fuzzydist.report.page.thumbnails import DescribedThumbnails
 from fuzzydist.report.page.training.checked import CheckedExamples, Suspect, index_rows
 from fuzzydist.report.page.training.earlier import EarlierLabels
 from fuzzydist.report.page.training.labels import TrainingLabels, read_training_labels
+from fuzzydist.report.provenance import Provenance
 from fuzzydist.report.reasons import Json
 
 MOST_OVERLAPS = 1000  # pairs of classes; each class's most frequent pair is listed besides
@@ -27,6 +29,16 @@ Groups = list[list[int]]  # of row numbers
 
 
 @dataclass(frozen=True)
+class ShownExamples:
+    checked: CheckedExamples | None = None
+    suspected: int = 0  # among the checked
+    suspects: dict[str, Suspect] = field(default_factory=dict)  # those shown, by `uri`
+    rows: dict[str, pa.Table] = field(
+        default_factory=dict
+    )  # by `uri`, their index rows and then the latest corrections'
+
+
+@dataclass(frozen=True)
 class Contents:
     """Each gallery in `sections` has its `count` in the whole table, and its `images` as positions in `uris`.
 
@@ -35,50 +47,39 @@ class Contents:
 
     uris: list[str]  # every image shown: the results, then the suspect and the corrected examples
     rows: dict[str, Row]  # the results shown, by `uri`
-    example_rows: dict[str, pa.Table]  # the index rows of the examples shown, by `uri`
-    suspects: dict[str, Suspect]  # those shown, by `uri`
+    examples: ShownExamples
     training: TrainingLabels
     earlier: EarlierLabels
-    checked: CheckedExamples | None
     sections: Json
 
 
 def choose_contents(scan: ResultScan, thumbnails: DescribedThumbnails, images: int) -> Contents:
-    provenance = thumbnails.provenance
-    training = read_training_labels(provenance)
-    earlier = EarlierLabels.of(provenance.model, training)
-    checked, suspected, suspects, example_rows = None, [], {}, {}
-    with provenance.noting_failure("The training examples are neither checked nor shown"):
-        if (model := provenance.model) and len(training.examples) > 1:
-            checked = CheckedExamples(model, list(training.examples.values()))
-            suspected = checked.suspects(earlier.times)
-            first = suspected[: int(images * _SUSPECTS)]
-            corrected = [training.examples[key] for key in earlier.times if key in training.examples]
-            found = index_rows(model, [*(each.example for each in first), *corrected[: int(images * _CORRECTED)]])
-            example_rows = {row["uri"][0].as_py(): row for row in found}
-            suspects = {row["uri"][0].as_py(): suspect for row, suspect in zip(found, first, strict=False)}
-    fits = scan.scored <= images - len(suspects)  # a table that fits is shown whole
-    room = images - len(suspects if fits else example_rows)
+    training = read_training_labels(thumbnails.provenance)
+    earlier = EarlierLabels.of(thumbnails.provenance.model, training)
+    examples = _choose_examples(thumbnails.provenance, earlier, images)
+    fits = scan.scored <= images - len(examples.suspects)  # a table that fits is shown whole, before any correction
+    room = images - len(examples.suspects if fits else examples.rows)
     groups, sizes = _groups(scan, thumbnails, room if fits else int(images * _GROUPS))
     close = scan.close.rows().get(0, [])
     overlaps = _listed_overlaps(scan)
     cells = dict(itertools.islice(scan.confusion.rows().items(), MOST_CELLS if scan.has_truth else 0))
+    hits = {cell: numbers for cell, numbers in cells.items() if operator.eq(*scan.pair(cell))}
     wrong_and_missed = [*scan.wrong_tags.rows().values(), *scan.misses.rows().values()] if scan.has_truth else []
     shown: set[int] = set()
     for lists, share in (
         (groups, 1 if fits else _GROUPS),
         ([close], _CLOSE),
         (overlaps.values(), _OVERLAPS),
-        ((rows for cell, rows in cells.items() if len(set(scan.pair(cell))) == 2), _MISTAKES),
+        ((numbers for cell, numbers in cells.items() if cell not in hits), _MISTAKES),
         (wrong_and_missed, _WRONG_AND_MISSED),
-        ((rows for cell, rows in cells.items() if len(set(scan.pair(cell))) == 1), _HITS),
+        (hits.values(), _HITS),
         (scan.galleries.rows().values(), 1),
     ):
         _take(shown, lists, min(int(images * share), room - len(shown)))
 
     rows = scan.read(shown)
     shown_rows = {rows[number]["uri"]: rows[number] for number in sorted(shown)}
-    uris = list(dict.fromkeys([*shown_rows, *example_rows]))[:images]
+    uris = list(dict.fromkeys([*shown_rows, *examples.rows]))[:images]
     positions = {uri: position for position, uri in enumerate(uris)}
 
     def gallery(count: int, numbers: list[int], **more: object) -> Json:
@@ -92,9 +93,24 @@ def choose_contents(scan: ResultScan, thumbnails: DescribedThumbnails, images: i
         "close": gallery(scan.close.counts[0], close),
         "cells": [gallery(scan.confusion.counts[key], each, names=scan.pair(key)) for key, each in cells.items()],
         "cellCount": len(scan.confusion.counts),
-        "suspects": {"count": len(suspected), "images": [positions[uri] for uri in suspects]},
+        "suspects": {"count": examples.suspected, "images": [positions[uri] for uri in examples.suspects]},
     }
-    return Contents(uris, shown_rows, example_rows, suspects, training, earlier, checked, sections)
+    return Contents(uris, shown_rows, examples, training, earlier, sections)
+
+
+def _choose_examples(provenance: Provenance, earlier: EarlierLabels, images: int) -> ShownExamples:
+    model, examples = provenance.model, earlier.training.examples
+    if model and len(examples) > 1:
+        with provenance.noting_failure("The training examples are neither checked nor shown"):
+            checked = CheckedExamples(model, list(examples.values()))
+            suspected = checked.suspects(earlier.times)
+            suspects = suspected[: int(images * _SUSPECTS)]
+            corrected = [examples[key] for key in earlier.times if key in examples][: int(images * _CORRECTED)]
+            rows = index_rows(model, [*(each.example for each in suspects), *corrected])
+            uris = [row["uri"][0].as_py() for row in rows]
+            by_uri = dict(zip(uris[: len(suspects)], suspects, strict=True))
+            return ShownExamples(checked, len(suspected), by_uri, dict(zip(uris, rows, strict=True)))
+    return ShownExamples()
 
 
 def _take(shown: set[int], lists: Iterable[list[int]], count: int) -> None:

@@ -74,8 +74,12 @@ class Explanations:
             "modelLabelled": model.classes[name].model_labelled > 0,
             "parts": [[part, round(value, 2)] for part, value in parts.items()],
             "boxes": [[round(100 * edge) for edge in region["box"]] for region in explained["regions"]],
-            "values": [
-                [self._chart_number(rescored.model_id, name, each), _digits(each["value"], 2), _digits(each["value"])]
+            "attributes": [
+                {
+                    "chart": self._chart_number(rescored.model_id, name, each),
+                    "value": _digits(each["value"]),
+                    "text": _digits(each["value"], 2),
+                }
                 for each in attributes[:MOST_ATTRIBUTES]
             ],
         }

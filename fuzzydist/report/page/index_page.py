@@ -9,11 +9,11 @@ from fuzzydist.fuzzy.features import FloatArray
 from fuzzydist.fuzzy.groups import groups_to_name
 from fuzzydist.report.page.cards import mark_copies
 from fuzzydist.report.page.failures import failures_of, passed_over_by
-from fuzzydist.report.page.render import page_time
 from fuzzydist.report.page.samples import round_robin
 from fuzzydist.report.page.thumbnails import Thumbnails
-from fuzzydist.report.page.training.commands import first_model_commands
+from fuzzydist.report.page.training.commands import first_model_commands, vacant_places
 from fuzzydist.report.reasons import Json
+from fuzzydist.sources.labels.files import time_text
 from fuzzydist.tables.features import features_of
 from fuzzydist.tables.table import Table
 from fuzzydist.training.background import draw_sample
@@ -37,9 +37,17 @@ def index_page(index: Table, images: int) -> Json:
     for card in cards:
         card["picture"] = thumbnails.encoded.get(card["uri"])
     mark_copies(cards, vectors[shown], thumbnails)
+    model, results = vacant_places(index.location)
+    notes = thumbnails.notes()
+    if not model.endswith("/model"):
+        notes.append(
+            f"A model or results lie beside this index already, so these labels start another, {model}. "
+            "To correct the earlier one, make the report from its results."
+        )
     return {
         "table": index.location,
-        "made": page_time(datetime.now(UTC)),
+        "results": results,
+        "made": time_text(datetime.now(UTC)),
         "hasResults": False,
         "indexed": sum(shard.good for shard in index.shards()),
         "isSample": len(cards) == images,
@@ -48,13 +56,14 @@ def index_page(index: Table, images: int) -> Json:
         "failures": failures_of(index),
         "passedOver": passed_over_by([index]),
         "multiLabel": False,
-        "examplesPerClass": [],
+        "fixedLabels": [],
         "leftOut": [],
         "earlier": [],
+        "withdrawn": [],
         "earlierCount": None,
-        "commands": asdict(first_model_commands(index.location)),
+        "commands": asdict(first_model_commands(index.location, model, results)),
         "cards": cards,
-        "notes": thumbnails.notes(),
+        "notes": notes,
     }
 
 

@@ -51,10 +51,10 @@ class Outcome:
         is_listed[[*order[:top], *(self.classes.index(name) for name in also if name in self.classes)]] = True
         return list(order[is_listed[order]].tolist())
 
-    def best_ruled_out(self) -> list[str]:
-        """Return the name of the class that scores highest of those that are ruled out, if there are any."""
-        out = np.flatnonzero(self.confidences == 0)
-        return [self.classes[out[self.scores[out].argmax()]]] if len(out) else []
+    def highest(self, *, ruled_out: bool = False) -> list[str]:
+        """Return the name of the class with the highest score, of all or of those `ruled_out`, if there is one."""
+        numbers = np.flatnonzero((self.confidences == 0) | (not ruled_out))
+        return [self.classes[numbers[self.scores[numbers].argmax()]]] if len(numbers) else []
 
     def figures(self, number: int) -> Json:
         """The figures are rounded here, and only here, as `explain` rounds them. `exact` is for comparing."""

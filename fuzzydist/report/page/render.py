@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import json
-from datetime import UTC, datetime
 from importlib.resources import files
 
 from fuzzydist.report.reasons import Json
@@ -22,11 +21,6 @@ _STYLES = {"review": ("base", "frame", "galleries", "tables", "dialog", "small-s
 
 def is_page(file: str) -> bool:
     return file.lower().endswith((".html", ".htm"))
-
-
-def page_time(moment: datetime) -> str:
-    """Write a time as JavaScript does, so that a page can compare it with its own as text."""
-    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def render_page(kind: str, data: Json) -> bytes:

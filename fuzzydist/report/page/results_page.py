@@ -1,33 +1,30 @@
 """The data of the page on which people review and correct results."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from datetime import UTC, datetime
 
 from fuzzydist.report.page.cards import Cards
 from fuzzydist.report.page.contents import choose_contents
 from fuzzydist.report.page.failures import failures_of, passed_over_by
-from fuzzydist.report.page.render import page_time
 from fuzzydist.report.page.scan import DOUBTFUL, UNKNOWN, ResultScan
 from fuzzydist.report.page.thumbnails import DescribedThumbnails
 from fuzzydist.report.page.training.commands import retraining_commands
 from fuzzydist.report.provenance import Provenance
 from fuzzydist.report.reasons import Json
-from fuzzydist.sources.labels.files import LabelFiles
+from fuzzydist.sources.labels.files import LabelFiles, time_text
 from fuzzydist.tables.table import Table
 
 
 def results_page(provenance: Provenance, truth: LabelFiles, images: int) -> Json:
-    made = page_time(datetime.now(UTC))
+    made = time_text(datetime.now(UTC))
     scan, thumbnails = ResultScan(provenance.table, truth, images), DescribedThumbnails(provenance)
     contents = choose_contents(scan, thumbnails, images)
     cards, training, model = Cards(contents, thumbnails, images), contents.training, provenance.model
-    provenance.notes += [*scan.notes, *thumbnails.notes()]
-    if model and not model.method.is_calibrated:
-        provenance.notes.append("The scores of a --paper model are mostly near 0, so most images count as doubtful.")
-    if model and scan.models and model.id not in scan.models:
-        provenance.notes.append(f"These results are older than model {model.id}. Run `fuzzydist classify` again.")
+    provenance.notes += [*scan.notes, *thumbnails.notes(), *_notes_on_origin(scan, provenance)]
     return {
         "table": provenance.results,
+        "results": provenance.results,
         "made": made,
         "hasResults": True,
         "models": [model_id for model_id, _ in scan.models.most_common()],
@@ -40,13 +37,15 @@ def results_page(provenance: Provenance, truth: LabelFiles, images: int) -> Json
         **contents.sections,
         **_unused_files(provenance),
         "withTruth": scan.accuracy.images if scan.has_truth else 0,
+        "hasSeveralTruths": scan.accuracy.multi_label,
         "figures": scan.figures(),
         "multiLabel": training.multi_label if training.examples else scan.accuracy.multi_label,
         "exampleCount": len(training.examples),
-        "checked": len(contents.checked.examples) if contents.checked else 0,
-        "examplesPerClass": [each for each in training.counts().items() if model and each[0] in model.classes],
+        "checked": len(contents.examples.checked.examples) if contents.examples.checked else 0,
+        "fixedLabels": training.fixed_labels(),
         "leftOut": training.left_out,
         "earlier": contents.earlier.listed(provenance, [card["id"] for card in cards.cards]),
+        "withdrawn": list(model.withdrawn.items()) if model else [],
         "earlierCount": None if training.statements is None else len(training.statements),
         "labelFiles": model.label_files if model else [],
         "repeatsEarlier": contents.earlier.are_repeated,
@@ -59,9 +58,23 @@ def results_page(provenance: Provenance, truth: LabelFiles, images: int) -> Json
     }
 
 
+def _notes_on_origin(scan: ResultScan, provenance: Provenance) -> Iterator[str]:
+    model = provenance.model
+    if provenance.input and provenance.lacks_input:
+        yield f"The input {provenance.input} is no longer there. If it is an index that has moved, give --index."
+    if model and not model.method.is_calibrated:
+        yield "The scores of a --paper model are mostly near 0, so most images count as doubtful."
+    if model and (older := scan.scored - scan.models[model.id]):
+        yield (
+            f"{older:,} of the {scan.scored:,} images were not scored by model {model.id}, and may have other classes "
+            "and thresholds. Run `fuzzydist classify` on their source again."
+        )
+
+
 def _classes(scan: ResultScan, provenance: Provenance) -> list[Json]:
-    """The thresholds are those of the version of the model that has scored the most rows."""
-    version = provenance.model_version(scan.models.most_common(1)[0][0]) if scan.models else None
+    """The thresholds are those of the latest version of the model that has scored any row."""
+    used = [each["id"] for each in provenance.model.versions if each["id"] in scan.models] if provenance.model else []
+    version = provenance.model_version(used[-1]) if used else None
     classes = {
         name: {"name": name, "tags": scan.tag_count(name), "labelled": scan.labelled[name]}
         for name in sorted(scan.classes)

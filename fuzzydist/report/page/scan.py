@@ -77,8 +77,8 @@ class ResultScan:
             {
                 "name": name,
                 "images": self.accuracy.true[name],
-                "label": self.accuracy.precision_and_recall(name, "label"),
-                "labels": self.accuracy.precision_and_recall(name, "labels"),
+                "label": self._shares(name, "label"),
+                "labels": self._shares(name, "labels"),
                 "wrong": self.wrong_tags.counts[self._numbers[name]],
                 "missed": self.misses.counts[self._numbers[name]],
             }
@@ -98,6 +98,10 @@ class ResultScan:
     def read_keys(self, numbers: Iterable[int]) -> dict[int, Row]:
         batches = self._batches(numbers, _KEYS)
         return {number: row for each, rows in batches for number, row in zip(each, rows.to_pylist(), strict=True)}
+
+    def _shares(self, name: str, column: str) -> list[float | None]:
+        """They are rounded here, as `evaluate` rounds them."""
+        return [share and round(share, 3) for share in self.accuracy.precision_and_recall(name, column)]
 
     def _check_truth(self, *, is_from_files: bool) -> bool:
         """Whether there is a truth. Source labels are one only if any is a class; otherwise they are folder names."""

@@ -1,11 +1,12 @@
 """Label files: rows of `path,label` and optionally `group`, or annotations. They override an image's source labels."""
 
 import os
-import re
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Self
@@ -20,8 +21,6 @@ from fuzzydist.sources.tabular.row_labels import FLAGS, RowLabels
 from fuzzydist.storage.location import accent_spellings, is_a_file, is_s3
 
 _CACHED_FOLDERS = 65_536
-# As the review page writes it. Such times sort as text, and a spreadsheet leaves them alone.
-_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z")
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,8 +85,10 @@ class LabelFiles:
         self._groups: list[str | None] = []
         self._ends: list[int] = []  # for each file, the number after that of its last statement
         self._times: dict[int, str] = {}  # by statement
-        self.withdrawn: dict[str, str | None] = {}  # by spelling, the time of each withdrawal
-        self._add_files([_FileContent.of(_read(file) if content is None else content.items()) for file in files])
+        contents = [_FileContent.of(_read(file) if content is None else content.items()) for file in files]
+        self.withdrawn = _apply_withdrawals(contents)  # by spelling, the time of each
+        while contents:
+            self._add_file(contents.pop(0))
         self._matched = bytearray(len(self._paths))
         self._first: dict[str, int] = {}  # by spelling
         self._later: dict[str, list[int]] = {}  # for the spellings that several statements have
@@ -105,10 +106,6 @@ class LabelFiles:
     @cached_property
     def has_groups(self) -> bool:
         return any(self._groups)
-
-    def corrected_labels(self) -> set[str]:
-        """Return the labels that people have given on the review page."""
-        return {label for number in self._times for label in self._labels[number]}
 
     def uris(self) -> list[str]:
         """Return every key under which a stated image may be stored."""
@@ -145,25 +142,32 @@ class LabelFiles:
             unmatched = UnmatchedPaths.of([self._paths[n] for n in range(start, end) if not self._matched[n]])
             unmatched.report(end - start, file, table, refuse_all=file not in self.may_match_nothing)
 
-    def _add_files(self, contents: list[_FileContent]) -> None:
-        for content in reversed(contents):
-            if self.withdrawn:
-                kept = (path for path in content.labels if self.withdrawn.keys().isdisjoint(spellings(path)))
-                content.labels = {path: content.labels[path] for path in kept}
-            own = {spelling: time for path, time in content.withdrawn.items() for spelling in spellings(path)}
-            self.withdrawn = own | self.withdrawn
-        for content in contents:
-            numbered = enumerate(content.labels if content.times else (), len(self._paths))
-            self._times |= {number: content.times[path] for number, path in numbered if path in content.times}
-            self._paths += content.labels
-            self._labels += content.labels.values()
-            self._groups += map(content.groups.get, content.labels)
-            self._ends.append(len(self._paths))
+    def _add_file(self, content: _FileContent) -> None:
+        for number, path in enumerate(content.labels, len(self._paths)):
+            if path in content.times:
+                self._times[number] = content.times[path]
+        self._paths += content.labels
+        self._labels += content.labels.values()
+        self._groups += map(content.groups.get, content.labels)
+        self._ends.append(len(self._paths))
 
     def _statement(self, number: int) -> Statement:
         place = bisect_right(self._ends, number)
         path, labels, group = self._paths[number], self._labels[number], self._groups[number]
         return Statement(path, labels, self.files[place], place, group, self._times.get(number))
+
+
+def _apply_withdrawals(contents: list[_FileContent]) -> dict[str, str | None]:
+    """Remove from each file the paths that a later one withdraws. Return the time of each path's last withdrawal."""
+    later: dict[str, str | None] = {}
+    for content in reversed(contents):
+        if later:
+            for path in [path for path in content.labels if not later.keys().isdisjoint(spellings(path))]:
+                del content.labels[path]
+        for path, time in content.withdrawn.items():
+            for spelling in spellings(path):
+                later.setdefault(spelling, time)
+    return later
 
 
 def require_distinct(labels: Iterable[str]) -> None:
@@ -174,6 +178,12 @@ def require_distinct(labels: Iterable[str]) -> None:
             raise FuzzydistError(
                 f"The labels {other!r} and {label!r} differ only in letter case or outer spaces. Spell them alike."
             )
+
+
+def time_text(moment: datetime) -> str:
+    """Write a time as the review page does. Such times sort as text. One without a zone is taken to be in UTC."""
+    in_utc = moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    return f"{in_utc.isoformat(timespec='milliseconds')}Z"
 
 
 def cell_labels(sheet: Sheet, cell: object) -> list[str]:
@@ -197,8 +207,9 @@ def _read(file: str) -> Iterator[tuple[str, Stated]]:
         for line, cells in sheet.rows:
             path = paths.of(line, cells)
             stated = Stated(labels.of(line, cells), None if group is None else group_name(cells[group]))
-            if time is not None and _TIME.fullmatch(text(cells[time])):
-                stated.corrected_at = text(cells[time])
+            if time is not None:
+                with suppress(ValueError, OverflowError):  # the label counts all the same, as one set by hand
+                    stated.corrected_at = time_text(datetime.fromisoformat(text(cells[time])))
             if withdrawn is not None:
                 stated.is_withdrawn = _is_withdrawn(sheet, line, cells[withdrawn])
             yield path, stated

@@ -32,7 +32,9 @@ function answer(shows) {
   readAnswers(); // another tab may have written them
   answers.set(questions[current].key, { shows, time: now() });
   writeStored(ANSWERS_KEY, [...answers]);
-  goTo(wasOpen || current + 1 === questions.length ? nextOpen(current) : current + 1);
+  // After going back, the earlier answers are shown in turn. Otherwise only the open questions are.
+  const isRevising = !wasOpen && current + 1 < questions.length;
+  goTo(isRevising ? current + 1 : nextOpen(current));
 }
 
 /** An open question cannot be skipped, because the answered ones must stay a random sample. */
@@ -41,6 +43,8 @@ const mayGoOn = () => current < questions.length && !isOpen(questions[current]);
 function goTo(place) {
   current = Math.max(place, 0);
   drawPage();
+  // A download scrolls to the commands, and nobody must answer a question that is out of sight.
+  if (byId("asked").getBoundingClientRect().top < 0) byId("asked").scrollIntoView();
 }
 
 /** Questions without an answer are in the file too, so that it can be finished in a spreadsheet. */
@@ -84,7 +88,9 @@ function drawSteps(isFinished) {
     lead(state, " In the folder of that file, this gives each class's precision:"),
     commands("evaluate", [`${data.evaluate} --audit ${name}`]),
     data.commands && [
-      lead("These set thresholds at which 90% of the tags are right, and tag again:"),
+      lead(
+        "Where the answers are enough to show it, these set a threshold at which 90% of the tags are right, and tag again:",
+      ),
       commands("commands", commandLines("--audit", name)),
     ],
   );
@@ -122,13 +128,20 @@ const KEYS = new Map(Object.entries({ y: "yes", n: "no", arrowleft: "back", back
 
 for (const [id, action] of Object.entries(ACTIONS)) byId(id).addEventListener("click", action);
 document.addEventListener("keydown", (event) => {
+  if (event.target === byId("class")) return; // letters and arrows choose a class there
   const id = KEYS.get(event.key.toLowerCase());
   if (!id || event.ctrlKey || event.metaKey || event.altKey) return;
   event.preventDefault();
   // A key that is held down would answer for images that nobody has seen.
   if (!event.repeat) ACTIONS[id]();
 });
+// A class that is chosen with the pointer, or with Enter, gives the keys back to the question.
+let isPointing = false;
+byId("class").addEventListener("pointerdown", () => (isPointing = true));
+byId("class").addEventListener("keydown", (event) => event.key === "Enter" && !isPointing && byId("question").focus());
+byId("class").addEventListener("blur", () => (isPointing = false));
 byId("class").addEventListener("change", (event) => {
+  if (isPointing) byId("question").focus();
   const { name } = data.classes[event.target.value];
   const open = questions.findIndex((question) => question.name === name && isOpen(question));
   goTo(open >= 0 ? open : questions.findIndex((question) => question.name === name));

@@ -31,23 +31,9 @@ function downloadLabels() {
   noteDownload(file.name);
 }
 
-/** Return the classes that the changes leave without an example. Those of a recent download may be classes by now. */
-function emptiedClasses() {
-  const recent = downloads.classes.filter(([, time]) => !knowsModel || time > data.made).map(([name]) => name);
-  const fresh = recent.filter((name) => !modelClasses.includes(name) && !data.leftOut.includes(name));
-  const counts = new Map([...fresh.map((name) => [name, 0]), ...data.examplesPerClass]);
-  const add = (labels, step) =>
-    labels?.forEach((name) => counts.has(name) && counts.set(name, counts.get(name) + step));
-  for (const { id, labels } of changes()) {
-    add(learnt.get(id)?.labels ?? (labels && cardsById.get(id)?.trainedAs), -1);
-    add(labels, 1);
-  }
-  return [...counts].filter(([, count]) => count <= 0).map(([name]) => name);
-}
-
 /** A label that training left out is dropped again, unless a change gives it. */
 function retrainingCommands(file) {
   const given = new Set(changes().flatMap(({ labels }) => labels ?? []));
-  const dropped = [...emptiedClasses(), ...data.leftOut.filter((name) => !given.has(name))];
+  const dropped = data.leftOut.filter((name) => !given.has(name));
   return commandLines("--labels", file, ...dropped.map((name) => `--drop=${name}`));
 }

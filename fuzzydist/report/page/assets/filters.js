@@ -3,6 +3,9 @@
 const pathFilter = () => (byId("search").hidden ? "" : byId("search").value.trim().toLowerCase());
 const classFilter = () => (byId("only").hidden ? "" : byId("only").value.slice(1));
 const isFiltering = () => Boolean(pathFilter() || classFilter());
+const modelClassFilter = () => (modelClasses.includes(classFilter()) ? classFilter() : null);
+/** A class of the model chooses whole galleries. A path, or a label that only people have given, picks images. */
+const filtersSingleImages = () => Boolean(pathFilter() || (classFilter() && !modelClassFilter()));
 const matchesPath = (uri) => uri.toLowerCase().includes(pathFilter());
 
 function filtered(cards) {
@@ -68,7 +71,7 @@ function sampleNotice(...flags) {
   if (data.hasResults ? shown === all : !data.isSample || shown === all) return null;
   return notice(
     `This page holds ${number(shown)} of the table's ${counted(all, "image")}, and the filters search only those. `,
-    ["For more, run ", code("report"), " with a higher ", code("--images"), ". To list them all: "],
+    ["For more, run ", code("report"), " with a higher ", code("--images"), ". The rows of the whole table: "],
     exportCommand(...(data.hasResults ? flags : ["--columns", "uri"])),
   );
 }

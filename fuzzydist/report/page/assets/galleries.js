@@ -69,7 +69,8 @@ function gallery(title, count, all, { caption = tagLines, whole = false, actions
   grow(whole ? stacks.length : FIRST_ROWS * tilesPerRow());
   const tickAll = () => {
     grow(stacks.length);
-    tick(cards, !cards.every((card) => ticked.has(card)));
+    const chosen = leastSettled(cards);
+    tick(chosen, !chosen.every((card) => ticked.has(card)));
   };
   const size = `${isEstimate ? "about " : ""}${gallerySize(count, all.length, cards.length, stacks.length)}`;
   const tools = cards.length > 0 && make("div.row", {}, actions?.(cards), more, button("", tickAll, "Tick all"));
@@ -79,6 +80,26 @@ function gallery(title, count, all, { caption = tagLines, whole = false, actions
     make("div.bar", {}, make("h2", {}, title, " ", make("small.quiet", {}, size)), tools),
     grid,
   );
+}
+
+/** "Tick all" passes over the images that a person has labelled, unless there are no others. */
+function leastSettled(cards) {
+  const choices = [cards.filter((card) => !isSetByPerson(card)), cards.filter((card) => !isCorrected(card))];
+  return choices.find((choice) => choice.length) ?? cards;
+}
+
+const GALLERIES_AT_ONCE = 30;
+const galleriesShown = new Map(); // by noun, where more have been asked for
+
+/** Return the galleries of the first `items`, with a button for more. `noun` says what the items are. */
+function pagedGalleries(items, noun, galleryOf) {
+  const shown = galleriesShown.get(noun) ?? GALLERIES_AT_ONCE;
+  const showMore = () => {
+    galleriesShown.set(noun, shown + GALLERIES_AT_ONCE);
+    drawView();
+  };
+  const more = [`These are ${shown} of ${number(items.length)} ${noun}. `, button(".link", showMore, "Show more")];
+  return [items.slice(0, shown).map((item) => galleryOf(item)), items.length > shown && notice(more)];
 }
 
 function tilesPerRow() {

@@ -6,44 +6,57 @@ let severalLabels = data.multiLabel || data.earlier.some(({ labels, time }) => t
 const classNames = () => [...new Set([...modelClasses, ...allSaid().flatMap(({ labels }) => labels)])];
 const fold = (name) => name.normalize("NFC").trim().toLowerCase();
 
-/** `train` refuses two names that differ only in case or outer spaces, so prefer a spelling that is already in use. */
-function knownSpelling(typed, except = null) {
-  const known = [...classNames(), ...data.leftOut].filter((name) => name !== except);
-  return known.find((name) => fold(name) === fold(typed)) ?? typed.normalize("NFC").trim();
+/** `train` refuses names that differ only in case or outer spaces. Return the spellings in use, by their folded form. */
+function spellings() {
+  // A later name wins, so a class that has been renamed takes its new spelling.
+  const names = [...modelClasses, ...allSaid().flatMap(({ labels }) => labels), ...data.leftOut, ...data.fixedLabels];
+  return new Map(names.map((name) => [fold(name), name]));
 }
 
 /** What a person has said comes first, and then the model's tags. A guess that is no tag does not count. */
 function currentLabels(card) {
   const tags = severalLabels ? card.labels : card.labels.filter((name) => name === card.label);
-  return said(card.id)?.labels ?? ((!learnt.has(card.id) && card.trainedAs) || tags);
+  return said(card.id)?.labels ?? exampleLabels(card) ?? tags;
 }
 
 const allHave = (cards, name) => cards.every((card) => currentLabels(card).includes(name));
 const withLabel = (card, name) => [...new Set([...(severalLabels ? currentLabels(card) : []), name])];
 
-/** Record labels, and tell the page. `outcome` completes a sentence that starts with the number of images. */
-function applyLabels(cards, labelsOf, outcome, kept = 0) {
-  record(cards, labelsOf);
-  const keptText = kept ? ` ${counted(kept, "image")} kept the label that a person had set.` : "";
-  const detail = { cards, message: `${counted(cards.length, "image")}: ${outcome}.${keptText}` };
+/** Tell the page of the last action. `outcome` completes a sentence that starts with the number of images. */
+function announce(cards, outcome, remark = "") {
+  const detail = { cards, message: `${counted(cards.length, "image")}: ${outcome}. ${remark}` };
   document.dispatchEvent(new CustomEvent("labelled", { detail }));
+}
+
+/** Record labels in the spellings that are in use. `kept` images were left out, because a person had labelled them. */
+function applyLabels(cards, labelsOf, outcome, kept = 0) {
+  const known = spellings();
+  const spelt = (card) => [...new Set(labelsOf(card).map((name) => known.get(fold(name)) ?? name))];
+  const loses = (card) => isSetByPerson(card) && !sameLabels(currentLabels(card), spelt(card));
+  const replaced = cards.length > 1 ? cards.filter(loses).length : 0;
+  record(cards, spelt);
+  const remarks = [
+    kept > 0 && `${counted(kept, "image")} kept the label that a person had set.`,
+    replaced > 0 && `This changed ${counted(replaced, "label")} that a person had set.`,
+  ];
+  announce(cards, outcome, present(remarks).join(" "));
 }
 
 const addLabel = (cards, name) => applyLabels(cards, (card) => withLabel(card, name), `labelled ${name}`);
 const labelAsNone = (cards) => applyLabels(cards, () => [], "none of these");
 const confirmLabels = (cards) => applyLabels(cards, currentLabels, "confirmed");
-const undoChanges = (cards) =>
-  applyLabels(
-    cards.filter(({ id }) => changeOf(id)),
-    () => UNDO,
-    "change undone",
-  );
-const withdrawLabels = (cards) =>
-  applyLabels(
-    cards.filter(({ id }) => said(id)),
-    () => null,
-    "label withdrawn",
-  );
+
+function undoChanges(cards) {
+  const changed = cards.filter(({ id }) => changeOf(id));
+  record(changed, () => UNDO);
+  announce(changed, "change undone");
+}
+
+function withdrawLabels(cards) {
+  const labelled = cards.filter(({ id }) => said(id));
+  record(labelled, () => WITHDRAWN);
+  announce(labelled, "label withdrawn");
+}
 
 function toggleLabel(cards, name) {
   if (!severalLabels || !allHave(cards, name)) addLabel(cards, name);
@@ -58,21 +71,23 @@ function labelGroup(cards, name) {
   applyLabels(free, labelsOf, name === null ? "none of these" : `labelled ${name}`, cards.length - free.length);
 }
 
-function renameLabel(from, to) {
-  const cards = allSaid()
-    .filter(({ labels }) => labels.includes(from))
-    .map(cardOf);
-  const renamed = (card) => [...new Set(said(card.id).labels.map((name) => (name === from ? to : name)))];
-  applyLabels(cards, renamed, `${from} renamed to ${to}`);
+/** A name may come back in another letter case, unless a folder or the teacher has it too. */
+function renameLabel(from, typed) {
+  const isRespelt = fold(typed) === fold(from) && !data.fixedLabels.includes(from);
+  const to = isRespelt ? typed : (spellings().get(fold(typed)) ?? typed);
+  const statements = allSaid().filter(({ labels }) => labels.includes(from));
+  const cards = to === from ? [] : statements.map(cardOf);
+  record(cards, (card) => [...new Set(said(card.id).labels.map((name) => (name === from ? to : name)))]);
+  const remark = data.fixedLabels.includes(from) ? `Its other examples keep the name ${from}.` : "";
+  announce(cards, `${from} renamed to ${typed}`, remark);
 }
 
-/** A field for a class's name, with a button. A name that is being `replaced` may come back in another letter case. */
-function nameForm(action, onName, replaced = null) {
-  const title = replaced === null ? "Class" : `New name for ${replaced}`;
+/** A field for a class's name, with a button. */
+function nameForm(action, onName, title = "Class") {
   const input = make("input", { list: "names", placeholder: "Class name", "aria-label": title, required: "" });
   const onsubmit = (event) => {
     event.preventDefault();
-    const name = knownSpelling(input.value, replaced);
+    const name = input.value.normalize("NFC").trim();
     input.value = "";
     if (name) onName(name);
   };
@@ -100,20 +115,11 @@ function labelControls(cards) {
     return chip(place < 9 && place + 1, name, allHave(cards, name), () => toggleLabel(cards, name));
   });
   const allNone = cards.every(({ id }) => said(id)?.labels.length === 0);
-  const action = (text, isPossible, act) => isPossible && button("", () => act(cards), text);
   const actions = [
     nameForm("Label", (name) => addLabel(cards, name)),
-    action("Confirm", data.hasResults, confirmLabels),
-    action(
-      "Undo",
-      cards.some(({ id }) => changeOf(id)),
-      undoChanges,
-    ),
-    action(
-      "Withdraw",
-      cards.some(({ id }) => said(id)),
-      withdrawLabels,
-    ),
+    data.hasResults && button("", () => confirmLabels(cards), "Confirm"),
+    cards.some(({ id }) => changeOf(id)) && button("", () => undoChanges(cards), "Undo"),
+    cards.some(({ id }) => said(id)) && button("", () => withdrawLabels(cards), "Withdraw"),
     modeSwitch(),
   ];
   const none = chip("N", "None of these", allNone, () => labelAsNone(cards));

@@ -82,7 +82,7 @@ function onLabelled({ detail: { cards, message } }) {
     focusCard(cards[0]);
   };
   const undo = () => {
-    undoLastAction();
+    takeBackLastAction();
     recordChanged();
     dismiss();
   };

@@ -1,14 +1,19 @@
 // The one record of what people have said. Every label that the page sets, shows or downloads goes through it.
 //
 // A statement is about an image's `id`, and has its `uri`, its `labels` and the `time` at which it was made.
-// No labels means "none of these". Null in their place means that the label was withdrawn.
+// An empty list of labels means "none of these", and WITHDRAWN stands in place of a label that was taken back.
 // The model's statements come with the page. Later ones, the changes, are in the browser's storage.
 
-const RECORD_KEY = `fuzzydist record ${data.table}`;
-const FIRST_RELEASE_KEY = `fuzzydist corrections ${data.table}`;
+const WITHDRAWN = null;
+const UNDO = Symbol("undo"); // given in place of labels, it returns an image to what the model has
+
+// An index's page shares the record of the results that its commands make.
+const RECORD_KEY = `fuzzydist record ${data.results}`;
+const FIRST_RELEASE_KEY = `fuzzydist corrections ${data.results}`;
 
 /** A statement of the model's has a `time` if it is a correction, and none if it is part of a training set. */
 const learnt = new Map(data.earlier.map((statement) => [statement.id, statement]));
+const learntWithdrawals = new Map(data.withdrawn); // by id, their times
 const knowsModel = data.earlierCount !== null;
 
 /**
@@ -16,17 +21,17 @@ const knowsModel = data.earlierCount !== null;
  * It is kept even then, so that an older page does not download a file without it.
  */
 let stored = new Map();
-let downloads = { name: null, classes: [] }; // the latest file, and [class, time] for every class in any file
-let lastAction = []; // [image, its change before the action]
+let downloadedName = null;
+let lastAction = { time: null, before: new Map() }; // `before` has the change that each of its images had
 
 function readRecord() {
   const saved = readStored(RECORD_KEY);
   if (!saved) return;
   stored = new Map(saved.statements.map((statement) => [statement.id, statement]));
-  downloads = saved.downloads;
+  downloadedName = saved.downloadedName;
 }
 
-const writeRecord = () => writeStored(RECORD_KEY, { statements: [...stored.values()], downloads });
+const writeRecord = () => writeStored(RECORD_KEY, { statements: [...stored.values()], downloadedName });
 
 function openRecord() {
   readRecord();
@@ -37,7 +42,7 @@ function openRecord() {
     stored.delete(statement.id);
     if (!stored.has(id) || stored.get(id).time < statement.time) stored.set(id, { ...statement, id });
   }
-  for (const statement of changes().filter(isLearnt)) statement.learntBy = data.made;
+  for (const statement of stored.values()) if (isLearnt(statement)) statement.learntBy ??= data.made;
   writeRecord();
   if (storageWorks) localStorage.removeItem(FIRST_RELEASE_KEY);
 }
@@ -51,17 +56,25 @@ function adoptFirstReleaseCorrections() {
   }
 }
 
-function isLearnt({ id, labels, time }) {
-  if (!knowsModel || time > data.made) return false;
-  if (labels === null) return !learnt.has(id) && learnt.size === data.earlierCount;
+/** Whether the model has just these labels for an image, as a correction. */
+function modelAgrees(id, labels) {
+  if (labels === WITHDRAWN) return !learnt.has(id);
   return Boolean(learnt.get(id)?.time) && sameLabels(learnt.get(id).labels, labels);
 }
+
+function isLearnt({ id, labels, time }) {
+  const wouldBeListed = learnt.size === data.earlierCount || learnt.has(id) || cardsById.has(id);
+  return knowsModel && time <= data.made && wouldBeListed && modelAgrees(id, labels);
+}
+
+const modelTime = (id) => learnt.get(id)?.time ?? learntWithdrawals.get(id) ?? "";
 
 /** Return the stored statement about an image, if it is news to this page's model. */
 function changeOf(id) {
   const statement = stored.get(id);
   if (!statement || (knowsModel && statement.learntBy && statement.learntBy <= data.made)) return null;
-  return (learnt.get(id)?.time ?? "") > statement.time ? null : statement;
+  // At the same time the model wins, because the downloaded row may have been edited by hand.
+  return statement.time > modelTime(id) ? statement : null;
 }
 
 const changes = () => [...stored.keys()].map(changeOf).filter(Boolean);
@@ -75,38 +88,43 @@ function said(id) {
 const allSaid = () => [...new Set([...learnt.keys(), ...stored.keys()])].map(said).filter(Boolean);
 const isCorrected = (card) => Boolean(said(card.id)?.time);
 
-/** Whether a person has labelled the image: on a page, in a label file, or by making it an example. */
-const isSetByPerson = (card) =>
-  Boolean(said(card.id) || (card.trainedAs && !card.modelLabelled && !learnt.has(card.id)));
+/** Return the labels that an example has from its folder or from the teacher, or null. */
+const exampleLabels = (card) => (learnt.has(card.id) ? null : (card.trainedAs ?? null));
 
-/** Give each image the labels that `labelsOf` returns for it. Null withdraws its label, and UNDO its change. */
+/** Whether a person has labelled the image: on a page, in a label file, or by making it an example. */
+const isSetByPerson = (card) => Boolean(said(card.id) || (exampleLabels(card) && !card.modelLabelled));
+
+/** Give each image what `labelsOf` returns for it: a list of labels, WITHDRAWN or UNDO. */
 function record(images, labelsOf) {
   readRecord(); // another tab may have written it
-  const [time, wanted] = [now(), images.map((image) => labelsOf(image))];
-  lastAction = images.map((image) => [image, changeOf(image.id)]);
+  const wanted = images.map((image) => labelsOf(image));
+  // The model's statements may come from a computer whose clock is ahead.
+  const afterModel = Date.parse(latest(images.map(({ id }) => modelTime(id)))) + 1 || 0;
+  const time = new Date(Math.max(Date.now(), afterModel)).toISOString();
+  lastAction = { time, before: new Map(images.map((image) => [image, changeOf(image.id)])) };
   images.forEach((image, place) => store(image, wanted[place], time));
   writeRecord();
 }
 
-const UNDO = Symbol("undo");
-
-/** A change that has been downloaded may have been trained on. So undoing it is a new statement too. */
 function store({ id, uri }, wanted, time) {
-  const [known, change] = [learnt.get(id), changeOf(id)];
-  const labels = wanted === UNDO ? (known?.labels ?? null) : wanted;
-  const isAsLearnt = wanted === UNDO || (labels ? known?.time && sameLabels(known.labels, labels) : !known);
-  if (!isAsLearnt || change?.downloaded) stored.set(id, { id, uri, labels, time, downloaded: change?.downloaded });
+  const change = changeOf(id);
+  const labels = wanted === UNDO ? (learnt.get(id)?.labels ?? WITHDRAWN) : wanted;
+  const isNews = wanted !== UNDO && !modelAgrees(id, labels);
+  // A change that has been downloaded may have been trained on, so even going back from it must be stated.
+  if (isNews || change?.downloaded) stored.set(id, { id, uri, labels, time, downloaded: change?.downloaded });
   else if (change) stored.delete(id);
 }
 
-function undoLastAction() {
-  const before = new Map(lastAction);
-  record([...before.keys()], (image) => (before.get(image) ? before.get(image).labels : UNDO));
+/** An image that has been labelled again since, in another tab, stays as it is. */
+function takeBackLastAction() {
+  readRecord();
+  const { time, before } = lastAction;
+  const images = [...before.keys()].filter(({ id }) => (stored.get(id)?.time ?? "") <= time);
+  record(images, (image) => (before.get(image) ? before.get(image).labels : UNDO));
 }
 
 function noteDownload(name) {
-  const classes = changes().flatMap(({ labels }) => (labels ?? []).map((label) => [label, now()]));
-  downloads = { name, classes: [...new Map([...downloads.classes, ...classes])] };
+  downloadedName = name;
   for (const statement of changes()) statement.downloaded = true;
   writeRecord();
 }

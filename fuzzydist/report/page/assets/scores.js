@@ -55,8 +55,8 @@ function scoreParts(card, outcome) {
     title,
     make("p", {}, classSentence(card, outcome)),
     make("table.parts", {}, make("tbody", {}, parts), make("tfoot", {}, total, confidence)),
-    outcome.values.map(([chartNumber, figure, value]) => chart(data.charts[chartNumber], figure, value)),
-    outcome.values.length > 0 &&
+    outcome.attributes.map((attribute) => chart(data.charts[attribute.chart], attribute)),
+    outcome.attributes.length > 0 &&
       make(
         "p.quiet",
         {},
@@ -66,8 +66,8 @@ function scoreParts(card, outcome) {
   );
 }
 
-/** An attribute's histogram and trapezoid, with the image's value as a `figure`. An open side's corners are null. */
-function chart({ name, trapezoid, span, counts }, figure, value) {
+/** An attribute's histogram and trapezoid, with the image's value. An open side's corners are null. */
+function chart({ name, trapezoid, span, counts }, { value, text }) {
   const [width, top, floor] = [400, 20, 66];
   const marks = [...span, value, ...trapezoid.filter((corner) => corner !== null)];
   const margin = 0.08 * (Math.max(...marks) - Math.min(...marks)) || 1;
@@ -84,12 +84,12 @@ function chart({ name, trapezoid, span, counts }, figure, value) {
   const tickAt = (at) => make("text.tick", { x: x(at), y: floor + 14 }, Number(at.toPrecision(2)));
   const svg = make(
     "svg",
-    { viewBox: `0 0 ${width} ${floor + 18}`, role: "img", "aria-label": `${name}: ${figure}` },
+    { viewBox: `0 0 ${width} ${floor + 18}`, role: "img", "aria-label": `${name}: ${text}` },
     make("line.axis", { x1: 0, x2: width, y1: floor, y2: floor }),
     bars,
     make("polyline", { points: `${left} ${right}` }),
     make("line.value", { x1: x(value), x2: x(value), y1: top - 5, y2: floor }),
-    make("text.value", { x: x(value), y: top - 9 }, figure),
+    make("text.value", { x: x(value), y: top - 9 }, text),
     [low + margin, high - margin].map(tickAt),
   );
   return make("figure", {}, make("figcaption", {}, name), svg);

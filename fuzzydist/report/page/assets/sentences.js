@@ -22,7 +22,7 @@ function whyTagged({ name, parts = [] }) {
 
 /** The score gets more digits where two would not show that it is below the threshold. */
 function belowThreshold({ score, exact, threshold }) {
-  if (typeof threshold !== "number") return `scores ${score.toFixed(2)}, and is no tag`;
+  if (typeof threshold !== "number") return `scores ${score.toFixed(2)}, but is not among the tags`;
   const shown = score < threshold && threshold - exact > 0.005 ? score.toFixed(2) : exact;
   return `scores ${shown}, and a tag needs ${thresholdText(threshold)}`;
 }
@@ -34,11 +34,12 @@ function classSentence(card, outcome) {
   return outcome.out ? ruledOut(outcome.name, textAt(outcome.cause)) : `${outcome.name} ${belowThreshold(outcome)}.`;
 }
 
-/** The first of a card's classes is its label, or else the class that comes nearest. */
+/** Explain the image's label or, if that is no tag, the class with the highest score. */
 function cardSentence(card) {
-  const [first] = card.classes;
-  if (card.labels.includes(first.name)) return whyTagged(first);
-  if (!first.out) return `No class fits well enough. The nearest, ${first.name}, ${belowThreshold(first)}.`;
-  const cause = textAt(first.cause)?.replace(/ \([^(]*\)$/, ""); // without the figures
-  return `No class fits this image.${cause ? ` Even for the nearest, ${first.name}, ${cause}.` : ""}`;
+  if (card.labels.includes(card.label)) return whyTagged(outcomeOf(card, card.label));
+  const [nearest] = card.classes.toSorted((one, other) => other.exact - one.exact);
+  if (nearest.exact === 0) return "No class fits this image.";
+  if (!nearest.out) return `No class fits well enough. The nearest, ${nearest.name}, ${belowThreshold(nearest)}.`;
+  const cause = textAt(nearest.cause)?.replace(/ \([^(]*\)$/, ""); // without the figures
+  return `No class fits this image. The nearest, ${ruledOut(`${nearest.name},`, cause)}`;
 }

@@ -29,7 +29,11 @@ def retraining_commands(provenance: Provenance, earlier: EarlierLabels) -> Comma
         return Commands([], "fuzzydist train TRAIN-INDEX INDEX MODEL", ["fuzzydist classify MODEL INDEX RESULTS"])
     index, before = provenance.index.location if provenance.index else f"{provenance.results}-index", []
     if provenance.index is None:  # the corrected images need descriptors
-        before.append(command("index", provenance.input or "SOURCE", index, *model.recipe.flags()))
+        before.append(
+            command(
+                "index", "SOURCE" if provenance.lacks_input else str(provenance.input), index, *model.recipe.flags()
+            )
+        )
     flags = _label_flags([] if earlier.are_repeated else model.label_files, earlier.training)
     train = command("train", *dict.fromkeys([*model.indexes, index]), model.location, *flags)
     return Commands(before, train, [command("classify", model.location, index, provenance.results)])
@@ -42,15 +46,18 @@ def threshold_commands(provenance: Provenance, model: Model, training: TrainingL
     return Commands([], command("train", *model.indexes, model.location, *flags, "--precision", "0.9"), [classify])
 
 
-def first_model_commands(index: str) -> Commands:
-    """The model and its results go beside the index, under names that are not taken."""
+def vacant_places(index: str) -> tuple[str, str]:
+    """Return the locations for a first model and its results: beside the index, under names that are not taken."""
     folder = parent(index).rstrip("/")
     endings = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
     places = ((f"{folder}/model{ending}", f"{folder}/results{ending}") for ending in endings)
-    model, results = next(pair for pair in places if not any(map(exists, pair)))
+    return next(pair for pair in places if not any(map(exists, pair)))
+
+
+def first_model_commands(index: str, model: str, results: str) -> Commands:
     train = command("train", index, model, "--no-source-labels", "--background", index)
-    after = [command("classify", model, index, results), command("report", results, "--out", "results.html")]
-    return Commands([], train, after)
+    page = f"{results.rpartition('/')[2]}.html"
+    return Commands([], train, [command("classify", model, index, results), command("report", results, "--out", page)])
 
 
 def _label_flags(files: list[str], training: TrainingLabels) -> list[str]:

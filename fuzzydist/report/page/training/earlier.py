@@ -7,13 +7,13 @@ from datetime import datetime
 from typing import Self
 
 from fuzzydist.models.model import Model
-from fuzzydist.report.page.render import page_time
 from fuzzydist.report.page.training.labels import TrainingLabels
 from fuzzydist.report.provenance import Provenance
 from fuzzydist.report.reasons import Json
+from fuzzydist.sources.labels.files import time_text
 from fuzzydist.training.example_set import ExampleReader, ExampleSet
 from fuzzydist.training.kept_images import MOST_PER_LABEL_FILE
-from fuzzydist.training.statements import Statements
+from fuzzydist.training.statements import Statements, StoredStatement
 
 MOST_REPEATED = 5_000  # earlier labels that the downloaded file repeats
 
@@ -29,7 +29,7 @@ class EarlierLabels:
         if model is None or (stated := training.statements) is None:
             return cls(training)
         # A correction without a time was made by hand, or on an earlier release's page. It counts as the oldest.
-        oldest = page_time(datetime.fromisoformat(model.versions[0]["trained"]))
+        oldest = time_text(datetime.fromisoformat(model.versions[0]["trained"]))
         times = dict.fromkeys(_outside_training_sets(model, stated, training), oldest)
         times |= {key: each["corrected_at"] for key, each in stated.items() if "corrected_at" in each}
         # The downloaded file has no column for groups, so it cannot replace files that state them.
@@ -71,7 +71,14 @@ def _outside_training_sets(model: Model, stated: Statements, training: TrainingL
     """
     is_from_words = model.teaching and not model.teaching.source_labels  # its first index is the collection
     first = None if is_from_words else model.indexes[0]
-    parts = {key: (each["file"], each["index"] == first) for key, each in stated.items() if "corrected_at" not in each}
-    in_first = sum(example.shard.table == first for example in training.examples.values())
-    most, sizes = {True: in_first / 2, False: MOST_PER_LABEL_FILE}, Counter(parts.values())
-    return [key for key, (file, is_first) in parts.items() if sizes[file, is_first] <= most[is_first]]
+    untimed = {key: each for key, each in stated.items() if "corrected_at" not in each}
+    of_examples = Counter(each["file"] for each in untimed.values() if each["index"] == first)
+    of_collection = Counter(each["file"] for each in untimed.values() if each["index"] != first)
+    examples = sum(example.shard.table == first for example in training.examples.values())
+
+    def is_training_set(statement: StoredStatement) -> bool:
+        if statement["index"] == first:
+            return of_examples[statement["file"]] > examples / 2
+        return of_collection[statement["file"]] > MOST_PER_LABEL_FILE
+
+    return [key for key, each in untimed.items() if not is_training_set(each)]

@@ -1,6 +1,5 @@
 """The examples and labels that a model was trained with, as they are now."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 
 from fuzzydist.models.files import read_arrays
@@ -24,9 +23,9 @@ class TrainingLabels:
         """A few files that lie in two folders do not make a collection multi-label."""
         return sum(len(example.labels) > 1 for example in self.examples.values()) > len(self.examples) / 20
 
-    def counts(self) -> Counter[str]:
-        """Return how many examples have each label."""
-        return Counter(label for example in self.examples.values() for label in example.labels)
+    def fixed_labels(self) -> list[str]:
+        """Return the labels from folders or the teacher, which a page cannot rename."""
+        return sorted({label for each in self.examples.values() if not each.statement for label in each.labels})
 
 
 def read_training_labels(provenance: Provenance) -> TrainingLabels:
@@ -40,12 +39,12 @@ def read_training_labels(provenance: Provenance) -> TrainingLabels:
         files = LabelFiles([f"the labels of {model.location}"] if content else [], content)
         files.may_match_nothing = set(files.files)
         indexes, teaching = [Table.open(index, "index") for index in model.indexes], model.teaching
-        source_labels, earlier = teaching.source_labels if teaching else True, earlier_images(model, remembered)
-        examples = find_examples(indexes, files, source_labels=source_labels, earlier=earlier)
-        if teaching:
+        uses_folders, earlier = _may_use_source_labels(model), earlier_images(model, remembered)
+        examples = find_examples(indexes, files, source_labels=uses_folders, earlier=earlier)
+        if teaching:  # such a model remembers --no-source-labels
             examples += teacher_examples(model.location, teaching, examples)
-        elif content and not _trained_on_any(model, [example for example in examples if not example.statement]):
-            training.source_labels = all(example.statement for example in examples)
+        elif not uses_folders or (model.source_labels is None and content and _ignored_folders(model, examples)):
+            training.source_labels = False
             examples = [example for example in examples if example.statement]
         training.left_out = sorted({label for each in examples for label in each.labels}.difference(model.classes))
         # `within_classes` only selects here: correcting an example must not drop its labels that are not classes.
@@ -54,7 +53,12 @@ def read_training_labels(provenance: Provenance) -> TrainingLabels:
     return training
 
 
-def _trained_on_any(model: Model, examples: list[Example]) -> bool:
-    digests = {example.digest for example in examples}
+def _may_use_source_labels(model: Model) -> bool:
+    return model.teaching.source_labels if model.teaching else model.source_labels is not False
+
+
+def _ignored_folders(model: Model, examples: list[Example]) -> bool:
+    """A model of format 1 does not record --no-source-labels. But it then has none of those images as an example."""
+    digests = {example.digest for example in examples if not example.statement}
     per_class = (read_arrays(model.location, each.file)["examples.digests"] for each in model.classes.values())
-    return any(row.tobytes().hex() in digests for rows in per_class for row in rows)
+    return bool(digests) and not any(row.tobytes().hex() in digests for rows in per_class for row in rows)

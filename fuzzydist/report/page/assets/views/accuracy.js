@@ -52,22 +52,27 @@ function confusionMatrix(truths) {
     const heading = [truth ?? NONE, isNumbered && place < modelClasses.length && quiet(` (${place + 1})`)];
     return [heading, ...cells.map((cell) => cell && confusionButton(cell, total))];
   });
+  const severalTruths =
+    "An image with several true labels counts once if its label is one of them, and else under each.";
   const headings = [...modelClasses.map((name, place) => (isNumbered ? `(${place + 1})` : name)), NO_LABEL];
   const header = [["truth ↓ ", code("label"), " →"], ...headings.map((heading) => make("span", {}, heading))];
-  return [make("h2", {}, "Confusion matrix"), make("div.matrix", {}, table(header, rows))];
+  return [
+    make("h2", {}, "Confusion matrix"),
+    data.hasSeveralTruths && notice(severalTruths),
+    make("div.matrix", {}, table(header, rows)),
+  ];
 }
 
 function classFigures({ name, images, label, labels, wrong, missed }) {
-  const differing = (isTagged) => () =>
-    resultCards.filter(
-      (card) => card.truth && card.labels.includes(name) === isTagged && card.truth.includes(name) !== isTagged,
-    );
+  const judged = () => resultCards.filter((card) => card.truth);
+  const wrongCards = () => judged().filter((card) => card.labels.includes(name) && !card.truth.includes(name));
+  const missedCards = () => judged().filter((card) => !card.labels.includes(name) && card.truth.includes(name));
   const opener = (title, count, cards) =>
     count ? cellButton({ title, count, cards, name }, Math.min(count / (images || 1), 1)) : "0";
   return [
     name,
-    opener(`Wrong tags of ${name}`, wrong, differing(true)),
-    opener(`Missed images of ${name}`, missed, differing(false)),
+    opener(`Wrong tags of ${name}`, wrong, wrongCards),
+    opener(`Missed images of ${name}`, missed, missedCards),
     number(images),
     ...labels.map(percent),
     ...label.map(percent),
@@ -82,7 +87,7 @@ function openCellGallery() {
   ];
   return [
     gallery(openCell.title, openCell.count, cards, { caption, whole: true }),
-    cards.length < openCell.count && sampleNotice(),
+    cards.length < openCell.count && sampleNotice("--columns", "uri,label,labels,source_labels"),
   ];
 }
 

@@ -7,10 +7,9 @@ function trainingSteps() {
   const repeated =
     data.repeatsEarlier && learnt.size > 0 && " It also holds the model's earlier labels, so it replaces their files.";
   const state =
-    name === downloads.name
+    name === downloadedName
       ? ["The latest download, ", code(name), ", is up to date."]
       : make("b", {}, "Download the labels first: no file has your latest changes.");
-  const emptied = emptiedClasses();
   return [
     lead(
       state,
@@ -19,8 +18,6 @@ function trainingSteps() {
       data.hasResults && [" In a job file, name it under ", code("labels"), "."],
     ),
     make("pre", { id: "commands" }, retrainingCommands(name).join("\n")),
-    emptied.length > 0 &&
-      notice(`No example of ${emptied.join(", ")} is left, so `, code("--drop"), " removes that from the model."),
   ];
 }
 
@@ -30,7 +27,7 @@ function renamingTable(statements) {
   const rows = [...counts].map(([name, count]) => [
     name,
     number(count),
-    nameForm("Rename", (to) => renameLabel(name, to), name),
+    nameForm("Rename", (to) => renameLabel(name, to), `New name for ${name}`),
   ]);
   return (
     rows.length > 0 &&

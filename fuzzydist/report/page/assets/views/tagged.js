@@ -23,31 +23,32 @@ function classTable(classes) {
   return make("div.classes.figures", {}, longTable(header, rows, FIRST_CLASSES, "classes"));
 }
 
+function classGallery({ name, tags }) {
+  const score = (card) => (outcomeOf(card, name)?.exact ?? 0) * (leastSureFirst ? 1 : -1);
+  const cards = cardsByTag.get(name).toSorted((one, other) => score(one) - score(other));
+  return gallery(name, tags, cards, { caption: (card) => tagLines(card, [name]), whole: name === classFilter() });
+}
+
 function taggedView() {
   const classes = data.classes.toSorted((one, other) => other.tags - one.tags);
-  const only = modelClasses.includes(classFilter()) ? classFilter() : null;
-  const galleries = classes.map(({ name, tags }) => {
-    if (only ? only !== name : classFilter() && !cardsByTag.get(name).length) return null;
-    const score = (card) => (outcomeOf(card, name)?.exact ?? 0) * (leastSureFirst ? 1 : -1);
-    const cards = cardsByTag.get(name).toSorted((one, other) => score(one) - score(other));
-    return gallery(name, tags, cards, { caption: (card) => tagLines(card, [name]), whole: Boolean(only) });
-  });
+  const only = modelClassFilter();
+  const matching = classes
+    .filter(({ name, tags }) => tags > 0 && (!only || name === only))
+    .filter(({ name }) => !filtersSingleImages() || filtered(cardsByTag.get(name)).length);
   const reorder = (checked) => {
     leastSureFirst = checked;
     drawView();
   };
+  const hasThresholds = classes.some(({ threshold }) => typeof threshold === "number");
   return [
     lead(
-      ["A class tags an image if its score, from 0 to 1, reaches its threshold. The column ", code("labels")],
-      [
-        " has all of an image's tags, and ",
-        code("label"),
-        " its best one. Click an image to see why, or to correct it.",
-      ],
+      hasThresholds && "A class tags an image if it is not ruled out, and its score reaches its threshold. ",
+      ["The column ", code("labels"), " has all of an image's tags, and ", code("label"), " its best one. "],
+      "Click an image to see why, or to correct it.",
     ),
     classTable(classes),
     sampleNotice(...(only ? [`--class=${only}`] : [])),
     checkbox("Least sure first", leastSureFirst, reorder),
-    orEmptyMessage(galleries, "No image was tagged."),
+    orEmptyMessage(pagedGalleries(matching, "classes", classGallery), "No image was tagged."),
   ];
 }
