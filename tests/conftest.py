@@ -5,8 +5,10 @@ import uuid
 
 import pytest
 
+from fuzzydist.execution.actors import ActorPool
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.options import ClusterOptions
+from fuzzydist.training import driver
 from tests.support.servers import aws_settings, free_port, s3_server, wait_until
 
 
@@ -25,6 +27,15 @@ def no_unmarked_ray(request, monkeypatch):
         monkeypatch.setenv("RAY_ADDRESS", "unmarked://test")
 
 
+@pytest.fixture(scope="module", autouse=True)
+def one_trainer(request):
+    """Starting an actor takes longer than training a test's few images. Only the tests of training start several."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.path.name not in ("test_train.py", "test_faults.py", "test_many_classes.py"):
+            patch.setattr(driver, "ActorPool", lambda cluster, _, *arguments: ActorPool(cluster, 1, *arguments))
+        yield
+
+
 @pytest.fixture(scope="session", autouse=True)
 def s3_port():
     """Point AWS settings at loopback before Ray starts, so that its workers inherit them."""
@@ -35,6 +46,7 @@ def s3_port():
                 patch.delenv(name)
         for name, value in aws_settings(port).items():
             patch.setenv(name, value)
+        patch.setenv("RAY_worker_niceness", "0")  # or the other test process would starve this one's workers
         yield port
 
 

@@ -10,12 +10,12 @@ import pytest
 import fuzzydist
 from fuzzydist import FuzzydistError
 from fuzzydist.models.model import Model
-from fuzzydist.report.page.training_labels import retraining_commands, review_training_labels
 from fuzzydist.report.provenance import Provenance
 from fuzzydist.tables.table import Table
 from fuzzydist.training import kept_images
 from fuzzydist.training.plan import TrainingPlan
 from tests.support.collections import CHEAP, collection, picture, put, remove, rows
+from tests.support.review import report
 
 CORRECTIONS = "path,label\nphotos/red/20.png,blue\nphotos/green/20.png,\n"
 
@@ -74,7 +74,7 @@ def test_corrections_follow_their_images_through_a_move_and_a_prune(folder, orig
     assert run(folder, **moved, prune=True, dry_run=True).train.would_train == []
     assert run(folder, **moved, prune=True).train.model == original[2]
     assert "match no image" not in caplog.text
-    assert review_training_labels(Provenance(Table(str(folder / "out/results"))), 5).checked == 17
+    assert report(folder / "out")[1]["checked"] == 17
 
     assert run(folder, **moved, refresh=True).train.examples == 17
     put(folder / "fix.csv", CORRECTIONS.replace("photos/red/20.png,blue\n", ""))
@@ -124,12 +124,13 @@ def test_an_output_folder_keeps_working_elsewhere(folder, original, tmp_path, ho
             del content[key]
             put(folder / "out" / file, json.dumps(content))
     out = Path((shutil.copytree if how == "copied" else shutil.move)(folder / "out", tmp_path.resolve() / "tags"))
-    provenance = Provenance(Table(str(out / "results")))
-    assert retraining_commands(provenance, review_training_labels(provenance, 1), "new.csv") == [
-        f"fuzzydist train {out}/train-index {out}/index {out}/model --labels new.csv",
-        f"fuzzydist classify {out}/model {out}/index {out}/results",
-    ]
-    assert provenance.notes == []
+    summary, data = report(out)
+    assert data["commands"] == {
+        "before": [],
+        "train": f"fuzzydist train {out}/train-index {out}/index {out}/model",
+        "after": [f"fuzzydist classify {out}/model {out}/index {out}/results"],
+    }
+    assert summary.notes == []
     assert fuzzydist.status(out / "model").background["index"] == str(out / "index")
     fuzzydist.explain(out / "model", folder / "photos/red/21.png", tmp_path / "why.png")
     assert "out of reach" not in caplog.text

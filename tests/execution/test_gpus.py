@@ -83,6 +83,7 @@ def test_the_teacher_runs_on_the_gpu(cluster, tmp_path):
     assert [row["label"] for _, row in sorted(rows(tmp_path / "out/results").items())] == ["coast", "forest"]
 
 
+@pytest.mark.stress
 def test_one_actor_serves_both_indexes_of_a_run_and_a_node_fetches_weights_once(cluster, tmp_path):
     network = ["--descriptor", onnx_file(tmp_path / "net.onnx", seed=1, width=768), *PLAIN_FLAGS]  # in two pieces
     job = ["run", "--train", collection(tmp_path / "examples"), "--input", collection(tmp_path / "in", 2, first=50)]

@@ -93,6 +93,7 @@ def test_the_cluster_ends_with_a_driver_that_is_killed(tmp_path):
 
 
 @pytest.mark.ray
+@pytest.mark.stress
 def test_a_home_that_cannot_be_written_serves_two_runs(tmp_path):
     with user_program(guarded(tmp_path) | {"HOME": __file__}, runs=2) as driver:
         assert [answer(driver), answer(driver)] == ["running", "ended"]

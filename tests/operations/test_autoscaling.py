@@ -22,7 +22,8 @@ STAND_IN = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeP
 HEAD_ID = "f" * 51 + "00000"  # the stand-in's own
 
 
-@pytest.mark.parametrize("version", [2, pytest.param(1, marks=pytest.mark.stress)])
+@pytest.mark.stress
+@pytest.mark.parametrize("version", [2, 1])
 def test_a_cluster_without_workers_grows_by_a_gpu_and_a_cpu_for_a_job(tmp_path, version):
     port = free_port()
     provider = {"type": "external", "module": STAND_IN, "gcs_address": f"127.0.0.1:{port}", "head_node_id": HEAD_ID}

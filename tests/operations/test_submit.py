@@ -331,6 +331,7 @@ def test_an_address_with_no_dashboard_gets_one_line(deployed, peer, tmp_path):
     assert f"127.0.0.1:{port}" in done.stderr
 
 
+@pytest.mark.stress
 def test_install_deps_installs_what_the_cluster_lacks(deployed, prefix):
     """The client is made a release with one more dependency, which pip finds in a folder."""
     with zipfile.ZipFile(deployed.folder / "newly_needed-1.0-py3-none-any.whl", "w") as wheel:

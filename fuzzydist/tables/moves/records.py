@@ -60,16 +60,17 @@ class SourceRecords:
         names = self._starting(_name(source, "gone-"))
         return names == [_name(source, f"gone-{checksum}.parquet")] if checksum else bool(names)
 
-    def note_passed_over(self, source: str, kinds: Mapping[str, int]) -> None:
-        """Keep how many files of each kind the latest listing of a source passed over."""
-        if not kinds:
-            self.forget(source, "passed-")
-            return
-        content = json.dumps({"source": source, "kinds": kinds}, sort_keys=True).encode()
-        self._replace(source, "passed-", f"{digest(content)}.json", content)
+    def note_passed_over(self, source: str, kinds: Mapping[str, int], *, has_new_rows: bool) -> None:
+        """Keep how many files of each kind the latest listing of a source passed over.
+
+        A run that changes nothing leaves the table of an older release, which has no such record, as it is.
+        """
+        if has_new_rows or self._starting(_name(source, "passed-")):
+            content = json.dumps({"source": source, "kinds": kinds}, sort_keys=True).encode()
+            self._replace(source, "passed-", f"{digest(content)}.json", content)
 
     def passed_over(self) -> dict[str, dict[str, int]]:
-        """Return those counts by source."""
+        """Return those counts, for each source that has any."""
         found = {}
         for uri in (f"{self._folder}/{name}" for name in sorted(self._names) if ".passed-" in name):
             try:
@@ -77,7 +78,7 @@ class SourceRecords:
                 found[noted["source"]] = noted["kinds"]
             except (ValueError, KeyError, TypeError) as error:
                 raise FuzzydistError(f"{uri} is damaged. Delete it, and run `fuzzydist index` again.") from error
-        return found
+        return {source: kinds for source, kinds in found.items() if kinds}
 
     def forget(self, source: str, kind: Literal["moved", "gone-", "passed-"]) -> None:
         self._delete(self._starting(_name(source, kind)))

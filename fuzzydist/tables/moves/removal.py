@@ -160,7 +160,8 @@ class Removal:
         records, source = self._records, self._plan.source.location
         if self._compares and not (self._warnings or self.moved):
             records.note_check(source, self._state)
-        records.note_passed_over(source, self._plan.source.passed_over)
+        if not self._plan.source.is_index:
+            records.note_passed_over(source, self._plan.source.passed_over, has_new_rows=self._plan.has_work)
         for name in (*self._retired, *self.moved):
             records.forget(name, "passed-")
         if self._table.kind != "index":
