@@ -61,7 +61,7 @@ def test_a_zip_and_parquet_give_the_model_and_the_tags_of_a_folder(place, tmp_pa
     assert counts(fuzzydist.run(**job).index) == (0, 0, 18)
 
 
-@pytest.mark.parametrize("kind", ["zip", "small row groups", "one row group"])
+@pytest.mark.parametrize("kind", ["zip", pytest.param("small row groups", marks=pytest.mark.stress), "one row group"])
 def test_each_byte_is_fetched_about_once_and_never_again(bucket, s3_port, tmp_path, kind):
     noise = np.random.default_rng(0).bytes
     files = {name: data + noise(30_000) for name, data in pictures(range(60)).items()}

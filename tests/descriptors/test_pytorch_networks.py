@@ -249,6 +249,7 @@ def test_pytorchs_out_of_memory_halves_the_batch(torch):
     assert (found.errors, stage.batch_images) == ([None] * 20, 5)
 
 
+@pytest.mark.stress
 def test_the_gpu_benchmark_needs_no_ray_and_both_of_its_sides_compute_the_same():
     code = "import sys; sys.modules['ray'] = None; from benchmarks.gpu import main; main()"
     command = [sys.executable, "-c", code, "--size=56", "--images=4"]

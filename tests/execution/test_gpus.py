@@ -99,6 +99,7 @@ def test_one_actor_serves_both_indexes_of_a_run_and_a_node_fetches_weights_once(
     ]
 
 
+@pytest.mark.stress
 def test_a_killed_actor_loses_no_row(cluster, tmp_path):
     slow = [
         "--descriptor",
@@ -116,6 +117,7 @@ def test_a_killed_actor_loses_no_row(cluster, tmp_path):
     assert cosines(vectors(index), vectors(tmp_path / "calm")).min() > 0.999
 
 
+@pytest.mark.stress
 def test_while_the_gpu_is_taken_auto_uses_cpus_and_training_and_scoring_go_on(cluster, tmp_path):
     network, examples = onnx_file(tmp_path / "net.onnx"), collection(tmp_path / "examples")
     index, model, log = tmp_path / "train-index", tmp_path / "model", tmp_path / "holder.log"
@@ -146,6 +148,7 @@ def test_when_the_only_gpus_node_is_lost_auto_goes_on_with_cpus(tmp_path):
     assert len(vectors(out / "index")) == 150
 
 
+@pytest.mark.stress
 def test_a_real_gpu_without_cuda_is_an_error_for_cuda_and_a_warning_for_auto(tmp_path):
     port, real = free_port(), ["--num-gpus=1", '--resources={"accelerator_type:T4": 1}']
     head = ["--head", f"--port={port}", "--num-cpus=1", "--include-dashboard=false"]

@@ -78,6 +78,7 @@ def test_a_program_that_imported_ray_keeps_to_this_machine_and_can_then_join_a_c
 
 
 @pytest.mark.ray
+@pytest.mark.stress
 def test_two_local_clusters_run_side_by_side(tmp_path):
     """The second one's agent finds its port taken, and does without."""
     settings = guarded(tmp_path)

@@ -37,7 +37,8 @@ def is_commit(request):
     return request.method == "PUT" and re.search(r"(_delta_log/\d+|model)\.json$", request.path)
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.stress) for seed in (1, 2))])
+@pytest.mark.stress
+@pytest.mark.parametrize("seed", range(3))
 def test_a_run_outlasts_a_storm(ray, bucket, proxy, seed):
     train, images = collection(f"{bucket}/train", 8), collection(f"{bucket}/input", 4, first=100)
     chance, dealt, seen = random.Random(seed), Counter(), Counter()
@@ -137,6 +138,7 @@ def test_a_refused_head_rereads_the_credentials(bucket, proxy, tmp_path, monkeyp
 
 
 @pytest.mark.skipif(not MINIO, reason="needs MinIO's temporary credentials")
+@pytest.mark.stress
 def test_expired_credentials_are_renewed_for_deltalake_too(ray, bucket, proxy, tmp_path):
     source = collection(f"{bucket}/photos", 20)
     sts = boto3.Session().client("sts")

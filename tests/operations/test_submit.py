@@ -175,6 +175,7 @@ def test_the_compose_job_runs_on_a_stock_cluster_and_leaves_no_secret(deployed):
     wait_until(counted, 30, "the counters on Ray's Prometheus endpoint")
 
 
+@pytest.mark.stress
 def test_a_network_on_the_client_is_carried_to_the_cluster(deployed, prefix):
     """The file is gone before the job starts. Its name is relative to the job file."""
     collection(f"{prefix}/in", 2)
@@ -230,6 +231,7 @@ def test_the_schedulers_commands_share_the_cluster(deployed, prefix):
     ]
 
 
+@pytest.mark.stress
 def test_the_commands_of_the_operations_manual_run(deployed):
     page, home = ROOT / "docs/operations.md", Path(deployed.common["HOME"])
     boto3.Session().client("s3").create_bucket(Bucket="photos")

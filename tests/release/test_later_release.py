@@ -74,6 +74,7 @@ def test_one_line_gives_an_option_its_flag_keyword_key_schema_and_range(later, t
 
 @pytest.mark.ray
 @pytest.mark.parametrize("job", jobs("corrections"), ids=str)
+@pytest.mark.stress
 def test_a_later_release_goes_on_with_stored_tables_and_models(later, job, s3, tmp_path):
     """Old and new shards meet in one table: rows are added, edited, replaced and merged."""
     job.upload(s3)
@@ -97,6 +98,7 @@ def test_a_later_release_goes_on_with_stored_tables_and_models(later, job, s3, t
 
 
 @pytest.mark.ray
+@pytest.mark.stress
 def test_a_new_option_of_a_recipe_is_stored_and_enforced(later, tmp_path):
     photos, index = collection(tmp_path / "photos", 1), tmp_path / "index"
     later("index", photos, index, *CHEAP_FLAGS, "--gamma", 2)
