@@ -89,10 +89,10 @@ class TrainingPlan:
         earlier = earlier_images(previous, remembered, moved) if previous else None
         self.by_people = find_examples(tables, self.files, source_labels=self.source_labels, earlier=earlier)
         self.statements = statements_of(self.by_people, remembered)
-        self._round = Round(self.earlier_statements, self.statements, self.files)
         withdrawn_earlier = previous.withdrawn if previous and not self.refresh else {}
-        self._round.require_newer(withdrawn_earlier)
-        self.withdrawn = self._round.all_withdrawals(withdrawn_earlier)
+        self._round = Round(self.earlier_statements, self.statements, self.files, withdrawn_earlier)
+        self._round.require_newer()
+        self.withdrawn = self._round.all_withdrawals()
         require_no_lost_labels(self.earlier_statements, self.statements, self.files, indexes, moved)
         self.words = WordChoice.of(given, previous, self.recipe)
         self._asked = asked

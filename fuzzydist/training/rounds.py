@@ -12,8 +12,10 @@ from fuzzydist.training.statements import Statements
 class Round:
     """The step from the statements that a model has, `before`, to those that its label `files` make `now`."""
 
-    def __init__(self, before: Statements, now: Statements, files: LabelFiles) -> None:
-        self.before, self.now = before, now
+    def __init__(
+        self, before: Statements, now: Statements, files: LabelFiles, withdrawn_earlier: Mapping[str, str]
+    ) -> None:
+        self.before, self.now, self.withdrawn_earlier = before, now, withdrawn_earlier
         # By digest, when each label was withdrawn. A row that was typed by hand may have no time.
         self.withdrawn = {
             key: files.withdrawn[stated["path"]]
@@ -21,9 +23,9 @@ class Round:
             if key not in now and stated["path"] in files.withdrawn
         }
 
-    def require_newer(self, withdrawn_earlier: Mapping[str, str]) -> None:
+    def require_newer(self) -> None:
         """Stop if a file from an old page would undo what a person has said since."""
-        latest = {**withdrawn_earlier, **{key: each.get("corrected_at", "") for key, each in self.before.items()}}
+        latest = {**self.withdrawn_earlier, **{key: each.get("corrected_at", "") for key, each in self.before.items()}}
         changed = {
             key: stated.get("corrected_at")
             for key, stated in self.now.items()
@@ -36,9 +38,9 @@ class Round:
                 "and download from that. To go back to the older labels, add --refresh."
             )
 
-    def all_withdrawals(self, withdrawn_earlier: Mapping[str, str]) -> dict[str, str]:
+    def all_withdrawals(self) -> dict[str, str]:
         """Return the times that the model must remember: those of the withdrawals that still hold."""
-        times = {**withdrawn_earlier, **self.withdrawn}
+        times = {**self.withdrawn_earlier, **self.withdrawn}
         return {key: time for key, time in times.items() if time and key not in self.now}
 
     def given_up_classes(self, model: Model) -> list[str]:

@@ -21,6 +21,7 @@ from fuzzydist.sources.tabular.row_labels import FLAGS, RowLabels
 from fuzzydist.storage.location import accent_spellings, is_a_file, is_s3
 
 _CACHED_FOLDERS = 65_536
+_WITHDRAWN_WORDS = FLAGS | {"yes": True, "no": False, "": False, "nan": False}  # pandas writes NaN for an empty cell
 
 
 @dataclass(frozen=True, slots=True)
@@ -217,7 +218,7 @@ def _read(file: str) -> Iterator[tuple[str, Stated]]:
 
 
 def _is_withdrawn(sheet: Sheet, line: int, cell: object) -> bool:
-    if (flag := (FLAGS | {"yes": True, "no": False, "": False, "nan": False}).get(fold(text(cell)))) is None:
+    if (flag := _WITHDRAWN_WORDS.get(fold(text(cell)))) is None:
         raise sheet.error(line, f"expected yes or nothing under withdrawn, found {cell!r}. Correct it.")
     return flag
 

@@ -25,7 +25,7 @@ const currentView = () => VIEWS.find((view) => `#${view.id}` === location.hash) 
 const drawView = () => refill(byId("view"), filterNotice(), currentView().draw());
 
 function drawTotals() {
-  const failed = data.failures.filter(({ areExamples }) => !areExamples).reduce((sum, { count }) => sum + count, 0);
+  const failed = failureCount(data.failures.filter(({ areExamples }) => !areExamples));
   const total = (count, name, title) => make("div", { title }, make("dt", {}, name), make("dd", {}, number(count)));
   const results = data.hasResults && [
     total(data.scored, "scored", "Rows without an error"),

@@ -29,11 +29,8 @@ def retraining_commands(provenance: Provenance, earlier: EarlierLabels) -> Comma
         return Commands([], "fuzzydist train TRAIN-INDEX INDEX MODEL", ["fuzzydist classify MODEL INDEX RESULTS"])
     index, before = provenance.index.location if provenance.index else f"{provenance.results}-index", []
     if provenance.index is None:  # the corrected images need descriptors
-        before.append(
-            command(
-                "index", "SOURCE" if provenance.lacks_input else str(provenance.input), index, *model.recipe.flags()
-            )
-        )
+        source = "SOURCE" if provenance.lacks_input else str(provenance.input)
+        before.append(command("index", source, index, *model.recipe.flags()))
     flags = _label_flags([] if earlier.are_repeated else model.label_files, earlier.training)
     train = command("train", *dict.fromkeys([*model.indexes, index]), model.location, *flags)
     return Commands(before, train, [command("classify", model.location, index, provenance.results)])

@@ -2,7 +2,7 @@
 
 const FIRST_FILES = 20;
 
-const failureCount = () => data.failures.reduce((sum, { count }) => sum + count, 0);
+const failureCount = (failures = data.failures) => failures.reduce((sum, { count }) => sum + count, 0);
 
 function failureSection({ kind, count, files, areExamples, export: command }) {
   const rows = files.filter(([uri]) => matchesPath(uri));
