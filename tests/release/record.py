@@ -4,8 +4,10 @@ The jobs run on a MinIO on loopback, under fixed `s3://` addresses. The stored k
 the stored versions are ETags, which an upload of the same files gives again. A recorded folder is never changed.
 """
 
+import csv
 import getpass
 import io
+import itertools
 import json
 import os
 import re
@@ -22,6 +24,7 @@ import pyarrow.parquet as pq
 from PIL import ExifTags, Image
 
 import fuzzydist
+from fuzzydist.report.figures.sketches import sketch
 from tests.release import surface
 from tests.release.recordings import BUCKET, ROOT, TABLES, Job, add, digested, etags, exported, key_of, read, write
 from tests.support.collections import picture
@@ -137,6 +140,71 @@ def corrections(s3):
     return recording
 
 
+def audited(s3):
+    """With a background, a threshold set by hand, and a precision that an audit has promised."""
+    train, photos, sheet = (f"{ROOT}/audited/{name}.csv" for name in ("examples", "photos", "audit"))
+    for file in (train, photos):
+        write(s3, file, "id,label,f1,f2,f3,f4\n")
+    for colour in CLASSES:
+        add(s3, train, colour, range(20))
+    for colour in (*CLASSES, "grey"):
+        add(s3, photos, colour, range(100, 130))
+    recording = Recording("audited", f"{photos}#red-100", train=train, input=photos, descriptor="vectors")
+    recording.run()
+    fuzzydist.audit(f"{recording.keywords['out']}/results", sheet, per_class=60)
+    drawn = [row for row in csv.DictReader(io.StringIO(read(s3, sheet).decode())) if row["class"] == "red"]
+    answers = (f"{row['path']},red,{'yes' if '#red' in row['path'] else 'no'}\n" for row in drawn)
+    write(s3, sheet, "path,class,correct\n" + "".join(answers))
+    recording.run(audit=sheet, precision=0.8, threshold={"blue": 0.5})
+    assert fuzzydist.status(f"{recording.keywords['out']}/model").classes["red"]["promised_precision"] == 0.8
+    return recording
+
+
+def rounds(s3):
+    """Two downloads over a label file. Corrected images move, go and are withdrawn, and at last the photos move."""
+    examples, photos, moved = (f"{ROOT}/rounds/{name}" for name in ("examples", "photos", "photos-moved"))
+    for colour in CLASSES:
+        add(s3, examples, colour, range(6))
+        add(s3, photos, colour, range(100, 103))
+    write(s3, f"{examples}/notes.txt", "This is passed over.")
+    first, second, third = (f"{ROOT}/rounds/{name}.csv" for name in ("labels", "download-1", "download-2"))
+    write(s3, first, f"path,label\n{photos}/red/100.png,red\n")
+    recording = Recording("rounds", f"{moved}/red/100.png", train=examples, input=photos, descriptor="orb", size=32)
+    recording.run(labels=[first])
+
+    def move(old, new=None):
+        if new:
+            write(s3, new, read(s3, old))
+        s3.delete_object(Bucket=BUCKET, Key=key_of(old))
+
+    header, time = "path,label,corrected_at,withdrawn\n", "2026-01-01T00:00:00.000Z"
+    said = {"red/100.png": "green", "green/100.png": "blue", "blue/100.png": "", "blue/101.png": "red"}
+    rows = [f"{photos}/{name},{label},{time},\n" for name, label in said.items()]
+    write(s3, second, header + "".join(rows))
+    recording.run(labels=[second])
+    move(f"{photos}/green/100.png", f"{photos}/green/renamed.png")
+    move(f"{photos}/blue/100.png")
+    write(s3, third, header + "".join(rows[:3]) + f"{photos}/blue/101.png,,2026-01-02T00:00:00.000Z,yes\n")
+    recording.run(labels=[third], prune=True)
+    move(f"{examples}/red/5.png")
+    for key in [key for key in etags(s3) if key.startswith(f"{key_of(photos)}/")]:
+        move(f"{ROOT}/{key}", f"{ROOT}/{key}".replace(photos, moved))
+    recording.run(input=moved, prune=False)
+    recording.corrections = {f"{moved}/red/100.png": "green", f"{moved}/green/renamed.png": "blue"}
+    return recording
+
+
+def words(s3):
+    """Two words beside a class from examples."""
+    examples, photos = f"{ROOT}/words/examples", f"{ROOT}/words/photos"
+    for source, scenes, seeds in ((examples, ["city"], range(3)), (photos, ["coast", "forest"], range(10, 15))):
+        for scene, seed in itertools.product(scenes, seeds):
+            write(s3, f"{source}/{scene}/{seed}.jpg", encoded(sketch(scene, seed).resize((96, 96)), "JPEG"))
+    recording = Recording("words", f"{photos}/coast/10.jpg", train=examples, input=photos, size=56)
+    recording.run(words=["coast", "forest"])
+    return recording
+
+
 @contextmanager
 def empty_bucket(folder):
     assert MINIO, "put minio on PATH"
@@ -200,7 +268,7 @@ def main(name):
     with tempfile.TemporaryDirectory() as scratch, empty_bucket(f"{scratch}/s3") as s3:
         release = Path(scratch, name)
         draw(s3)
-        for job in (default, sift, vectors, corrections):
+        for job in (default, sift, vectors, corrections, audited, rounds, words):
             recording = job(s3)
             save(release / "expected" / f"{recording.name}.json", recording.expected())
         for key in etags(s3):
