@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 RIVALS := benchmarks/.rivals
 
-.PHONY: setup torch demo quick test lint stress rivals bench
+.PHONY: setup torch demo quick test lint generated stress rivals bench
 
 setup: .venv/ready
 
@@ -38,6 +38,13 @@ lint: torch
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The files that follow from the options and the verbs.
+generated: setup
+	$(BIN)/python -m fuzzydist.commands.jobs.schema >jobs/job.schema.json
+	$(BIN)/python -m fuzzydist.cli.stub >fuzzydist/__init__.pyi
+	$(BIN)/ruff check --quiet --fix fuzzydist/__init__.pyi --select I
+	$(BIN)/ruff format --quiet fuzzydist/__init__.pyi
 
 rivals: $(RIVALS)/ready
 

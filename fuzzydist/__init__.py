@@ -1,65 +1,52 @@
 """Tag large image collections on Ray. Only the names in `__all__` are public."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from fuzzydist.errors import BusyError, FuzzydistError, UsageError
+# The module of each public name. `__init__.pyi` is written from this.
+_MODULES = {
+    **dict.fromkeys(("BusyError", "FuzzydistError", "UsageError"), "errors"),
+    "BoostedRulesClassifier": "fuzzy.estimators.rules",
+    "FQRCClassifier": "fuzzy.estimators.fqrc",
+    **dict.fromkeys(("audit", "AuditSummary"), "commands.audit"),
+    "classify": "commands.classify",
+    **dict.fromkeys(("compact", "CompactSummary"), "commands.compact"),
+    **dict.fromkeys(("compare", "CompareSummary"), "commands.compare"),
+    **dict.fromkeys(("demo", "DemoSummary"), "commands.demo"),
+    "evaluate": "commands.evaluate",
+    **dict.fromkeys(("explain", "ExplainSummary"), "commands.explain"),
+    **dict.fromkeys(("export", "ExportSummary"), "commands.export"),
+    "index": "commands.index",
+    **dict.fromkeys(("labels", "LabelsSummary"), "commands.labels"),
+    **dict.fromkeys(("report", "ReportSummary"), "commands.report"),
+    "run": "commands.run",
+    **dict.fromkeys(("search", "SearchSummary"), "commands.search"),
+    **dict.fromkeys(("status", "FolderStatus", "ModelStatus", "TableStatus"), "commands.status"),
+    **dict.fromkeys(("submit", "SubmitSummary"), "commands.submit"),
+    "train": "commands.train",
+    **dict.fromkeys(("DryRun", "ClassifyDryRun", "IndexDryRun", "TrainDryRun"), "commands.jobs.dry_run"),
+    "RunSummary": "commands.jobs.recorder",
+    "RunRecord": "tables.runs",
+    "TableSummary": "execution.tally",
+    "TrainSummary": "training.outcome",
+    "Evaluation": "report.evaluation",
+    "AuditEvaluation": "report.audit_figures",
+    "Summary": "summary",
+}
+__all__ = sorted(_MODULES)
 
-if TYPE_CHECKING:
-    from fuzzydist.commands.audit import audit
-    from fuzzydist.commands.classify import classify
-    from fuzzydist.commands.compact import compact
-    from fuzzydist.commands.compare import compare
-    from fuzzydist.commands.demo import demo
-    from fuzzydist.commands.evaluate import evaluate
-    from fuzzydist.commands.explain import explain
-    from fuzzydist.commands.export import export
-    from fuzzydist.commands.index import index
-    from fuzzydist.commands.report import report
-    from fuzzydist.commands.run import run
-    from fuzzydist.commands.search import search
-    from fuzzydist.commands.status import status
-    from fuzzydist.commands.submit import submit
-    from fuzzydist.commands.train import train
-    from fuzzydist.fuzzy.estimators.fqrc import FQRCClassifier
-    from fuzzydist.fuzzy.estimators.rules import BoostedRulesClassifier
+# Two verbs share their names with subpackages. Python binds such a name to the subpackage only on its first import,
+# so import them now and unbind the names.
+for _name in ("labels", "report"):
+    import_module(f"fuzzydist.{_name}")
+    del globals()[_name]
 
-__all__ = [
-    "BoostedRulesClassifier",
-    "BusyError",
-    "FQRCClassifier",
-    "FuzzydistError",
-    "UsageError",
-    "audit",
-    "classify",
-    "compact",
-    "compare",
-    "demo",
-    "evaluate",
-    "explain",
-    "export",
-    "index",
-    "report",
-    "run",
-    "search",
-    "status",
-    "submit",
-    "train",
-]
 
-_ESTIMATORS = {"BoostedRulesClassifier": "fuzzy.estimators.rules", "FQRCClassifier": "fuzzy.estimators.fqrc"}
-
-if not TYPE_CHECKING:
-    # The verb `report` shares its name with a subpackage. Python binds the name to the subpackage only on its first
-    # import, so import it now and unbind the name.
-    import_module("fuzzydist.report")
-    del report
-
-    def __getattr__(name: str) -> Any:
-        """Import a public name when it is first used, so that a quick command loads no heavy library."""
-        if name not in __all__:
-            raise AttributeError(f"module 'fuzzydist' has no attribute {name!r}")
-        return getattr(import_module("fuzzydist." + _ESTIMATORS.get(name, f"commands.{name}")), name)
+def __getattr__(name: str) -> Any:
+    """Import a public name when it is first used, so that a quick command loads no heavy library."""
+    if name not in _MODULES:
+        raise AttributeError(f"module 'fuzzydist' has no attribute {name!r}")
+    return getattr(import_module(f"fuzzydist.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -18,6 +18,7 @@ Names = str | Sequence[str]  # a string is split at its commas
 Words = Annotated[Places, "names, or files of descriptions"]  # annotated, so that it is another type than `Places`
 Channels = float | str | Sequence[float | str]  # a number for all colours or for each; a string is split at its commas
 Limit = int | str  # a count, or a percentage such as "5%"
+Renames = str | Sequence[str] | Mapping[str, str]  # each string is OLD=NEW
 Resources = Mapping[str, float]
 ClassScores = Annotated[Mapping[str, float], "by class"]  # annotated, so that it is another type than `Resources`
 
@@ -60,7 +61,7 @@ class Option:
 
     @property
     def is_list(self) -> bool:
-        return self.is_a(Places, Names, Words, Channels)
+        return self.is_a(Places, Names, Words, Channels, Renames)
 
     def is_a(self, *types: Any) -> bool:
         return any(self.type == each | None for each in types)

@@ -4,15 +4,14 @@ To add one, add a field to a group below, and read it where that group is used. 
 `RankingOptions`, so the meaning and the default of their fields never change.
 """
 
-import inspect
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+import unicodedata
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import partial, wraps
-from inspect import Parameter
-from typing import Any, ClassVar, Literal, Self, TypeVar, cast, get_args
+from functools import partial
+from typing import Any, ClassVar, Literal, Self, get_args
 
 from fuzzydist.descriptors.networks.colours import for_each_colour
 from fuzzydist.descriptors.registry import DEFAULT_DESCRIPTOR, SPELLINGS, checked_descriptor
@@ -27,6 +26,7 @@ from fuzzydist.option_kinds import (
     Place,
     PlaceOrSwitch,
     Places,
+    Renames,
     Resources,
     Words,
     check_range,
@@ -41,7 +41,6 @@ MethodName = Literal["merged", "rules", "fqrc"]
 TNorm = Literal["min", "product"]
 Membership = Literal["gaussian", "triangular", "bell"]
 
-Verb = TypeVar("Verb", bound=Callable[..., Any])
 
 DEFAULT_TEACHER, TEACHER_IMAGES = "hf:google/siglip2-base-patch16-224", 1000
 
@@ -57,6 +56,15 @@ def _checked_colours(value: Any, name: str, **bounds: float) -> list[float]:
 
 def _checked_words(value: Any, _: str) -> list[str]:
     return [os.fspath(item) for item in ([value] if isinstance(value, str | os.PathLike) else value)]
+
+
+def _checked_renames(value: Any, name: str) -> list[str]:
+    items = [value] if isinstance(value, str) else list(value)
+    pairs = [f"{old}={value[old]}" for old in items] if isinstance(value, Mapping) else items
+    for pair in pairs:
+        if "=" not in pair[1:-1]:
+            raise UsageError(f"{name} takes OLD=NEW, found {pair!r}.")
+    return [unicodedata.normalize("NFC", pair) for pair in pairs]
 
 
 def _checked_teacher(value: Any, name: str) -> str:
@@ -172,7 +180,10 @@ class SyncOptions(OptionGroup):
     """Where a run describes images, and how it treats those that are gone or fail."""
 
     section = "Images"
-    prune: bool = option(False, "Remove the rows of images that are gone from the source.", switch=True)
+    prune: bool = option(False, "Delete the rows of images that are marked as gone.", switch=True)
+    max_gone: Limit | None = option(
+        None, "Take a larger loss for a fault, and mark no image as gone. Default: 20%, and over 10 images.", "N|N%"
+    )
     retire: Places | None = option(None, "Remove all rows of these other sources.", "SOURCE")
     retry_failed: bool = option(False, "Try again the images that failed for good.", switch=True)
     redo: Names | None = option(
@@ -188,10 +199,15 @@ class TrainingOptions(OptionGroup):
     """What one training learns from."""
 
     section = "Training"
-    labels: Places | None = option(None, "Files of path,label rows. Later files win.", "FILE")
-    source_labels: bool = option(True, "Whether folders and manifests give labels. Default: those of the examples do.")
+    labels: Places | None = option(None, "Import files of path,label or path,class,correct rows.", "FILE")
+    source_labels: bool | None = option(None, "Whether the examples' folders give labels. Default: as before, or yes.")
     classes: Names | None = option(None, "Train only these classes.", "A,B")
-    drop: Names | None = option(None, "Leave these classes out of the model.", "A,B")
+    drop: Names | None = option(None, "Leave these classes out of the model from now on.", "A,B")
+    restore: Names | None = option(None, "Train these classes again, after --drop or the loss of their folder.", "A,B")
+    rename: Renames | None = option(
+        None, "Rename a class, or merge it into another.", "OLD=NEW", checker=_checked_renames
+    )
+    freeze: Names | None = option(None, "Keep these classes as they are, whatever has changed.", "A,B|all")
     refresh: bool = option(False, "Retrain every class, and draw the background again.", switch=True)
     attributes: Place | None = option(None, "Learn relative attributes from this ordering of the classes.", "FILE")
     background: PlaceOrSwitch | None = option(
@@ -294,28 +310,6 @@ OPTIONS_OF_VERB = {
     **dict.fromkeys(("explain", "report"), options_in(BucketOptions)),
     **dict.fromkeys(("compact", "demo"), options_in(RayOptions)),
 }
-
-
-def with_options(verb: Verb) -> Verb:
-    """Give a verb its options as keywords. It receives in `**options` those that are not None, each checked."""
-    options, signature = OPTIONS_OF_VERB[verb.__name__], inspect.signature(verb)
-    *parameters, _ = signature.parameters.values()
-    for each in options.values():
-        default = None if verb.__name__ in ("run", "train") else each.default  # a job file or a model may supply it
-        parameters.append(Parameter(each.name, Parameter.KEYWORD_ONLY, default=default, annotation=each.type))
-    signature = signature.replace(parameters=parameters)
-
-    @wraps(verb)
-    def checked(*arguments: Any, **keywords: Any) -> Any:
-        given = signature.bind(*arguments, **keywords).arguments
-        for name, each in options.items():
-            if (value := given.pop(name, None)) is not None:
-                given[name] = each.check(value, each.flag)
-        with BucketOptions.of(given).applied():
-            return verb(**given)
-
-    cast(Any, checked).__signature__ = signature
-    return cast(Verb, checked)
 
 
 def check_estimator_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:

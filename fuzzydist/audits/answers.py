@@ -4,31 +4,27 @@ import csv
 import io
 from collections.abc import Iterable, Mapping
 
-from fuzzydist.sources.labels.files import cell_labels, spellings
+from fuzzydist.sources.labels.files import one_class, spellings, yes_or_no
 from fuzzydist.sources.sheets import fold, guarded, has_columns, open_sheet, text
 from fuzzydist.sources.tabular.paths import image_path
 from fuzzydist.storage.location import storage
 
 COLUMNS = ("path", "class", "correct")
-_WORDS = dict.fromkeys(("yes", "y", "true", "1", "1.0"), True) | dict.fromkeys(("no", "n", "false", "0", "0.0"), False)
 
 Answers = dict[str, dict[str, bool | None]]  # by class, then by path; None where there is no answer yet
 
 
-def read_answers(file: str) -> Answers:
+def read_answers(file: str, renamed: Mapping[str, str] | None = None) -> Answers:
+    """The answers for a class that has been `renamed` are given under its present name."""
     answers: Answers = {}
     with open_sheet(file, has_columns(*COLUMNS), "the columns path, class and correct") as sheet:
         path_at, class_at, correct_at = (int(sheet.column(name) or 0) for name in COLUMNS)
         for line, cells in sheet.rows:
-            path, names = image_path(sheet, line, cells[path_at]), cell_labels(sheet, cells[class_at])
-            if len(names) != 1:
-                raise sheet.error(line, "expected one class. Fill it in, or delete the row.")
-            word = fold(text(cells[correct_at]))
-            if word not in (*_WORDS, "", "nan"):  # pandas writes NaN for an empty cell
-                raise sheet.error(line, f"expected yes or no under correct, found {cells[correct_at]!r}. Correct it.")
-            of_class, answer = answers.setdefault(names[0], {}), _WORDS.get(word)
+            path, name = image_path(sheet, line, cells[path_at]), one_class(sheet, line, cells[class_at])
+            name = (renamed or {}).get(name, name)
+            of_class, answer = answers.setdefault(name, {}), yes_or_no(sheet, line, cells[correct_at], "correct")
             if {of_class.get(path), answer} == {True, False}:
-                raise sheet.error(line, f"{path} has both yes and no for {names[0]}. Keep one.")
+                raise sheet.error(line, f"{path} has both yes and no for {name}. Keep one.")
             if of_class.get(path) is None:
                 of_class[path] = answer
     return answers

@@ -22,12 +22,13 @@ from fuzzydist.sources.listing import UnmatchedPaths
 from fuzzydist.summary import abridged
 from fuzzydist.tables.features import KeySet
 from fuzzydist.tables.origin import moved_images
-from fuzzydist.tables.results import label_mask, scored_classes, tagging_scores
+from fuzzydist.tables.results import label_mask, scored_classes, tagging_scores, with_model_tags
 from fuzzydist.tables.table import Table
 
 log = logging.getLogger(__name__)
 
 _ROWS_AT_ONCE = 4096
+_COLUMNS = ["uri", "version", "error_kind", "model", "labels", "model_labels", "scores", "confidences"]
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,10 @@ class _Batch:
 
 
 class Population:
-    """The scored rows of a result table. If the `model` is known, a class counts only as that model has it now."""
+    """The scored rows of a result table, with the model's own tags, and without the images that are gone.
+
+    If the `model` is known, a class counts only as that model has it now.
+    """
 
     def __init__(self, table: Table, model: Model | None) -> None:
         self.table, self.model = table, model
@@ -80,10 +84,10 @@ class Population:
         answers = answered(listed)
         paths = sorted({path for of_class in answers.values() for path in of_class})
         path_of = {spelling: path for path in paths for spelling in spellings(path)}
-        moved = moved_images(self.table.location, path_of)
+        moved = moved_images(self.table, path_of)
         drawn_as = {uri: uri for uri in path_of} | {new: old for old, new in moved.items()}
         wanted = KeySet(drawn_as)
-        records = read_records(self.model.location) if self.model else []
+        records = read_records(self.model) if self.model else []
         outdated = {
             name: outdated_images(records, name, listed_uris(listed[name]), trained.file)
             for name, trained in (self.model.classes.items() if self.model else ())
@@ -120,7 +124,7 @@ class Population:
         }
 
     def _batches(self) -> Iterator[_Batch]:
-        for _, rows in self.table.scan(["uri", "version", "error_kind", "model", "labels", "scores", "confidences"]):
+        for rows in map(with_model_tags, self.table.scan_present(_COLUMNS)):
             for start in range(0, len(rows), _ROWS_AT_ONCE):
                 part = rows.slice(start, _ROWS_AT_ONCE)
                 part = part.filter(pc.is_null(part["error_kind"]))

@@ -10,8 +10,9 @@ from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 
 from fuzzydist.models.files import read_file, write_file
+from fuzzydist.models.model import Model
 from fuzzydist.storage.location import storage
-from fuzzydist.storage.whereabouts import rebased
+from fuzzydist.storage.presence import rebased
 
 _LEAST_AGREEMENT = 0.8  # a user may have deleted some rows
 
@@ -31,12 +32,22 @@ def write_record(model: str, results: str, class_files: Mapping[str, str], image
     write_file(model, "audits", json.dumps(asdict(record)).encode(), "json")
 
 
-def read_records(model: str) -> list[AuditRecord]:
-    """Return the records, oldest first."""
-    names = [name for name, _ in storage(model).children(f"{model}/audits") if name.endswith(".json")]
-    records = (AuditRecord(**json.loads(read_file(model, f"audits/{name}"))) for name in names)
-    current = (replace(record, results=rebased(record.results, record.model, model)) for record in records)
-    return sorted(current, key=lambda record: record.drawn)
+def read_records(model: Model) -> list[AuditRecord]:
+    """Return the records, oldest first, with the present names of their classes."""
+    location = model.location
+    names = [name for name, _ in storage(location).children(f"{location}/audits") if name.endswith(".json")]
+    records = (AuditRecord(**json.loads(read_file(location, f"audits/{name}"))) for name in names)
+    return sorted((_as_now(record, model) for record in records), key=lambda record: record.drawn)
+
+
+def _as_now(record: AuditRecord, model: Model) -> AuditRecord:
+    images: dict[str, list[str]] = {}
+    for name, uris in record.images.items():
+        images.setdefault(model.renamed.get(name, name), []).extend(uris)
+    files = {model.renamed.get(name, name): file for name, file in record.class_files.items()}
+    return replace(
+        record, results=rebased(record.results, record.model, model.location), class_files=files, images=images
+    )
 
 
 def record_of(records: list[AuditRecord], name: str, listed: set[str]) -> AuditRecord | None:

@@ -10,8 +10,9 @@ from fuzzydist.cli.flags import with_flags
 app = typer.Typer()
 
 
-def _command(declaration: Callable[..., None]) -> None:
+def _command(declaration: Callable[..., None]) -> Callable[..., None]:
     app.command()(with_flags(declaration))
+    return declaration
 
 
 def _argument(help: str, metavar: str) -> Any:
@@ -125,8 +126,20 @@ def export(
     top: Annotated[int | None, _flag("Only each image's N best classes. Its tags all stay.", "N")] = None,
     class_: Annotated[list[str] | None, _flag("Only these classes and their images.", "A,B", "--class")] = None,
     columns: Annotated[list[str] | None, _flag("Only these columns, in this order.", "A,B")] = None,
+    gone: Annotated[bool, _flag("Include the images that are marked as gone.", None, "--gone")] = False,
 ) -> None:
     """Write a table as one file."""
+
+
+@_command
+def labels(
+    location: Annotated[str, _argument("A `run` folder, or a model.", "LOCATION")],
+    out: Annotated[str | None, _flag("Write the labels to this .csv or .parquet file.", "FILE")] = None,
+    class_: Annotated[list[str] | None, _flag("Only the labels about these classes.", "A,B", "--class")] = None,
+    withdraw: Annotated[list[str] | None, _flag("Take back this image's latest label. Repeatable.", "IMAGE")] = None,
+    withdraw_file: Annotated[list[str] | None, _flag("Take back all that this file said. Repeatable.", "FILE")] = None,
+) -> None:
+    """List, export or withdraw the labels that a job has been given."""
 
 
 @_command

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, cast
 import typer
 
 from fuzzydist.cli.execute import execute
-from fuzzydist.option_kinds import ClassScores, Option, PlaceOrSwitch, Places, Resources, Words
+from fuzzydist.option_kinds import ClassScores, Option, PlaceOrSwitch, Places, Renames, Resources, Words
 from fuzzydist.options import OPTIONS_OF_VERB
 
 _JSON = Annotated[bool, typer.Option("--json", help="Print the summary as one JSON object.")]
@@ -46,7 +46,7 @@ def _flags(option: Option) -> Iterator[Parameter]:
     spelling = f"{option.flag}/--no-{option.flag[2:]}" if kind is bool and not option.switch else option.flag
     text = (
         f"{option.description} Repeatable."
-        if option.is_a(Places, Words, Resources, ClassScores)
+        if option.is_a(Places, Words, Renames, Resources, ClassScores)
         else option.description
     )
     flag = typer.Option(spelling, help=text, metavar=option.metavar, rich_help_panel=option.section, show_default=False)

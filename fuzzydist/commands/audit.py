@@ -46,9 +46,9 @@ def audit(results: Place, out: Place, *, per_class: int = 100, seed: int = 0) ->
     check_range("--per-class", per_class, ge=10, le=10_000)
     table = Table.open(locate(results), "results")
     table.require_outside(target)
-    earlier = {} if is_page(target) else _earlier_answers(target, table)
     provenance = Provenance(table)
     model = provenance.scoring_model()
+    earlier = {} if is_page(target) else _earlier_answers(target, table, model.renamed if model else {})
     sample = Population(table, model).draw(per_class, seed)
     if not sample:
         raise FuzzydistError(f"{table.location} has no scored images. Run `fuzzydist classify` first.")
@@ -71,13 +71,13 @@ def audit(results: Place, out: Place, *, per_class: int = 100, seed: int = 0) ->
     return AuditSummary(target, count, kept, {name: len(uris) for name, uris in sample.items()})
 
 
-def _earlier_answers(file: str, table: Table) -> dict[str, dict[str, bool]]:
+def _earlier_answers(file: str, table: Table, renamed: dict[str, str]) -> dict[str, dict[str, bool]]:
     """Return the answers that the file holds already, under the paths that their images have now."""
     if not storage(file).stat(file):
         return {}
-    earlier = answered(read_answers(file))
+    earlier = answered(read_answers(file, renamed))
     require_no_notes(file)
-    moved = moved_images(table.location, {path for answers in earlier.values() for path in answers})
+    moved = moved_images(table, {path for answers in earlier.values() for path in answers})
     return {name: {moved.get(path, path): each for path, each in rows.items()} for name, rows in earlier.items()}
 
 

@@ -1,54 +1,49 @@
 """`classify`: results for what a model has not scored yet."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
-
 from fuzzydist.errors import UsageError
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.execution.sync import Sync, open_images
 from fuzzydist.execution.tally import TableSummary
 from fuzzydist.models.model import Model
 from fuzzydist.option_kinds import Place
-from fuzzydist.options import ClusterOptions, SourceOptions, SyncOptions, with_options
+from fuzzydist.settings import Settings, with_options
 from fuzzydist.sources.registry import require_label_columns_used
 from fuzzydist.sources.source import Source
 from fuzzydist.storage.location import locate, locations
 from fuzzydist.tables.index_source import IndexSource
-from fuzzydist.tables.moves.retiring import check_retired
+from fuzzydist.tables.locations.retiring import check_retired
 from fuzzydist.tables.origin import Origin, write_origin
 from fuzzydist.tables.table import Table
 
 
 @with_options
-def classify(model: Place, input: Place, results: Place, **options: Any) -> TableSummary:
+def classify(model: Place, input: Place, results: Place, *, settings: Settings) -> TableSummary:
     """Score `input` with `model` (or `MODEL@ID`) into the table `results`.
 
     `input` is an index, or a source; then no descriptors are stored.
     """
     opened, input, results = Model.open(model), locate(input), locate(results)
-    if retire := locations(options.get("retire")):
+    if retire := locations(settings.sync.retire):
         table = Table.find(results, "results")
         check_retired(retire, [table] if table else [], Table.find(input, "index"))
-    with Cluster(ClusterOptions.of(options)) as cluster:
-        summary = classify_on(cluster, opened, input, results, options)
-    summary.check(options.get("max_failed"))
+    with Cluster(settings.cluster) as cluster:
+        summary = classify_on(cluster, opened, input, results, settings)
+    summary.check(settings.sync)
     return summary
 
 
-def classify_on(cluster: Cluster, model: Model, input: str, results: str, options: Mapping[str, Any]) -> TableSummary:
+def classify_on(cluster: Cluster, model: Model, input: str, results: str, settings: Settings) -> TableSummary:
     if input == results:
         raise UsageError(f"{results} is both the input and the results. Name a new folder for the results.")
-    table, sync_options = Table.for_writing(results, "results"), SyncOptions.of(options)
+    table = Table.for_writing(results, "results")
     source: Source
     if index := Table.find(input, "index"):
         remedy = f"Make a new index with {' '.join(model.recipe.flags())}, or classify the images directly"
         index.require_recipe(model.recipe, remedy)
         source = IndexSource(index)
-        sync_options = replace(sync_options, prune=sync_options.prune or source.was_pruned())
     else:
-        source = open_images(cluster, input, results, model.recipe, SourceOptions.of(options))
+        source = open_images(cluster, input, results, model.recipe, settings.source)
         require_label_columns_used(source.options, [source])
-    summary = Sync(cluster, source, results, table, model.recipe, sync_options, model).run()
-    write_origin(results, Origin(model.location, input), has_new_rows=bool(summary.processed))
+    summary = Sync(cluster, source, results, table, model.recipe, settings.sync, model).run()
+    write_origin(results, Origin(model.location, input))
     return summary

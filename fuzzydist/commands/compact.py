@@ -1,12 +1,11 @@
 """`compact`: fewer, fuller shards, and none that nothing refers to."""
 
 import time
-from typing import Any
 
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.execution.progress import progress
 from fuzzydist.option_kinds import Place, check_range
-from fuzzydist.options import ClusterOptions, with_options
+from fuzzydist.settings import Settings, with_options
 from fuzzydist.storage.location import locate
 from fuzzydist.summary import Summary
 from fuzzydist.tables.commits import Change, Writer
@@ -37,13 +36,13 @@ class CompactSummary(Summary):
 
 
 @with_options
-def compact(location: Place, *, grace_hours: float = GRACE_HOURS, **options: Any) -> CompactSummary:
+def compact(location: Place, *, grace_hours: float = GRACE_HOURS, settings: Settings) -> CompactSummary:
     """Merge a table's small shards, and delete those that have been out of use for `grace_hours`.
 
     It is safe beside a running job, and beside a reader that takes less than the grace period.
     """
     check_range("--grace-hours", grace_hours, ge=GRACE_RANGE[0], le=GRACE_RANGE[1])
-    with Cluster(ClusterOptions.of(options)) as cluster:
+    with Cluster(settings.cluster) as cluster:
         return compact_on(cluster, locate(location), 2, grace_hours)
 
 

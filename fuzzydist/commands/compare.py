@@ -14,7 +14,8 @@ from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.execution.progress import progress
 from fuzzydist.option_kinds import Place, check_range
-from fuzzydist.options import ClusterOptions, NetworkOptions, SourceOptions, with_options
+from fuzzydist.options import NetworkOptions
+from fuzzydist.settings import Settings, with_options
 from fuzzydist.sources.member_cache import MemberCache
 from fuzzydist.sources.registry import open_source, require_label_columns_used
 from fuzzydist.storage.location import locate
@@ -63,7 +64,7 @@ def compare(
     size: int | Sequence[int] | None = None,
     images: int = 1000,
     seed: int = 0,
-    **options: Any,
+    settings: Settings,
 ) -> CompareSummary:
     """Try each `descriptor` at each `size` on up to `images` of the labelled `examples`, on CPUs. Nothing is stored.
 
@@ -73,11 +74,11 @@ def compare(
     names = [descriptor] if isinstance(descriptor, str) else list(descriptor or [DEFAULT_DESCRIPTOR])
     names = [checked_descriptor(name, "--descriptor") for name in names]
     sizes: list[int | None] = [size] if isinstance(size, int) else [*(size or ())] or [None]
-    with Cluster(ClusterOptions.of(options)) as cluster:
-        source = open_source(locate(examples), SourceOptions.of(options), MemberCache(distribute=cluster.map))
+    with Cluster(settings.cluster) as cluster:
+        source = open_source(locate(examples), settings.source, MemberCache(distribute=cluster.map))
         require_label_columns_used(source.options, [source])
         sample = sample_examples(source, images, seed)
-        candidates = _candidates(names, sizes, NetworkOptions.of(options))
+        candidates = _candidates(names, sizes, settings.network)
         extractions: list[Extraction] = []
         with progress("compare", "candidates") as show:
             for recipe in candidates:

@@ -1,13 +1,12 @@
 """`demo`: the main job, on images that the command draws itself."""
 
 import io
-from typing import Any
 
 from fuzzydist.commands.jobs.recorder import RunSummary
-from fuzzydist.commands.run import run
+from fuzzydist.commands.run import run_job
 from fuzzydist.option_kinds import Place
-from fuzzydist.options import with_options
 from fuzzydist.report.figures.sketches import SCENES, sketch
+from fuzzydist.settings import Settings, with_options
 from fuzzydist.storage.location import locate, require_vacant, storage
 from fuzzydist.summary import grid
 
@@ -25,7 +24,7 @@ class DemoSummary(RunSummary):
 
 
 @with_options
-def demo(out: Place = "fuzzydist-demo", **options: Any) -> DemoSummary:
+def demo(out: Place = "fuzzydist-demo", *, settings: Settings) -> DemoSummary:
     """Draw examples of four kinds of scene and a few more pictures into `out`, and run the main job on them."""
     folder = locate(out)
     require_vacant(folder, "the demo's folder", ("drawn-", "train-index", "model", "index", "results", "report", "why"))
@@ -35,7 +34,7 @@ def demo(out: Place = "fuzzydist-demo", **options: Any) -> DemoSummary:
             _draw(f"{examples}/{scene}/{number:02}.jpg", scene, number)
     for scene in _INCOMING:
         _draw(f"{incoming}/{scene.replace('+', '-and-')}.jpg", scene, _EXAMPLES)
-    return DemoSummary(**vars(run(train=examples, input=incoming, out=folder, **options)))
+    return DemoSummary(**vars(run_job(settings.having(train=examples, input=incoming, out=folder))))
 
 
 def _draw(uri: str, scene: str, seed: int) -> None:

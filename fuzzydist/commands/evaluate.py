@@ -8,7 +8,7 @@ from fuzzydist.report.audit_figures import AuditEvaluation, evaluate_audit
 from fuzzydist.report.curves import MOST_CURVES
 from fuzzydist.report.evaluation import Evaluation, evaluate_truth
 from fuzzydist.report.queries import png_target
-from fuzzydist.sources.labels.files import LabelFiles
+from fuzzydist.sources.labels.truth import TruthFiles
 from fuzzydist.sources.labels.votes import Votes
 from fuzzydist.storage.location import locate, locations, storage
 from fuzzydist.tables.table import Table
@@ -48,7 +48,7 @@ def evaluate(
         table.require_outside(picture)
     summary: Evaluation | AuditEvaluation
     if audit is None:
-        files = LabelFiles(locations(labels))
+        files = TruthFiles(locations(labels))
         summary, curves = evaluate_truth(table, files, None if votes is None else Votes(locate(votes)), alpha, picture)
         count = sum(bool(figures["images"]) for figures in summary.classes.values())
         note = f"The {MOST_CURVES} of {count:,} classes with the lowest average precision."

@@ -1,21 +1,22 @@
 """`explain`: why one image gets its scores, as figures and as a picture."""
 
 import textwrap
-from typing import Any
 
 import pyarrow as pa
 
 from fuzzydist.descriptors.recipe import WHOLE
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.fuzzy.features import Features, FloatArray
+from fuzzydist.labels.verdicts import personal_tags
 from fuzzydist.models.model import Model
 from fuzzydist.option_kinds import Names, Place, check_range, split_names
-from fuzzydist.options import with_options
 from fuzzydist.report.evidence import heat_map, strong_rules, strongest_point
 from fuzzydist.report.images import thumbnail, training_images
 from fuzzydist.report.queries import describe_image, image_uri, png_target, require_classes
 from fuzzydist.report.reasons import TOP_CLASSES, Json, reasons, score_formula
+from fuzzydist.settings import Settings, with_options
 from fuzzydist.sources.reading import read_image
+from fuzzydist.storage.base import digest
 from fuzzydist.storage.location import locate, storage
 from fuzzydist.summary import Summary, grid
 from fuzzydist.tables.features import as_features, stored_features
@@ -40,6 +41,8 @@ class ExplainSummary(Summary):
     classes: list[Json]  # the explained classes, best first
     ruled_out: dict[str, str]  # a sentence for each class that is ruled out
     out: str | None
+    tagged_by: str = "model"  # or "person"
+    model_labels: list[str] | None = None  # the model's own tags, where a person has decided `labels`
 
     def to_arrow(self) -> pa.Table:
         """Return one row per contribution. A class's contributions add up to its score."""
@@ -60,11 +63,15 @@ class ExplainSummary(Summary):
         sentences = [self.ruled_out[name] for name in shown if name in self.ruled_out]
         if more := len(self.ruled_out) - len(sentences):
             sentences.append(f"{more:,} more ruled out; --json gives every reason.")
-        for each in self.classes if self.label is None else ():
+        for each in self.classes if self.label is None and self.model_labels is None else ():
             if not each["ruled_out"] and each["threshold"] is not None:
                 sentences.insert(
                     0, f"{each['name']} is no tag: it scores below its threshold of {each['threshold']:.4g}."
                 )
+        if self.model_labels is not None:
+            sentences.insert(
+                0, f"A person decided the tags. The model's own: {', '.join(self.model_labels) or 'none'}."
+            )
         if taught := [each["name"] for each in self.classes if each["model_labelled"]]:
             sentences.append(f"Learnt from model-labelled examples: {', '.join(taught)}.")
         table = grid(["class", "confidence", "score", "made of"], rows, "  ")
@@ -82,7 +89,7 @@ def explain(
     top: int = TOP_CLASSES,
     class_: Names | None = None,
     index: Place | None = None,
-    **options: Any,
+    settings: Settings,
 ) -> ExplainSummary:
     """Split the scores of `image` for the `top` leading classes, or for those in `class_`, and draw them to `out`.
 
@@ -100,15 +107,18 @@ def explain(
     data, patch_grid, view = None, None, WHOLE
     if not recipe.reads_images:
         features = _stored_vector(opened, uri, index)
+        key = digest(features.vectors[0].tobytes())
     elif index is not None:
         raise UsageError("--index is for models of vectors, and this one reads the image itself. Leave it out.")
     else:
         data = read_image(uri)
+        key = digest(data)
         descriptors = describe_image(uri, data, recipe)
         features, patch_grid, view = as_features(descriptors, recipe), descriptors.patches, descriptors.view
 
     scorer = opened.scorer()
-    explanation = reasons(opened, scorer, features, 0 if asked else top, tuple(asked))
+    said = personal_tags(opened.read_verdicts(), [key], classes)
+    explanation = reasons(opened, scorer, features, 0 if asked else top, tuple(asked), said)
     heat_maps: dict[str, FloatArray | None] = {}
     for explained in explanation["classes"]:
         number = classes.index(explained["name"])

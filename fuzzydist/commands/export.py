@@ -39,12 +39,14 @@ def export(
     top: int | None = None,
     class_: Names | None = None,
     columns: Names | None = None,
+    gone: bool = False,
 ) -> ExportSummary:
     """Write the rows of a result table or an index to `file`, whose ending decides its format.
 
     With `since`, write only the images whose tags are new, changed or removed after that version of the table.
     With `class_`, write only the images that are tagged with one of these classes, and only these classes' scores.
     `top` keeps that many of each row's best classes, and `columns` keeps these columns.
+    Images that are gone are left out, unless `gone` is set.
     """
     target = locate(file)
     write = WRITERS.get(target.lower().rpartition(".")[2])
@@ -52,7 +54,7 @@ def export(
         raise UsageError(f"Cannot tell the format of {target}. End its name in .csv, .jsonl or .parquet.")
     table = Table.open(locate(results))
     table.require_outside(target)
-    selection = Selection(table, since, top, class_, columns)
+    selection = Selection(table, since, top, class_, columns, gone=gone)
     with tempfile.TemporaryDirectory(prefix="fuzzydist-") as folder:
         path = Path(folder) / "export"
         if (size := _expected_bytes(selection, write, path)) > HUGE_BYTES:

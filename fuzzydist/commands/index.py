@@ -1,6 +1,5 @@
 """`index`: descriptors of a source's new and changed images."""
 
-from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -11,35 +10,35 @@ from fuzzydist.execution.cluster import Cluster
 from fuzzydist.execution.sync import Sync, open_images
 from fuzzydist.execution.tally import TableSummary
 from fuzzydist.option_kinds import Place
-from fuzzydist.options import ClusterOptions, NetworkOptions, RecipeOptions, SourceOptions, SyncOptions, with_options
+from fuzzydist.settings import Settings, with_options
 from fuzzydist.sources.registry import require_label_columns_used
 from fuzzydist.storage.location import locate, locations
-from fuzzydist.tables.moves.retiring import check_retired
+from fuzzydist.tables.locations.retiring import check_retired
 from fuzzydist.tables.table import Table
 
 
 @with_options
-def index(source: Place, index: Place, **options: Any) -> TableSummary:
+def index(source: Place, index: Place, *, settings: Settings) -> TableSummary:
     """Extract the descriptors of the new and changed images of `source` into the table `index`.
 
     An existing index supplies its own descriptor and size.
     """
-    with Cluster(ClusterOptions.of(options)) as cluster:
-        indexing = prepare_index(cluster, locate(source), locate(index), options)
-        require_label_columns_used(SourceOptions.of(options), [indexing.source])
-        check_retired(locations(options.get("retire")), [indexing.table] if indexing.table else [])
+    with Cluster(settings.cluster) as cluster:
+        indexing = prepare_index(cluster, locate(source), locate(index), settings)
+        require_label_columns_used(settings.source, [indexing.source])
+        check_retired(locations(settings.sync.retire), [indexing.table] if indexing.table else [])
         summary = indexing.run()
-    summary.check(options.get("max_failed"))
+    summary.check(settings.sync)
     return summary
 
 
 def prepare_index(
-    cluster: Cluster, source: str, location: str, options: Mapping[str, Any], required: Recipe | None = None
+    cluster: Cluster, source: str, location: str, settings: Settings, required: Recipe | None = None
 ) -> Sync:
     """Check a source and its index against each other, and against a model's `required` recipe. Write nothing."""
     if source == location:
         raise UsageError(f"{location} is both the source and the index. Name a new folder for the index.")
-    table, asked = Table.for_writing(location, "index"), recipe_options(options)
+    table, asked = Table.for_writing(location, "index"), recipe_options(settings)
     if table and required:
         table.require_recipe(required, "Delete it, or name another folder for the output")
     recipe = table.recipe if table else required or new_recipe(**asked)
@@ -49,10 +48,10 @@ def prepare_index(
         flags = " ".join(as_flags(asked))
         owner = f"{location} was built with" if table else "The model needs"
         raise FuzzydistError(f"{owner} {recipe}, and cannot take {flags}. Leave that out, or start in a new folder.")
-    opened = open_images(cluster, source, location, recipe, SourceOptions.of(options))
+    opened = open_images(cluster, source, location, recipe, settings.source)
     recipe = replace(matching, size=opened.vector_length or recipe.size)
-    return Sync(cluster, opened, location, table, recipe, SyncOptions.of(options))
+    return Sync(cluster, opened, location, table, recipe, settings.sync)
 
 
-def recipe_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    return asdict(RecipeOptions.of(options)) | asdict(NetworkOptions.of(options))
+def recipe_options(settings: Settings) -> dict[str, Any]:
+    return asdict(settings.recipe) | asdict(settings.network)

@@ -1,16 +1,15 @@
 """`report`: one HTML page that opens offline, on which people correct results, or name an index's images."""
 
 import logging
-from typing import Any
 
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.option_kinds import Place, Places, check_range
-from fuzzydist.options import with_options
 from fuzzydist.report.page.index_page import index_page
 from fuzzydist.report.page.render import is_page, render_page
 from fuzzydist.report.page.results_page import results_page
 from fuzzydist.report.provenance import Provenance
-from fuzzydist.sources.labels.files import LabelFiles
+from fuzzydist.settings import Settings, with_options
+from fuzzydist.sources.labels.truth import TruthFiles
 from fuzzydist.storage.location import locate, locations, storage
 from fuzzydist.summary import Summary
 from fuzzydist.tables.table import Table
@@ -58,7 +57,7 @@ def report(
     images: int = IMAGES,
     model: Place | None = None,
     index: Place | None = None,
-    **options: Any,
+    settings: Settings,
 ) -> ReportSummary:
     """Write a page about `results` to `out`, with at most this many `images`.
 
@@ -77,7 +76,7 @@ def report(
         data = index_page(table, images)
     elif table.shards():
         moved = (None if place is None else locate(place) for place in (model, index))
-        data = results_page(Provenance(table, *moved), LabelFiles(locations(labels)), images)
+        data = results_page(Provenance(table, *moved), TruthFiles(locations(labels)), images)
     else:
         raise FuzzydistError(f"{table.location} has no rows yet. Run `fuzzydist classify` first.")
     for note in data["notes"]:
@@ -85,16 +84,17 @@ def report(
     page = render_page("review", data)
     storage(target).write(target, page)
     has_results = table.kind == "results"
+    rows = sum(len(table.present_rows(shard)) for shard in table.shards())
     return (ReportSummary if has_results else IndexReportSummary)(
         file=target,
         bytes=len(page),
-        rows=sum(shard.rows for shard in table.shards()),
+        rows=rows,
         shown=len(data["cards"]),
         unknown=data["unknown"] if has_results else 0,
         doubtful=data["doubtful"] if has_results else 0,
         groups=len(data["groups"]),
         close_calls=data["close"]["count"] if has_results else 0,
         suspect_labels=data["suspects"]["count"] if has_results else 0,
-        failed=sum(shard.rows - shard.good for shard in table.shards()),
+        failed=rows - table.count_readable(),
         notes=data["notes"],
     )

@@ -15,12 +15,13 @@ from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.errors import FuzzydistError, StorageError, UsageError
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.execution.progress import progress
-from fuzzydist.fuzzy.features import Features, FloatArray
+from fuzzydist.fuzzy.features import Features, FloatArray, IntArray
 from fuzzydist.fuzzy.scorer import Scorer
 from fuzzydist.models.model import Model
 from fuzzydist.option_kinds import Names, Place, check_range, split_names
-from fuzzydist.options import DEFAULT_TEACHER, ClusterOptions, with_options
+from fuzzydist.options import DEFAULT_TEACHER
 from fuzzydist.report.queries import describe_image, image_uri, png_target, require_classes
+from fuzzydist.settings import Settings, with_options
 from fuzzydist.sources.reading import read_image
 from fuzzydist.storage.location import locate, storage
 from fuzzydist.summary import Summary, grid
@@ -112,7 +113,7 @@ def search(
     not_: Names | None = None,
     top: int = 20,
     out: Place | None = None,
-    **options: Any,
+    settings: Settings,
 ) -> SearchSummary:
     """Return the `top` images of `index` that are most `like` an image, or best fit a `text` or a fuzzy query.
 
@@ -133,12 +134,12 @@ def search(
     if out is not None and top > MOST_ON_SHEET:
         raise UsageError(f"A contact sheet holds at most {MOST_ON_SHEET} images. Lower --top, or leave out --out.")
     table = Table.open(locate(index), "index")
-    recipe, shards = table.recipe, [shard for shard in table.shards() if shard.good]
+    recipe, total = table.recipe, table.count_readable()
     uri = None if like is None else image_uri(like, recipe)
     target = None if out is None else png_target(out, uri)
     if target and not recipe.reads_images:
         raise UsageError(f"{table.location} holds vectors, which have no pictures. Leave out --out.")
-    if not shards:
+    if not total:
         raise FuzzydistError(f"{table.location} has no readable image. `fuzzydist status` shows the failures.")
     opened = None if model is None else Model.open(model)
     query: SimilarityQuery | FuzzyQuery
@@ -147,14 +148,15 @@ def search(
     else:
         query = _text_query(table, text) if text else _similarity_query(table, str(uri))
 
-    scan = partial(_scan, query, recipe, top)
-    ray_requested = any(options.values()) or os.environ.get("RAY_ADDRESS")
+    scan, shards = partial(_scan, query, recipe, top), [shard for shard in table.shards() if shard.good]
+    parts = ((shard, table.present_rows(shard)) for shard in shards)
+    ray_requested = settings.given or os.environ.get("RAY_ADDRESS")
     use_ray = ray_requested or sum(shard.size for shard in shards) > LOCAL_SCAN_BYTES
-    best, done, total = _MATCHES.empty_table(), 0, sum(shard.good for shard in shards)
-    with Cluster(ClusterOptions.of(options)) as cluster, progress("search") as show:
-        for shard, shard_best in cluster.map(scan, shards) if use_ray else ((shard, scan(shard)) for shard in shards):
+    best, done = _MATCHES.empty_table(), 0
+    with Cluster(settings.cluster) as cluster, progress("search") as show:
+        for (shard, _), shard_best in cluster.map(scan, parts) if use_ray else ((part, scan(part)) for part in parts):
             best, done = _best([best, shard_best], top), done + shard.good
-            show(done, total)
+            show(min(done, total), total)
     matches = best.to_pylist(maps_as_pydicts="strict")
     if target:
         from fuzzydist.report.figures.contact_sheet import contact_sheet
@@ -217,10 +219,10 @@ def _scorer(model: Model) -> Scorer:
     return _scorers[key]
 
 
-def _scan(query: SimilarityQuery | FuzzyQuery, recipe: Recipe, top: int, shard: Shard) -> pa.Table:
-    """Return a shard's best matches. Only these rows leave the worker."""
+def _scan(query: SimilarityQuery | FuzzyQuery, recipe: Recipe, top: int, part: tuple[Shard, IntArray]) -> pa.Table:
+    """Return the best matches among some rows of a shard. Only these rows leave the worker."""
     best = _MATCHES.empty_table()
-    for rows in _good_rows(shard, query.columns()):
+    for rows in _good_rows(*part, query.columns()):
         match, scores = query(features_of(rows, recipe))
         floor = best["score"][-1].as_py() if len(best) == top else -np.inf
         if len(kept := np.flatnonzero(match >= floor)):
@@ -230,8 +232,8 @@ def _scan(query: SimilarityQuery | FuzzyQuery, recipe: Recipe, top: int, shard: 
     return best
 
 
-def _good_rows(shard: Shard, columns: list[str]) -> Iterator[pa.Table]:
-    for group in read_rows(shard.uri, shard.size, np.arange(shard.rows), ["uri", "id", "error", *columns]):
+def _good_rows(shard: Shard, rows: IntArray, columns: list[str]) -> Iterator[pa.Table]:
+    for group in read_rows(shard.uri, shard.size, rows.astype(np.int64), ["uri", "id", "error", *columns]):
         good = group if shard.good == shard.rows else group.filter(pc.is_null(group["error"]))
         for start in range(0, len(good), _ROWS_AT_ONCE):
             yield good.slice(start, _ROWS_AT_ONCE)

@@ -3,7 +3,8 @@
 import itertools
 import json
 from collections import Counter
-from dataclasses import asdict, replace
+from contextlib import suppress
+from dataclasses import asdict, field, replace
 from typing import Any
 
 import pyarrow.compute as pc
@@ -15,9 +16,8 @@ from fuzzydist.models.model import Model
 from fuzzydist.option_kinds import Place
 from fuzzydist.options import MethodOptions
 from fuzzydist.report.columns import value_counts
-from fuzzydist.storage.location import locate
+from fuzzydist.storage.location import locate, parent
 from fuzzydist.summary import PerClassSummary, Summary, abridged, class_grid, counts, grid
-from fuzzydist.tables.moves.records import GoneRows
 from fuzzydist.tables.runs import RunRecord, read_records
 from fuzzydist.tables.shards import read_shard
 from fuzzydist.tables.table import FORMAT, Table
@@ -43,7 +43,7 @@ class TableStatus(Summary):
     unknown: int
     models: dict[str, int]  # the rows that each model id has scored
     runs: list[RunRecord]  # the latest, oldest first
-    gone: int = 0  # in an index, the rows of images that are gone from their source, or whose source has moved
+    gone: int = 0  # rows of images that are gone; they are in no other count
 
     def __str__(self) -> str:
         recipe = f" of {stored_recipe(json.dumps(self.recipe), self.location)}" if self.recipe else ""
@@ -54,7 +54,7 @@ class TableStatus(Summary):
             *(f"  {count:,} scored by model {model}" for model, count in self.models.items()),
         ]
         if self.gone:
-            lines.append(f"  {self.gone:,} are of images that are gone or have moved; --prune or --retire removes them")
+            lines.append(f"  {self.gone:,} more are of images that are gone; --prune deletes them")
         if self.classes or self.unknown:
             shown = abridged([f"{count:,} {name}" for name, count in self.classes.items()], 20)
             lines.append(f"  labels: {shown}; {self.unknown:,} unknown" if self.models else f"  source labels: {shown}")
@@ -73,6 +73,7 @@ class ModelStatus(PerClassSummary):
     versions: list[dict[str, str]]
     background: dict[str, Any] | None  # its `index`, and its number of `images`
     words: dict[str, Any] | None = None  # the `teacher`, each class's `descriptions`, and the `unmatched` words
+    renamed: dict[str, str] = field(default_factory=dict)  # each earlier name of a class, with its present one
 
     def __str__(self) -> str:
         method = method_of(MethodOptions.of(self.options)).title
@@ -85,6 +86,7 @@ class ModelStatus(PerClassSummary):
             for name, descriptions in self.words["descriptions"].items():
                 note = " (matches no image)" if name in self.words["unmatched"] else ""
                 lines.append(f"    {name}: {'; '.join(descriptions)}{note}")
+        lines += [f"  {old} is now called {new}" for old, new in self.renamed.items()]
         lines += [f"  labels from {file}" for file in self.label_files]
         lines += [f"  version {version['id']}, trained {version['trained']}" for version in self.versions[-10:]]
         return "\n".join(lines)
@@ -116,8 +118,16 @@ def status(location: Place) -> TableStatus | ModelStatus | FolderStatus:
 
 
 def _latest_runs(*tables: str) -> list[RunRecord]:
-    runs = (run for table in tables for run in itertools.islice(read_records(table), _RUNS_SHOWN))
+    runs = (run for table in tables for run in itertools.islice(read_records(table, _renamed(table)), _RUNS_SHOWN))
     return sorted(runs, key=lambda run: run.id)[-_RUNS_SHOWN:]
+
+
+def _renamed(table: str) -> dict[str, str]:
+    """Only `run` keeps records, and its model lies beside its tables."""
+    with suppress(FuzzydistError):
+        if table.endswith("/results") and (model := Model.find(f"{parent(table)}/model")):
+            return model.renamed
+    return {}
 
 
 def _run_lines(runs: list[RunRecord]) -> list[str]:
@@ -161,6 +171,7 @@ def _model_status(model: Model) -> ModelStatus:
         model.versions,
         background,
         words,
+        model.renamed,
     )
 
 
@@ -169,24 +180,25 @@ def _table_status(table: Table) -> TableStatus:
     columns = ["source", "error_kind", *(["source_labels"] if is_index else ["label", "model"])]
     tallies: dict[str, Counter[str]] = {name: Counter() for name in ("label", "model", *columns)}
     examples: dict[str, str] = {}
-    gone, gone_count = GoneRows(table) if is_index else None, 0
-    for shard, rows in table.scan([*columns, "uri"] if gone else columns):
-        gone_count += int(gone.among(rows).sum()) if gone else 0
+    present, shards = 0, table.shards()
+    for shard, rows in table.scan([*columns, "gone_at"]):
+        is_present = rows["gone_at"].is_null()
+        rows = rows.filter(is_present)
+        present += len(rows)
         for name in columns:
             values = pc.list_flatten(rows[name]) if name == "source_labels" else rows[name].drop_null()
             tallies[name].update(value_counts(values))
         if tallies["error_kind"].keys() - examples.keys():
-            for row in read_shard(shard, ["uri", "error", "error_kind"]).drop_null().to_pylist():
+            for row in read_shard(shard, ["uri", "error", "error_kind"]).filter(is_present).drop_null().to_pylist():
                 examples.setdefault(row["error_kind"], f"{row['uri']}: {row['error']}")
-    shards = table.shards()
-    good = sum(shard.good for shard in shards)
+    good = present - tallies["error_kind"].total()
     return TableStatus(
         location=table.location,
         kind=table.kind,
         format=FORMAT,
         version=table.version,
         recipe=asdict(table.recipe) if is_index else None,
-        rows=sum(shard.rows for shard in shards),
+        rows=present,
         failed=tallies["error_kind"].total(),
         failures=dict(tallies["error_kind"].most_common()),
         failure_examples=examples,
@@ -197,5 +209,5 @@ def _table_status(table: Table) -> TableStatus:
         unknown=0 if is_index else good - tallies["label"].total(),
         models=dict(tallies["model"].most_common()),
         runs=_latest_runs(table.location),
-        gone=gone_count,
+        gone=sum(shard.rows for shard in shards) - present,
     )

@@ -22,6 +22,7 @@ from fuzzydist.descriptors.registry import recipe_class
 from fuzzydist.execution import preflight
 from fuzzydist.option_kinds import Place, PlaceOrSwitch, Places
 from fuzzydist.options import JOB_KEYS
+from fuzzydist.settings import Settings
 from fuzzydist.sources.labels.words import is_words_file
 from fuzzydist.storage.location import is_s3
 from fuzzydist.summary import Summary
@@ -50,16 +51,15 @@ def submit(
 
     Variables and relative paths are resolved here. Credentials are never sent: the nodes use their own.
     """
-    settings = gather_settings(job, overrides, {})
-    settings.pop("address", None)  # on the cluster, Ray supplies it
-    if settings.get("background") is True:  # no flag says "the job's own input"
-        settings["background"] = f"{settings['out']}/index"
-    descriptor = settings.get("descriptor")
+    settings = gather_settings(job, overrides, Settings.of()).having(address=None)  # on the cluster, Ray supplies it
+    if settings.training.background is True:  # no flag says "the job's own input"
+        settings = settings.having(background=f"{settings.job.out}/index")
+    descriptor = settings.recipe.descriptor
     # The head loads an hf: or timm: network itself. For the default one, only the nodes with GPUs need PyTorch.
     on_head = recipe_class(descriptor).packages
     checks = {
         "packages": [*_requirements(with_torch=False), *on_head],
-        "resources": settings.get("resources", {}),
+        "resources": settings.cluster.resources or {},
     } | _folders(settings)
     environment: dict[str, Any] = {
         "py_modules": [str(Path(__file__).parents[1])],  # a folder: Ray caches a wheel by name, and runs stale code
@@ -67,7 +67,7 @@ def submit(
         "env_vars": {preflight.VARIABLE: json.dumps(checks), "RAY_JOB_STOP_WAIT_TIME_S": str(_STOP_SECONDS)},
     }
     if install_deps:
-        environment["pip"] = _to_install(recipe_class(descriptor), settings.get("device"), "words" in settings)
+        environment["pip"] = _to_install(recipe_class(descriptor), settings.sync.device, bool(settings.words.words))
     # With -P, nothing in the node's working directory can stand in for the code that was sent.
     command = shlex.join(["python", "-P", "-m", "fuzzydist", "run", *_flags(settings)])
     name = re.sub(r"[^A-Za-z0-9]+", "-", Path(job).stem)[:40]
@@ -97,9 +97,9 @@ def _carried(descriptor: str | None) -> AbstractContextManager[tuple[list[str], 
     return nullcontext(([], {}))
 
 
-def _flags(settings: dict[str, Any]) -> list[str]:
+def _flags(settings: Settings) -> list[str]:
     flags = []
-    for key, value in settings.items():
+    for key, value in settings.values().items():
         flag = key.replace("_", "-")
         if isinstance(value, bool):
             flags.append(f"--{flag}" if value else f"--no-{flag}")
@@ -110,19 +110,19 @@ def _flags(settings: dict[str, Any]) -> list[str]:
     return flags
 
 
-def _folders(settings: dict[str, Any]) -> dict[str, Any]:
+def _folders(settings: Settings) -> dict[str, Any]:
     """Return the locations on disk that the cluster must see. They need not exist on this machine."""
-    paths = [item for item in settings.get("words", ()) if is_words_file(item) and not is_s3(item)]
-    if is_local(teacher := settings.get("teacher", "")):
+    paths = [item for item in _listed(settings.words.words or []) if is_words_file(item) and not is_s3(item)]
+    if is_local(teacher := settings.words.teacher or ""):
         paths.append(split_network(teacher)[1])
     out = None
-    for key, value in settings.items():
+    for key, value in settings.values().items():
         for location in _listed(value) if JOB_KEYS[key].is_a(Place, Places, PlaceOrSwitch) else ():
             if (
                 location is False
                 or key == "retire"
                 or is_s3(location)
-                or (key == "background" and location.startswith(f"{settings['out']}/"))
+                or (key == "background" and location.startswith(f"{settings.job.out}/"))
             ):
                 continue
             if key == "out":

@@ -1,20 +1,19 @@
 """`train`: the classes of a model that are new or have changed."""
 
-from typing import Any
-
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.option_kinds import Place, Places
-from fuzzydist.options import ClusterOptions, with_options
+from fuzzydist.settings import Settings, with_options
 from fuzzydist.storage.location import locate, locations
-from fuzzydist.training.driver import TrainSummary, train_model
+from fuzzydist.training.driver import train_model
+from fuzzydist.training.outcome import TrainSummary
 
 
 @with_options
-def train(indexes: Places, model: Place, **options: Any) -> TrainSummary:
-    """Train the classes of `model` that are new, or whose examples, stated negatives or options changed.
+def train(indexes: Places, model: Place, *, settings: Settings) -> TrainSummary:
+    """Train the classes of `model` that are new, or whose examples or options have changed.
 
-    The examples are the labelled images of the first index, and those that the label files name in any index.
+    The examples are the labelled images of the first index, and those of the label log in any index.
     With `words`, a teacher labels a sample of the other images.
     """
-    with Cluster(ClusterOptions.of(options)) as cluster:
-        return train_model(cluster, locations(indexes), locate(model), options)
+    with Cluster(settings.cluster) as cluster:
+        return train_model(cluster, locations(indexes), locate(model), settings)

@@ -22,7 +22,7 @@ from fuzzydist.execution.tally import Tally
 from fuzzydist.execution.worker import TaskContext, TaskResult, probe, process_images, sendable
 from fuzzydist.sources.listing import LISTING, columns_of, table_of
 from fuzzydist.tables.commits import Change, Writer
-from fuzzydist.tables.moves.known import DigestBlock, block_groups
+from fuzzydist.tables.known import DigestBlock, block_groups
 from fuzzydist.tables.plan import Revision, Work
 from fuzzydist.tables.revise import copy_rows, revise
 from fuzzydist.tables.shards import FULL_ROWS, Shard
@@ -147,7 +147,7 @@ class Dispatcher:
                 slots = min(slots, self.cluster.workers())
         while len(self.running) < slots and (work := self._next()):
             if isinstance(work, _Split):
-                task = self.cluster.submit(revise, work.revision, work.pieces, self.context.model_id)
+                task = self.cluster.submit(revise, work.revision, work.pieces)
             else:
                 # Ray lets tasks with small arguments overtake others, which would leave the long ones for the end.
                 images = self.cluster.ray.put(work.images) if gpus else work.images
@@ -246,7 +246,7 @@ class Dispatcher:
         return _Finished(
             change,
             tally,
-            [_divided(_redo(result.leftover, rest), min(self.task_images, self.max_task_images))],
+            [_divided(Revision(result.leftover, rest), min(self.task_images, self.max_task_images))],
             batch.images,
         )
 
@@ -257,7 +257,7 @@ class Dispatcher:
         if len(images) > 1:
             size = math.ceil(len(images) / _PIECES)
             if work.replaces:
-                return [_divided(_redo(work.replaces, images), size)]
+                return [_divided(Revision(work.replaces, images), size)]
             return [_Batch(piece) for piece in _pieces(images, size)]
         if work.deaths + 1 >= _DEATHS_ALONE:
             cause = f"it crashed its worker, or took more than {self.context.options.image_timeout:g} s"
@@ -286,10 +286,6 @@ class Dispatcher:
 
 def _pieces(images: pa.Table, size: int) -> list[pa.Table]:
     return [copy_rows(images, start, start + size) for start in range(0, len(images), size)]
-
-
-def _redo(shard: Shard, images: pa.Table) -> Revision:
-    return Revision(shard, images, LISTING.empty_table(), LISTING.empty_table())
 
 
 def _divided(revision: Revision, size: int) -> _Batch | _Split:

@@ -1,10 +1,11 @@
 """Bringing a table up to date with a source: what `index` and `classify` have in common."""
 
+import itertools
 import logging
 import time
 import uuid
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -20,9 +21,10 @@ from fuzzydist.sources.member_cache import MemberCache
 from fuzzydist.sources.registry import open_source
 from fuzzydist.sources.source import Source
 from fuzzydist.storage.location import locations
-from fuzzydist.storage.scratch import scratch
+from fuzzydist.storage.scratch import Scratch, scratch
 from fuzzydist.tables.commits import Writer
-from fuzzydist.tables.moves.removal import Removal
+from fuzzydist.tables.locations.retiring import sources_of
+from fuzzydist.tables.locations.settlement import Revisions, Settlement, side_file_edits
 from fuzzydist.tables.plan import Plan, RedoPolicy, Work
 from fuzzydist.tables.table import EXTRA_FILES, Table
 
@@ -45,6 +47,7 @@ class Sync:
     recipe: Recipe
     options: SyncOptions
     model: Model | None = None  # with a model the table holds results; without one it is an index
+    other_sources: Counter[str] = field(default_factory=Counter)  # after `run`, their images that are not gone
 
     def __post_init__(self) -> None:
         if self.options.device == "cuda" and not isinstance(self.recipe, NeuralRecipe):
@@ -60,30 +63,64 @@ class Sync:
         started, tally = time.monotonic(), Tally()
         policy = RedoPolicy.of(self.options, self.model.id if self.model else None)
         for _ in range(_ROUNDS):
+            tally.conflicts, tally.conflicting_uris = 0, []
             with scratch() as space:
-                plan = Plan(self.source, self.table, policy, space)
-                tally.failures += Counter(plan.failing_again)
-                tally.conflicts, tally.conflicting_uris = 0, []
-                if plan.has_work:
-                    self._carry_out(plan, tally)
+                plan, settlement = self._round(policy, space, tally)
+            if settlement and not tally.conflicts:
                 assert self.table
-                if not tally.conflicts:
-                    self._remove(Removal(plan, self.table, policy, space, reused=tally.reused), tally)
-            if not tally.conflicts:
                 if self.source.warns_of_missing:
                     tally.missing.report(plan.seen, self.source.location, refuse_all=False)
-                return TableSummary.of(tally, self.table, plan, policy.model, time.monotonic() - started)
+                settlement.warn()
+                self.other_sources = plan.other_sources - settlement.absent_by_source
+                summary = TableSummary.of(tally, self.table, plan, policy.model, time.monotonic() - started)
+                return replace(summary, unreachable=settlement.unreachable)
             log.info("Another writer changed %s. Checking what is left to do.", self.location)
             policy = replace(policy, retry_only=tally.conflicting_uris)
         raise BusyError(f"Other runs keep changing the same rows of {self.location}. Run again when they end.")
 
-    def _remove(self, removal: Removal, tally: Tally) -> None:
-        if removal.dropped:
-            removal.prepare()
-            self._carry_out(removal, tally)
+    def _round(self, policy: RedoPolicy, space: Scratch, tally: Tally) -> tuple[Plan, Settlement | None]:
+        """Plan and carry out what is left. It stops at the step in which another writer gets in the way."""
+        if self.table and self.table.side_files:
+            self._take_in_side_files(self.table, tally)
+        plan, resumed = Plan(self.source, self.table, policy, space), False
+        tally.failures += Counter(plan.failing_again)
+        if self.table:
+            resumed = (listing := self.table.listings.of(self.source.location)).is_unfinished
+            if plan.added and (plan.absent or plan.other_sources):
+                self.table.listings.save(replace(listing, is_unfinished=True))
+        if plan.has_work and not tally.conflicts:
+            self._carry_out(plan, tally)
+        if tally.conflicts:
+            return plan, None
+        assert self.table
+        settlement = Settlement(plan, self.table, policy, space, resumed=resumed)
+        counts = settlement.counts
+        if counts["marked"] or counts["inherits"]:
+            self._revise(settlement.edits(), tally)
+        if (counts["moved"] or counts["removed"]) and not tally.conflicts:
+            settlement.note_removals()
+            self._revise(settlement.drops(), tally)
         if not tally.conflicts:
-            removal.record()
-            removal.warn()
+            tally.gone, tally.moved = counts["marked"], counts["moved"]
+            listings, passed_over = self.table.listings, dict(self.source.passed_over)
+            listing = replace(listings.of(self.source.location), is_unfinished=False)
+            listings.save(replace(listing, passed_over=passed_over, lost_labels=settlement.lost_labels))
+        return plan, settlement
+
+    def _take_in_side_files(self, table: Table, tally: Tally) -> None:
+        if edits := list(itertools.islice(planned := side_file_edits(table), 1)):
+            self._revise(Revisions(itertools.chain(edits, planned)), tally)
+        if not tally.conflicts:
+            listings = table.listings
+            for source in sources_of(table) | table.side_files.sources():
+                listings.save(listings.of(source))
+            table.side_files.delete()
+
+    def _revise(self, work: Revisions, tally: Tally) -> None:
+        """These edits are of where an image is, and do not count as `updated`."""
+        updated = tally.updated
+        self._carry_out(work, tally)
+        tally.updated = updated
 
     def _carry_out(self, plan: Work, tally: Tally) -> None:
         # Imported late, so that a run with nothing to do loads no image library.
@@ -130,16 +167,15 @@ class Sync:
 
 
 def member_cache(cluster: Cluster, table: str) -> MemberCache:
-    return MemberCache(f"{table}/{EXTRA_FILES}/tars", cluster.map)  # format 1's name, for any container
+    return MemberCache(f"{table}/{EXTRA_FILES}/tars", cluster.map)
 
 
 def open_images(cluster: Cluster, location: str, table: str, recipe: Recipe, options: SourceOptions) -> Source:
     """Open the source whose rows go to `table`. Containers are scanned on the cluster, and cached in the table."""
     source = open_source(location, options, member_cache(cluster, table), vectors=not recipe.reads_images)
-    source.fit_length(recipe.size)
     if source.vector_length and recipe.size not in (0, source.vector_length):
         raise FuzzydistError(
             f"{location} has vectors of length {source.vector_length}, but {table} needs {recipe.size}. "
-            "Check the columns, and name every label column with --label-columns."
+            "Check the columns, and name every label column with --label-columns. Row numbers are no features."
         )
     return source

@@ -7,7 +7,8 @@ from typing import Self
 import pyarrow as pa
 
 from fuzzydist.errors import FuzzydistError
-from fuzzydist.option_kinds import Limit, exceeds
+from fuzzydist.option_kinds import exceeds
+from fuzzydist.options import SyncOptions
 from fuzzydist.sources.listing import UnmatchedPaths
 from fuzzydist.sources.passed_over import described
 from fuzzydist.summary import Summary, abridged, counts
@@ -23,6 +24,8 @@ class Tally:
     reused: int = 0
     updated: int = 0
     removed: int = 0
+    gone: int = 0
+    moved: int = 0
     conflicts: int = 0  # changes that were not committed, because they conflicted with another writer's
     conflicting_uris: list[str] = field(default_factory=list)  # the images that those changes would have redone
     missing: UnmatchedPaths = field(default_factory=UnmatchedPaths)  # listed without a check, and then not found
@@ -45,10 +48,10 @@ class TableSummary(Summary):
     failed: int  # in this run
     skipped: int  # done before, or failed for good before
     updated: int  # of those skipped, the rows that got new labels, a new id or a new source
-    removed: int
+    removed: int  # rows that were deleted
     passed_over: int  # hidden and excluded files, and files of other kinds
     failures: dict[str, int]  # in this run, by `error_kind`
-    good_rows: int  # in the whole table
+    good_rows: int  # in the whole table, without those of images that are gone
     bytes_rewritten: int
     seconds: float
     model: str | None
@@ -59,6 +62,9 @@ class TableSummary(Summary):
     passed_over_kinds: dict[str, int] = field(default_factory=dict)  # by extension, or by a word such as "hidden"
     drift: list[str] = field(default_factory=list)  # in `run`: the shares that are far from earlier runs'
     reused: int = 0  # of those processed, the images whose bytes the index had described already
+    gone: int = 0  # rows that this run has marked
+    moved: int = 0  # of those removed, the rows of images that are elsewhere now
+    unreachable: list[str] = field(default_factory=list)  # folders whose missing images were taken for a fault
 
     @classmethod
     def of(cls, tally: Tally, table: Table, plan: Plan, model: str | None, seconds: float) -> Self:
@@ -74,10 +80,12 @@ class TableSummary(Summary):
             skipped=max(plan.seen - tally.processed - failed, 0),
             updated=tally.updated,
             removed=tally.removed,
+            gone=tally.gone,
+            moved=tally.moved,
             passed_over=plan.source.passed_over.total(),
             passed_over_kinds=dict(plan.source.passed_over.most_common()),
             failures=dict(tally.failures.most_common()),
-            good_rows=sum(shard.good for shard in table.shards()),
+            good_rows=table.count_readable(),
             bytes_rewritten=tally.bytes_rewritten,
             seconds=round(seconds, 2),
             model=model,
@@ -87,21 +95,28 @@ class TableSummary(Summary):
             class_shares={name: count / tally.processed for name, count in classes.items()},
         )
 
-    def check(self, max_failed: Limit | None) -> None:
-        """Fail a step whose work is saved, but that has no good row or too many failures."""
+    def check(self, options: SyncOptions) -> None:
+        """Fail a step whose work is saved, but that has no good row or too many failures, or could not prune."""
+        max_failed = options.max_failed
         causes = f"`fuzzydist status {self.location}` gives the causes."
         if not self.good_rows:
             error = FuzzydistError(f"None of the {self.seen:,} images could be used. {causes}")
         elif exceeds(max_failed, self.failed, self.seen):
             error = FuzzydistError(f"{self.failed:,} images failed, above --max-failed {max_failed}. {causes}")
+        elif self.unreachable and options.prune:
+            error = FuzzydistError(
+                f"Nothing was pruned from {self.location}, because too many images are missing from "
+                f"{abridged(self.unreachable, 10)}. Check that all is mounted and listed, or add --max-gone 100%."
+            )
         else:
             return
         error.summary = self
         raise error
 
     def to_arrow(self) -> pa.Table:
-        """Return the table's rows as this run left them, in memory."""
-        return Table(self.location, self.version).to_arrow()
+        """Return the table's rows as this run left them, in memory, without those of images that are gone."""
+        rows = Table(self.location, self.version).to_arrow()
+        return rows.filter(rows["gone_at"].is_null())
 
     def __str__(self) -> str:
         reused = f" ({self.reused:,} reused)" if self.reused else ""
@@ -109,7 +124,7 @@ class TableSummary(Summary):
         if self.failures:
             text += f" ({counts(self.failures)})"
         text += f", {self.skipped:,} skipped"
-        extras = {"updated": self.updated, "removed": self.removed}
+        extras = {"updated": self.updated, "moved": self.moved, "gone": self.gone, "removed": self.removed - self.moved}
         text += "".join(f", {count:,} {what}" for what, count in extras.items() if count)
         text += f" in {self.seconds:.1f} s"
         if self.model and self.processed:

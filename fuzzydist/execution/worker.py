@@ -26,14 +26,15 @@ from fuzzydist.execution.gpus.feeding import Feeder
 from fuzzydist.execution.shared_files import SharedFiles
 from fuzzydist.execution.tally import Tally
 from fuzzydist.fuzzy.scorer import Scorer
+from fuzzydist.labels.verdicts import Verdict, personal_tags
 from fuzzydist.models.model import Model
 from fuzzydist.options import SyncOptions
 from fuzzydist.sources.listing import KEYS, UnmatchedPaths, columns_of, table_of
 from fuzzydist.sources.patterns import pattern_regex
 from fuzzydist.sources.reading import ImageReader
 from fuzzydist.tables.features import DESCRIPTOR_COLUMNS, features_of
-from fuzzydist.tables.moves.known import DigestBlock, KnownImages
-from fuzzydist.tables.results import result_rows
+from fuzzydist.tables.known import DigestBlock, KnownImages
+from fuzzydist.tables.results import result_rows, scored_columns
 from fuzzydist.tables.revise import copy_rows, keep_only
 from fuzzydist.tables.schema import INDEX
 from fuzzydist.tables.shards import FULL_BYTES, Shard, read_rows, write_shard
@@ -71,6 +72,11 @@ class TaskContext:
     def scorer(self) -> Scorer:
         assert self.model
         return self.model.scorer()
+
+    @cached_property
+    def verdicts(self) -> dict[str, Verdict]:
+        assert self.model
+        return self.model.read_verdicts()
 
 
 @dataclass(frozen=True)
@@ -197,6 +203,10 @@ def _scored(context: TaskContext, model: Model, rows: pa.Table) -> pa.Table:
     for start in range(0, len(rows), context.scorer.batch_images):
         part = rows.slice(start, context.scorer.batch_images)
         good = part if part["error"].null_count == len(part) else part.filter(pc.is_null(part["error"]))
-        scores = context.scorer(features_of(good, context.recipe)) if len(good) else None
-        parts.append(result_rows(part, scores, list(model.classes), model.ranking, context.model_id))
+        scored = None
+        if len(good):
+            scores, classes = context.scorer(features_of(good, context.recipe)), list(model.classes)
+            said = personal_tags(context.verdicts, good["digest"].to_pylist(), classes) if context.verdicts else None
+            scored = scored_columns(scores, classes, model.ranking, said)
+        parts.append(result_rows(part, scored, context.model_id))
     return pa.concat_tables(parts)

@@ -1,4 +1,4 @@
-"""When a user should add examples, or retrain every class."""
+"""When a class needs more examples, and when a model needs a new shared part."""
 
 from fuzzydist.fuzzy.features import Arrays
 from fuzzydist.fuzzy.space import MAX_LANDMARKS
@@ -11,12 +11,6 @@ def too_small(arrays: Arrays) -> bool:
     return "typicality.prototypes" in arrays and len(arrays["examples.positive"]) < ENOUGH_EXAMPLES
 
 
-def refresh_is_due(shared: Arrays, examples: int, classes: int) -> bool:
-    """Whether a model that has grown to this many examples and classes would gain from `--refresh`.
-
-    It would if a quarter of its classes were added later, because the older classes may tag their images.
-    It also would if it began with too few examples to fill its landmarks, and has twice as many.
-    """
-    first_examples, _, first_classes = shared["fitted.shape"].tolist()
-    outgrown = "space.centre" in shared and first_examples < MAX_LANDMARKS and examples >= 2 * first_examples
-    return bool(outgrown or 3 * classes >= 4 * first_classes)
+def has_outgrown_space(first_examples: int, examples: int) -> bool:
+    """Whether a model began with too few examples to fill its landmarks, and now has twice as many."""
+    return first_examples < MAX_LANDMARKS and examples >= 2 * first_examples

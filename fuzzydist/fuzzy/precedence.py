@@ -56,8 +56,6 @@ class Precedence:
         single_label = np.concatenate([arrays["examples.alone"] for arrays in classes])
         precedes = has_seen & ~has_seen.T
         is_among_many = np.array([CONSIDERED in arrays for arrays in classes])
-        if len(classes) > ROTATED_NEGATIVES:  # an older release may have missed a class in its rotation
-            precedes[~is_among_many] = False
         self.later = np.flatnonzero(precedes.any(axis=1))
         powers = np.where(is_among_many, POWER_AMONG_MANY, 1.0)[self.later, None]
         self.precedes, self.single_label = precedes[self.later] * powers, single_label[self.later]

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -18,13 +18,7 @@ from fuzzydist.options import MethodOptions, RankingOptions
 
 CHUNK_VALUES = 1 << 21  # the most values in any array of one chunk of images
 
-
-@dataclass(frozen=True)
-class Tagging:
-    """How scores become tags and a label."""
-
-    label_needs_tag: bool = True  # if not, the label is the best possible class, however low it scores
-    thresholds: Mapping[int, float] = field(default_factory=dict)  # by class number, where they are not the default
+Thresholds = Mapping[int, float]  # by class number, where they are not the default
 
 
 @dataclass(frozen=True)
@@ -35,7 +29,11 @@ class Scores:
     confidences: FloatArray  # Lim et al., eq. 12: sums to 1, 0 where ruled out, all 0 if every class is
     order: IntArray  # class numbers, best first
     tagged: BoolArray  # only possible classes
-    is_label: BoolArray  # marks the image's label, or no class if it is unknown
+
+    @property
+    def is_label(self) -> BoolArray:
+        """Mark each image's best tag, or no class if it is unknown."""
+        return first_ranked(self.tagged, self.order)
 
     @property
     def possible(self) -> BoolArray:
@@ -59,11 +57,11 @@ class Scorer(ABC):
         classes: Sequence[Arrays],
         options: MethodOptions,
         ranking: RankingOptions,
-        tagging: Tagging,
+        thresholds: Thresholds,
         form: RuleForm,
     ) -> None:
         self.shared, self.classes, self.options, self.ranking = shared, classes, options, ranking
-        self.tagging, self.form = tagging, form
+        self.given_thresholds, self.form = thresholds, form
         self.length = int(shared["fitted.shape"][1])
         self.trapezoids = Trapezoids(*np.stack([arrays["trapezoids"] for arrays in classes], axis=1))
         self.classes_with_rules = np.array(
@@ -82,8 +80,7 @@ class Scorer(ABC):
         shares = alpha_cut(confidences(log_products), self.ranking.alpha_cut)
         order = rank(shares, tie_breakers)
         tagged = (shares > 0) & self.taggable(scores, order)
-        is_label = first_ranked(tagged if self.tagging.label_needs_tag else shares > 0, order)
-        return Scores(scores.astype(np.float32), shares, order, tagged, is_label)
+        return Scores(scores.astype(np.float32), shares, order, tagged)
 
     def chunks(self, features: Features) -> Iterator[tuple[slice, FloatArray, FloatArray]]:
         """Yield a slice of the images, with their `values` and `raw`, in bounded memory."""
@@ -94,7 +91,7 @@ class Scorer(ABC):
 
     def of_one_class(self, class_number: int) -> Self:
         """Return a scorer of this class alone. Its scores are the same, as they depend on no other class."""
-        return type(self)(self.shared, [self.classes[class_number]], self.options, self.ranking, Tagging(), self.form)
+        return type(self)(self.shared, [self.classes[class_number]], self.options, self.ranking, {}, self.form)
 
     def explain(self, image: Features, class_number: int) -> Explanation:
         """Split a single image's score for one class among its rules and attributes."""

@@ -1,5 +1,6 @@
 """A stored model: `model.json`, its id and its versions."""
 
+import itertools
 import json
 import re
 from dataclasses import asdict, dataclass, field, replace
@@ -11,19 +12,24 @@ from fuzzydist.descriptors.registry import stored_recipe
 from fuzzydist.errors import BusyError, FuzzydistError
 from fuzzydist.fuzzy.methods.base import Method
 from fuzzydist.fuzzy.methods.registry import method_of
-from fuzzydist.fuzzy.scorer import Scorer, Tagging
-from fuzzydist.models.files import read_arrays, read_file, unfinished_entries
+from fuzzydist.fuzzy.scorer import Scorer
+from fuzzydist.labels.verdicts import Verdict, decoded_verdicts
+from fuzzydist.migrations.models import upgraded_model
+from fuzzydist.migrations.shifted_scores import scorer_class
+from fuzzydist.models.files import DamagedModelError, read_arrays, read_file, unfinished_entries
 from fuzzydist.models.teaching import Teaching
 from fuzzydist.option_kinds import Place
 from fuzzydist.options import MethodOptions, RankingOptions
 from fuzzydist.sources.labels.ranks import Ranks
 from fuzzydist.storage.base import digest
 from fuzzydist.storage.location import locate, require_vacant, storage
+from fuzzydist.storage.presence import rebased
 from fuzzydist.storage.threads import map_ahead
-from fuzzydist.storage.whereabouts import rebased
 from fuzzydist.stored import stored_fields
 
-FORMAT = 2  # version 1 lacks some fields, whose defaults stand for what it did
+FORMAT = 3
+_SMALL_BACKGROUND = 250  # images; it is drawn again once the collection has grown
+_NOT_STORED = ("location", "pinned", "etag", "given_id")
 _PINNED = re.compile(r"(.+)@([0-9a-f]{12})")
 
 
@@ -31,7 +37,7 @@ _PINNED = re.compile(r"(.+)@([0-9a-f]{12})")
 class TrainedClass:
     file: str
     fingerprint: str  # a digest of its examples and corrections; the class is retrained when it changes
-    corrections: list[str]  # digests of the examples that it once got wrong
+    corrections: list[str]  # digests of the labelled images that it must not tag; it is retrained if one is withdrawn
     examples: int
     precision: float | None  # held out; None if the class has an `agreement` instead
     recall: float | None
@@ -51,6 +57,11 @@ class Background:
     images: int
     file: str | None  # its rows; None if the index held nothing but examples
     is_named: bool = False  # whether the user named the index; if not, it was a job's input
+    collection: int = 0  # the number of images in the index then
+
+    @property
+    def is_small(self) -> bool:
+        return self.images <= _SMALL_BACKGROUND
 
 
 @dataclass(frozen=True)
@@ -76,28 +87,39 @@ class Model:
     # These say where the model came from, and are no part of its id.
     indexes: list[str]
     label_files: list[str]
-    statements: str | None  # the file that records what the label files said
     versions: list[dict[str, str]] = field(default_factory=list)  # `id` and `trained`, oldest first
     background: Background | None = None
     refuses_background: bool = False  # after --no-background, so that --refresh draws none either
     teaching: Teaching | None = None
-    source_labels: bool | None = None  # whether it learnt from those of its first index; format 1 does not record it
-    withdrawn: dict[str, str] = field(default_factory=dict)  # by image digest, when a person withdrew its label
+    source_labels: bool | None = None  # whether it learnt from those of its first index
+    source_classes: list[str] | None = None  # the classes that have examples from there
+    examples: str | None = None  # the file with the verdict on each example
+    kept_rows: list[str] = field(default_factory=list)  # files with corrected images' descriptors
+    renamed: dict[str, str] = field(default_factory=dict)  # each earlier name of a class, with its present one
     # These two decide the tags, so they are part of the id.
-    label_needs_tag: bool = False  # False only for a model of format 1 that has not been upgraded
     thresholds: dict[str, Threshold] = field(default_factory=dict)
+    verdicts: str | None = None  # the file of `read_verdicts`
+    given_id: str | None = None  # None until it is saved
     pinned: bool = field(default=False, compare=False)  # opened as MODEL@ID
     etag: str | None = field(default=None, compare=False)  # of the `model.json` it was read from
-    written_to: str | None = field(default=None, compare=False)  # its location then; format 1 does not record it
+    written_to: str | None = field(default=None, compare=False)  # its location then
 
     @property
     def id(self) -> str:
+        return self.given_id or self.checksum
+
+    @property
+    def checksum(self) -> str:
+        """A hash of all that decides its results."""
         files = {name: trained.file for name, trained in self.classes.items()}
         parts: list[object] = [*map(stored_fields, (self.recipe, self.options, self.ranking)), self.shared, files]
-        # A --paper model's label is a tag in either case, so its id is the same.
-        if (self.label_needs_tag and self.method.is_calibrated) or self.thresholds:
-            parts.append([self.label_needs_tag, {name: each.score for name, each in self.thresholds.items()}])
+        if self.thresholds or self.verdicts:
+            parts += [{name: each.score for name, each in self.thresholds.items()}, self.verdicts]
         return digest(json.dumps(parts, sort_keys=True).encode())[:12]
+
+    def id_after(self, previous: "Model | None") -> str:
+        """Return its id as the next version. One that gives the same results keeps the id that they name."""
+        return previous.id if previous and previous.checksum == self.checksum else self.checksum
 
     @property
     def method(self) -> Method:
@@ -139,14 +161,15 @@ class Model:
     def save(self, previous: "Model | None") -> "Model":
         """Make this the folder's current model, unless another run has replaced `previous` meanwhile."""
         versions = [*previous.versions] if previous else []
-        if not previous or previous.id != self.id:
-            versions.append({"id": self.id, "trained": datetime.now(UTC).isoformat(timespec="seconds")})
-        model = replace(self, versions=versions, written_to=self.location)
+        model = replace(self, versions=versions, written_to=self.location, given_id=self.id_after(previous))
+        if not previous or previous.id != model.id:
+            versions.append({"id": model.id, "trained": datetime.now(UTC).isoformat(timespec="seconds")})
         if model == previous:
             return model
-        fields = {name: value for name, value in asdict(model).items() if name not in ("location", "pinned", "etag")}
+        fields = {name: value for name, value in asdict(model).items() if name not in _NOT_STORED}
         fields |= {name: stored_fields(getattr(model, name)) for name in ("recipe", "options", "ranking")}
-        data = json.dumps({"format": FORMAT, "id": model.id} | fields, indent=1, ensure_ascii=False).encode()
+        header = {"format": FORMAT, "id": model.id, "checksum": model.checksum}
+        data = json.dumps(header | fields, indent=1, ensure_ascii=False).encode()
         store = storage(self.location)
         store.write(f"{self.location}/versions/{model.id}.json", data)
         if not store.replace(f"{self.location}/model.json", data, previous.etag if previous else None):
@@ -165,14 +188,36 @@ class Model:
 
     def verify(self) -> None:
         """Read every file once, so that a damaged model is refused before any work."""
-        for _ in map_ahead(lambda name: len(read_file(self.location, name)), self._files(), 8):
+        names = [*self._files(), *([self.verdicts] if self.verdicts else [])]
+        for _ in map_ahead(lambda name: len(read_file(self.location, name)), names, 8):
             pass
+
+    def damaged_files(self) -> set[str]:
+        """Return those of the files that a training builds on which are missing or damaged."""
+
+        def is_damaged(name: str) -> bool:
+            try:
+                return not read_file(self.location, name)
+            except DamagedModelError:
+                return True
+
+        taught = (self.teaching.rows, self.teaching.texts) if self.teaching else ()
+        background = self.background.file if self.background else None
+        others = (self.verdicts, self.examples, background, *self.kept_rows, *taught)
+        names = [*self._files(), *filter(None, others)]
+        return set(itertools.compress(names, map_ahead(is_damaged, names, 8)))
 
     def scorer(self) -> Scorer:
         """Load the model's files. The scorer's classes are in the order of `classes`."""
         shared, *classes = map_ahead(lambda name: read_arrays(self.location, name), self._files(), 8)
         thresholds = {n: self.thresholds[name].score for n, name in enumerate(self.classes) if name in self.thresholds}
-        return self.method.scorer(shared, classes, self.ranking, Tagging(self.label_needs_tag, thresholds))
+        method = self.method
+        kind = scorer_class(method.scorer_class, classes)
+        return kind(shared, classes, self.options, self.ranking, thresholds, method.rule_form)
+
+    def read_verdicts(self) -> dict[str, Verdict]:
+        """Return, by digest, what people had said of images when this version was made. It decides their tags."""
+        return decoded_verdicts(read_file(self.location, self.verdicts)) if self.verdicts else {}
 
     def figures(self) -> dict[str, dict[str, Any]]:
         """Return what a user is told of each class."""
@@ -203,11 +248,12 @@ class Model:
         data, etag = storage(uri).read_with_etag(uri)
         try:
             fields: dict[str, Any] = json.loads(data)
-            if (found := fields.pop("format")) not in (1, FORMAT):
+            if (found := fields.pop("format")) not in range(1, FORMAT + 1):
                 raise FuzzydistError(
                     f"{uri} has format version {found}, and this release reads up to {FORMAT}. Upgrade fuzzydist."
                 )
-            stored_id = fields.pop("id")
+            fields = fields if found == FORMAT else upgraded_model(fields)
+            stored_id, checksum = fields.pop("id"), fields.pop("checksum") if found == FORMAT else None
             fields |= {
                 "recipe": stored_recipe(json.dumps(fields["recipe"]), uri),
                 "options": MethodOptions(**fields["options"]),
@@ -217,9 +263,9 @@ class Model:
                 "teaching": Teaching(**fields["teaching"]) if fields.get("teaching") else None,
                 "thresholds": {name: Threshold(**entry) for name, entry in fields.get("thresholds", {}).items()},
             }
-            model = cls(location, **fields, etag=etag)
-            if model.id != stored_id:
-                raise ValueError("its id does not match its content")
+            model = cls(location, **fields, etag=etag, given_id=stored_id)
+            if checksum not in (None, model.checksum):
+                raise ValueError("its checksum does not match its content")
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             remedy = "Restore it from a backup, or train into a new folder"
             raise FuzzydistError(f"{uri} is damaged, or is not a fuzzydist model. {remedy}.") from error

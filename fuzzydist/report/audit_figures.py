@@ -43,11 +43,12 @@ class AuditEvaluation(PerClassSummary):
 
 
 def evaluate_audit(table: Table, file: str, plot: str | None) -> tuple[AuditEvaluation, dict[str, Curve]]:
-    listed = read_answers(file)
+    model = Provenance(table).scoring_model()
+    listed = read_answers(file, model.renamed if model else None)
     answers = answered(listed)
     if not answers:
         raise FuzzydistError(f"{file} has no answers yet. Write yes or no under `correct`.")
-    audits = Population(table, Provenance(table).scoring_model()).match(listed, file)
+    audits = Population(table, model).match(listed, file)
     if unusable := [name for name in answers if name not in audits]:
         message = (
             f"No answer for {abridged(unusable, 5)} is about these results, as after a retraining. Run `audit` again."

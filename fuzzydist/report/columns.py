@@ -3,7 +3,8 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fuzzydist.sources.labels.files import LabelFiles
+from fuzzydist.report.provenance import Provenance
+from fuzzydist.sources.labels.truth import TruthFiles
 from fuzzydist.sources.listing import STRINGS
 from fuzzydist.tables.origin import moved_images
 
@@ -11,18 +12,25 @@ from fuzzydist.tables.origin import moved_images
 class GroundTruth:
     """The true labels of result rows: what the label files say or, if there are no files, the source labels."""
 
-    def __init__(self, files: LabelFiles, results: str) -> None:
-        self.files = files
-        files.follow(moved_images(results, files.uris()))
+    def __init__(self, files: TruthFiles, provenance: Provenance) -> None:
+        self.files, self._renamed = files, provenance.model.renamed if provenance.model else {}
+        files.follow(moved_images(provenance.table, files.uris()))
+        if self._renamed:  # the rows may be older than the renaming
+            self._renamed = scoring.renamed if (scoring := provenance.scoring_model()) else {}
 
     def of(self, rows: pa.Table) -> pa.ListArray:
         """Return each row's true labels. An empty list means "none of these", and null means that there is no truth."""
-        if not self.files.files:
+        if self.files.files:
+            said = map(self.files.about, rows["uri"].to_pylist())
+            truth = pa.array([row and sorted(row.labels) for row in said], STRINGS)
+        else:
             labels = rows["source_labels"].combine_chunks()
             is_stated = pc.or_(pc.greater(pc.list_value_length(labels), 0), rows["none_of_these"].is_valid())
-            return pc.if_else(is_stated.combine_chunks(), labels, None)
-        statements = map(self.files.about, rows["uri"].to_pylist())
-        return pa.array([statement and sorted(statement.labels) for statement in statements], STRINGS)
+            truth = pc.if_else(is_stated.combine_chunks(), labels, None)
+        if not self._renamed:
+            return truth
+        lists = truth.to_pylist()
+        return pa.array([each and sorted({self._renamed.get(n, n) for n in each}) for each in lists], STRINGS)
 
 
 def value_counts(column: pa.ChunkedArray) -> dict[str, int]:

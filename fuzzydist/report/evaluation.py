@@ -12,7 +12,8 @@ from fuzzydist.report.leaks import find_leaks
 from fuzzydist.report.provenance import Provenance
 from fuzzydist.report.tested import TestedRows
 from fuzzydist.report.totals import NONE, UNKNOWN, TruthTotals, VoteTotals
-from fuzzydist.sources.labels.files import LabelFiles, require_distinct
+from fuzzydist.sources.labels.files import require_distinct
+from fuzzydist.sources.labels.truth import TruthFiles
 from fuzzydist.sources.labels.votes import Votes
 from fuzzydist.summary import PerClassSummary, abridged, grid
 from fuzzydist.tables.results import per_class, tagging_scores
@@ -95,14 +96,15 @@ class Evaluation(PerClassSummary):
 
 
 def evaluate_truth(
-    table: Table, files: LabelFiles, vote_file: Votes | None, alpha: float, plot: str | None
+    table: Table, files: TruthFiles, vote_file: Votes | None, alpha: float, plot: str | None
 ) -> tuple[Evaluation, dict[str, Curve]]:
     """Return the figures, and with a `plot` the curves of the classes that have a true image, or of the weakest.
 
     The scores are read twice. The first pass finds the true images' scores, and the second ranks them among all.
     """
-    tested = TestedRows(table, vote_file.files if vote_file and not files.files else files)
-    copies = _warn_of_leaks(Provenance(table), tested)
+    provenance = Provenance(table)
+    tested = TestedRows(provenance, vote_file.files if vote_file and not files.files else files)
+    copies = _warn_of_leaks(provenance, tested)
     totals, voted_for = TruthTotals(alpha), set[str]()
     for rows in tested.with_truth(totals.COLUMNS):
         totals.add(rows)

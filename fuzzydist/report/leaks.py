@@ -7,13 +7,13 @@ from fuzzydist.fuzzy.copies import copies_of
 from fuzzydist.fuzzy.features import BoolArray, IntArray
 from fuzzydist.fuzzy.precedence import checksums
 from fuzzydist.models.files import read_arrays
+from fuzzydist.models.job_labels import open_log
 from fuzzydist.models.model import Model
 from fuzzydist.report.provenance import Provenance
 from fuzzydist.report.tested import TestedRows
 from fuzzydist.storage.threads import map_ahead
 from fuzzydist.tables.features import features_of, find_batches
 from fuzzydist.tables.table import Table
-from fuzzydist.training.statements import load_statements
 
 _MOST_COMPARED = 5000  # examples, and test images, whose vectors are compared
 _COMPARED = ["uri", "vector"]
@@ -33,7 +33,8 @@ def find_leaks(provenance: Provenance, tested: TestedRows) -> tuple[int, str | N
         if not len(examples):
             return count, first
         uris, groups = set(examples["uri"].to_pylist()), set(examples["group"].drop_null().to_pylist())
-        groups.update(statement["group"] for statement in load_statements(model).values() if "group" in statement)
+        label_log = open_log(model.location, model)
+        groups.update(filter(None, map(label_log.group, label_log.images)))
         compared, step = [], tested.count // _MOST_COMPARED + 1
         for number, (uri, group) in enumerate(tested.uris_and_groups()):
             if uri in uris or group in groups:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.fuzzy.scorer import Scorer
 from fuzzydist.models.model import Model
-from fuzzydist.storage.whereabouts import is_absent
+from fuzzydist.storage.presence import is_absent
 from fuzzydist.tables.features import find_rows
 from fuzzydist.tables.origin import Origin, read_origin
 from fuzzydist.tables.table import Table

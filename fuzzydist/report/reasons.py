@@ -9,7 +9,7 @@ from fuzzydist.fuzzy.explanation import Attribute, Explanation
 from fuzzydist.fuzzy.features import BoolArray, Features, FloatArray
 from fuzzydist.fuzzy.scorer import Scorer, Scores
 from fuzzydist.models.model import Model
-from fuzzydist.tables.results import scored_columns
+from fuzzydist.tables.results import PersonalTags, scored_columns
 
 Json = dict[str, Any]
 
@@ -18,16 +18,24 @@ _FAINTEST_REGION = 0.1  # a region is shown only if it adds at least this share 
 _NAMED_ATTRIBUTES = 3  # in `score_formula`, which sums the others
 
 
-def reasons(model: Model, scorer: Scorer, image: Features, top: int = TOP_CLASSES, also: tuple[str, ...] = ()) -> Json:
+def reasons(
+    model: Model,
+    scorer: Scorer,
+    image: Features,
+    top: int = TOP_CLASSES,
+    also: tuple[str, ...] = (),
+    said: PersonalTags | None = None,
+) -> Json:
     """Explain the `top` classes of one image's ranking, and those named in `also`.
 
-    The keys are `label`, `labels`, `possible`, `ranking`, `scores` and `confidences`, as in a result row;
+    The keys are `label`, `labels`, `possible`, `ranking`, `scores`, `confidences`, `tagged_by` and `model_labels`,
+    as in a result row;
     `classes`, a list of `class_reasons`, best first; and `ruled_out`, one sentence for each class that is ruled out.
     """
     names = list(model.classes)
     scores = scorer(image)
     order: list[int] = scores.order[0].tolist()
-    row: Json = scored_columns(scores, names, model.ranking).to_pylist(maps_as_pydicts="strict")[0]
+    row: Json = scored_columns(scores, names, model.ranking, said).to_pylist(maps_as_pydicts="strict")[0]
     for column in ("scores", "confidences"):
         row[column] = {names[number]: row[column][names[number]] for number in order}
     [causes] = ruled_out_causes(model, scorer, image, scores)

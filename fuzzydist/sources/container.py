@@ -15,7 +15,10 @@ from fuzzydist.sources.member_cache import ContainerFile, Members
 from fuzzydist.sources.patterns import PathFilter
 from fuzzydist.sources.source import Source
 from fuzzydist.storage.base import OTHER
-from fuzzydist.storage.location import parent, storage
+from fuzzydist.storage.location import is_s3, parent, storage
+from fuzzydist.storage.threads import map_ahead
+
+_MEMBERS = LISTING.append(pa.field("linked", pa.string()))
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Member:
     none_of_these: bool = False
     error_kind: ErrorKind | None = None
     error: str | None = None
+    linked: str | None = None  # the file that holds its bytes, if the container only names it
 
 
 class Container(Source):
@@ -75,7 +79,7 @@ class Container(Source):
             source.passed_over += members.passed_over
             if not members.complete:
                 source.note_gap(f"{file.uri}#")
-            columns, count = columns_of(members.listing), len(members.listing)
+            columns, count = columns_of(_with_linked_versions(members.listing)), len(members.listing)
             keys = columns["uri"].to_pylist()
             top = cls._wrapper(file.uri, keys) if file.uri == source.location else file.uri
             # A member without labels gets those that it would have if the container were unpacked where it lies.
@@ -118,7 +122,25 @@ class Container(Source):
             failure = error.kind
             records.append({"uri": file.uri, "version": file.version, "error_kind": failure, "error": error.cause})
         cacheable = failure in (None, ErrorKind.DAMAGED)
-        return Members(pa.Table.from_pylist(records, LISTING), passed_over, failure is None, cacheable)
+        return Members(pa.Table.from_pylist(records, _MEMBERS), passed_over, failure is None, cacheable)
+
+
+def _with_linked_versions(members: pa.Table) -> pa.Table:
+    """A linked file can change while its container does not, so its version is added to the member's."""
+    if "linked" not in members.column_names or members["linked"].null_count == len(members):
+        return members
+
+    def looked_up(row: Record) -> Record:
+        try:
+            return (
+                row | {"version": f"{row['version']} {current_file(row['linked']).version}"} if row["linked"] else row
+            )
+        except StorageError as error:
+            cause = f"its row has no image bytes, and names {error.uri}: {error.cause}"
+            return row | {"error_kind": error.kind, "error": cause}
+
+    threads = 32 if is_s3(members["linked"].drop_null()[0].as_py()) else 1
+    return pa.Table.from_pylist(list(map_ahead(looked_up, members.to_pylist(), threads)), _MEMBERS)
 
 
 def current_file(uri: str) -> ContainerFile:

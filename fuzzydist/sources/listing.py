@@ -29,6 +29,10 @@ KEYS = pa.schema(
         "error_kind": pa.string(),
         "group": pa.string(),
         "none_of_these": pa.bool_(),  # true, or else null
+        # Only an index that is listed as a source knows these beforehand.
+        "gone_at": pa.timestamp("us", "UTC"),
+        "earlier_uris": STRINGS,
+        "digest": pa.string(),
     }
 )
 

@@ -11,11 +11,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fuzzydist.errors import StorageError
-from fuzzydist.storage.base import OTHER, digest
+from fuzzydist.migrations.member_cache import lacks_linked_files, upgraded_entry
+from fuzzydist.storage.base import digest
 from fuzzydist.storage.location import storage
 from fuzzydist.storage.threads import map_ahead
 
-_NOTES, _EARLIER_NOTES = b"members", b"tar"  # keys of an entry's metadata
+_NOTES = b"members"  # the key of an entry's metadata
 
 
 @dataclass(frozen=True)
@@ -95,22 +96,7 @@ class MemberCache:
             listing = pq.ParquetFile(pa.BufferReader(storage(self.folder).read(self._uri(file)))).read()
         except (StorageError, pa.ArrowInvalid, OSError):  # the container is simply scanned again
             return None
-        notes = listing.schema.metadata
-        version, passed_over, complete = json.loads(notes.get(_NOTES) or notes[_EARLIER_NOTES])
-        if version != file.version:
+        if (listing := upgraded_entry(listing)) is None or lacks_linked_files(file.uri, listing):
             return None
-        if _NOTES in notes:
-            return Members(listing, Counter(passed_over), complete)
-        return _earlier_entry(listing, Counter({OTHER: passed_over}), complete)
-
-
-def _earlier_entry(listing: pa.Table, passed_over: Counter[str], complete: bool) -> Members | None:
-    """Return a tar's entry from the first release, unless it shows signs of the samples that that release misread."""
-    rows = listing.to_pylist()
-    members = [row for row in rows if row["origin"]]
-    has_dotted_name = any(row["uri"][len(row["origin"]) + 1 :].rpartition("/")[2].count(".") > 1 for row in members)
-    has_repeated_name = any(one["offset"] > next_one["offset"] for one, next_one in itertools.pairwise(members))
-    if has_dotted_name or has_repeated_name or any(len(row["source_labels"]) > 1 for row in members):
-        return None
-    rows = [row | {"source_labels": row["source_labels"] or None} for row in rows]
-    return Members(pa.Table.from_pylist(rows, listing.schema), +passed_over, complete)
+        version, passed_over, complete = json.loads(listing.schema.metadata[_NOTES])
+        return Members(listing, Counter(passed_over), complete) if version == file.version else None

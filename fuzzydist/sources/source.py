@@ -66,12 +66,9 @@ class Source(ABC):
     def batches(self) -> Iterator[pa.Table]:
         """Yield tables of the `LISTING` schema."""
 
-    def fit_length(self, needed: int) -> None:  # noqa: B027 (only vectors have a length)
-        """Give the vectors the length that an existing index or model needs, if an earlier release did."""
-
-    def has_removed(self, source: str) -> bool:
-        """Whether this is an index from which the rows of that source were removed, as it moved or was retired."""
-        return False
+    def removed_sources(self, among: Iterable[str]) -> list[str]:
+        """Return the sources of which this is an index, and from which it has removed rows."""
+        return []
 
     def empty_error(self) -> FuzzydistError:
         found = [f"Passed over: {by_kind(self.passed_over)}.", *remedies(self.passed_over)] if self.passed_over else []

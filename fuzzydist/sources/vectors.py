@@ -52,16 +52,6 @@ class VectorTable(Source):
     def accepts(cls, location: str, is_file: bool) -> bool:
         return not is_file or super().accepts(location, is_file)
 
-    def fit_length(self, needed: int) -> None:
-        if self.columns.row_numbers and needed == self.vector_length + len(self.columns.row_numbers):
-            with self._open() as sheet:
-                log.warning(
-                    "The column %r of %s holds row numbers. It stays a feature, because the index or model has it. "
-                    "For better results, start again in a new folder.",
-                    *(sheet.header[self.columns.row_numbers[0]], self.location),
-                )
-                self.columns, self.vector_length = self.columns.with_row_numbers(sheet), needed
-
     def batches(self) -> Iterator[pa.Table]:
         batches = self.batched(self._records(), max(1, 250_000 // self.vector_length))
         if self.columns.id is None:

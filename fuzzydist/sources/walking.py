@@ -21,7 +21,8 @@ log = logging.getLogger(__name__)
 _CONTAINERS_AT_ONCE = 64
 # Parquet that is not worth a look: Spark's unfinished parts, and the files of an output that lies inside the input.
 _NO_IMAGES = re.compile(
-    r"/(_temporary/.*|_delta_log/.*|_fuzzydist/.*|(shard-|background/|words/|labels/)[0-9a-f]{32})\.parquet$"
+    r"/(_temporary/.*|_delta_log/.*|_fuzzydist/.*"
+    r"|label-log/\d+|(shard-|background/|words/|labels/)[0-9a-f]{32})\.parquet$"
 )
 
 

@@ -126,6 +126,8 @@ class Disk:
                 partial.unlink(missing_ok=True)
 
     def replace(self, uri: str, data: bytes, etag: str | None) -> bool:
+        with _as_storage_error(uri):
+            Path(uri).parent.mkdir(parents=True, exist_ok=True)
         # The kernel releases the lock when its holder dies, so a killed run blocks nobody.
         with _as_storage_error(uri), Path(uri).with_name(PARTIAL + "lock").open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)

@@ -1,4 +1,4 @@
-"""The images whose tags differ between an earlier version of a result table and the latest."""
+"""The images whose tags differ between two versions of a result table. One that is gone counts as removed."""
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -17,7 +17,7 @@ from fuzzydist.tables.table import Table
 
 CHANGES = pa.schema([("change", pa.string()), *RESULTS])
 
-_COMPARED = ["uri", "source", "id", "label", "labels", "error_kind"]
+_COMPARED = ["uri", "source", "id", "label", "labels", "error_kind", "gone_at"]
 _TAGS = pa.schema([*map(RESULTS.field, _COMPARED), ("shard", pa.int32()), ("place", pa.int64())])
 _NEW_OR_CHANGED = """
     SELECT n.shard, n.place, CASE WHEN o.uri IS NULL THEN 'new' ELSE 'changed' END AS change
@@ -77,7 +77,7 @@ def _shards_at(table: Table, version: int) -> list[Shard]:
 def _tags(shards: Sequence[Shard]) -> Iterator[pa.Table]:
     for number, rows in enumerate(map_ahead(lambda shard: read_shard(shard, _COMPARED), shards, 4)):
         place = {"shard": np.full(len(rows), number, np.int32), "place": np.arange(len(rows))}
-        yield table_of(_TAGS, len(rows), columns_of(rows) | place)
+        yield table_of(_TAGS, len(rows), columns_of(rows) | place).filter(rows["gone_at"].is_null())
 
 
 def _too_old(table: Table, version: int) -> FuzzydistError:

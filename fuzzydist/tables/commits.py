@@ -101,7 +101,8 @@ class Writer:
         for change in changes:
             actions += [RemoveAction(old.name, change.alters_rows, now, old.size, {}) for old in change.remove]
             for shard in change.add:
-                statistics = {"numRecords": shard.rows, "nullCount": {"error": shard.good}}
+                nulls = {"error": shard.good, "gone_at": shard.rows - shard.gone}
+                statistics = {"numRecords": shard.rows, "nullCount": nulls}
                 actions.append(AddAction(shard.name, shard.size, {}, now, change.alters_rows, json.dumps(statistics)))
         notes = {"fuzzydist.commit": identity, "fuzzydist.work": self.source or ""}
         self.table.delta.create_write_transaction(

@@ -1,15 +1,13 @@
 """An index as a source, for `classify`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
 
 from fuzzydist.sources.listing import KEYS, LISTING, columns_of, table_of
 from fuzzydist.sources.source import Source
-from fuzzydist.storage.location import storage
-from fuzzydist.tables.moves.records import SourceRecords
-from fuzzydist.tables.table import PRUNED, Table
+from fuzzydist.tables.table import Table
 
 
 class IndexSource(Source):
@@ -18,7 +16,7 @@ class IndexSource(Source):
 
     def __init__(self, table: Table) -> None:
         super().__init__(table.location)
-        self.table, self._records = table, SourceRecords(table.location)
+        self.table = table
 
     def batches(self) -> Iterator[pa.Table]:
         for shard, keys in self.table.scan(KEYS.names):
@@ -29,8 +27,6 @@ class IndexSource(Source):
             }
             yield table_of(LISTING, len(keys), columns_of(keys) | place)
 
-    def has_removed(self, source: str) -> bool:
-        return self._records.is_marked(source, "removed")
-
-    def was_pruned(self) -> bool:
-        return storage(self.location).stat(f"{self.location}/{PRUNED}") is not None
+    def removed_sources(self, among: Iterable[str]) -> list[str]:
+        listings = self.table.listings
+        return [source for source in among if listings.of(source).has_removed_rows]

@@ -3,35 +3,41 @@
 import itertools
 import logging
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from threading import Event
-from typing import Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fuzzydist.errors import TRANSIENT_KINDS
+from fuzzydist.option_kinds import Limit
 from fuzzydist.options import SyncOptions
 from fuzzydist.sources.container_registry import container_kinds
 from fuzzydist.sources.listing import LISTING, columns_of, table_of
 from fuzzydist.sources.patterns import pattern_regex
 from fuzzydist.sources.source import Source
 from fuzzydist.storage.location import locations
+from fuzzydist.storage.presence import vanished
 from fuzzydist.storage.scratch import Scratch
-from fuzzydist.storage.whereabouts import absences
 from fuzzydist.tables.archived import OBJECTS, still_archived
 from fuzzydist.tables.shards import Shard
 from fuzzydist.tables.table import Table
 
 log = logging.getLogger(__name__)
 
-_COMPARED = ("uri", "source", "id", "version", "source_labels", "error_kind", "group", "none_of_these")
+_EDITED = ("source", "id", "source_labels", "group", "none_of_these", "gone_at")
+_COMPARED = ("uri", "version", "error_kind", "earlier_uris", *_EDITED)
 _STORED = pa.schema([*map(LISTING.field, _COMPARED), ("model", pa.string()), ("shard", pa.int32())])
+_NO_ROWS = LISTING.empty_table()
+
 # Most rows are unchanged. They are set aside by a 64-bit hash of their state, which leaves few for the join on text.
 _STATE = """hash(concat_ws(
-    chr(0), uri, source, coalesce(id, ''), coalesce("group", ''), version, error_kind, source_labels, none_of_these
+    chr(0), uri, source, coalesce(id, ''), coalesce("group", ''), version, error_kind, source_labels, none_of_these,
+    if(gone_at IS NULL, NULL, 'gone')
 ))"""
 _IS_REDONE = "coalesce(regexp_matches({}, $redo::VARCHAR), false)".format
 _UNMATCHED_LISTED = f"""
@@ -44,21 +50,31 @@ _UNMATCHED_STORED = f"""
     WHERE error_kind IS NOT NULL OR model IS DISTINCT FROM $model OR {_STATE} NOT IN (SELECT {_STATE} FROM listed)
         OR {_IS_REDONE("uri")}
 """
+_UNMATCHED_SOURCES = """
+    SELECT source, count_if(gone_at IS NULL) FROM unmatched_stored WHERE source IS NOT NULL GROUP BY source
+"""
 _MAY_BE_RESTORED = """
     SELECT DISTINCT coalesce(l.origin, l.uri) AS object FROM unmatched_listed l JOIN unmatched_stored k USING (uri)
     WHERE k.error_kind = 'archived' AND l.error_kind IS NULL AND l.version = k.version
 """
 _ACTIONS = f"""
     SELECT * FROM (
-        SELECT coalesce(l.uri, k.uri) AS uri, l.* EXCLUDE (uri, file_row_number), k.shard,
+        SELECT coalesce(l.uri, k.uri) AS uri, l.* EXCLUDE (uri, earlier_uris, file_row_number), k.shard,
+        coalesce(l.earlier_uris, k.earlier_uris) AS earlier_uris,
+        -- A failed row has no scores to redo, so an edit brings it to the new model.
+        if(k.error_kind IS NULL, k.model, $model) AS model,
         CASE
+            -- Only an index lists images that are gone.
+            WHEN l.gone_at IS NOT NULL THEN if(k.uri IS NOT NULL AND k.gone_at IS NULL, 'missing', NULL)
             WHEN k.uri IS NULL THEN 'add'
+            WHEN l.uri IS NULL AND list_contains($removed::VARCHAR[], k.source) THEN 'retire'
+            WHEN l.uri IS NULL AND k.gone_at IS NOT NULL THEN NULL
             WHEN l.uri IS NULL AND list_contains($sources::VARCHAR[], k.source) THEN CASE
                 WHEN NOT $complete OR NOT starts_with(k.uri, $prunes_below)
-                    OR len(list_filter($gaps::VARCHAR[], lambda gap: starts_with(k.uri, gap))) > 0 THEN 'hidden'
+                    OR len(list_filter($gaps::VARCHAR[], lambda gap: starts_with(k.uri, gap))) > 0 THEN NULL
                 -- A container's error row goes once the container is mended.
                 WHEN regexp_matches(k.uri, $container, 'i') THEN 'drop'
-                ELSE 'gone'
+                ELSE 'missing'
             END
             WHEN l.uri IS NULL THEN NULL
             WHEN $from_index AND l.error_kind IS DISTINCT FROM k.error_kind THEN 'redo'
@@ -74,7 +90,7 @@ _ACTIONS = f"""
             ) AND coalesce(l.origin, l.uri) NOT IN (SELECT object FROM still_archived) THEN 'redo'
             WHEN l.source != k.source OR l.id IS DISTINCT FROM k.id OR k.model IS DISTINCT FROM $model
                 OR l.source_labels IS DISTINCT FROM k.source_labels OR l."group" IS DISTINCT FROM k."group"
-                OR l.none_of_these IS DISTINCT FROM k.none_of_these THEN 'edit'
+                OR l.none_of_these IS DISTINCT FROM k.none_of_these OR k.gone_at IS NOT NULL THEN 'edit'
             WHEN NOT $from_index AND list_contains($retried::VARCHAR[], k.error_kind)
                 AND list_contains($transient, k.error_kind) THEN 'fails again'
         END AS action
@@ -84,8 +100,8 @@ _ACTIONS = f"""
 _ROWS = "SELECT * EXCLUDE file_row_number FROM actions"
 _KNOWN_IDS = """
     SELECT count(*), min(id) FROM actions WHERE action = 'add' AND id IN (
-        SELECT id FROM stored WHERE NOT list_contains($leaving::VARCHAR[], source)
-            AND uri NOT IN (SELECT uri FROM actions WHERE action = 'drop' OR ($prune AND action = 'gone'))
+        SELECT id FROM stored WHERE gone_at IS NULL AND NOT list_contains($leaving::VARCHAR[], source)
+            AND uri NOT IN (SELECT uri FROM actions WHERE action IN ('drop', 'missing', 'retire'))
     )
 """
 
@@ -95,6 +111,7 @@ class RedoPolicy:
     """Which rows count as out of date, besides those whose image has changed."""
 
     prune: bool = False
+    max_gone: Limit | None = None
     retry_failed: bool = False
     model: str | None = None  # for results: the id that every row should have
     retry_only: Sequence[str] | None = None  # if given, no failed image but these is tried again
@@ -104,17 +121,16 @@ class RedoPolicy:
     @classmethod
     def of(cls, options: SyncOptions, model: str | None = None) -> Self:
         redo, retire = pattern_regex(options.redo), locations(options.retire)
-        return cls(options.prune, options.retry_failed, model, redo=redo, retire=retire)
+        return cls(options.prune, options.max_gone, options.retry_failed, model, redo=redo, retire=retire)
 
 
-@dataclass(frozen=True)
-class Revision:
+class Revision(NamedTuple):
     """What must happen to the rows of one shard."""
 
     shard: Shard
-    redo: pa.Table  # `LISTING` rows of the images to process again
-    edit: pa.Table  # `LISTING` rows of the images whose labels, group, id or source have changed
-    drop: pa.Table  # `LISTING` rows, with only a `uri`
+    redo: pa.Table = _NO_ROWS  # `LISTING` rows of the images to process again
+    edit: pa.Table = _NO_ROWS  # the `uri` of each row to edit, and the columns that are replaced
+    drop: pa.Table = _NO_ROWS  # the `uri` of each row to drop
 
 
 class Work(Protocol):
@@ -133,7 +149,7 @@ class Work(Protocol):
 
 
 class Plan:
-    """The work that gives each image of a source a current row. A `Removal` then sees to the other rows.
+    """The work that gives each image of a source a current row. A `Settlement` then sees to the other rows.
 
     With an empty table there is nothing to compare, so the listing streams through `additions`, and the counts
     are final only when it ends.
@@ -142,11 +158,12 @@ class Plan:
     def __init__(self, source: Source, table: Table | None, policy: RedoPolicy, space: Scratch) -> None:
         self.source = source
         self.seen = self.added = self.redone = self.edited = self.dropped = 0
-        self.gone = self.hidden = 0  # rows that are not listed; the hidden ones lie where the listing could not see
+        self.absent = 0  # rows of missing images and retired sources
+        self._listed = 0  # those that are `seen`, and the gone images of an index
         self.sources: set[str] = set()  # of the listed images
-        self.other_sources: set[str] = set()  # of the table
+        self.other_sources = Counter[str]()  # of the table, with the number of their images that are not gone
         self.failing_again: dict[str, int] = {}
-        self._space = space
+        self._space, self._is_of_results = space, policy.model is not None
         self._shards = table.shards() if table else []
         source.rechecks_archived = policy.retry_failed
         listing = self._counted()
@@ -175,7 +192,7 @@ class Plan:
     def additions(self) -> Iterator[pa.Table]:
         """Yield the `LISTING` rows of the images that have no row."""
         if self.streams:
-            yield from self._listing
+            yield from (rows.filter(rows["gone_at"].is_null()) for rows in self._listing)
         elif self.added:
             self._space.derive("additions", f"{_ROWS} WHERE action = 'add' ORDER BY position")
             for part in self._space.read("additions"):
@@ -186,15 +203,14 @@ class Plan:
             return
         self._space.derive("revisions", f"{_ROWS} WHERE action IN ('redo', 'edit', 'drop') ORDER BY shard, position")
         for number, rows in by_shard(self._space.read("revisions")):
-            redo, edit, drop = (
-                _as_listing(rows.filter(pc.equal(rows["action"], action))) for action in ("redo", "edit", "drop")
-            )
-            yield Revision(self._shards[number], self._space.vectors.restored(redo), edit, drop)
+            redo, edit, drop = (rows.filter(pc.equal(rows["action"], action)) for action in ("redo", "edit", "drop"))
+            edit = edit.select(["uri", *_EDITED, *(["model"] if self._is_of_results else [])])
+            yield Revision(self._shards[number], self._space.vectors.restored(_as_listing(redo)), edit, drop)
 
     def _counted(self) -> Iterator[pa.Table]:
         for batch in self.source.batches():
             if len(batch):
-                self.seen += len(batch)
+                self.seen, self._listed = self.seen + batch["gone_at"].null_count, self._listed + len(batch)
                 self.sources.update(pc.unique(batch["source"]).to_pylist())
                 yield batch
 
@@ -209,15 +225,16 @@ class Plan:
                 keys.result()
             finally:
                 abandoned.set()
-        if policy.prune and not self.source.complete:
-            log.warning("Nothing is pruned, because part of %s could not be listed.", self.source.location)
+        unmatched: dict[str, int] = {}
+        if not self.source.complete:
+            log.warning("No image is marked as gone, because part of %s could not be listed.", self.source.location)
         space.derive("unmatched_listed", _UNMATCHED_LISTED, model=policy.model, redo=policy.redo)
-        if self.seen - space.count("unmatched_listed") == sum(shard.rows for shard in self._shards):
+        if self._listed - space.count("unmatched_listed") == sum(shard.rows for shard in self._shards):
             space.put("unmatched_stored", _STORED, ())  # every row of the table was matched
         else:
             space.derive("unmatched_stored", _UNMATCHED_STORED, model=policy.model, redo=policy.redo)
-            found = space.fetch("SELECT DISTINCT source FROM unmatched_stored WHERE source IS NOT NULL")
-            self.other_sources = {name for (name,) in found} - self.sources
+            unmatched = dict(space.fetch(_UNMATCHED_SOURCES))
+        self.other_sources = Counter({name: count for name, count in unmatched.items() if name not in self.sources})
         self._find_still_archived(policy)
         space.derive(
             "actions",
@@ -226,6 +243,7 @@ class Plan:
             prunes_below=self.source.prunes_below,
             redo=policy.redo,
             sources=sorted(self.sources),
+            removed=[*policy.retire, *self.source.removed_sources(unmatched)],
             complete=self.source.complete,
             from_index=self.source.is_index,
             container=f"({'|'.join(map(re.escape, container_kinds()))})$",
@@ -236,14 +254,15 @@ class Plan:
             model=policy.model,
         )
         counts = dict(space.fetch("SELECT action, count(*) FROM actions GROUP BY ALL"))
-        self.added, self.redone, self.edited, self.dropped, self.gone, self.hidden = (
-            counts.get(action, 0) for action in ("add", "redo", "edit", "drop", "gone", "hidden")
+        self.added, self.redone, self.edited, self.dropped = (
+            counts.get(action, 0) for action in ("add", "redo", "edit", "drop")
         )
+        self.absent = counts.get("missing", 0) + counts.get("retire", 0)
         if "fails again" in counts:
             query = "SELECT error_kind, count(*) FROM actions WHERE action = 'fails again' GROUP BY ALL"
             self.failing_again = dict(space.fetch(query))
         if self.added and self.source.holds_vectors:
-            self._warn_of_known_ids(table, policy)
+            self._warn_of_known_ids(table)
 
     def _find_still_archived(self, policy: RedoPolicy) -> None:
         """A fetch would only fail again, and rewrite the row."""
@@ -254,9 +273,8 @@ class Plan:
         else:
             self._space.put("still_archived", OBJECTS, ())
 
-    def _warn_of_known_ids(self, table: Table, policy: RedoPolicy) -> None:
-        leaving = [*policy.retire, *(absences(self.other_sources) if policy.prune else ())]
-        [(count, example)] = self._space.fetch(_KNOWN_IDS, leaving=leaving, prune=policy.prune)
+    def _warn_of_known_ids(self, table: Table) -> None:
+        [(count, example)] = self._space.fetch(_KNOWN_IDS, leaving=vanished(self.other_sources))
         if count:
             log.warning(
                 "%d ids of %s, such as %r, are in %s already, and get a second row. If an id means the same in every "

@@ -1,29 +1,34 @@
 """Building result rows from scores, and reading their lists and maps back."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fuzzydist.fuzzy.features import BoolArray, FloatArray, IntArray
-from fuzzydist.fuzzy.ranking import SYMBOLS, ranking_tokens
+from fuzzydist.fuzzy.ranking import SYMBOLS, first_ranked, ranking_tokens
 from fuzzydist.fuzzy.scorer import Scores
 from fuzzydist.options import RankingOptions
 from fuzzydist.sources.listing import KEYS, STRINGS, columns_of, table_of
 from fuzzydist.tables.schema import PER_CLASS, RESULTS
-from fuzzydist.tables.shards import Shard, read_rows
 
 _ENTRIES = pa.list_(pa.struct({"key": pa.string(), "value": pa.float32()}))
 
 
-def result_rows(
-    keys: pa.Table, scores: Scores | None, classes: Sequence[str], ranking: RankingOptions, model: str
-) -> pa.Table:
-    """Return a result row for each row of `keys`. `scores` covers those without an error, if there are any."""
+@dataclass(frozen=True)
+class PersonalTags:
+    """What people have said of a batch of images. Each array is (images, classes)."""
+
+    decided: BoolArray
+    given: BoolArray
+
+
+def result_rows(keys: pa.Table, scored: pa.Table | None, model: str) -> pa.Table:
+    """Return a result row for each row of `keys`. `scored` has the `scored_columns` of those without an error."""
     columns = columns_of(keys.select(KEYS.names)) | {"model": pa.repeat(model, len(keys))}
-    if scores is not None:
-        scored = scored_columns(scores, classes, ranking)
+    if scored is not None:
         if len(scored) < len(keys):
             good = pc.is_null(keys["error"]).to_numpy(zero_copy_only=False)
             scored = scored.take(pa.array(np.cumsum(good) - 1, mask=~good))
@@ -31,9 +36,14 @@ def result_rows(
     return table_of(RESULTS, len(keys), columns)
 
 
-def row_groups(shard: Shard, columns: Sequence[str]) -> Iterator[pa.Table]:
-    """Yield a shard's rows a few megabytes at a time. With many classes, a whole shard may take a gigabyte."""
-    return read_rows(shard.uri, shard.size, np.arange(shard.rows), columns)
+def with_model_tags(rows: pa.Table) -> pa.Table:
+    """Put the model's own tags in `label` and `labels` where a person has decided them. It takes `model_labels`."""
+    own = rows["model_labels"]
+    if own.null_count == len(rows):
+        return rows
+    labels = pc.coalesce(own, rows["labels"])
+    first = pc.list_element(pc.list_slice(labels, 0, 1, return_fixed_size_list=True), 0)
+    return pa.table(columns_of(rows) | {"labels": labels, "label": first})
 
 
 def per_class(column: pa.ChunkedArray, classes: Sequence[str], missing: float = 0) -> FloatArray:
@@ -73,7 +83,9 @@ def label_mask(column: pa.ChunkedArray, names: Sequence[str]) -> BoolArray:
     return mask
 
 
-def scored_columns(scores: Scores, classes: Sequence[str], ranking: RankingOptions) -> pa.Table:
+def scored_columns(
+    scores: Scores, classes: Sequence[str], ranking: RankingOptions, said: PersonalTags | None = None
+) -> pa.Table:
     """Return the columns of a result row that say what an image is."""
     names = pa.array(classes, pa.string())
     rows, count = scores.scores.shape
@@ -84,10 +96,16 @@ def scored_columns(scores: Scores, classes: Sequence[str], ranking: RankingOptio
     confidences = np.where(possible, np.maximum(scores.confidences, np.finfo(np.float32).tiny), 0)
     symbols, named = ranking_tokens(scores.confidences, scores.order, ranking)
     words = pa.array([symbol + name for symbol in SYMBOLS for name in classes]).take((symbols * count + named).ravel())
+    tagged, by_person = scores.tagged, np.zeros(rows, bool)
+    if said:
+        tagged, by_person = np.where(said.decided, said.given, tagged), np.asarray(said.decided.any(axis=1))
+    is_label = first_ranked(tagged, scores.order)
     return pa.table(
         {
-            "label": names.take(pa.array(scores.is_label.argmax(axis=1), mask=~scores.is_label.any(axis=1))),
-            "labels": _best_first(names, scores.tagged, scores.order),
+            "label": names.take(pa.array(is_label.argmax(axis=1), mask=~is_label.any(axis=1))),
+            "labels": _best_first(names, tagged, scores.order),
+            "tagged_by": pa.array(["model", "person"]).take(by_person.astype(np.int8)),
+            "model_labels": pc.if_else(by_person, _best_first(names, scores.tagged, scores.order), None),
             "possible": _best_first(names, possible, scores.order),
             "ranking": pc.binary_join(pa.ListArray.from_arrays(offsets, words), ""),
             "scores": pa.MapArray.from_arrays(offsets, keys, scores.scores.astype(np.float32).ravel(), PER_CLASS),

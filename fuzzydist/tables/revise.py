@@ -8,12 +8,11 @@ import pyarrow.compute as pc
 
 from fuzzydist.sources.listing import columns_of
 from fuzzydist.tables.plan import Revision
+from fuzzydist.tables.schema import COLUMNS
 from fuzzydist.tables.shards import Shard, read_shard, write_shard
 
-_EDITABLE = ("source", "id", "source_labels", "group", "none_of_these")
 
-
-def revise(revision: Revision, pieces: list[pa.Table], model: str | None) -> tuple[list[Shard], list[Shard]]:
+def revise(revision: Revision, pieces: list[pa.Table]) -> tuple[list[Shard], list[Shard]]:
     """Return two lists: the shard of the rows that stay, if any do; and one shard with the old rows of each piece.
 
     The `pieces` divide `revision.redo`. A task can then replace each piece's shard in one commit, so that no image
@@ -24,14 +23,11 @@ def revise(revision: Revision, pieces: list[pa.Table], model: str | None) -> tup
     table = revision.shard.table
     rows = read_shard(revision.shard)
     set_apart = [write_shard(table, _rows_of(rows, piece)) for piece in pieces]
-    touched = pa.concat_tables([revision.redo, revision.edit, revision.drop])["uri"].combine_chunks()
+    touched = pa.concat_arrays([each["uri"].combine_chunks() for each in (revision.redo, revision.edit, revision.drop)])
     kept = rows.filter(pc.invert(pc.is_in(rows["uri"], touched)))
     if len(revision.edit):
-        edited = _rows_of(rows, revision.edit)
-        values = {name: revision.edit[name] for name in _EDITABLE}
-        if model:  # only a failed row can still name an older model, and it has no scores to redo
-            values["model"] = pa.repeat(model, len(edited))
-        kept = _joined([kept, pa.table(columns_of(edited) | values)])
+        values = revision.edit.cast(pa.schema(map(COLUMNS.field, revision.edit.column_names)))
+        kept = _joined([kept, pa.table(columns_of(_rows_of(rows, values)) | columns_of(values))])
     return [write_shard(table, kept)] if len(kept) else [], set_apart
 
 

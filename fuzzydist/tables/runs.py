@@ -3,8 +3,9 @@
 import json
 import logging
 import re
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field, fields
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal
 
 from fuzzydist.errors import StorageError
@@ -47,11 +48,15 @@ def write_record(table: str, record: RunRecord) -> None:
     storage(table).write(f"{table}/{EXTRA_FILES}/runs/{record.id}.json", data)
 
 
-def read_records(table: str) -> Iterator[RunRecord]:
-    """Yield a table's records, the latest first."""
+def read_records(table: str, renamed: Mapping[str, str] | None = None) -> Iterator[RunRecord]:
+    """Yield a table's records, the latest first. The classes that have been `renamed` get their present names."""
     folder = f"{table}/{EXTRA_FILES}/runs"
     names = sorted((name for name, _ in storage(folder).children(folder) if _NAME.fullmatch(name)), reverse=True)
-    return filter(None, map_ahead(_read, (f"{folder}/{name}" for name in names), 4))
+    for record in filter(None, map_ahead(_read, (f"{folder}/{name}" for name in names), 4)):
+        classes = Counter[str]()
+        for name, count in record.classes.items():
+            classes[(renamed or {}).get(name, name)] += count
+        yield replace(record, classes=dict(classes))
 
 
 def _read(uri: str) -> RunRecord | None:

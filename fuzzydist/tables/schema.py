@@ -15,9 +15,10 @@ PER_CLASS = pa.map_(pa.string(), pa.float32())
 
 
 def _with_keys(**columns: pa.DataType) -> pa.Schema:
-    """The keys that were added later come last, so that the older columns keep their places in an exported file."""
-    later = ("group", "none_of_these")
-    return pa.schema([*(key for key in KEYS if key.name not in later), *columns.items(), *map(KEYS.field, later)])
+    """New columns come last, so that the others keep their places in an exported file."""
+    first = KEYS.get_field_index("group")
+    keys = [(key.name, key.type) for key in KEYS]
+    return pa.schema(dict(keys[:first]) | columns | dict(keys[first:]))
 
 
 INDEX = _with_keys(
@@ -37,5 +38,6 @@ RESULTS = _with_keys(
     scores=PER_CLASS,
     confidences=PER_CLASS,
 )
+RESULTS = pa.schema([*RESULTS, ("tagged_by", pa.string()), ("model_labels", STRINGS)])
 SCHEMAS: dict[Kind, pa.Schema] = {"index": INDEX, "results": RESULTS}
 COLUMNS = pa.unify_schemas([INDEX, RESULTS])

@@ -21,7 +21,7 @@ NAME = re.compile(r"shard-[0-9a-f]{32}\.parquet")
 FULL_BYTES = 32 << 20
 FULL_ROWS = 32_768
 _GROUP_BYTES = 8 << 20
-_DICTIONARY_COLUMNS = ["source", "error", "error_kind", "model", "label", "ranking", "positions"]
+_DICTIONARY_COLUMNS = ["source", "error", "error_kind", "model", "label", "ranking", "positions", "tagged_by"]
 _DICTIONARY_COLUMNS += [f"{name}.list.element" for name in ("source_labels", "labels", "possible")]
 _DICTIONARY_COLUMNS += [f"{name}.key_value.key" for name in ("scores", "confidences")]
 
@@ -33,6 +33,7 @@ class Shard:
     size: int
     rows: int
     good: int  # rows without an error
+    gone: int = 0  # rows that are marked as gone
 
     @property
     def uri(self) -> str:
@@ -46,7 +47,8 @@ def write_shard(table: str, rows: pa.Table) -> Shard:
         # The write would succeed on the worker's own disk, where the driver could not find it.
         raise FuzzydistError(f"A worker cannot see {table}. Use S3, or a folder that every node mounts.")
     data = encoded_rows(rows)
-    shard = Shard(table, f"shard-{uuid.uuid4().hex}.parquet", len(data), len(rows), rows["error"].null_count)
+    gone = len(rows) - rows["gone_at"].null_count if "gone_at" in rows.column_names else 0
+    shard = Shard(table, f"shard-{uuid.uuid4().hex}.parquet", len(data), len(rows), rows["error"].null_count, gone)
     store.write(shard.uri, data)
     return shard
 

@@ -2,26 +2,31 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Self, TypeVar
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from deltalake import CommitProperties, DeltaTable, Field
 
 from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.descriptors.registry import stored_recipe
 from fuzzydist.errors import FuzzydistError, UsageError
+from fuzzydist.fuzzy.features import IntArray
+from fuzzydist.migrations.side_files import SideFiles
 from fuzzydist.storage.location import is_s3, require_vacant, storage
 from fuzzydist.storage.threads import map_ahead
+from fuzzydist.tables.listings import Listings
 from fuzzydist.tables.schema import SCHEMAS, Kind
-from fuzzydist.tables.shards import Shard, read_shard
+from fuzzydist.tables.shards import Shard, read_rows, read_shard
 
 T = TypeVar("T")
 
 FORMAT = 1
 EXTRA_FILES = "_fuzzydist"
 PROVENANCE = f"{EXTRA_FILES}/origin.json"  # in results: the locations of the latest `model` and `input`
-# Marks an index from which rows have been pruned, so that `classify` removes their results too.
-PRUNED = f"{EXTRA_FILES}/pruned"
+
 _NOUNS = {"index": "an index", "results": "a result table", None: "an index or a result table"}
 _LOG_ENTRY = re.compile(r"\d{20}\.(json|checkpoint.*parquet)")
 
@@ -140,7 +145,9 @@ class Table:
                 f"{self.location} has files that another program wrote. Restore an earlier version of the table."
             )
         actions = actions.sort_by([("modification_time", "ascending"), ("path", "ascending")])
-        columns = (actions[name].to_pylist() for name in wanted)
+        columns = [actions[name].to_pylist() for name in wanted]
+        if "null_count.gone_at" in actions.column_names:
+            columns.append(pc.subtract(actions["num_records"], actions["null_count.gone_at"]).fill_null(0).to_pylist())
         return [Shard(self.location, *values) for values in zip(*columns, strict=True)]
 
     def scan(self, columns: Sequence[str] | None = None) -> Iterator[tuple[Shard, pa.Table]]:
@@ -148,10 +155,47 @@ class Table:
         columns = columns or self.schema.names
         heavy = {"vector", "local", "scores", "confidences"} & set(columns)
         threads = 8 if is_s3(self.location) and not heavy else 1
-        return map_ahead(lambda shard: (shard, read_shard(shard, columns)), self.shards(), threads)
+        return map_ahead(lambda shard: (shard, self._read(shard, columns)), self.shards(), threads)
+
+    def present_rows(self, shard: Shard) -> IntArray:
+        """Return the numbers of the rows of a shard whose images are not gone."""
+        if not (shard.gone or self.side_files):
+            return np.arange(shard.rows)
+        return np.flatnonzero(self._read(shard, ["gone_at"])["gone_at"].is_null().to_numpy())
+
+    def scan_present(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        """Yield the rows of each shard, without those of images that are gone."""
+        return (rows.filter(rows["gone_at"].is_null()).select(columns) for _, rows in self.scan([*columns, "gone_at"]))
+
+    def count_readable(self) -> int:
+        """Count the rows without an error whose images are not gone."""
+        shards = self.shards()
+        marked = (self._read(shard, ["error", "gone_at"]) for shard in shards if shard.gone or self.side_files)
+        gone = sum(rows["error"].filter(rows["gone_at"].is_valid()).null_count for rows in marked)
+        return sum(shard.good for shard in shards) - int(gone)
+
+    def lost_labels(self) -> set[str]:
+        """Return the source labels whose images were all out of reach at the latest listing of their source."""
+        return {label for listing in self.listings.every() for label in listing.lost_labels}
+
+    @cached_property
+    def side_files(self) -> SideFiles:
+        return SideFiles(f"{self.location}/{EXTRA_FILES}")
+
+    @property
+    def listings(self) -> Listings:
+        return Listings(f"{self.location}/{EXTRA_FILES}/listings", self.side_files)
+
+    def row_groups(self, shard: Shard, rows: IntArray, columns: Sequence[str]) -> Iterator[pa.Table]:
+        """Yield some of a shard's rows, a few megabytes at a time. With many classes, all may take a gigabyte."""
+        parts = read_rows(shard.uri, shard.size, rows.astype(np.int64), self.side_files.needed_for(columns))
+        return (self.side_files.applied_to(part, columns) for part in parts)
+
+    def _read(self, shard: Shard, columns: Sequence[str]) -> pa.Table:
+        return self.side_files.applied_to(read_shard(shard, self.side_files.needed_for(columns)), columns)
 
     def to_arrow(self) -> pa.Table:
-        """Return all rows, in memory."""
+        """Return all rows, in memory, with those of images that are gone."""
         return pa.concat_tables([self.schema.empty_table(), *(rows for _, rows in self.scan())])
 
     def add_new_columns(self) -> bool:

@@ -16,7 +16,6 @@ from fuzzydist.models.model import Background, Model
 from fuzzydist.options import TrainingOptions
 from fuzzydist.storage.location import locate
 from fuzzydist.tables.features import DESCRIPTOR_COLUMNS, KeySet
-from fuzzydist.tables.moves.records import GoneRows
 from fuzzydist.tables.shards import encoded_rows
 from fuzzydist.tables.table import Table
 from fuzzydist.training.example_set import ExampleReader, ExampleSet
@@ -35,7 +34,9 @@ class BackgroundChoice:
     refused: bool = False
 
     @classmethod
-    def of(cls, asked: TrainingOptions, previous: Model | None, method: Method, input_index: str | None) -> Self:
+    def of(
+        cls, asked: TrainingOptions, previous: Model | None, method: Method, input_index: str | None, *, redraw: bool
+    ) -> Self:
         """`input_index` is the index of the job's own input, if it has one."""
         stored = previous.background if previous else None
         if asked.background is False or (asked.background is None and previous and previous.refuses_background):
@@ -45,7 +46,7 @@ class BackgroundChoice:
                 raise UsageError("Neither paper learns from a background. Leave out --background, or --paper.")
             return cls()
         if asked.background is None:
-            if previous and not asked.refresh:
+            if previous and not redraw:
                 return cls(kept=stored)
             if stored and (stored.is_named or not input_index):
                 return cls(draw_from=stored.index, is_named=stored.is_named)
@@ -53,7 +54,7 @@ class BackgroundChoice:
         index = input_index if asked.background is True else locate(asked.background)
         if index is None:
             raise UsageError("There is no input to draw a background from. Name an index with --background.")
-        if stored and stored.index == index and not asked.refresh:
+        if stored and stored.index == index and not redraw:
             return cls(kept=stored)
         return cls(draw_from=index, is_named=index != input_index)
 
@@ -62,38 +63,21 @@ class BackgroundChoice:
         return bool(self.draw_from or (self.kept and self.kept.images))
 
 
-def outgrown_advice(model: Model, index: str, images: int) -> str | None:
-    """Return advice if the model's background is small, and was drawn when `index` had far fewer than its `images`."""
-    background, examples = model.background, sum(trained.examples for trained in model.classes.values())
-    if not background or background.index != index or background.images > MAX_IMAGES // 4:
-        return None
-    if images - examples < max(4 * background.images, MAX_IMAGES // 10):
-        return None
-    return (
-        f"The model's background has only {background.images:,} images, and the collection now has {images:,}. "
-        "Run once with --refresh to draw it again."
-    )
-
-
-def draw_sample(
-    indexes: Sequence[Table], examples: Collection[str], most: int = MAX_IMAGES, *, with_gone: bool = True
-) -> list[Example]:
-    """Return the readable images with the smallest digests, leaving out the `examples`, which are digests too.
+def draw_sample(indexes: Sequence[Table], examples: Collection[str], most: int = MAX_IMAGES) -> list[Example]:
+    """Return the readable images with the smallest digests, but none that is gone or one of these `examples`.
 
     A digest is a hash of the image's bytes. So the sample is uniform, and depends on neither paths nor shards.
     """
     excluded = KeySet(examples)
     sample: dict[str, Example] = {}
     for index in indexes:
-        gone = None if with_gone else GoneRows(index)
-        for shard, keys in index.scan(["digest", "group", *(["uri", "source"] if gone else [])]):
+        for shard, keys in index.scan(["digest", "group", "gone_at"]):
             is_small = pc.less_equal(keys["digest"], max(sample)) if len(sample) == most else keys["digest"].is_valid()
-            rows = np.flatnonzero(pc.fill_null(is_small, False).to_numpy())
+            rows = np.flatnonzero(pc.fill_null(is_small, False).to_numpy() & keys["gone_at"].is_null().to_numpy())
             rows = rows[~excluded.has(keys["digest"].take(rows))]
-            rows = rows[~gone.among(keys.take(rows))] if gone else rows
             for row, key in zip(rows.tolist(), keys.take(rows).to_pylist(), strict=True):
                 # Of an image's rows the newest is kept, as the file of an older one may have moved.
-                sample[key["digest"]] = Example(key["digest"], frozenset(), shard, row, None, key["group"])
+                sample[key["digest"]] = Example(key["digest"], shard, row, key["group"])
             sample = {digest: sample[digest] for digest in sorted(sample)[:most]}
     return list(sample.values())
 

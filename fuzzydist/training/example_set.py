@@ -11,6 +11,7 @@ from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.fuzzy.copies import group_codes
 from fuzzydist.fuzzy.features import BoolArray, Features, FloatArray, IntArray
 from fuzzydist.fuzzy.space import interleave_classes
+from fuzzydist.labels.verdicts import Verdict
 from fuzzydist.tables.features import features_of
 from fuzzydist.tables.shards import Shard, read_rows
 from fuzzydist.training.examples import Example
@@ -29,17 +30,19 @@ class ExampleSet:
     shard_numbers: IntArray  # (examples,)
     rows: IntArray  # (examples,)
     digests: IntArray  # (examples, 16): the bytes of each digest
-    label_sets: BoolArray  # (distinct sets of labels, classes)
+    label_sets: BoolArray  # (distinct verdicts, classes)
+    decided: BoolArray  # (distinct verdicts, classes): whether it says anything of the class
     set_numbers: IntArray  # (examples,): each example's row of `label_sets`
     groups: IntArray  # (examples,): `group_codes` of the groups that the user has stated
     model_labelled: BoolArray  # (examples,)
+    is_correction: BoolArray  # (examples,)
 
     @classmethod
     def of(cls, examples: Sequence[Example], classes: list[str], recipe: Recipe) -> Self:
         shards: dict[Shard, int] = {}
-        sets: dict[frozenset[str], int] = {}
+        sets: dict[Verdict, int] = {}
         shard_numbers = [shards.setdefault(example.shard, len(shards)) for example in examples]
-        set_numbers = [sets.setdefault(example.labels, len(sets)) for example in examples]
+        set_numbers = [sets.setdefault(example.verdict, len(sets)) for example in examples]
         return cls(
             recipe,
             classes,
@@ -47,10 +50,12 @@ class ExampleSet:
             np.array(shard_numbers),
             np.array([example.row for example in examples]),
             np.frombuffer(bytes.fromhex("".join(example.digest for example in examples)), np.uint8).reshape(-1, 16),
-            np.array([[name in labels for name in classes] for labels in sets], bool),
+            np.array([[name in verdict.labels for name in classes] for verdict in sets], bool),
+            np.array([list(map(verdict.decides, classes)) for verdict in sets], bool),
             np.array(set_numbers),
             group_codes([example.group for example in examples]),
             np.array([example.model_labelled for example in examples]),
+            np.array([example.is_correction for example in examples]),
         )
 
     def truth(self, chosen: IntArray | None = None) -> BoolArray:
@@ -63,8 +68,12 @@ class ExampleSet:
         return csr_array(self.label_sets)[self.set_numbers]
 
     def sample(self, most: int) -> IntArray:
-        """Return the sorted numbers of up to `most` examples. The classes take turns, so that none is crowded out."""
-        return np.sort(interleave_classes(np.arange(len(self.rows)), self.sparse_truth())[:most])
+        """Return the sorted numbers of up to `most` examples. The classes take turns, so that none is crowded out.
+
+        An image of which only a "no" is known is left out, as it would pass for "none of these".
+        """
+        is_known = np.asarray(self.label_sets.any(axis=1) | self.decided.all(axis=1))[self.set_numbers]
+        return np.sort(interleave_classes(np.flatnonzero(is_known), self.sparse_truth())[:most])
 
 
 class ExampleReader:

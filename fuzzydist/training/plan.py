@@ -1,242 +1,231 @@
-"""Which classes and examples a model should have, and which classes need training. Nothing is written here."""
+"""Which classes and examples a model should have, and which classes need training.
+
+`plan_training` is a pure function. `train`, the dry run and the report all plan with it.
+"""
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import replace
-from typing import Any
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from fuzzydist.errors import FuzzydistError, UsageError
+from fuzzydist.fuzzy.advice import has_outgrown_space
 from fuzzydist.fuzzy.methods.registry import method_of
-from fuzzydist.models.files import DamagedModelError, read_file
-from fuzzydist.models.model import Model
-from fuzzydist.models.teaching import Teaching
-from fuzzydist.options import ThresholdOptions, TrainingOptions
-from fuzzydist.sources.labels.files import LabelFiles
-from fuzzydist.sources.labels.ranks import Ranks, read_ranks
+from fuzzydist.labels.verdicts import Verdict
+from fuzzydist.models.model import TrainedClass
+from fuzzydist.options import MethodOptions, RankingOptions
+from fuzzydist.settings import Settings
+from fuzzydist.sources.labels.ranks import Ranks
 from fuzzydist.storage.base import digest
-from fuzzydist.storage.location import locate, locations
-from fuzzydist.summary import abridged
-from fuzzydist.tables.shards import read_shard
-from fuzzydist.tables.table import Table
 from fuzzydist.training.background import BackgroundChoice
 from fuzzydist.training.choices import (
-    choose_classes,
+    ClassChoice,
     choose_options,
     require_contrast,
     require_thresholds_known,
-    uses_source_labels,
 )
-from fuzzydist.training.examples import Example, find_examples, teacher_examples, within_classes
-from fuzzydist.training.layout_labels import require_real_classes
-from fuzzydist.training.rounds import Round
-from fuzzydist.training.statements import (
-    Statements,
-    earlier_images,
-    load_statements,
-    moved_label_files,
-    require_no_lost_labels,
-    statements_of,
-)
-from fuzzydist.training.word_choice import WordChoice
+from fuzzydist.training.examples import Example, label_examples, within_classes
+from fuzzydist.training.facts import Facts
 
 
+@dataclass(frozen=True)
 class TrainingPlan:
-    def __init__(
-        self, indexes: list[str], location: str, given: Mapping[str, Any], input_index: str | None = None
-    ) -> None:
-        """`input_index` is the index of the job's own input, which gives a new model its background."""
-        if not indexes:
-            raise UsageError("Name at least one index, and then the model.")
-        self.indexes, self.location = indexes, location
-        self.tables = tables = [Table.open(index, "index") for index in indexes]
-        self.previous = previous = Model.for_writing(location)
-        self.recipe = tables[0].recipe
-        for table in tables[1:]:
-            if table.recipe != self.recipe:
-                raise FuzzydistError(
-                    f"{table.location} was built with {table.recipe}, but {indexes[0]} with {self.recipe}. "
-                    f"Index its source anew with {' '.join(self.recipe.flags())}."
-                )
-        asked = TrainingOptions.of(given)
-        self.refresh = bool(asked.refresh)
-        if previous and previous.recipe != self.recipe and not self.refresh:
-            raise FuzzydistError(
-                f"{indexes[0]} was built with {self.recipe}, but {location} with {previous.recipe}. "
-                "Train into a new folder, or add --refresh."
-            )
-        self.options, self.ranking = choose_options(given, previous, self.recipe)
-        method = method_of(self.options)
-        self.background = BackgroundChoice.of(asked, previous, method, input_index)
-        self.thresholds = ThresholdOptions.of(given)
-        # A model of format 1 goes on as it was, until it is refreshed or given a background or a threshold.
-        self.is_upgraded = previous is None or bool(
-            previous.label_needs_tag
-            or self.refresh
-            or self.background.draw_from
-            or self.thresholds.audit
-            or self.thresholds.threshold
-        )
+    facts: Facts
+    options: MethodOptions
+    ranking: RankingOptions
+    background: BackgroundChoice
+    attributes: Ranks | None
+    classes: list[str]
+    frozen: Collection[str]
+    labelled: list[Example]  # with all their labels, also those that are no classes
+    examples: list[Example]
+    wrong_tags: Mapping[str, Collection[str]]  # by class, the `new_examples` that it tags although they do not show it
 
-        remembered = self._remembered_statements()
-        self.earlier_statements = {} if self.refresh else remembered
-        self.files = LabelFiles(locations(asked.labels))
-        moved = moved_label_files(previous, remembered, self.files) if previous else {}
-        # A file that the model has used before may match nothing by now, because its images were pruned.
-        self.files.may_match_nothing = {*(previous.label_files if previous else ()), *moved.values()}
-        self.source_labels = uses_source_labels(given.get("source_labels"), previous, indexes[0])
-        earlier = earlier_images(previous, remembered, moved) if previous else None
-        self.by_people = find_examples(tables, self.files, source_labels=self.source_labels, earlier=earlier)
-        self.statements = statements_of(self.by_people, remembered)
-        withdrawn_earlier = previous.withdrawn if previous and not self.refresh else {}
-        self._round = Round(self.earlier_statements, self.statements, self.files, withdrawn_earlier)
-        self._round.require_newer()
-        self.withdrawn = self._round.all_withdrawals()
-        require_no_lost_labels(self.earlier_statements, self.statements, self.files, indexes, moved)
-        self.words = WordChoice.of(given, previous, self.recipe)
-        self._asked = asked
-        self._choose(self.words.kept() if self.words else None, self.words.new_words() if self.words else [])
-
-    def _remembered_statements(self) -> Statements:
-        """A refresh still follows the stated images. It uses no file that is damaged, or of another recipe."""
-        if self.previous is None or not self.refresh:
-            return load_statements(self.previous) if self.previous else {}
-        stated: Statements = {}
-        sound: set[str] = set()
-        with suppress(DamagedModelError):
-            stated = load_statements(self.previous)
-        for file in {each["rows"] for each in stated.values() if "rows" in each}:
-            with suppress(DamagedModelError):
-                if self.previous.recipe == self.recipe and read_file(self.location, file):
-                    sound.add(file)
-        for each in stated.values():
-            if each.get("rows") not in sound:
-                each.pop("rows", None)
-        return stated
-
-    def _require_real_classes(self) -> None:
-        of_source = [example for example in self.by_people if example.statement is None]
-
-        def source() -> str:
-            first = of_source[0]
-            return read_shard(first.shard, ["source"])["source"][first.row].as_py() or self.indexes[0]
-
-        labels = {label for example in of_source for label in example.labels}
-        require_real_classes(labels.intersection(self.classes), self._asked, self.previous, source)
-
-    def take_teaching(self, teaching: Teaching) -> None:
-        """Plan again, with the labels that the teacher has just given."""
-        if not teaching.lessons and not any(example.labels for example in self.by_people):
-            raise FuzzydistError(
-                f"No image matches {abridged(list(teaching.words), 10)}. Check that the collection has such images, "
-                "or describe them otherwise: --words FILE.csv takes label and description rows."
-            )
-        self._choose(teaching, [])
-
-    def _choose(self, teaching: Teaching | None, untaught: list[str]) -> None:
-        """Choose the classes and their examples. The `untaught` words are taken to become classes."""
-        asked, previous, where = self._asked, self.previous, self.indexes[0]
-        self.teaching = replace(teaching, source_labels=self.source_labels) if teaching else None
-        self._untaught = untaught
-        self.by_teacher = teacher_examples(self.location, teaching, self.by_people) if teaching else []
-        labels = {label for example in self.by_people for label in example.labels}
-        labels.update(untaught, teaching.lessons if teaching else ())
-        unmatched = teaching.unmatched() if teaching else []
-        given_up = self._round.given_up_classes(previous) if previous else []
-        self.classes = choose_classes(sorted(labels), asked, previous, where, unmatched, given_up)
-        self._require_real_classes()
-        found = sorted([*self.by_people, *self.by_teacher], key=lambda example: example.digest)
-        self.examples = within_classes(found, self.classes)
-        self.has_negatives = any(not example.labels for example in self.examples)
-        require_thresholds_known(self.thresholds, [*self.classes, *unmatched])
-        if not untaught:
-            require_contrast(self.classes, self.has_negatives or self.background.may_have_images, where)
-            if len(self.classes) > 1 and len({example.labels for example in self.examples}) == 1:
-                raise FuzzydistError("Every example has the same labels. Check that the classes' images differ.")
-        self.attributes = previous.attributes if previous and method_of(self.options).uses_attributes else None
-        if asked.attributes:
-            self.attributes = read_ranks(locate(asked.attributes), self.classes)
-        self._sort_by_class()
-
-    def _sort_by_class(self) -> None:
-        """Note each class's positives and corrections."""
-        previous = self.previous
-        self.positives: dict[str, list[str]] = defaultdict(list)
-        self._stated_groups: dict[str, list[tuple[str, str]]] = defaultdict(list)
-        self._people_positives: dict[str, list[str]] = defaultdict(list)
+    @cached_property
+    def positives(self) -> dict[str, list[Example]]:
+        found: dict[str, list[Example]] = {name: [] for name in self.classes}
         for example in self.examples:
             for label in example.labels:
-                self.positives[label].append(example.digest)
-                if example.model_labelled:
-                    continue
-                self._people_positives[label].append(example.digest)
-                if example.group:
-                    self._stated_groups[label].append((example.digest, example.group))
-        # For each class, the digests of the examples from label files that it has got wrong before.
-        self.corrections: dict[str, set[str]] = {name: set() for name in self.classes}
-        stated = {example.digest for example in self.examples if example.statement}
-        for name in self.classes:
-            if previous and name in previous.classes:
-                self.corrections[name] = stated.intersection(previous.classes[name].corrections)
+                found[label].append(example)
+        return found
 
-    def new_statements(self) -> list[Example]:
-        """Return the examples that may correct the existing model: those whose label file entry is new or changed.
+    @cached_property
+    def trains_all(self) -> bool:
+        """Whether the part that the classes share is fitted again. It stays for as long as a class is frozen."""
+        facts, previous = self.facts, self.facts.previous
+        if previous is None:
+            return True
+        old = previous.classes.keys() & self.classes
+        has_other_basis = (
+            (previous.recipe, previous.options) != (facts.recipe, self.options)
+            or previous.shared in facts.damaged
+            or bool(self.background.draw_from)
+            or self.background.kept != previous.background
+            or _among(previous.attributes, old) != _among(self.attributes, old)
+        )
+        if self.frozen and has_other_basis:
+            raise UsageError("This training changes what all classes share, so none can be frozen. Leave out --freeze.")
+        if self.frozen:
+            return False
+        # Only the examples of its own classes count, so that adding a class retrains no more than it must.
+        examples = sum(not example.labels.isdisjoint(old) for example in self.examples)
+        is_outgrown = bool(facts.first_examples and has_outgrown_space(facts.first_examples, examples))
+        return has_other_basis or facts.starts_afresh or (is_outgrown and any(map(self._has_changed, old)))
 
-        A new class's examples in the first index do not count, so that adding a class retrains no other.
-        """
-        previous = self.previous
-        if previous is None or self.refresh:
+    @cached_property
+    def to_train(self) -> list[str]:
+        return [name for name in self.classes if name not in self.frozen and (self.trains_all or self.is_due(name))]
+
+    @cached_property
+    def new_examples(self) -> list[Example]:
+        """Those that the existing model has not seen as they are now. A class that tags one wrongly is retrained."""
+        facts, previous = self.facts, self.facts.previous
+        if previous is None or len(self.to_train) == len(self.classes):
             return []
-        earlier_labels = {key: statement["labels"] for key, statement in self.earlier_statements.items()}
-        return [
-            example
-            for example in self.examples
-            if example.statement
-            and self.statements[example.digest]["labels"] != earlier_labels.get(example.digest)
-            and not (
-                example.labels
-                and example.labels.isdisjoint(previous.classes)
-                and example.shard.table == self.indexes[0]
-            )
-        ]
+        if (earlier := facts.earlier_examples) is None:
+            return [e for e in self.examples if e.digest in facts.news or not e.labels <= previous.classes.keys()]
+        labels_then = {key: facts.log.names(verdict.labels) for key, verdict in earlier.items() if verdict.is_complete}
+        # The teacher's labels are too unsure to retrain a class for.
+        complete = (example for example in self.examples if example.verdict.is_complete and not example.model_labelled)
+        return [example for example in complete if labels_then.get(example.digest) != example.labels]
 
-    def correct_with_negatives(self, classes: list[str]) -> None:
-        """Make every "none of these" example a correction of the classes that are about to be trained."""
-        if self.previous and not self.refresh:
-            negatives = {example.digest for example in self.examples if example.statement and not example.labels}
-            for name in classes:
-                self.corrections[name] |= negatives
+    def kept_classes(self) -> dict[str, TrainedClass]:
+        """A frozen class that is due loses its fingerprint, so it is trained as soon as it is no longer frozen."""
+        earlier = self.facts.previous.classes if self.facts.previous else {}
+        kept = {name: earlier[name] for name in self.classes if name not in self.to_train}
+        return kept | {name: replace(kept[name], fingerprint="") for name in self.frozen if self.wrong_tags.get(name)}
 
-    def fingerprint(self, name: str) -> str:
-        parts: list[object] = [self._people_positives[name], sorted(self.corrections[name])]
-        if self.is_upgraded and self._stated_groups[name]:
-            parts.append(self._stated_groups[name])
-        if self.teaching and name in self.teaching.lessons:
-            parts.append(self.teaching.lessons[name])
+    def verdicts(self) -> dict[str, Verdict]:
+        """Return what decides the tags of the images that people have labelled."""
+        log, classes = self.facts.log, frozenset(self.classes)
+        said = ((key, log.verdict(key).within(classes)) for key in log.images)
+        return {key: verdict for key, verdict in said if verdict.is_complete or verdict.answered}
+
+    def corrections(self, name: str) -> list[str]:
+        """Return the digests of the labelled images that a class is about to be trained not to tag."""
+        wrong = self.facts.log.images & set(self.wrong_tags.get(name, ()))
+        return sorted({*self._standing_corrections(name), *wrong, *self._none_of_these})
+
+    def fingerprint(self, name: str, corrections: list[str]) -> str:
+        """Return a digest of what a class is trained on. The other classes' examples are no part of it."""
+        by_people = [each for each in self.positives[name] if not each.model_labelled or name in each.verdict.answered]
+        parts: list[object] = [[example.digest for example in by_people], corrections]
+        if groups := [(example.digest, example.group) for example in by_people if example.group]:
+            parts.append(groups)
+        parts += self._lessons[name]
         return digest(json.dumps(parts).encode())
 
-    def require_examples(self, classes: list[str]) -> None:
-        """Refuse to train a class from words whose examples have all been taken from it."""
-        if lacking := [name for name in classes if not self.positives[name] and name not in self._untaught]:
-            raise FuzzydistError(
-                f"No example of {', '.join(lacking)} is left. Give it some, or add --drop {','.join(lacking)}."
-            )
+    def is_due(self, name: str) -> bool:
+        facts, previous = self.facts, self.facts.previous
+        if previous is None or name not in previous.classes or facts.starts_afresh:
+            return True
+        is_faulty = previous.classes[name].file in facts.damaged or bool(self.wrong_tags.get(name))
+        return is_faulty or name in (*facts.outdated, *_untaught(facts)) or self._has_changed(name)
 
-    def to_train(self) -> list[str]:
-        previous = self.previous
-        if previous is None or self.refresh or previous.options != self.options:
-            return self.classes
-        if self.background.draw_from or self.background.kept != previous.background:
-            return self.classes
-        old = previous.classes.keys() & self.classes
-        if _among(previous.attributes, old) != _among(self.attributes, old):
-            return self.classes
-        return [
-            name
-            for name in self.classes
-            if name not in old or name in self._untaught or previous.classes[name].fingerprint != self.fingerprint(name)
-        ]
+    def _has_changed(self, name: str) -> bool:
+        assert self.facts.previous
+        stored = self.facts.previous.classes[name].fingerprint
+        return stored != self.fingerprint(name, sorted(self._standing_corrections(name)))
+
+    def _standing_corrections(self, name: str) -> set[str]:
+        trained = self.facts.previous.classes.get(name) if self.facts.previous else None
+        return self._logged.intersection(trained.corrections if trained else ()) | self._denied[name]
+
+    @cached_property
+    def _logged(self) -> set[str]:
+        return self.facts.log.images & {example.digest for example in self.examples}
+
+    @cached_property
+    def _denied(self) -> dict[str, set[str]]:
+        denied = defaultdict(set)
+        for example in self.examples:
+            for name in example.verdict.answered - example.labels:
+                denied[name].add(example.digest)
+        return denied
+
+    @cached_property
+    def _none_of_these(self) -> list[str]:
+        return [each.digest for each in self.examples if each.is_correction and _is_negative(each)]
+
+    @cached_property
+    def _lessons(self) -> dict[str, list[str]]:
+        lessons = defaultdict(list)
+        for word, lesson in sorted(self.facts.teaching.lessons.items()) if self.facts.teaching else ():
+            lessons[self.facts.log.name(word)].append(lesson)
+        return lessons
+
+
+def plan_training(facts: Facts, settings: Settings) -> TrainingPlan:
+    """Only a worker can tell the plan's `wrong_tags`, so they are left empty here."""
+    previous, log, teaching, where = facts.previous, facts.log, facts.teaching, facts.indexes[0]
+    options, ranking = choose_options(settings, previous, facts.recipe)
+    method, labelled, untaught = method_of(options), label_examples(facts.images, log), _untaught(facts)
+    labels = {label for example in labelled if not example.model_labelled for label in example.labels}
+    labels.update(untaught, map(log.name, teaching.lessons if teaching else ()))
+    labels.update(label for example in labelled for label in example.labels & example.verdict.answered)
+    unmatched = [log.name(word) for word in teaching.unmatched()] if teaching else []
+    choice = ClassChoice(settings.training, log, previous, where, unmatched)
+    classes = choice.classes(labels, vanished=_vanished_from_source(facts), successor=_successors(facts, labelled))
+    examples = within_classes(labelled, classes)
+    background = BackgroundChoice.of(
+        settings.training, previous, method, facts.input_index, redraw=_redraws(facts, choice.frozen, len(examples))
+    )
+    require_thresholds_known(settings.thresholds, [*classes, *unmatched, *log.renamed])
+    if not untaught:
+        has_negatives = any(not example.labels for example in examples)
+        require_contrast(classes, has_negatives or background.may_have_images, where)
+        if len(classes) > 1 and len({example.labels for example in examples}) == 1 and not choice.frozen:
+            raise FuzzydistError("Every example has the same labels. Check that the classes' images differ.")
+    attributes = previous.attributes if previous and method.uses_attributes else None
+    attributes = facts.ranks(classes) if facts.ranks else attributes
+    plan = TrainingPlan(facts, options, ranking, background, attributes, classes, choice.frozen, labelled, examples, {})
+    if lacking := [name for name in plan.to_train if not plan.positives[name] and name not in untaught]:
+        raise FuzzydistError(
+            f"No example of {', '.join(lacking)} is left. Give it some, or add --drop {','.join(lacking)}."
+        )
+    return plan
+
+
+def source_classes(facts: Facts) -> set[str]:
+    """Return the labels that the source gives to images that are within reach."""
+    label_sets = {example.labels for example in facts.images.from_source.values()}
+    return set().union(*map(facts.log.names, label_sets)).difference(facts.lost_labels)
+
+
+def _vanished_from_source(facts: Facts) -> set[str]:
+    """Return the classes that have lost their folder. A few corrections must not carry such a class on."""
+    if facts.previous is None or not facts.source_labels:
+        return set()
+    words = set(map(facts.log.name, facts.words.words if facts.words else ()))
+    return set(facts.previous.source_classes or ()) - source_classes(facts) - words
+
+
+def _successors(facts: Facts, labelled: list[Example]) -> dict[str, str]:
+    """Return, for each earlier class, a label that some of its examples have gained."""
+    earlier, found = facts.earlier_examples or {}, dict[str, str]()
+    for example in labelled if earlier else ():
+        if (before := earlier.get(example.digest)) and before.labels != example.labels:
+            found |= {old: new for old in before.labels - example.labels for new in example.labels - before.labels}
+    return found
+
+
+def _redraws(facts: Facts, frozen: Collection[str], examples: int) -> bool:
+    background = facts.previous and facts.previous.background
+    if frozen or not background:
+        return not frozen and facts.starts_afresh
+    images = facts.collections.get(background.index, 0)
+    is_outgrown = images - examples >= max(4 * background.images, 100) and images >= 2 * background.collection
+    return facts.starts_afresh or is_outgrown
+
+
+def _untaught(facts: Facts) -> list[str]:
+    """Return the words that the teacher has yet to see. They are taken to become classes."""
+    return list(map(facts.log.name, facts.words.new_words() if facts.words else ()))
+
+
+def _is_negative(example: Example) -> bool:
+    return example.verdict.is_complete and not example.labels
 
 
 def _among(ranks: Ranks | None, classes: set[str]) -> Ranks:

@@ -12,11 +12,12 @@ from fuzzydist.audits.records import AuditRecord, read_records, record_of
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.fuzzy.merge import TAG_THRESHOLD
 from fuzzydist.models.model import Model, Threshold
+from fuzzydist.options import ThresholdOptions
 from fuzzydist.storage.base import digest
 from fuzzydist.storage.location import locate, parent
 from fuzzydist.summary import abridged
 from fuzzydist.tables.table import Table
-from fuzzydist.training.plan import TrainingPlan
+from fuzzydist.training.facts import Facts
 
 log = logging.getLogger(__name__)
 
@@ -31,16 +32,16 @@ class AuditOutcome:
 class ThresholdPlan:
     """Reads the audit before anything is trained, so that a wrong file costs no work."""
 
-    def __init__(self, plan: TrainingPlan) -> None:
-        self.asked, self.previous = plan.thresholds, plan.previous
-        self.stored = plan.previous.thresholds if plan.previous else {}
+    def __init__(self, asked: ThresholdOptions, facts: Facts) -> None:
+        self.asked, self.previous, self._renamed = asked, facts.previous, facts.log.renamed
+        self.stored = facts.previous.thresholds if facts.previous else {}
         self.file = locate(self.asked.audit) if self.asked.audit else None
-        listed = read_answers(self.file) if self.file else {}
+        listed = read_answers(self.file, self._renamed) if self.file else {}
         self.answers = answered(listed)
         self.audits: dict[str, ClassAudit] = {}
         # A promise that was made from the same answers stands, so that a growing collection moves no threshold.
         if self.file and self.previous and not all(map(self._is_settled, self.answers)):
-            records = read_records(self.previous.location)
+            records = read_records(self.previous)
             own = [record for name, rows in listed.items() if (record := record_of(records, name, listed_uris(rows)))]
             # A nightly job goes on naming an audit whose images are long gone, so a recorded one is never refused.
             if results := _audited_results(self.previous, own or records, required=not own):
@@ -51,7 +52,8 @@ class ThresholdPlan:
         thresholds = {name: each for name, each in self.stored.items() if name in class_files}
         lost = [name for name, each in thresholds.items() if each.precision and each.class_file != class_files[name]]
         thresholds |= {name: replace(thresholds[name], precision=None) for name in lost}
-        asked = (self.asked.threshold or {}).items()  # these may name a word that has no class yet
+        # These may name a word that has no class yet.
+        asked = [(self._renamed.get(name, name), score) for name, score in (self.asked.threshold or {}).items()]
         by_hand = {name: self._by_hand(name, score) for name, score in asked if name in class_files}
         outcomes = {}
         for name, file in class_files.items() if self.file else ():

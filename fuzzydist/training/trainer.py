@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -43,7 +43,6 @@ class ClassTask:
     name: str
     fingerprint: str
     corrections: list[str]
-    corrected: IntArray  # the corrections' numbers among the examples
     checkpoint: str  # where the outcome is saved, so that a killed run's successor need not train the class again
 
 
@@ -55,7 +54,7 @@ class Trainer:
         self.reader = CachingReader(example_set, DESCRIPTOR_COLUMNS if self.method.uses_local else ["vector"])
         self._read_shared = cache(partial(read_arrays, location))
         self._backgrounds: dict[str, pa.Table] = {}
-        self._samplers: dict[int, Sampler] = {}  # by the number of examples that they may choose from
+        self._sampler = lru_cache(4)(self._new_sampler)
 
     def ready(self) -> None:
         """Return as soon as the actor has a core."""
@@ -81,19 +80,21 @@ class Trainer:
         example_set = self.example_set
         target = example_set.classes.index(task.name)
         positive = example_set.label_sets[example_set.set_numbers, target]
-        corrected = np.zeros(len(positive), bool)
-        corrected[task.corrected] = True
+        # Corrections get extra weight, unless they are most of the examples.
+        corrected = example_set.is_correction & (example_set.is_correction.mean() < 0.5)
+        usable = example_set.decided[example_set.set_numbers, target]
         seed = zlib.crc32(f"{self.method.options.seed} {task.name}".encode())
         shared = self._read_shared(shared_file)
         by_teacher = example_set.model_labelled
         is_from_words = (by_teacher & positive).any()
         # The teacher's images may hold a class that it was not asked about. To such a class, they are more background.
         unlabelled = by_teacher & (not is_from_words and self.method.takes_background(shared))
+        unlabelled &= ~example_set.is_correction
         if is_from_words and not positive.all():
             background_file = None  # its negatives come from the collection already, and guessing more adds errors
         background, background_groups = self._background(shared, background_file, np.flatnonzero(unlabelled))
         with _as_user_error(f"Cannot train the class {task.name!r}"):
-            sample = self._sampler(np.flatnonzero(~unlabelled))(target, corrected)
+            sample = self._sampler((usable & ~unlabelled).tobytes())(target, corrected)
             chosen = sample.rows
             features, truth = self.reader.features(chosen), example_set.truth(chosen)
             groups = np.concatenate([example_set.groups[chosen], background_groups])
@@ -126,11 +127,11 @@ class Trainer:
         storage(self.location).write(task.checkpoint, json.dumps(asdict(trained)).encode())
         return trained
 
-    def _sampler(self, usable: IntArray) -> Sampler:
-        """The examples are in the order of their digests, which is a shuffle."""
-        if len(usable) not in self._samplers:
-            self._samplers[len(usable)] = Sampler(self.example_set.sparse_truth(), usable, self.reader.vectors)
-        return self._samplers[len(usable)]
+    def _new_sampler(self, usable: bytes) -> Sampler:
+        """`usable` is a mask of the examples. They are in the order of their digests, which is a shuffle."""
+        return Sampler(
+            self.example_set.sparse_truth(), np.flatnonzero(np.frombuffer(usable, bool)), self.reader.vectors
+        )
 
     def _background(self, shared: Arrays, file: str | None, unlabelled: IntArray) -> tuple[Features | None, IntArray]:
         """Return a class's background and its groups: the useful stored images, and the `unlabelled` examples."""
@@ -166,14 +167,11 @@ class Trainer:
         return round(len(np.unique(groups)) * len(positives) / len(groups))
 
 
-def predict(task: tuple[Model, ExampleSet]) -> tuple[BoolArray, BoolArray]:
-    """Score examples with a model. Return two masks, both (examples, the model's classes).
-
-    The first marks each example's `label` and `labels`. The second marks its `possible` classes.
-    """
+def wrong_tags(task: tuple[Model, ExampleSet]) -> BoolArray:
+    """Return (examples, classes): the tags that a model gives although the examples do not show those classes."""
     model, example_set = task
-    scores = model.scorer()(ExampleReader(example_set, DESCRIPTOR_COLUMNS).features())
-    return scores.tagged | scores.is_label, scores.possible
+    scorer, reader = model.scorer(), ExampleReader(example_set, DESCRIPTOR_COLUMNS)
+    return scorer(reader.features()).tagged & ~example_set.truth()
 
 
 @contextmanager

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
+from fuzzydist.tables.moves import known
+from fuzzydist.tables.moves.removal import Removal
 
 import fuzzydist
 from fuzzydist import UsageError
 from fuzzydist.execution import dispatch, worker
 from fuzzydist.storage.location import storage
-from fuzzydist.storage.whereabouts import absences
-from fuzzydist.tables.moves import known
-from fuzzydist.tables.moves.removal import Removal
+from fuzzydist.storage.presence import absences
 from tests.support.collections import CHEAP, assert_same_rows, collection, picture, put, remove, rows
 from tests.support.listings import tar_of, zip_of
 

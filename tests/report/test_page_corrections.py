@@ -4,12 +4,12 @@ import csv
 import json
 import shutil
 
+from fuzzydist.training.statements import load_statements
 from playwright.sync_api import expect
 
 import fuzzydist
 from fuzzydist.models.model import Model
 from fuzzydist.report.page.training import earlier
-from fuzzydist.training.statements import load_statements
 from tests.support.collections import CHEAP, collection, put, rows
 from tests.support.review import (
     MARKUP,

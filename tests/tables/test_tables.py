@@ -9,6 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 from deltalake import write_deltalake
+from fuzzydist.tables.moves.removal import Removal
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -18,7 +19,6 @@ from fuzzydist.sources.listing import table_of
 from fuzzydist.sources.source import Source
 from fuzzydist.storage.scratch import scratch
 from fuzzydist.tables.commits import Change, Writer
-from fuzzydist.tables.moves.removal import Removal
 from fuzzydist.tables.plan import Plan, RedoPolicy
 from fuzzydist.tables.revise import merge
 from fuzzydist.tables.schema import INDEX

@@ -17,7 +17,7 @@ from fuzzydist.storage.location import parent, storage
 from fuzzydist.summary import Summary
 from fuzzydist.tables.runs import RunRecord, write_record
 from fuzzydist.tables.table import Table
-from fuzzydist.training.driver import TrainSummary
+from fuzzydist.training.outcome import TrainSummary
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, cast
 from pydantic import Field, TypeAdapter
 
 from fuzzydist.descriptors.registry import DESCRIPTORS
-from fuzzydist.option_kinds import Limit, Option, PlaceOrSwitch
+from fuzzydist.option_kinds import Limit, Option, PlaceOrSwitch, Renames
 from fuzzydist.options import JOB_KEYS
 
 # An editor takes the class `007` for a number and sees `${VAR}` unexpanded, so the schema allows both.
@@ -29,6 +29,8 @@ def json_schema() -> dict[str, Any]:
 
 
 def _forms(option: Option) -> list[dict[str, Any]]:
+    if option.is_a(Renames):
+        return [_TEXT, {"type": "array", "items": _TEXT}, {"type": "object", "additionalProperties": _TEXT}]
     if option.is_list:
         return [_TEXT, {"type": "array", "items": _TEXT}]
     if option.is_a(PlaceOrSwitch):

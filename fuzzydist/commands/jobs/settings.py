@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import partial
@@ -13,8 +13,9 @@ import yaml
 from fuzzydist.descriptors.names import located
 from fuzzydist.descriptors.registry import recipe_class
 from fuzzydist.errors import StorageError, UsageError
-from fuzzydist.option_kinds import ClassScores, Option, Place, PlaceOrSwitch, Places, Resources, Words
+from fuzzydist.option_kinds import ClassScores, Option, Place, PlaceOrSwitch, Places, Renames, Resources, Words
 from fuzzydist.options import JOB_KEYS
+from fuzzydist.settings import Settings
 from fuzzydist.sources.labels.words import is_words_file
 from fuzzydist.storage.location import locate, parent, resolve, storage
 
@@ -34,43 +35,29 @@ class _Entry:
     expand: Callable[[str], str]
 
 
-def gather_settings(job: Place | None, overrides: Sequence[str] | None, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the options that are set. An empty list and a switch that is off count as not set, but 0 is a value."""
-    if job is not None or overrides:
-        settings = _read_job(job, overrides or (), settings)
-    settings = {
-        name: value
-        for name, value in settings.items()
-        if value not in ([], (), {}) and (value or not JOB_KEYS[name].switch)
-    }
+def gather_settings(job: Place | None, overrides: Sequence[str] | None, given: Settings) -> Settings:
+    """The options that are `given` win over the `KEY=VALUE` overrides, and these over the job file."""
+    settings = _read_job(job, overrides or (), given) if job is not None or overrides else given
 
     def named(key: str) -> str:
         return JOB_KEYS[key].flag if job is None else f"the key {key}"
 
-    if "out" not in settings:
+    if "out" not in settings.given:
         raise UsageError(f"Give {named('out')}, the folder for the tables{'' if job else ', or a job file'}.")
     for key in ("train", "words"):
-        if {key, "model"} <= settings.keys():
+        if {key, "model"} <= settings.given:
             raise UsageError(f"Give either {named(key)} or {named('model')}, not both.")
-    if not {"train", "input"} & settings.keys():
+    if not {"train", "input"} & settings.given:
         raise UsageError(f"Give {named('input')}, the images to classify, or {named('train')}, the examples, or both.")
-    if "max_unknown" in settings and not ("input" in settings and (trains(settings) or "model" in settings)):
-        raise UsageError(f"This job classifies nothing. Leave out {named('max_unknown')}.")
     return settings
 
 
-def trains(settings: Mapping[str, Any]) -> bool:
-    """Label files alone make a model of the input's images, unless the job is given a model to use."""
-    return "train" in settings or "words" in settings or ("labels" in settings and "model" not in settings)
-
-
-def _read_job(job: Place | None, overrides: Sequence[str], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the options that are set. Those `given` win over the `KEY=VALUE` overrides, and these over the file."""
+def _read_job(job: Place | None, overrides: Sequence[str], given: Settings) -> Settings:
     entries = _read_file(job) if job is not None else {}
     entries |= map(_override, [overrides] if isinstance(overrides, str) else overrides)
     settings = {}
     for key, entry in entries.items():
-        if key not in given:
+        if key not in given.passed:
             try:
                 settings[key] = _value(JOB_KEYS[key], entry)
             except UsageError as error:
@@ -80,7 +67,7 @@ def _read_job(job: Place | None, overrides: Sequence[str], given: Mapping[str, A
             recipe_class(settings["descriptor"]).check_size(settings["descriptor"], settings["size"])
         except UsageError as error:
             raise UsageError(f"{entries['size'].where}: {str(error).replace('--', '')}") from None
-    return {key: value for key, value in settings.items() if value is not None} | dict(given)
+    return Settings.of(**settings | given.values())
 
 
 def _read_file(job: Place) -> dict[str, _Entry]:
@@ -148,6 +135,8 @@ def _value(option: Option, entry: _Entry) -> Any:
         return None
     if option.is_a(PlaceOrSwitch) and isinstance(written, str) and written.lower() in _SWITCH_WORDS:
         return _SWITCH_WORDS[written.lower()]
+    if option.is_a(Renames) and isinstance(written, dict):
+        return option.check(written, option.name)
     if option.is_list and isinstance(written, str):
         written = [written]
     try:

@@ -6,8 +6,7 @@ import numpy as np
 
 from fuzzydist.fuzzy.copies import places_in_groups
 from fuzzydist.fuzzy.features import Arrays, BoolArray, ClassExamples, FloatArray
-from fuzzydist.fuzzy.fqrc.attributes import MAX_PROTOTYPES, AttributeBank, fit_typicality
-from fuzzydist.fuzzy.fqrc.corrections import fit_corrections
+from fuzzydist.fuzzy.fqrc.attributes import MAX_PROTOTYPES, fit_typicality
 from fuzzydist.fuzzy.fqrc.hidden_positives import LikenessFit
 from fuzzydist.fuzzy.fqrc.relative import held_out_relative_values
 from fuzzydist.fuzzy.fqrc.supports import lower_edge, mislabelled
@@ -19,7 +18,6 @@ RELATIVE_SHARE = 0.25
 # The values expected of a mixed image, which shows a class only in part. The one for typicality is a fraction of
 # the way from the negatives' mean to the positives' mean.
 MIXED_LIKENESS, MIXED_TYPICALITY, MIXED_VOTES = 0.05, 0.25, 0.25
-CORRECTED_LIKENESS = 1.0
 # A missed hidden positive is learnt as a negative, which pulls its likeness toward 0. It must stay possible.
 BACKGROUND_EDGE = 0.0
 MAX_PEERS = 16  # the other classes whose variances a small class borrows
@@ -42,7 +40,7 @@ def fit_attributes(fit: LikenessFit, shared: Arrays, options: MethodOptions, see
     vectors, corrected = examples.features.vectors, examples.corrected
     present = np.flatnonzero(examples.truth.any(axis=0))  # of many classes, the examples show only some
     truth, target = examples.truth[:, present], int(np.searchsorted(present, examples.target))
-    space, kernel = fit.regressions.space, fit.regressions.kernel
+    kernel = fit.regressions.kernel
     points, regression, targets = fit.points, fit.regression, fit.targets
     labelled, groups, rng = examples.labelled, examples.groups, np.random.default_rng(seed)
     weights, own_likeness = kernel.likeness_arrays(regression.duals(targets)), regression.held_out(targets)
@@ -85,13 +83,8 @@ def fit_attributes(fit: LikenessFit, shared: Arrays, options: MethodOptions, see
     if not labelled.all():
         low[0] = min(low[0], BACKGROUND_EDGE)
 
-    arrays, rows = weights | prototypes, np.flatnonzero(corrected)
-    current = AttributeBank(space, [arrays])(points[rows])[:, 0]
-    raised = np.maximum(current, [CORRECTED_LIKENESS, np.median(typicality[positives])])
-    lowered = np.minimum(current, [np.clip(low[0] - 0.05, -0.5, -0.05), np.inf])
-    arrays |= fit_corrections(points[labelled], rows, np.where(truth[rows, target, None], raised, lowered) - current)
     values = np.column_stack([own_likeness, typicality, relative])
-    return FittedAttributes(arrays, values, targets, trusted, low, high)
+    return FittedAttributes(weights | prototypes, values, targets, trusted, low, high)
 
 
 def votes_as_attribute(

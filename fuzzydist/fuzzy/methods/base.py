@@ -12,7 +12,7 @@ from fuzzydist.fuzzy.fqrc.coverage import useful_background
 from fuzzydist.fuzzy.fqrc.relative import Ordering
 from fuzzydist.fuzzy.precedence import checksums, record_examples
 from fuzzydist.fuzzy.rules.forms import RuleForm
-from fuzzydist.fuzzy.scorer import Scorer, Tagging
+from fuzzydist.fuzzy.scorer import Scorer, Thresholds
 from fuzzydist.fuzzy.space import check_vectors
 from fuzzydist.options import MethodOptions, RankingOptions
 
@@ -78,9 +78,9 @@ class Method(ABC):
         return replace(fit, arrays=_contiguous(fit.arrays | record), held_out=fit.held_out.astype(np.float32))
 
     def scorer(
-        self, shared: Arrays, classes: Sequence[Arrays], ranking: RankingOptions, tagging: Tagging | None = None
+        self, shared: Arrays, classes: Sequence[Arrays], ranking: RankingOptions, thresholds: Thresholds | None = None
     ) -> Scorer:
-        return self.scorer_class(shared, classes, self.options, ranking, tagging or Tagging(), self.rule_form)
+        return self.scorer_class(shared, classes, self.options, ranking, thresholds or {}, self.rule_form)
 
     def takes_background(self, shared: Arrays) -> bool:
         """Whether a class can be given a background beside this shared part."""

@@ -11,10 +11,9 @@ from fuzzydist.fuzzy import merge
 from fuzzydist.fuzzy.explanation import ScoreParts, split_logit
 from fuzzydist.fuzzy.features import BoolArray, Features, FloatArray, IntArray
 from fuzzydist.fuzzy.fqrc.attributes import NAMES, AttributeBank
-from fuzzydist.fuzzy.fqrc.corrections import Corrections
 from fuzzydist.fuzzy.fqrc.relative import relative_names, relative_values
 from fuzzydist.fuzzy.fqrc.trapezoids import aggregate
-from fuzzydist.fuzzy.precedence import CONSIDERED, Precedence
+from fuzzydist.fuzzy.precedence import Precedence
 from fuzzydist.fuzzy.scorer import CHUNK_VALUES, Scorer
 from fuzzydist.fuzzy.space import Space
 
@@ -36,7 +35,7 @@ class RulesScorer(Scorer):
         self.weights = np.stack([arrays["merge.weights"] for arrays in self.classes])
         self.precedence = Precedence(self.classes)
         self.thresholds = np.full(len(self.classes), merge.TAG_THRESHOLD, np.float32)
-        self.thresholds[list(self.tagging.thresholds)] = list(self.tagging.thresholds.values())
+        self.thresholds[list(self.given_thresholds)] = list(self.given_thresholds.values())
 
     def attribute_values(self, vectors: FloatArray, raw: FloatArray) -> FloatArray:
         return raw[..., None]
@@ -54,7 +53,7 @@ class RulesScorer(Scorer):
         return logits
 
     def threshold(self, class_number: int) -> float:
-        return self.tagging.thresholds.get(class_number, merge.TAG_THRESHOLD)
+        return self.given_thresholds.get(class_number, merge.TAG_THRESHOLD)
 
     def taggable(self, scores: FloatArray, order: IntArray) -> BoolArray:
         return scores.astype(np.float32) >= self.thresholds  # the scores as they are stored, and as an audit sees them
@@ -74,12 +73,8 @@ class MergedScorer(RulesScorer):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.attribute_names = NAMES + relative_names(self.shared)
-        self.corrections = Corrections(self.classes)
-        self.is_cascade = (
-            len(self.classes) > CASCADE_CLASSES
-            and not self.options.sum_memberships  # no single attribute then rules a class out
-            and any(CONSIDERED in arrays for arrays in self.classes)  # an earlier release's model scores as it did
-        )
+        # If memberships are summed, no single attribute rules a class out.
+        self.is_cascade = len(self.classes) > CASCADE_CLASSES and not self.options.sum_memberships
         if self.is_cascade:  # every class costs a few calls for each chunk
             self.batch_images = self.chunk_images = max(self.chunk_images, self.batch_images)
         else:
@@ -110,11 +105,10 @@ class MergedScorer(RulesScorer):
 
     def attribute_values(self, vectors: FloatArray, raw: FloatArray) -> FloatArray:
         points = self.bank.space.points(vectors)
-        return self._completed(self.bank(points), points, vectors)
+        return self.completed(self.bank(points), points, vectors)
 
-    def _completed(self, learnt: FloatArray, points: FloatArray, vectors: FloatArray) -> FloatArray:
-        """Apply the corrections to the learnt attributes, and append the relative ones."""
-        self.corrections.apply(points, learnt)
+    def completed(self, learnt: FloatArray, points: FloatArray, vectors: FloatArray) -> FloatArray:
+        """Append the relative attributes to the learnt ones. The `points` are the `vectors` in the model's space."""
         if learnt.shape[2] == len(self.attribute_names):
             return learnt
         relative = np.repeat(relative_values(self.shared, vectors)[:, None], len(self.classes), axis=1)
@@ -128,7 +122,7 @@ class MergedScorer(RulesScorer):
         """
         points = self.bank.space.points(features.vectors)
         likeness = self.bank.likeness(points)
-        values = self._completed(np.stack([likeness, np.zeros_like(likeness)], axis=2), points, features.vectors)
+        values = self.completed(np.stack([likeness, np.zeros_like(likeness)], axis=2), points, features.vectors)
         raw = np.full(likeness.shape, merge.RULES.neutral)
         known = [number for number in range(values.shape[2]) if number != _TYPICALITY]
         wanted = self._may_matter(values, raw, known)

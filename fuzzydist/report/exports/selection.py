@@ -15,7 +15,7 @@ from fuzzydist.report.columns import value_counts
 from fuzzydist.report.exports.narrowing import Narrowing
 from fuzzydist.sources.sheets import fold
 from fuzzydist.tables.changes import CHANGES, changed_rows
-from fuzzydist.tables.results import row_groups, scored_classes
+from fuzzydist.tables.results import scored_classes
 from fuzzydist.tables.shards import Shard, read_rows, read_shard
 from fuzzydist.tables.table import Table
 
@@ -24,15 +24,24 @@ _BYTES_AT_ONCE = 8 << 20
 
 class Selection:
     def __init__(
-        self, table: Table, since: int | None, top: int | None, classes: Names | None, columns: Names | None
+        self,
+        table: Table,
+        since: int | None,
+        top: int | None,
+        classes: Names | None,
+        columns: Names | None,
+        *,
+        gone: bool = False,
     ) -> None:
+        if gone and since is not None:
+            raise UsageError("--since calls an image that is gone removed. Leave out --gone.")
         if top is not None:
             check_range("--top", top, ge=1, le=1_000_000_000)
         if table.kind != "results" and (top is not None or classes is not None):
             raise UsageError(
                 f"{table.location} is an index, which has no classes. Leave out --top and --class, or name the results."
             )
-        self.shards = table.shards()
+        self._table, self._with_gone, self.shards = table, gone, table.shards()
         self.schema = _chosen_schema(table, since is not None, columns)  # of the file
         self._read = [name for name in self.schema.names if name != "change"]
         if top is not None or classes is not None:
@@ -75,10 +84,10 @@ class Selection:
 
     def _current_rows(self) -> Iterator[pa.Table]:
         for shard in self.shards:
-            if not self.classes:
-                yield from row_groups(shard, self._read)
-            elif (tagged := self._is_tagged(read_shard(shard, ["labels"]))).any():
-                yield from read_rows(shard.uri, shard.size, np.flatnonzero(tagged), self._read)
+            rows = np.arange(shard.rows) if self._with_gone else self._table.present_rows(shard)
+            if self.classes:
+                rows = rows[self._is_tagged(read_shard(shard, ["labels"]))[rows]]
+            yield from self._table.row_groups(shard, rows, self._read)
 
     def _changed_rows(self, counts: dict[str, int]) -> Iterator[pa.Table]:
         """With `classes`, yield the changes of the images that have one of them as a tag, or had."""

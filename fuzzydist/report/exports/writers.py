@@ -59,7 +59,7 @@ def _csv_cell(value: Any) -> Any:
 
 
 def _json_rows(parts: Iterable[pa.Table]) -> Iterator[tuple[Any, ...]]:
-    """Yield rows of values that JSON can hold: maps as dictionaries, and bytes in Base64."""
+    """Yield rows of values that JSON can hold: maps as dictionaries, times as text, and bytes in Base64."""
     for part in parts:
         for batch in part.to_batches(len(part) * _BYTES_AT_ONCE // max(part.nbytes, 1) + 1):
             yield from zip(*map(_json_values, batch.columns), strict=True)
@@ -74,6 +74,8 @@ def _json_values(column: pa.Array) -> list[Any]:
         maps = (dict(zip(keys[span], values[span], strict=True)) for span in spans)
         return [entries if valid else None for entries, valid in zip(maps, column.is_valid().to_pylist(), strict=True)]
     cells: list[Any] = column.to_pylist()
+    if pa.types.is_timestamp(column.type):
+        return [cell and cell.isoformat(timespec="seconds") for cell in cells]
     if pa.types.is_binary(column.type):
         return [None if cell is None else base64.b64encode(cell).decode() for cell in cells]
     return cells

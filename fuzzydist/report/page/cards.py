@@ -60,6 +60,7 @@ class Cards:
             "isResult": row is not None,
             "label": outcome.label,
             "labels": outcome.labels,
+            "modelLabels": row["model_labels"] if row else None,  # where a person has decided `labels`
             "truth": truth,
             "ranking": outcome.ranking,
             "changed": changed,

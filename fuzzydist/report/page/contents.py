@@ -14,7 +14,6 @@ from fuzzydist.report.page.samples import round_robin
 from fuzzydist.report.page.scan import DOUBTFUL, SURE, UNKNOWN, ResultScan, Row
 from fuzzydist.report.page.thumbnails import DescribedThumbnails
 from fuzzydist.report.page.training.checked import CheckedExamples, Suspect, index_rows
-from fuzzydist.report.page.training.earlier import EarlierLabels
 from fuzzydist.report.page.training.labels import TrainingLabels, read_training_labels
 from fuzzydist.report.provenance import Provenance
 from fuzzydist.report.reasons import Json
@@ -49,14 +48,12 @@ class Contents:
     rows: dict[str, Row]  # the results shown, by `uri`
     examples: ShownExamples
     training: TrainingLabels
-    earlier: EarlierLabels
     sections: Json
 
 
 def choose_contents(scan: ResultScan, thumbnails: DescribedThumbnails, images: int) -> Contents:
     training = read_training_labels(thumbnails.provenance)
-    earlier = EarlierLabels.of(thumbnails.provenance.model, training)
-    examples = _choose_examples(thumbnails.provenance, earlier, images)
+    examples = _choose_examples(thumbnails.provenance, training, images)
     fits = scan.scored <= images - len(examples.suspects)  # a table that fits is shown whole, before any correction
     room = images - len(examples.suspects if fits else examples.rows)
     groups, sizes = _groups(scan, thumbnails, room if fits else int(images * _GROUPS))
@@ -95,17 +92,17 @@ def choose_contents(scan: ResultScan, thumbnails: DescribedThumbnails, images: i
         "cellCount": len(scan.confusion.counts),
         "suspects": {"count": examples.suspected, "images": [positions[uri] for uri in examples.suspects]},
     }
-    return Contents(uris, shown_rows, examples, training, earlier, sections)
+    return Contents(uris, shown_rows, examples, training, sections)
 
 
-def _choose_examples(provenance: Provenance, earlier: EarlierLabels, images: int) -> ShownExamples:
-    model, examples = provenance.model, earlier.training.examples
+def _choose_examples(provenance: Provenance, training: TrainingLabels, images: int) -> ShownExamples:
+    model, examples = provenance.model, training.examples
     if model and len(examples) > 1:
         with provenance.noting_failure("The training examples are neither checked nor shown"):
             checked = CheckedExamples(model, list(examples.values()))
-            suspected = checked.suspects(earlier.times)
+            suspected = checked.suspects(training.times)
             suspects = suspected[: int(images * _SUSPECTS)]
-            corrected = [examples[key] for key in earlier.times if key in examples][: int(images * _CORRECTED)]
+            corrected = [examples[key] for key in training.times if key in examples][: int(images * _CORRECTED)]
             rows = index_rows(model, [*(each.example for each in suspects), *corrected])
             uris = [row["uri"][0].as_py() for row in rows]
             by_uri = dict(zip(uris[: len(suspects)], suspects, strict=True))

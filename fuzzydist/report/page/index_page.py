@@ -49,7 +49,7 @@ def index_page(index: Table, images: int) -> Json:
         "results": results,
         "made": time_text(datetime.now(UTC)),
         "hasResults": False,
-        "indexed": sum(shard.good for shard in index.shards()),
+        "indexed": index.count_readable(),
         "isSample": len(cards) == images,
         "classes": [],
         "groups": [{"count": len(group), "images": group} for group in members if group],
@@ -69,7 +69,7 @@ def index_page(index: Table, images: int) -> Json:
 
 def _sample(index: Table, images: int) -> tuple[list[Json], FloatArray]:
     """Return the cards and vectors of a random sample of the present images. Identical files count once."""
-    sample = draw_sample([index], [], images, with_gone=False)
+    sample = draw_sample([index], [], images)
     if not sample:
         raise FuzzydistError(f"{index.location} has no readable images. `fuzzydist status` on it says why.")
     rows = ExampleReader(ExampleSet.of(sample, [], index.recipe), ["uri", "vector"]).rows()

@@ -12,13 +12,14 @@ from fuzzydist.report.page.thumbnails import DescribedThumbnails
 from fuzzydist.report.page.training.commands import retraining_commands
 from fuzzydist.report.provenance import Provenance
 from fuzzydist.report.reasons import Json
-from fuzzydist.sources.labels.files import LabelFiles, time_text
+from fuzzydist.sources.labels.files import time_text
+from fuzzydist.sources.labels.truth import TruthFiles
 from fuzzydist.tables.table import Table
 
 
-def results_page(provenance: Provenance, truth: LabelFiles, images: int) -> Json:
+def results_page(provenance: Provenance, truth: TruthFiles, images: int) -> Json:
     made = time_text(datetime.now(UTC))
-    scan, thumbnails = ResultScan(provenance.table, truth, images), DescribedThumbnails(provenance)
+    scan, thumbnails = ResultScan(provenance, truth, images), DescribedThumbnails(provenance)
     contents = choose_contents(scan, thumbnails, images)
     cards, training, model = Cards(contents, thumbnails, images), contents.training, provenance.model
     provenance.notes += [*scan.notes, *thumbnails.notes(), *_notes_on_origin(scan, provenance)]
@@ -44,12 +45,10 @@ def results_page(provenance: Provenance, truth: LabelFiles, images: int) -> Json
         "checked": len(contents.examples.checked.examples) if contents.examples.checked else 0,
         "fixedLabels": training.fixed_labels(),
         "leftOut": training.left_out,
-        "earlier": contents.earlier.listed(provenance, [card["id"] for card in cards.cards]),
-        "withdrawn": list(model.withdrawn.items()) if model else [],
-        "earlierCount": None if training.statements is None else len(training.statements),
-        "labelFiles": model.label_files if model else [],
-        "repeatsEarlier": contents.earlier.are_repeated,
-        "commands": asdict(retraining_commands(provenance, contents.earlier)),
+        "earlier": training.listed(provenance, [card["id"] for card in cards.cards]),
+        "withdrawn": list(training.log.withdrawn_at.items()) if training.log else [],
+        "earlierCount": len(training.log.images) if training.log else None,
+        "commands": asdict(retraining_commands(provenance)),
         "charts": cards.explanations.charts,
         "texts": list(cards.explanations.texts),
         "examples": cards.examples,

@@ -16,12 +16,13 @@ from fuzzydist.report.accuracy import Accuracy
 from fuzzydist.report.columns import GroundTruth, value_counts
 from fuzzydist.report.page.outcomes import COLUMNS, Outcome
 from fuzzydist.report.page.samples import BucketSamples
-from fuzzydist.sources.labels.files import LabelFiles, require_distinct
+from fuzzydist.report.provenance import Provenance
+from fuzzydist.sources.labels.files import require_distinct
+from fuzzydist.sources.labels.truth import TruthFiles
 from fuzzydist.sources.sheets import fold
 from fuzzydist.summary import abridged
-from fuzzydist.tables.results import label_mask, per_class, row_groups, scored_classes
+from fuzzydist.tables.results import label_mask, per_class, scored_classes, with_model_tags
 from fuzzydist.tables.shards import read_rows
-from fuzzydist.tables.table import Table
 
 Row = dict[str, Any]
 
@@ -31,16 +32,17 @@ OTHER = "(other labels)"
 _MOST_FOREIGN_LABELS = 200  # true labels that are not classes, such as countless folders; the rest count as OTHER
 _ROWS_AT_ONCE = 4096
 _PAIR = 1 << 24  # the bucket of two label numbers is first * _PAIR + second
-_SCANNED = ["uri", "source_labels", "none_of_these", "error_kind", "model", "label", "labels", "scores", "confidences"]
-_KEYS = ["uri", "version", "model"]
+_OUTCOME = ["label", "labels", "model_labels", "scores", "confidences"]
+_SCANNED = ["uri", "source_labels", "none_of_these", "error_kind", "model", "gone_at", *_OUTCOME]
+_KEYS = ["uri", "version", "model", "model_labels"]
 
 
 class ResultScan:
     """Rows are numbered through the whole table. Classes and true labels are numbered by their place in `names`."""
 
-    def __init__(self, table: Table, files: LabelFiles, images: int) -> None:
+    def __init__(self, provenance: Provenance, files: TruthFiles, images: int) -> None:
         """The samples are large enough for a page of so many `images`."""
-        self.ground_truth = GroundTruth(files, table.location)
+        table, self.ground_truth = provenance.table, GroundTruth(files, provenance)
         self.names: list[str | None] = [None]  # None is "unknown" as a label, and "none of these" as the truth
         self.classes: set[str] = set()
         self.models: Counter[str] = Counter()
@@ -57,7 +59,7 @@ class ResultScan:
         start = 0
         for shard in table.shards():
             self._shards.append((start, shard))
-            for rows in row_groups(shard, _SCANNED):
+            for rows in table.row_groups(shard, np.arange(shard.rows), _SCANNED):
                 for first in range(0, len(rows), _ROWS_AT_ONCE):
                     self._add(rows.slice(first, _ROWS_AT_ONCE), start + first)
                 start += len(rows)
@@ -131,9 +133,9 @@ class ResultScan:
         # Sorting by a hash of the `uri` gives a random sample that does not depend on how the table is sharded.
         hashes = np.array([zlib.crc32(uri) for uri in rows["uri"].cast(pa.binary()).to_pylist()], np.uint32)
         sort_keys = (hashes * np.uint32(0x9E3779B1)).astype(np.float64)
-        good = pc.is_null(rows["error_kind"]).to_numpy(zero_copy_only=False)
+        good = pc.and_(rows["error_kind"].is_null(), rows["gone_at"].is_null()).to_numpy()
         if not good.all():
-            self._truth_mask(rows.filter(~good))  # so that a label file's failed images are not reported as unmatched
+            self._truth_mask(rows.filter(~good))  # or a label file's paths of these would count as unmatched
             rows, numbers, sort_keys = rows.filter(good), numbers[good], sort_keys[good]
         if len(rows):
             self._add_scored(rows, numbers, sort_keys)
@@ -146,7 +148,6 @@ class ResultScan:
         self._folded_classes.update(map(fold, set(classes) - self.classes))
         self.classes.update(classes)
         class_numbers = np.array([self._number(name) for name in classes])
-        labels = pc.index_in(rows["label"], pa.array(self.names, pa.string())).to_numpy().astype(np.int64)
         scores, confidences = per_class(rows["scores"], classes), per_class(rows["confidences"], classes)
         tagged = label_mask(rows["labels"], classes)
 
@@ -161,7 +162,7 @@ class ResultScan:
             sample(self.overlaps, with_first[chosen], class_numbers[first] * _PAIR + class_numbers[first + 1 + later])
         possible_scores = np.where(confidences > 0, scores, 0)
         certainty = np.select(
-            [labels == 0, possible_scores.max(axis=1) < DOUBTFUL_THRESHOLD], [UNKNOWN, DOUBTFUL], SURE
+            [~tagged.any(axis=1), possible_scores.max(axis=1) < DOUBTFUL_THRESHOLD], [UNKNOWN, DOUBTFUL], SURE
         )
         self.certainty.add(certainty, sort_keys, numbers)
         top_two = np.argsort(-confidences, axis=1)[:, :2]
@@ -172,6 +173,14 @@ class ResultScan:
         close &= len(classes) > 1
         self.close.add(np.zeros(close.sum(), np.int64), gaps[close] + sort_keys[close] * 1e-16, numbers[close])
 
+        self._add_accuracy(with_model_tags(rows), classes, numbers, sort_keys)
+
+    def _add_accuracy(self, rows: pa.Table, classes: list[str], numbers: IntArray, sort_keys: FloatArray) -> None:
+        def sample(samples: BucketSamples, chosen: IntArray, buckets: IntArray) -> None:
+            samples.add(buckets, sort_keys[chosen], numbers[chosen])
+
+        class_numbers, tagged = np.array([self._number(name) for name in classes]), label_mask(rows["labels"], classes)
+        labels = pc.index_in(rows["label"], pa.array(self.names, pa.string())).to_numpy().astype(np.int64)
         truth = self._truth_mask(rows)
         tags = np.zeros_like(truth)
         tags[:, class_numbers] = tagged

@@ -1,12 +1,13 @@
 """Parquet files with a column of image bytes. Listing one reads only its other columns.
 
 A member's name is that of its original file, or its row number from 1 if those names are missing or repeat. Its
-version is that of the Parquet file.
+version is that of the Parquet file, and if its row only names a file, also that file's.
 """
 
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -30,6 +31,7 @@ _ROW_BITS = 32  # a member's offset is its row group, followed by this many bits
 _GROUP_BYTES = 32 << 20
 _BUFFER_BYTES = 8 << 20
 _ROWS_AT_ONCE = 16
+_LEAST_IMAGE_BYTES = 64
 _CONTENTS = pa.schema({"content": pa.large_binary()})
 
 
@@ -64,7 +66,7 @@ class Parquet(Container):
                 return
             wanted = (columns.path, columns.id, columns.group, columns.label)
             paths, ids, groups, cells = (_cells(table, column) for column in wanted)
-            places = list(_places(table, columns))
+            places, without_bytes = list(_places(table, columns)), set(_rows_without_bytes(table, columns))
         names = [text(path) for path in paths]
         if not all(names) or len(set(names)) < len(names):
             names = [str(number) for number in range(1, len(names) + 1)]
@@ -80,7 +82,8 @@ class Parquet(Container):
             stated = labels[row] if labels else None
             row_id = text(ids[row] if columns.id else paths[row]) or None
             is_none = has_labels and cells[row] == [] and columns.class_names is not None
-            yield Member(names[row], file.version, size, offset, row_id, stated, group_name(groups[row]), is_none)
+            member = Member(names[row], file.version, size, offset, row_id, stated, group_name(groups[row]), is_none)
+            yield replace(member, linked=_linked(file.uri, text(paths[row]))) if offset in without_bytes else member
 
     @classmethod
     def read_member(cls, uri: str, name: str) -> bytes:
@@ -102,7 +105,7 @@ class Parquet(Container):
 
     @classmethod
     def read_group(cls, group: list[Record]) -> Sequence[bytes | ImageError]:
-        if (file := current_file(group[0]["origin"])).version != group[0]["version"]:
+        if (file := current_file(group[0]["origin"])).version != group[0]["version"].partition(" ")[0]:
             return [changed("Parquet file")] * len(group)
         return _read(file, [member["offset"] for member in group])
 
@@ -128,12 +131,16 @@ def _read(file: ContainerFile, offsets: list[int]) -> list[bytes | ImageError]:
     ]
 
 
-def _linked_file(uri: str, path: str) -> bytes | ImageError:
+def _linked(uri: str, path: str) -> str | None:
     """Hugging Face's `to_parquet` may write only the path of an image that lies in a file."""
-    if not path or ("://" in path and not path.startswith("s3://")):
+    is_path = path and "\0" not in path and ("://" not in path or path.startswith("s3://"))
+    return resolve(parent(uri), path) if is_path else None
+
+
+def _linked_file(uri: str, path: str) -> bytes | ImageError:
+    if (linked := _linked(uri, path)) is None:
         return ImageError(ErrorKind.EMPTY, "its row has neither image bytes nor the path of a file")
     try:
-        linked = resolve(parent(uri), path)
         return storage(linked).read(linked, limit=MAX_BYTES)
     except StorageError as error:
         return ImageError(error.kind, f"its row has no image bytes, and names {error.uri}: {error.cause}")
@@ -147,11 +154,27 @@ def _contents(table: pq.ParquetFile, columns: ImageColumns, row_group: int) -> I
 
 def _places(table: pq.ParquetFile, columns: ImageColumns) -> Iterator[tuple[int, int]]:
     """Yield the offset of each row, and the mean size of the images in its row group."""
+    for number, rows, chunk in _content_chunks(table, columns):
+        yield from ((number << _ROW_BITS | row, chunk.total_uncompressed_size // rows) for row in range(rows))
+
+
+def _rows_without_bytes(table: pq.ParquetFile, columns: ImageColumns) -> Iterator[int]:
+    """Yield their offsets. Only a row group that may have any is read."""
+    for number, rows, chunk in _content_chunks(table, columns):
+        if chunk.statistics and chunk.statistics.has_null_count:
+            may_have_any = chunk.statistics.null_count > 0
+        else:
+            may_have_any = chunk.total_uncompressed_size < rows * _LEAST_IMAGE_BYTES
+        if may_have_any:
+            is_null = (each for batch in _contents(table, columns, number) for each in batch[0].is_null().to_pylist())
+            yield from (number << _ROW_BITS | row for row, lacks_bytes in enumerate(is_null) if lacks_bytes)
+
+
+def _content_chunks(table: pq.ParquetFile, columns: ImageColumns) -> Iterator[tuple[int, int, pq.ColumnChunkMetaData]]:
+    """Yield each row group's number, its number of rows, and the description of its images' column."""
     content = [column.path for column in table.schema].index(".".join(columns.content))
     for number in range(table.num_row_groups):
-        group = table.metadata.row_group(number)
-        size = group.column(content).total_uncompressed_size // max(group.num_rows, 1)
-        yield from ((number << _ROW_BITS | row, size) for row in range(group.num_rows))
+        yield number, (group := table.metadata.row_group(number)).num_rows, group.column(content)
 
 
 def _cells(table: pq.ParquetFile, column: tuple[str, ...] | None, row_group: int | None = None) -> list[Any]:

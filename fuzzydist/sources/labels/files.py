@@ -1,174 +1,52 @@
-"""Label files: rows of `path,label` and optionally `group`, or annotations. They override an image's source labels."""
+"""Label files: rows of `path,label`, answers as `path,class,correct`, or annotations."""
 
 import os
 import unicodedata
-from bisect import bisect_right
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property, lru_cache
-from itertools import pairwise
-from typing import Self
+from functools import lru_cache
 
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.sources.annotations.registry import find_annotations
-from fuzzydist.sources.listing import ID_KEY, UnmatchedPaths
-from fuzzydist.sources.sheets import Sheet, fold, group_name, text, unguarded
+from fuzzydist.sources.listing import ID_KEY
+from fuzzydist.sources.sheets import Sheet, fold, group_name, has_columns, text, unguarded
 from fuzzydist.sources.tabular.parts import open_table
-from fuzzydist.sources.tabular.paths import RowPaths, has_path_and_label
+from fuzzydist.sources.tabular.paths import RowPaths, has_path_and_label, has_path_column
 from fuzzydist.sources.tabular.row_labels import FLAGS, RowLabels
 from fuzzydist.storage.location import accent_spellings, is_a_file, is_s3
 
 _CACHED_FOLDERS = 65_536
-_WITHDRAWN_WORDS = FLAGS | {"yes": True, "no": False, "": False, "nan": False}  # pandas writes NaN for an empty cell
-
-
-@dataclass(frozen=True, slots=True)
-class Statement:
-    """What one label file says of one image. No labels means "none of these"."""
-
-    path: str  # as the file has it, made absolute
-    labels: frozenset[str]
-    file: str
-    file_number: int  # its file's place in the list; the highest wins
-    group: str | None = None
-    corrected_at: str | None = None  # when a person said so on the review page
+_YES_AND_NO = FLAGS | {"yes": True, "y": True, "no": False, "n": False}
+ANSWER_COLUMNS = ("class", "correct")
 
 
 @dataclass(slots=True)
-class Stated:
-    """What the rows of one file say of one path."""
+class LabelRow:
+    """What a file says of one image: all its labels, or with a `class_name` whether it shows that class."""
 
-    labels: Collection[str]
+    path: str  # as the file has it, made absolute
+    labels: frozenset[str]  # none means "none of these", or for an answer, no
+    class_name: str | None = None
     group: str | None = None
-    corrected_at: str | None = None
-    is_withdrawn: bool = False  # the row gives no label, and cancels what earlier files say of the path
+    corrected_at: str | None = None  # when a person said so
+    is_withdrawal: bool = False
+    digest: str | None = None  # of the picture that the person saw
 
 
-@dataclass
-class _FileContent:
-    """One file's rows, joined by path: all of their labels, the first of their groups, and the latest time."""
-
-    labels: dict[str, frozenset[str]] = field(default_factory=dict)
-    groups: dict[str, str] = field(default_factory=dict)
-    times: dict[str, str] = field(default_factory=dict)
-    withdrawn: dict[str, str | None] = field(default_factory=dict)  # the time of each withdrawal
-
-    @classmethod
-    def of(cls, rows: Iterable[tuple[str, Stated]]) -> Self:
-        content, shared = cls(), dict[frozenset[str], frozenset[str]]()
-        for path, stated in rows:
-            if stated.is_withdrawn:
-                content.withdrawn[path] = stated.corrected_at
-                continue
-            joined = content.labels.get(path, frozenset()).union(stated.labels)
-            content.labels[path] = shared.setdefault(joined, joined)
-            if stated.group:
-                content.groups.setdefault(path, stated.group)
-            if stated.corrected_at:
-                content.times[path] = max(stated.corrected_at, content.times.get(path, ""))
-        return content
-
-
-class LabelFiles:
-    """The statements of some files, numbered in the files' order.
-
-    A file may name millions of images. So a statement is kept as a place in three lists, and equal labels are shared.
-    """
-
-    def __init__(self, files: Sequence[str], content: Mapping[str, Stated] | None = None) -> None:
-        """If the one file has been read already, `content` holds what it says of each path."""
-        self.files = list(files)
-        self.may_match_nothing: set[str] = set()  # files that are not refused if none of their paths matches
-        self._paths: list[str] = []
-        self._labels: list[frozenset[str]] = []
-        self._groups: list[str | None] = []
-        self._ends: list[int] = []  # for each file, the number after that of its last statement
-        self._times: dict[int, str] = {}  # by statement
-        contents = [_FileContent.of(_read(file) if content is None else content.items()) for file in files]
-        self.withdrawn = _apply_withdrawals(contents)  # by spelling, the time of each
-        while contents:
-            self._add_file(contents.pop(0))
-        self._matched = bytearray(len(self._paths))
-        self._first: dict[str, int] = {}  # by spelling
-        self._later: dict[str, list[int]] = {}  # for the spellings that several statements have
-        for number, path in enumerate(self._paths):
-            for spelling in spellings(path):
-                if self._first.setdefault(spelling, number) != number:
-                    self._later.setdefault(spelling, []).append(number)
-        _resolved_folders.cache_clear()
-        _real_path.cache_clear()
-
-    @cached_property
-    def statements(self) -> list[Statement]:
-        return [self._statement(number) for number in range(len(self._paths))]
-
-    @cached_property
-    def has_groups(self) -> bool:
-        return any(self._groups)
-
-    def uris(self) -> list[str]:
-        """Return every key under which a stated image may be stored."""
-        return list(self._first)
-
-    def follow(self, new_keys: Mapping[str, str]) -> None:
-        """Let what is said of an image's earlier key hold for its new one, which no file names."""
-        for old, new in new_keys.items():
-            self._first[new] = self._first[old]
-            if old in self._later:
-                self._later[new] = self._later[old]
-
-    def about(self, uri: str) -> Statement | None:
-        """Return what the files say of an image. Of several files that name it, the last wins."""
-        first = self._first.get(uri)
-        if first is None:
-            return None
-        self._matched[first] = True
-        if uri not in self._later:
-            return self._statement(first)
-        found = [self._statement(first)]
-        for number in self._later[uri]:
-            self._matched[number] = True
-            found.append(self._statement(number))
-        last = [statement for statement in found if statement.file_number == found[-1].file_number]
-        labels = frozenset().union(*(statement.labels for statement in last))
-        # A correction that names no group leaves the image in the group that an earlier file gave it.
-        group = next((statement.group for statement in reversed(found) if statement.group), None)
-        return replace(last[0], labels=labels, group=group)
-
-    def report_unmatched(self, table: str) -> None:
-        """Call this once `about` has seen every row of the table."""
-        for file, (start, end) in zip(self.files, pairwise([0, *self._ends]), strict=True):
-            unmatched = UnmatchedPaths.of([self._paths[n] for n in range(start, end) if not self._matched[n]])
-            unmatched.report(end - start, file, table, refuse_all=file not in self.may_match_nothing)
-
-    def _add_file(self, content: _FileContent) -> None:
-        for number, path in enumerate(content.labels, len(self._paths)):
-            if path in content.times:
-                self._times[number] = content.times[path]
-        self._paths += content.labels
-        self._labels += content.labels.values()
-        self._groups += map(content.groups.get, content.labels)
-        self._ends.append(len(self._paths))
-
-    def _statement(self, number: int) -> Statement:
-        place = bisect_right(self._ends, number)
-        path, labels, group = self._paths[number], self._labels[number], self._groups[number]
-        return Statement(path, labels, self.files[place], place, group, self._times.get(number))
-
-
-def _apply_withdrawals(contents: list[_FileContent]) -> dict[str, str | None]:
-    """Remove from each file the paths that a later one withdraws. Return the time of each path's last withdrawal."""
-    later: dict[str, str | None] = {}
-    for content in reversed(contents):
-        if later:
-            for path in [path for path in content.labels if not later.keys().isdisjoint(spellings(path))]:
-                del content.labels[path]
-        for path, time in content.withdrawn.items():
-            for spelling in spellings(path):
-                later.setdefault(spelling, time)
-    return later
+def read_label_file(file: str) -> list[LabelRow]:
+    """Join the rows about one image: all of their labels, the first of their groups, and the latest time."""
+    joined: dict[tuple[str, str | None, str | None, bool], LabelRow] = {}
+    shared: dict[frozenset[str], frozenset[str]] = {}  # a file may name millions of images
+    for row in _read(file):
+        first = joined.setdefault((row.path, row.digest, row.class_name, row.is_withdrawal), row)
+        if row.class_name and first.labels != row.labels:
+            raise FuzzydistError(f"{file} has both yes and no for {row.class_name} in {row.path}. Keep one.")
+        first.labels = shared.setdefault(labels := first.labels | row.labels, labels)
+        first.group = first.group or row.group
+        first.corrected_at = max(first.corrected_at or "", row.corrected_at or "") or None
+    return list(joined.values())
 
 
 def require_distinct(labels: Iterable[str]) -> None:
@@ -187,40 +65,63 @@ def time_text(moment: datetime) -> str:
     return f"{in_utc.isoformat(timespec='milliseconds')}Z"
 
 
+def yes_or_no(sheet: Sheet, line: int, cell: object, column: str) -> bool | None:
+    """Return None for an empty cell, for which pandas writes NaN."""
+    if (word := fold(text(cell))) not in (*_YES_AND_NO, "", "nan"):
+        raise sheet.error(line, f"expected yes or no under {column}, found {cell!r}. Correct it.")
+    return _YES_AND_NO.get(word)
+
+
 def cell_labels(sheet: Sheet, cell: object) -> list[str]:
     """Return the labels in a cell. Text is always one label."""
     exact = unguarded(sheet, cell)
     return [unicodedata.normalize("NFC", exact)] if exact else sheet.labels(cell)
 
 
-def _read(file: str) -> Iterator[tuple[str, Stated]]:
-    """Yield each row's path, and what the row says of it."""
+def one_class(sheet: Sheet, line: int, cell: object) -> str:
+    if len(names := cell_labels(sheet, cell)) != 1:
+        raise sheet.error(line, "expected one class. Fill it in, or delete the row.")
+    return names[0]
+
+
+def _is_header(cells: list[str]) -> int:
+    return has_path_column(cells) if has_columns(*ANSWER_COLUMNS)(cells) else has_path_and_label(cells)
+
+
+def _read(file: str) -> Iterator[LabelRow]:
     if annotations := find_annotations(file, is_a_file(file)):
         annotated = {path: classes for path, classes in annotations.read().items() if classes is not None}
         if not annotated:
             raise FuzzydistError(f"{file} gives no image a label. Check that its images and annotations are in place.")
-        yield from ((path, Stated(classes)) for path, classes in annotated.items())
+        yield from (LabelRow(path, frozenset(classes)) for path, classes in annotated.items())
         return
-    with open_table(file, has_path_and_label, "the columns path and label") as sheet:
-        paths, labels, group = RowPaths(sheet, file), RowLabels(sheet), sheet.column("group")
-        time = sheet.column("corrected_at")
-        withdrawn = None if time is None else sheet.column("withdrawn")
+    with open_table(file, _is_header, "the columns path and label, or path, class and correct") as sheet:
+        paths, labels = RowPaths(sheet, file), RowLabels(sheet)
+        # These mean something only in a file that fuzzydist has written, or that is made like one.
+        names = [
+            "group",
+            *(("corrected_at", "withdrawn", "digest", "by") if has_columns("corrected_at")(sheet.header) else ()),
+        ]
+        names += ANSWER_COLUMNS if has_columns(*ANSWER_COLUMNS)(sheet.header) else ()
+        places = {name: place for name in names if (place := sheet.column(name)) is not None}
         for line, cells in sheet.rows:
-            path = paths.of(line, cells)
-            stated = Stated(labels.of(line, cells), None if group is None else group_name(cells[group]))
-            if time is not None:
-                with suppress(ValueError, OverflowError):  # the label counts all the same, as one set by hand
-                    stated.corrected_at = time_text(datetime.fromisoformat(text(cells[time])))
-            if withdrawn is not None:
-                stated.is_withdrawn = _is_withdrawn(sheet, line, cells[withdrawn])
-            yield path, stated
+            extra = {name: cells[place] for name, place in places.items()}
+            row = LabelRow(paths.of(line, cells), frozenset(), group=group_name(extra.get("group")))
+            if "class" in extra and (labels.column is None or text(extra["class"])):
+                if (answer := yes_or_no(sheet, line, extra["correct"], "correct")) is None:
+                    continue
+                row.class_name = one_class(sheet, line, extra["class"])
+                row.labels = frozenset([row.class_name] if answer else [])
+            else:
+                row.labels = frozenset(labels.of(line, cells))
+            if "corrected_at" in extra:
+                with suppress(ValueError, OverflowError):  # the label counts all the same, as one without a time
+                    row.corrected_at = time_text(datetime.fromisoformat(text(extra["corrected_at"])))
+                row.is_withdrawal = bool(yes_or_no(sheet, line, extra.get("withdrawn"), "withdrawn"))
+                row.digest = text(extra.get("digest")) or None
+            if text(extra.get("by")) != "teacher":
+                yield row
         labels.warn_of_joined_labels(file)
-
-
-def _is_withdrawn(sheet: Sheet, line: int, cell: object) -> bool:
-    if (flag := _WITHDRAWN_WORDS.get(fold(text(cell)))) is None:
-        raise sheet.error(line, f"expected yes or nothing under withdrawn, found {cell!r}. Correct it.")
-    return flag
 
 
 def spellings(uri: str) -> set[str]:
@@ -235,6 +136,12 @@ def spellings(uri: str) -> set[str]:
     for other in () if is_s3(uri) else _resolved_folders(folder):
         found.update(accent_spellings(f"{other}/{name}"))
     return found
+
+
+def forget_links() -> None:
+    """`spellings` remembers where links lead, which may change before another file is read."""
+    _resolved_folders.cache_clear()
+    _real_path.cache_clear()
 
 
 @lru_cache(maxsize=_CACHED_FOLDERS)

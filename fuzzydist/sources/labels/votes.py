@@ -2,7 +2,8 @@
 
 import sys
 
-from fuzzydist.sources.labels.files import LabelFiles, Stated
+from fuzzydist.sources.labels.files import LabelRow
+from fuzzydist.sources.labels.truth import TruthFiles
 from fuzzydist.sources.sheets import open_sheet, text
 from fuzzydist.sources.tabular.paths import RowPaths, has_path_and_label
 from fuzzydist.sources.tabular.row_labels import RowLabels
@@ -21,8 +22,8 @@ class Votes:
                 for name in labels.of(line, cells) if count else ():
                     cast = self._cast.setdefault(paths.of(line, cells), {})
                     cast[sys.intern(name)] = cast.get(name, 0) + count
-        self.files = LabelFiles([file], {uri: Stated(cast) for uri, cast in self._cast.items()})
+        self.files = TruthFiles([file], (LabelRow(uri, frozenset(cast)) for uri, cast in self._cast.items()))
 
     def about(self, uri: str) -> dict[str, float]:
-        statement = self.files.about(uri)
-        return self._cast[statement.path] if statement else {}
+        row = self.files.about(uri)
+        return self._cast[row.path] if row else {}

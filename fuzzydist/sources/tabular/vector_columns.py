@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -40,7 +40,6 @@ class VectorColumns:
     group: int | None
     embedding: int | None
     numbers: list[int]
-    row_numbers: list[int]  # columns of numbers that are left out
 
     @classmethod
     def of(cls, sheet: Sheet, sample: Rows, label_columns: set[int | None]) -> Self:
@@ -52,8 +51,8 @@ class VectorColumns:
                     f'The lists in {sheet.uri} were cut short with "...", as NumPy prints long arrays. '
                     "Write the table as Parquet, or convert each array with tolist() first."
                 )
-            return cls(key, group, embedding, [], [])
-        numbers, row_numbers = [], []
+            return cls(key, group, embedding, [])
+        numbers = []
         for number, name in enumerate(sheet.header):
             # pandas writes its row numbers as a column with no name, or with this one.
             if number == key or number in label_columns or not name or name.startswith("__index_level_"):
@@ -62,15 +61,10 @@ class VectorColumns:
             if not any(map(_MEANT_AS_NUMBER.fullmatch, values)):
                 if sample and number != group:
                     log.warning("The column %r of %s holds no numbers, and is left out.", name, sheet.uri)
-            elif name in sheet.keys or _are_row_numbers(sheet, name, values):
-                row_numbers.append(number)
-            else:
+            elif name not in sheet.keys and not _are_row_numbers(sheet, name, values):
                 numbers.append(number)
         # Among columns of numbers, a column `group` that holds numbers is one more of them.
-        return cls(key, None if group in numbers else group, None, _by_name(sheet, numbers), row_numbers)
-
-    def with_row_numbers(self, sheet: Sheet) -> Self:
-        return replace(self, numbers=_by_name(sheet, self.numbers + self.row_numbers), row_numbers=[])
+        return cls(key, None if group in numbers else group, None, _by_name(sheet, numbers))
 
     def vector(self, sheet: Sheet, cells: Sequence[Any]) -> NDArray[np.float32] | None:
         if self.embedding is None:

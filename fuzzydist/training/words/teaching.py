@@ -4,7 +4,7 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,15 +15,18 @@ from fuzzydist.execution.cluster import Cluster
 from fuzzydist.fuzzy.features import Arrays
 from fuzzydist.fuzzy.words.matches import Texts
 from fuzzydist.fuzzy.words.selection import round_ends
+from fuzzydist.labels.importing import import_teacher_labels
+from fuzzydist.labels.log import LabelLog
 from fuzzydist.models.files import read_arrays, write_arrays
-from fuzzydist.models.model import Model
-from fuzzydist.models.teaching import REFERENCE_KEY, TeacherLabels, Teaching, save_labels, word_key
+from fuzzydist.models.teaching import REFERENCE_KEY, Teaching, word_key
 from fuzzydist.options import SyncOptions
 from fuzzydist.storage.base import digest
 from fuzzydist.summary import abridged
+from fuzzydist.tables.table import Table
 from fuzzydist.training.background import draw_sample, store_examples
 from fuzzydist.training.example_set import ExampleSet
-from fuzzydist.training.examples import Example
+from fuzzydist.training.examples import Example, stored_examples
+from fuzzydist.training.facts import Facts
 from fuzzydist.training.plan import TrainingPlan
 from fuzzydist.training.word_choice import WordChoice
 from fuzzydist.training.words import tasks
@@ -37,89 +40,92 @@ OUTDATED_SHARE = 0.2
 _RETRIES = 5
 
 
-@dataclass(frozen=True)
-class TeachingOutcome:
-    asked: int = 0  # the images that the teacher described in this run
-    outdated: Sequence[str] = ()  # the classes that have lost many of their model-labelled examples
+TeacherLabels = dict[str, list[str]]  # by the digest of the image; no labels means "none of these"
 
 
-def teach(cluster: Cluster, plan: TrainingPlan, options: SyncOptions) -> TeachingOutcome:
-    """Bring the plan's model-labelled examples up to date."""
-    if plan.words is None:
-        return TeachingOutcome()
-    if plan.words.new_words():
-        return _teach_new_words(cluster, plan, plan.words, options)
-    return _follow_new_examples(cluster, plan, plan.words, options)
+def teach(cluster: Cluster, plan: TrainingPlan, indexes: list[Table], options: SyncOptions) -> tuple[Facts, int]:
+    """Bring the teacher's labels up to date. Return the facts then, and how many images it has described."""
+    facts, by_people = plan.facts, [example for example in plan.labelled if not example.model_labelled]
+    if facts.words is None:
+        return facts, 0
+    if facts.words.new_words():
+        return _teach_new_words(cluster, plan, by_people, indexes, options)
+    return _follow_new_examples(cluster, plan, by_people, indexes, options), 0
 
 
-def warn_about_words(model: Model, outdated: list[str]) -> None:
-    """The `outdated` classes were kept as they were, so they go on tagging images that are no longer theirs."""
-    if model.teaching and (unmatched := model.teaching.unmatched()):
-        log.warning(
-            "No image that the teacher saw matches %s. Describe such a word otherwise with --words FILE.csv, or run "
-            "with --refresh once the collection has its images.",
-            abridged(unmatched, 20),
-        )
-    if outdated:
-        log.warning(
-            "Many model-labelled examples of %s now have other labels. Run once with --refresh to learn those.",
-            abridged(outdated, 10),
-        )
-
-
-def _teach_new_words(cluster: Cluster, plan: TrainingPlan, choice: WordChoice, options: SyncOptions) -> TeachingOutcome:
+def _teach_new_words(
+    cluster: Cluster, plan: TrainingPlan, by_people: list[Example], indexes: list[Table], options: SyncOptions
+) -> tuple[Facts, int]:
+    facts, choice = plan.facts, plan.facts.words
+    assert choice
     recipe, arrays = choice.encode()
-    candidates, texts = _candidates(plan), _texts(arrays, choice)
-    texts_file = write_arrays(plan.location, "words", arrays)  # first, as it marks the folder as a model's
-    teacher = Teacher(cluster, recipe, plan.location, plan.tables, options)
+    candidates, texts = _candidates(indexes, by_people), _texts(arrays, choice)
+    texts_file = write_arrays(facts.location, "words", arrays)  # first, as it marks the folder as a model's
+    teacher = Teacher(cluster, recipe, facts.location, indexes, options)
     images = _ask_in_rounds(teacher, texts, candidates, choice.images, plan.options.seed)
     cluster.release()
-    labels = _settle(teacher, texts, images, plan.by_people, list(choice.words))
+    labels = _settle(teacher, texts, images, by_people, list(choice.words), facts.log)
     teaching = Teaching(
         words=choice.words,
         teacher=recipe.to_json(),
         images=choice.images,
         texts=texts_file,
-        rows=_on_a_worker(cluster, store_examples, plan.location, "words", ExampleSet.of(images, [], plan.recipe)),
-        labels=save_labels(plan.location, labels),
-        guides=_digest_of(plan.by_people),
+        rows=_on_a_worker(cluster, store_examples, facts.location, "words", ExampleSet.of(images, [], facts.recipe)),
+        guides=_digest_of(by_people),
         lessons=_lessons(choice, recipe, labels),
-        source_labels=plan.source_labels,
+        collection=choice.collection,
     )
-    outcome = TeachingOutcome(teacher.asked, _outdated(plan.by_teacher, labels))
-    plan.take_teaching(teaching)
-    return outcome
+    if not teaching.lessons and not any(example.labels for example in by_people):
+        raise FuzzydistError(
+            f"No image matches {abridged(list(teaching.words), 10)}. Check that the collection has such images, "
+            "or describe them otherwise: --words FILE.csv takes label and description rows."
+        )
+    facts = replace(
+        facts,
+        images=replace(facts.images, taught=stored_examples(facts.location, [teaching.rows])),
+        words=replace(choice, stored=teaching, pinned=recipe),
+    )
+    return _with_labels(facts, teaching, labels), teacher.asked
 
 
 def _follow_new_examples(
-    cluster: Cluster, plan: TrainingPlan, choice: WordChoice, options: SyncOptions
-) -> TeachingOutcome:
+    cluster: Cluster, plan: TrainingPlan, by_people: list[Example], indexes: list[Table], options: SyncOptions
+) -> Facts:
     """If people's examples have changed, settle the labels again from the kept vectors. That needs no teacher."""
-    stored, images, guides = plan.teaching, plan.by_teacher, _digest_of(plan.by_people)
-    assert stored and choice.pinned
-    if guides == stored.guides or not images:
-        return TeachingOutcome()
-    teacher = Teacher(cluster, choice.pinned, plan.location, plan.tables, options)
+    facts, choice, stored, guides = plan.facts, plan.facts.words, plan.facts.teaching, _digest_of(by_people)
+    assert stored and choice and choice.pinned
+    if guides == stored.guides or not (images := [example for example in plan.labelled if example.model_labelled]):
+        return facts
+    teacher = Teacher(cluster, choice.pinned, facts.location, indexes, options)
     if len(teacher.known(images)) < len(images):
         log.info("The teacher's vectors have been deleted, so its labels stay as they are.")
-        return TeachingOutcome()
-    texts = _texts(read_arrays(plan.location, stored.texts), choice)
-    labels = _settle(teacher, texts, images, plan.by_people, list(choice.words))
-    lessons = _lessons(choice, choice.pinned, labels)
-    plan.take_teaching(replace(stored, labels=save_labels(plan.location, labels), guides=guides, lessons=lessons))
-    return TeachingOutcome(outdated=_outdated(images, labels))
+        return facts
+    texts = _texts(read_arrays(facts.location, stored.texts), choice)
+    labels = _settle(teacher, texts, images, by_people, list(choice.words), facts.log)
+    teaching = replace(stored, guides=guides, lessons=_lessons(choice, choice.pinned, labels))
+    # Under a person's label, the teacher's stays. It counts again if that is withdrawn.
+    return _with_labels(facts, teaching, {key: sorted(each.labels) for key, each in facts.log.taught.items()} | labels)
+
+
+def _with_labels(facts: Facts, teaching: Teaching, labels: TeacherLabels) -> Facts:
+    """A class is outdated if it has lost many of its model-labelled examples."""
+    earlier = [entry for key, entry in facts.log.taught.items() if key in labels]
+    had = Counter(name for entry in earlier for name in entry.labels)
+    lost = Counter(name for entry in earlier for name in entry.labels.difference(labels[entry.digest]))
+    import_teacher_labels(facts.log, labels)
+    outdated = [facts.log.name(name) for name in lost if lost[name] > OUTDATED_SHARE * had[name]]
+    return replace(facts, teaching=teaching, outdated=outdated)
 
 
 def _digest_of(examples: Sequence[Example]) -> str:
     return digest(json.dumps([[example.digest, sorted(example.labels)] for example in examples]).encode())
 
 
-def _candidates(plan: TrainingPlan) -> list[Example]:
-    labelled = [example.digest for example in plan.by_people]
-    if not (candidates := draw_sample(plan.tables, labelled, MAX_CANDIDATES, with_gone=False)):
+def _candidates(indexes: list[Table], by_people: list[Example]) -> list[Example]:
+    if not (candidates := draw_sample(indexes, [example.digest for example in by_people], MAX_CANDIDATES)):
         raise FuzzydistError(
-            f"{' and '.join(plan.indexes)} has no image without a label, so the teacher has nothing to label. "
-            "Name the images to tag too, or add --no-source-labels if the folders are not classes."
+            f"{' and '.join(index.location for index in indexes)} has no image without a label, so the teacher has "
+            "nothing to label. Name the images to tag too, or add --no-source-labels if the folders are not classes."
         )
     return candidates
 
@@ -159,12 +165,14 @@ def _settle(
     images: Sequence[Example],
     by_people: Sequence[Example],
     words: list[str],
+    label_log: LabelLog,
 ) -> TeacherLabels:
     recipe, known, guides = teacher.index_recipe, teacher.known(images), None
     # An example of only other classes does not say that it shows none of the words.
-    if relevant := [example for example in by_people if not example.labels or example.labels.intersection(words)]:
-        sample = ExampleSet.of(relevant, words, recipe).sample(MAX_GUIDES)
-        guides = ExampleSet.of([relevant[number] for number in sample], words, recipe)
+    classes, whole = list(map(label_log.name, words)), (each for each in by_people if each.verdict.is_complete)
+    if relevant := [example for example in whole if not example.labels or example.labels.intersection(classes)]:
+        sample = ExampleSet.of(relevant, classes, recipe).sample(MAX_GUIDES)
+        guides = ExampleSet.of([relevant[number] for number in sample], classes, recipe)
     answers = ExampleSet.of([known[image.digest] for image in images], [], teacher.recipe)
     truth = _on_a_worker(
         teacher.cluster, tasks.settle_labels, texts, ExampleSet.of(images, [], recipe), answers, guides
@@ -181,13 +189,6 @@ def _lessons(choice: WordChoice, teacher: Recipe, labels: TeacherLabels) -> dict
         elif positives := [key for key, names in labels.items() if name in names]:
             lessons[name] = digest(json.dumps([teacher.to_json(), choice.images, descriptions, positives]).encode())
     return lessons
-
-
-def _outdated(earlier: Sequence[Example], labels: TeacherLabels) -> list[str]:
-    earlier = [example for example in earlier if example.digest in labels]
-    had = Counter(name for example in earlier for name in example.labels)
-    lost = Counter(name for example in earlier for name in example.labels.difference(labels[example.digest]))
-    return [name for name in sorted(lost) if lost[name] > OUTDATED_SHARE * had[name]]
 
 
 def _texts(arrays: Arrays, choice: WordChoice) -> Texts:

@@ -6,22 +6,16 @@ function cardOf(statement) {
   return atPath?.id === statement.id ? atPath : (cardsById.get(statement.id) ?? blankCard(statement));
 }
 
-/** The file repeats the model's labels if it can, so that the newest file is all that `train` needs. */
+/** The file holds what the label log lacks. The digest keeps each label with its picture, wherever that moves. */
 function labelFile() {
-  const changed = changes();
-  const repeated = data.repeatsEarlier ? data.earlier.filter(({ id }) => !changeOf(id)) : [];
-  const given = [...repeated, ...changed.filter(({ labels }) => labels)];
-  // Of two statements for one path, the later is about the image that is there now.
-  given.sort((one, other) => (one.time ?? "").localeCompare(other.time ?? ""));
-  const byPath = new Map(given.map((each) => [changeOf(each.id) ? cardOf(each).uri : each.uri, each]));
-  const rows = [...byPath].flatMap(([path, { labels, time }]) =>
-    (labels.length ? labels : [""]).map((label) => [path, label, time ?? "", ""]),
-  );
-  for (const { id, uri, time } of changed.filter(({ labels }) => !labels)) {
-    for (const path of new Set([uri, learnt.get(id)?.statedPath ?? uri])) rows.push([path, "", time, "yes"]);
-  }
+  const changed = changes().toSorted((one, other) => one.time.localeCompare(other.time));
+  const rows = changed.flatMap((statement) => {
+    const { id, uri, labels, time } = statement;
+    const row = (label, withdrawn) => [cardOf(statement).uri, label, time, withdrawn, id === uri ? "" : id];
+    return labels ? (labels.length ? labels : [""]).map((label) => row(label, "")) : [row("", "yes")];
+  });
   const time = latest(changed.map((statement) => statement.time)) || data.made;
-  return csvFile("corrections", time, ["path", "label", "corrected_at", "withdrawn"], rows);
+  return csvFile("corrections", time, ["path", "label", "corrected_at", "withdrawn", "digest"], rows);
 }
 
 function downloadLabels() {

@@ -11,7 +11,10 @@ const UNDO = Symbol("undo"); // given in place of labels, it returns an image to
 const RECORD_KEY = `fuzzydist record ${data.results}`;
 const FIRST_RELEASE_KEY = `fuzzydist corrections ${data.results}`;
 
-/** A statement of the model's has a `time` if it is a correction, and none if it is part of a training set. */
+/**
+ * A statement of the model's has a `time` if it is a correction, and none if it is part of a training set.
+ * If it is made of answers about single classes, it lists those that were `denied`, and says nothing of any other.
+ */
 const learnt = new Map(data.earlier.map((statement) => [statement.id, statement]));
 const learntWithdrawals = new Map(data.withdrawn); // by id, their times
 const knowsModel = data.earlierCount !== null;
@@ -47,9 +50,9 @@ function openRecord() {
   if (storageWorks) localStorage.removeItem(FIRST_RELEASE_KEY);
 }
 
-/** The first release stored [uri, {labels}] pairs under another key. */
+/** A page of the first release stored [uri, {labels}] pairs under another key. */
 function adoptFirstReleaseCorrections() {
-  const idsByPath = new Map(data.earlier.map(({ id, statedPath }) => [statedPath, id]));
+  const idsByPath = new Map(data.earlier.map(({ id, uri }) => [uri, id]));
   for (const [uri, { labels }] of readStored(FIRST_RELEASE_KEY) ?? []) {
     const id = cardsByUri.get(uri)?.id ?? idsByPath.get(uri) ?? uri;
     if (!learnt.has(id) || !sameLabels(learnt.get(id).labels, labels)) stored.set(id, { id, uri, labels, time: now() });
@@ -59,15 +62,17 @@ function adoptFirstReleaseCorrections() {
 /** Whether the model has just these labels for an image, as a correction. */
 function modelAgrees(id, labels) {
   if (labels === WITHDRAWN) return !learnt.has(id);
-  return Boolean(learnt.get(id)?.time) && sameLabels(learnt.get(id).labels, labels);
+  const statement = learnt.get(id);
+  return Boolean(statement?.time) && !statement.denied && sameLabels(statement.labels, labels);
 }
 
 function isLearnt({ id, labels, time }) {
+  if (labels === WITHDRAWN && learntWithdrawals.get(id) >= time) return true; // a file's label may count again
   const wouldBeListed = learnt.size === data.earlierCount || learnt.has(id) || cardsById.has(id);
   return knowsModel && time <= data.made && wouldBeListed && modelAgrees(id, labels);
 }
 
-const modelTime = (id) => learnt.get(id)?.time ?? learntWithdrawals.get(id) ?? "";
+const modelTime = (id) => latest([learnt.get(id)?.time ?? "", learntWithdrawals.get(id) ?? ""]);
 
 /** Return the stored statement about an image, if it is news to this page's model. */
 function changeOf(id) {

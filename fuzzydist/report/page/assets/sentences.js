@@ -30,12 +30,13 @@ function belowThreshold({ score, exact, threshold }) {
 const thresholdText = (threshold) => String(Number(threshold.toPrecision(4)));
 
 function classSentence(card, outcome) {
-  if (card.labels.includes(outcome.name)) return whyTagged(outcome);
+  if ((card.modelLabels ?? card.labels).includes(outcome.name)) return whyTagged(outcome);
   return outcome.out ? ruledOut(outcome.name, textAt(outcome.cause)) : `${outcome.name} ${belowThreshold(outcome)}.`;
 }
 
 /** Explain the image's label or, if that is no tag, the class with the highest score. */
 function cardSentence(card) {
+  if (card.modelLabels) return `A person decided the tags. The model's own: ${card.modelLabels.join(", ") || "none"}.`;
   if (card.labels.includes(card.label)) return whyTagged(outcomeOf(card, card.label));
   const [nearest] = card.classes.toSorted((one, other) => other.exact - one.exact);
   if (nearest.exact === 0) return "No class fits this image.";

@@ -5,11 +5,10 @@ import shlex
 from dataclasses import dataclass
 
 from fuzzydist.models.model import Model
-from fuzzydist.report.page.training.earlier import EarlierLabels
 from fuzzydist.report.page.training.labels import TrainingLabels
 from fuzzydist.report.provenance import Provenance
 from fuzzydist.storage.location import parent
-from fuzzydist.storage.whereabouts import exists
+from fuzzydist.storage.presence import exists
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ def command(*words: str) -> str:
     return shlex.join(["fuzzydist", *words])
 
 
-def retraining_commands(provenance: Provenance, earlier: EarlierLabels) -> Commands:
+def retraining_commands(provenance: Provenance) -> Commands:
     model = provenance.model
     if model is None:
         return Commands([], "fuzzydist train TRAIN-INDEX INDEX MODEL", ["fuzzydist classify MODEL INDEX RESULTS"])
@@ -31,14 +30,13 @@ def retraining_commands(provenance: Provenance, earlier: EarlierLabels) -> Comma
     if provenance.index is None:  # the corrected images need descriptors
         source = "SOURCE" if provenance.lacks_input else str(provenance.input)
         before.append(command("index", source, index, *model.recipe.flags()))
-    flags = _label_flags([] if earlier.are_repeated else model.label_files, earlier.training)
-    train = command("train", *dict.fromkeys([*model.indexes, index]), model.location, *flags)
+    train = command("train", *dict.fromkeys([*model.indexes, index]), model.location)
     return Commands(before, train, [command("classify", model.location, index, provenance.results)])
 
 
 def threshold_commands(provenance: Provenance, model: Model, training: TrainingLabels) -> Commands:
-    """The model is given what it was trained with, so that only its thresholds change."""
-    flags = [*_label_flags(model.label_files, training), *(f"--drop={name}" for name in training.left_out)]
+    """Only the thresholds are to change, so the labels that were left out stay so."""
+    flags = [f"--classes={name}" for name in model.classes if training.left_out]
     classify = command("classify", model.location, provenance.input or "INDEX", provenance.results)
     return Commands([], command("train", *model.indexes, model.location, *flags, "--precision", "0.9"), [classify])
 
@@ -55,8 +53,3 @@ def first_model_commands(index: str, model: str, results: str) -> Commands:
     train = command("train", index, model, "--no-source-labels", "--background", index)
     page = f"{results.rpartition('/')[2]}.html"
     return Commands([], train, [command("classify", model, index, results), command("report", results, "--out", page)])
-
-
-def _label_flags(files: list[str], training: TrainingLabels) -> list[str]:
-    flags = [word for file in files for word in ("--labels", file)]
-    return flags if training.source_labels else [*flags, "--no-source-labels"]

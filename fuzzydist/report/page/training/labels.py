@@ -1,22 +1,27 @@
-"""The examples and labels that a model was trained with, as they are now."""
+"""The examples and labels of a model, as its next training would find them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from fuzzydist.models.files import read_arrays
-from fuzzydist.models.model import Model
+from fuzzydist.labels.log import LabelLog
+from fuzzydist.models.job_labels import open_log
 from fuzzydist.report.provenance import Provenance
-from fuzzydist.sources.labels.files import LabelFiles, Stated
+from fuzzydist.report.reasons import Json
+from fuzzydist.settings import Settings
 from fuzzydist.tables.table import Table
-from fuzzydist.training.examples import Example, find_examples, teacher_examples, within_classes
-from fuzzydist.training.statements import Statements, earlier_images, load_statements
+from fuzzydist.training.example_set import ExampleReader, ExampleSet
+from fuzzydist.training.examples import Example, label_examples, within_classes
+from fuzzydist.training.facts import read_facts
+
+MOST_LISTED = 5_000  # of the log's labels, besides those of the images shown
 
 
 @dataclass
 class TrainingLabels:
-    statements: Statements | None = None  # what the label files said; None if the model is out of reach
+    log: LabelLog | None = None  # None if the model is out of reach
     examples: dict[str, Example] = field(default_factory=dict)  # by digest, also with labels that are not classes
-    source_labels: bool = True  # False if retraining needs --no-source-labels
-    left_out: list[str] = field(default_factory=list)  # labels of the examples that are not classes
+    left_out: list[str] = field(default_factory=list)  # labels of the examples that are neither classes nor dropped
+    times: dict[str, str] = field(default_factory=dict)  # by digest, when each correction was made; the latest first
 
     @property
     def multi_label(self) -> bool:
@@ -25,7 +30,36 @@ class TrainingLabels:
 
     def fixed_labels(self) -> list[str]:
         """Return the labels from folders or the teacher, which a page cannot rename."""
-        return sorted({label for each in self.examples.values() if not each.statement for label in each.labels})
+        logged = self.log.images if self.log else ()
+        return sorted({label for key, each in self.examples.items() if key not in logged for label in each.labels})
+
+    def listed(self, provenance: Provenance, shown: Collection[str]) -> list[Json]:
+        """Return the log's labels. Of very many, return the latest corrections and those of the `shown` digests."""
+        if (log := self.log) is None:
+            return []
+        keys = list(dict.fromkeys([*self.times, *log.images]))[:MOST_LISTED]
+        keys = list(dict.fromkeys([*keys, *(key for key in shown if key in log.images)]))
+        present = self._present_paths(provenance, keys)
+        verdicts = {key: self.examples[key].verdict if key in self.examples else log.verdict(key) for key in keys}
+        return [
+            {
+                "id": key,
+                "uri": present.get(key) or log.standing(key)[-1].paths[0],
+                "labels": sorted(verdict.labels),
+                "denied": None if verdict.is_complete else sorted(verdict.answered - verdict.labels),
+                "time": self.times.get(key),
+            }
+            for key, verdict in verdicts.items()
+        ]
+
+    def _present_paths(self, provenance: Provenance, keys: list[str]) -> dict[str, str]:
+        """An image that only the model still has keeps the path that its label file gave it."""
+        model, indexed = provenance.model, [self.examples[key] for key in keys if key in self.examples]
+        if model and (indexed := [example for example in indexed if example.shard.table != model.location]):
+            with provenance.noting_failure("Corrected images are listed under their earlier paths"):
+                uris = ExampleReader(ExampleSet.of(indexed, [], model.recipe), ["uri"]).rows()["uri"].to_pylist()
+                return {example.digest: uri for example, uri in zip(indexed, uris, strict=True)}
+        return {}
 
 
 def read_training_labels(provenance: Provenance) -> TrainingLabels:
@@ -33,32 +67,23 @@ def read_training_labels(provenance: Provenance) -> TrainingLabels:
     if model is None:
         return training
     with provenance.noting_failure("The training examples are neither checked nor shown"):
-        training.statements = remembered = load_statements(model)
-        # Use the model's record of its label files, because a downloaded file is soon deleted or overwritten.
-        content = {each["path"]: Stated(set(each["labels"]), each.get("group")) for each in remembered.values()}
-        files = LabelFiles([f"the labels of {model.location}"] if content else [], content)
-        files.may_match_nothing = set(files.files)
-        indexes, teaching = [Table.open(index, "index") for index in model.indexes], model.teaching
-        uses_folders, earlier = _may_use_source_labels(model), earlier_images(model, remembered)
-        examples = find_examples(indexes, files, source_labels=uses_folders, earlier=earlier)
-        if teaching:  # such a model remembers --no-source-labels
-            examples += teacher_examples(model.location, teaching, examples)
-        elif not uses_folders or (model.source_labels is None and content and _ignored_folders(model, examples)):
-            training.source_labels = False
-            examples = [example for example in examples if example.statement]
-        training.left_out = sorted({label for each in examples for label in each.labels}.difference(model.classes))
+        training.log = log = open_log(model.location, model)
+        training.times = _times(log, ())  # in case the indexes are out of reach
+        indexes = [Table.open(index, "index") for index in model.indexes]
+        facts = read_facts(indexes, model.location, model, log, Settings.of())
+        examples = label_examples(facts.images, log)
+        labels = {label for each in examples if not each.model_labelled for label in each.labels}
+        training.left_out = sorted(labels.difference(model.classes, log.dropped))
         # `within_classes` only selects here: correcting an example must not drop its labels that are not classes.
         used = {example.digest for example in within_classes(examples, model.classes)}
         training.examples = {example.digest: example for example in examples if example.digest in used}
+        training.times = _times(log, {example.digest for example in examples if example.is_correction})
     return training
 
 
-def _may_use_source_labels(model: Model) -> bool:
-    return model.teaching.source_labels if model.teaching else model.source_labels is not False
-
-
-def _ignored_folders(model: Model, examples: list[Example]) -> bool:
-    """A model of format 1 does not record --no-source-labels. But it then has none of those images as an example."""
-    digests = {example.digest for example in examples if not example.statement}
-    per_class = (read_arrays(model.location, each.file)["examples.digests"] for each in model.classes.values())
-    return bool(digests) and not any(row.tobytes().hex() in digests for rows in per_class for row in rows)
+def _times(log: LabelLog, corrections: Collection[str]) -> dict[str, str]:
+    latest = ((key, log.standing(key)[-1]) for key in log.images)
+    times = {
+        key: each.corrected_at or each.logged_at for key, each in latest if each.by == "person" or key in corrections
+    }
+    return dict(sorted(times.items(), key=lambda entry: entry[1], reverse=True))

@@ -64,9 +64,10 @@ function confusionMatrix(truths) {
 }
 
 function classFigures({ name, images, label, labels, wrong, missed }) {
+  const ownTags = (card) => card.modelLabels ?? card.labels;
   const judged = () => resultCards.filter((card) => card.truth);
-  const wrongCards = () => judged().filter((card) => card.labels.includes(name) && !card.truth.includes(name));
-  const missedCards = () => judged().filter((card) => !card.labels.includes(name) && card.truth.includes(name));
+  const wrongCards = () => judged().filter((card) => ownTags(card).includes(name) && !card.truth.includes(name));
+  const missedCards = () => judged().filter((card) => !ownTags(card).includes(name) && card.truth.includes(name));
   const opener = (title, count, cards) =>
     count ? cellButton({ title, count, cards, name }, Math.min(count / (images || 1), 1)) : "0";
   return [

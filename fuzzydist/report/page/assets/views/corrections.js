@@ -4,8 +4,6 @@ function trainingSteps() {
   if (!changes().length)
     return lead("Nothing new is labelled. Label some images, and this tab shows how to train with them.");
   const { name } = labelFile();
-  const repeated =
-    data.repeatsEarlier && learnt.size > 0 && " It also holds the model's earlier labels, so it replaces their files.";
   const state =
     name === downloadedName
       ? ["The latest download, ", code(name), ", is up to date."]
@@ -13,9 +11,8 @@ function trainingSteps() {
   return [
     lead(
       state,
-      repeated,
       " Run these commands in the folder of that file.",
-      data.hasResults && [" In a job file, name it under ", code("labels"), "."],
+      " The job then keeps the labels, and the file is not needed again.",
     ),
     make("pre", { id: "commands" }, retrainingCommands(name).join("\n")),
   ];
@@ -66,7 +63,7 @@ function correctionsView() {
   const lacksPictures = data.hasPictures && earlier.some(({ id, time }) => time && !cardsById.has(id));
   return [
     trainingSteps(),
-    learnt.size < data.earlierCount && notice(`${cut} The rest are in ${data.labelFiles.join(", ")}.`),
+    learnt.size < data.earlierCount && notice(`${cut} `, code("fuzzydist labels"), " lists them all."),
     lacksPictures &&
       notice("Some images are shown by name only. A higher ", code("--images"), " gives more of them a picture."),
     present(sections).length > 0 && lead("To take a label back, tick or open its image, and choose Withdraw."),

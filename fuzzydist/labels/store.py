@@ -1,0 +1,81 @@
+"""The label log's files. Each run that has news adds one, and none is ever changed."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import fields
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fuzzydist.errors import FuzzydistError, explained
+from fuzzydist.labels.log import Entry, LabelLog
+from fuzzydist.sources.labels.files import time_text
+from fuzzydist.sources.listing import STRINGS
+from fuzzydist.storage.location import storage
+from fuzzydist.storage.presence import rebased
+from fuzzydist.storage.threads import map_ahead
+
+FOLDER = "label-log"
+_NAME = re.compile(r"\d{8}\.parquet")
+_TYPES = {"labels": STRINGS, "paths": STRINGS, "is_overruled": pa.bool_()}
+# `model` is where the model was, by which a label file that has moved with it is known again.
+_SCHEMA = pa.schema({name: _TYPES.get(name, pa.string()) for name in (*(f.name for f in fields(Entry)), "model")})
+_REMEDY = "Restore it from a backup"
+
+
+def has_log(model: str) -> bool:
+    return bool(_names(model))
+
+
+def read_entries(model: str) -> Iterator[Entry]:
+    names = _names(model)
+    if missing := {_name(number) for number in range(len(names))}.difference(names):
+        raise FuzzydistError(f"The label log lacks its file {model}/{FOLDER}/{min(missing)}. {_REMEDY}.")
+    return entries_of(model, itertools.chain.from_iterable(map_ahead(_rows, (_uri(model, name) for name in names), 8)))
+
+
+def entries_of(model: str, rows: Iterator[dict[str, Any]]) -> Iterator[Entry]:
+    file_now, label_sets = cache(lambda file, then: file and rebased(file, then, model)), cache(frozenset[str])
+    for row in rows:
+        row["file"] = file_now(row.get("file"), row.pop("model"))
+        row["labels"], row["paths"] = label_sets(tuple(row.get("labels", ()))), tuple(row.get("paths", ()))
+        yield Entry(**row)
+
+
+def save_log(model: str, log: LabelLog) -> None:
+    """Append the unsaved entries in one step, after those of any run that comes first."""
+    if not log.unsaved:
+        return
+    now, sink = time_text(datetime.now(UTC)), pa.BufferOutputStream()
+    columns: dict[str, Any] = {f.name: [getattr(entry, f.name) for entry in log.unsaved] for f in fields(Entry)}
+    columns["labels"] = list(map(sorted, columns["labels"]))
+    columns |= {"logged_at": [time or now for time in columns["logged_at"]], "model": [model] * len(log.unsaved)}
+    pq.write_table(pa.table(columns, _SCHEMA), sink, compression="zstd", write_page_checksum=True)
+    data = sink.getvalue().to_pybytes()
+    for number in itertools.count(len(_names(model))):
+        if storage(model).replace(_uri(model, _name(number)), data, None):
+            break
+    log.unsaved.clear()
+
+
+def _names(model: str) -> list[str]:
+    return sorted(name for name, _ in storage(model).children(f"{model}/{FOLDER}") if _NAME.fullmatch(name))
+
+
+def _name(number: int) -> str:
+    return f"{number:08}.parquet"
+
+
+def _uri(model: str, name: str) -> str:
+    return f"{model}/{FOLDER}/{name}"
+
+
+def _rows(uri: str) -> Iterator[dict[str, Any]]:
+    with explained(f"The label log's file {uri} is damaged", _REMEDY, FuzzydistError):
+        file = pq.ParquetFile(pa.BufferReader(storage(uri).read(uri)), page_checksum_verification=True)
+        batches = file.read(use_threads=False).to_batches(4096)
+    return (row for batch in batches for row in batch.to_pylist())

@@ -1,0 +1,30 @@
+"""The first release's entries in the cache of containers' members. It knew only tars."""
+
+import itertools
+import json
+
+import pyarrow as pa
+
+from fuzzydist.storage.base import OTHER
+
+
+def upgraded_entry(listing: pa.Table) -> pa.Table | None:
+    """Return an entry in today's form, or None if it shows signs of the samples that that release misread."""
+    if (notes := listing.schema.metadata.get(b"tar")) is None:
+        return listing
+    rows = listing.to_pylist()
+    members = [row for row in rows if row["origin"]]
+    has_dotted_name = any(row["uri"][len(row["origin"]) + 1 :].rpartition("/")[2].count(".") > 1 for row in members)
+    has_repeated_name = any(one["offset"] > next_one["offset"] for one, next_one in itertools.pairwise(members))
+    if has_dotted_name or has_repeated_name or any(len(row["source_labels"]) > 1 for row in members):
+        return None
+    version, passed_over, complete = json.loads(notes)
+    schema = listing.schema.with_metadata(
+        {b"members": json.dumps([version, {OTHER: passed_over} if passed_over else {}, complete])}
+    )
+    return pa.Table.from_pylist([row | {"source_labels": row["source_labels"] or None} for row in rows], schema)
+
+
+def lacks_linked_files(uri: str, listing: pa.Table) -> bool:
+    """Whether this is an entry of a Parquet file from before the files that its rows name were noted."""
+    return uri.lower().endswith(".parquet") and len(listing) > 0 and "linked" not in listing.column_names

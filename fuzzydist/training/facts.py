@@ -1,0 +1,155 @@
+"""Reading all that a training is planned from. Nothing is written here."""
+
+import logging
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from fuzzydist.descriptors.recipe import Recipe
+from fuzzydist.errors import FuzzydistError
+from fuzzydist.labels.importing import import_files, import_wishes
+from fuzzydist.labels.log import LabelLog
+from fuzzydist.labels.verdicts import Verdict, decoded_verdicts
+from fuzzydist.models.files import read_arrays, read_file
+from fuzzydist.models.job_labels import for_training, with_present_names
+from fuzzydist.models.model import Model
+from fuzzydist.models.teaching import Teaching
+from fuzzydist.settings import Settings
+from fuzzydist.sources.labels.files import read_label_file
+from fuzzydist.sources.labels.ranks import Ranks, read_ranks
+from fuzzydist.storage.location import locate, locations
+from fuzzydist.tables.table import Table
+from fuzzydist.training.examples import Images, Index, find_images, find_pictures, stored_examples
+from fuzzydist.training.word_choice import WordChoice, asked_words
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Facts:
+    location: str
+    indexes: list[str]  # those that were named, and then those in which the model has found labelled images before
+    recipe: Recipe
+    log: LabelLog  # with this training's news, which are not saved yet
+    images: Images
+    source_labels: bool = True
+    lost_labels: Collection[str] = ()  # source labels whose images are all out of reach
+    previous: Model | None = None  # with its classes under their present names
+    earlier_examples: Mapping[str, Verdict] | None = None  # those of `previous`, if it lists them
+    first_examples: int | None = None  # the number on which its space was fitted, if it has one
+    damaged: Collection[str] = ()  # its files
+    starts_afresh: bool = False  # whether nothing of it can be built on, or --refresh says so
+    news: Collection[str] = ()  # the digests of the images of which this training has heard something new
+    input_index: str | None = None  # the index of the job's own input
+    collections: Mapping[str, int] = field(default_factory=dict)  # the number of images in some indexes
+    ranks: Callable[[list[str]], Ranks] | None = None  # of these classes, from --attributes
+    words: WordChoice | None = None
+    teaching: Teaching | None = None
+    outdated: Collection[str] = ()  # classes that have lost many of their model-labelled examples
+
+
+def read_facts(
+    named: Sequence[Index],
+    location: str,
+    stored: Model | None,
+    label_log: LabelLog,
+    settings: Settings,
+    input_index: Index | None = None,
+) -> Facts:
+    """`stored` is the model at `location`, and the first of the `named` indexes has its examples.
+
+    What the `settings` have to say is added to the `label_log`.
+    """
+    asked, recipe = settings.training, _common_recipe(named)
+    damaged = stored.damaged_files() if stored else set()
+    previous = stored and for_training(stored)
+    starts_afresh = bool(asked.refresh or (previous and (previous.recipe != recipe or _lacks_basis(previous, damaged))))
+    if damaged:
+        log.warning("%d files of %s are damaged or missing. They are made again.", len(damaged), location)
+    indexes = [*named, *(_earlier_indexes(previous, named, input_index) if asked.labels or label_log.images else ())]
+    logged = len(label_log.unsaved)
+    files = {file: read_label_file(file) for file in locations(asked.labels)}
+    import_files(label_log, files, partial(find_pictures, indexes))
+
+    source_labels, words = asked.source_labels, asked_words(settings.words, previous)
+    if source_labels is None:
+        source_labels = _remembered_source_labels(previous, named[0].location)
+    images = find_images(indexes, label_log, source_labels=source_labels, has_examples=source_labels or not words)
+    if images.unreadable:
+        log.warning("%d labelled images could not be read, and are left out. `status` says why.", images.unreadable)
+    written = {label for example in images.from_source.values() for label in example.labels}
+    written.update(
+        words, previous.classes if previous else (), *(label_log.verdict(k).labels for k in label_log.images)
+    )
+    import_wishes(label_log, asked, set(map(label_log.name, written)))
+    if previous and previous.recipe == recipe:
+        images.kept = stored_examples(location, [file for file in previous.kept_rows if file not in damaged])
+
+    collection = sum(index.count_readable() for index in named) if words else 0
+    words = {name: each for name, each in words.items() if label_log.name(name) not in label_log.dropped}
+    choice = WordChoice.of(words, settings.words, previous, recipe, starts_afresh=starts_afresh, collection=collection)
+    if teaching := choice and choice.kept():
+        images.taught = stored_examples(location, [teaching.rows])
+    examples_file = previous.examples if previous and previous.examples not in damaged else None
+    shared = read_arrays(location, previous.shared) if previous and not starts_afresh else {}
+    return Facts(
+        location,
+        [index.location for index in indexes],
+        recipe,
+        label_log,
+        images,
+        source_labels,
+        set(map(label_log.name, named[0].lost_labels())) if source_labels else (),
+        previous and with_present_names(previous, label_log.renamed),
+        decoded_verdicts(read_file(location, examples_file)) if examples_file else None,
+        int(shared["fitted.shape"][0]) if "space.centre" in shared else None,
+        damaged,
+        starts_afresh,
+        {entry.digest for entry in label_log.unsaved[logged:]},
+        input_index.location if input_index else None,
+        _background_collection(previous, input_index),
+        partial(read_ranks, locate(asked.attributes)) if asked.attributes else None,
+        choice,
+        teaching or None,
+    )
+
+
+def _common_recipe(indexes: Sequence[Index]) -> Recipe:
+    first, *others = indexes
+    for index in others:
+        if index.recipe != first.recipe:
+            raise FuzzydistError(
+                f"{index.location} was built with {index.recipe}, but {first.location} with {first.recipe}. "
+                f"Index its source anew with {' '.join(first.recipe.flags())}."
+            )
+    return first.recipe
+
+
+def _lacks_basis(model: Model, damaged: Collection[str]) -> bool:
+    taught = (model.teaching.rows, model.teaching.texts) if model.teaching else ()
+    return any(file in damaged for file in (model.shared, model.background and model.background.file, *taught))
+
+
+def _earlier_indexes(previous: Model | None, named: Sequence[Index], input_index: Index | None) -> list[Index]:
+    """A label goes on counting although the index of its image is no longer named."""
+    earlier = set(previous.indexes if previous else ()).difference(index.location for index in named)
+    found = (_index_at(location, input_index) for location in sorted(earlier))
+    return [index for index in found if index and index.recipe == named[0].recipe]
+
+
+def _index_at(location: str, input_index: Index | None) -> Index | None:
+    return input_index if input_index and input_index.location == location else Table.find(location, "index")
+
+
+def _background_collection(previous: Model | None, input_index: Index | None) -> dict[str, int]:
+    background = previous and previous.background
+    index = _index_at(background.index, input_index) if background and background.is_small else None
+    return {index.location: index.count_readable()} if index else {}
+
+
+def _remembered_source_labels(previous: Model | None, index: str) -> bool:
+    if previous is None or previous.source_labels:
+        return True
+    if index != previous.indexes[0]:
+        log.warning("This model takes no classes from folders. If those of %s are classes, add --source-labels.", index)
+    return False

@@ -1,0 +1,90 @@
+"""What the user is told after a training."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import asdict, field
+from typing import Any
+
+from fuzzydist.fuzzy.advice import ENOUGH_EXAMPLES
+from fuzzydist.models.model import Model
+from fuzzydist.summary import PerClassSummary, abridged, class_grid
+from fuzzydist.training.plan import TrainingPlan
+from fuzzydist.training.thresholds import AuditOutcome
+
+log = logging.getLogger(__name__)
+
+
+class TrainSummary(PerClassSummary):
+    location: str
+    model: str
+    examples: int
+    trained: list[str]
+    kept: list[str]
+    dropped: list[str]
+    classes: dict[str, dict[str, Any]]  # see `Model.figures`
+    too_small: list[str]
+    refresh_advised: bool  # whether frozen classes would have been trained
+    seconds: float
+    background: int  # its number of images
+    audit: dict[str, dict[str, Any]]  # for each audited class, what its answers promise; see `AuditOutcome`
+    model_labelled: int = 0  # of the examples, those that the teacher labelled
+    teacher_asked: int = 0  # the images that the teacher described in this run
+    unmatched_words: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        background = f" and {self.background:,} background images" if self.background else ""
+        taught = f" ({self.model_labelled:,} model-labelled)" if self.model_labelled else ""
+        text = (
+            f"{self.location}: model {self.model} from {self.examples:,} examples{taught}{background}; "
+            f"{len(self.trained)} classes trained, {len(self.kept)} kept, {len(self.dropped)} dropped "
+            f"in {self.seconds:.1f} s"
+        )
+        has_thresholds = any(figures["threshold"] is not None for figures in self.classes.values())
+        return f"{text}\n{class_grid(self.classes)}" if self.trained or has_thresholds else text
+
+
+def summary_of(
+    model: Model, plan: TrainingPlan, audited: Mapping[str, AuditOutcome], asked: int, seconds: float
+) -> TrainSummary:
+    facts, trained = plan.facts, plan.to_train
+    small = [name for name, entry in model.classes.items() if entry.too_small]
+    unmatched = model.teaching.unmatched() if model.teaching else []
+    if small and trained:
+        risk = "too few examples to catch foreign images, which may get their label instead of unknown"
+        log.warning("These classes have %s: %s. Give each at least %d.", risk, ", ".join(small), ENOUGH_EXAMPLES)
+    if shifted := [name for name in trained if model.classes[name].is_shifted]:
+        log.warning(
+            "The collection has images that resemble the examples of %s, but differ from them all. They are taken "
+            "to be of these classes, and may be mere look-alikes. Audit the tags, or add examples from the collection.",
+            abridged(shifted, 10),
+        )
+    if unmatched:
+        log.warning(
+            "No image that the teacher saw matches %s. Describe such a word otherwise with --words FILE.csv. "
+            "The teacher looks again when the collection has doubled.",
+            abridged(unmatched, 20),
+        )
+    if due := sorted(filter(plan.is_due, plan.frozen)):
+        log.info("These classes are frozen, and would otherwise have been trained: %s.", abridged(due, 20))
+    written = {label for example in facts.images.from_source.values() for label in example.labels}
+    for label in sorted(written & facts.log.renamed.keys()):
+        log.info("The examples of %s count as %s, to which it was renamed.", label, facts.log.name(label))
+    if dropped := sorted(written & facts.log.dropped):
+        log.info("These classes have examples, but stay dropped until --restore: %s.", abridged(dropped, 20))
+    return TrainSummary(
+        location=model.location,
+        model=model.id,
+        examples=len(plan.examples),
+        trained=trained,
+        kept=[name for name in model.classes if name not in trained],
+        dropped=[name for name in (facts.previous.classes if facts.previous else ()) if name not in model.classes],
+        classes=model.figures(),
+        too_small=small,
+        refresh_advised=bool(due),
+        seconds=round(seconds, 2),
+        background=model.background.images if model.background else 0,
+        audit={name: asdict(outcome) for name, outcome in audited.items()},
+        model_labelled=sum(example.model_labelled for example in plan.examples),
+        teacher_asked=asked,
+        unmatched_words=unmatched,
+    )
