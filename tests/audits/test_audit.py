@@ -28,12 +28,12 @@ def make_job(folder, out):
 
 
 @pytest.fixture
-def job(ray, tmp_path):
+def job(in_process, tmp_path):
     return make_job(tmp_path, tmp_path / "out")
 
 
 @pytest.fixture(scope="module")
-def results(ray, tmp_path_factory):
+def results(in_process, tmp_path_factory):
     folder = tmp_path_factory.mktemp("audited")
     return make_job(folder, folder / "out")["out"] / "results"
 
@@ -179,7 +179,7 @@ def test_too_few_answers_say_how_many_more_and_those_suffice(job, tmp_path, capl
     assert train()["promised"]
 
 
-def test_train_finds_results_that_lie_elsewhere_and_on_s3(ray, bucket, tmp_path):
+def test_train_finds_results_that_lie_elsewhere_and_on_s3(in_process, bucket, tmp_path):
     make_job(tmp_path, f"{bucket}/out")
     fuzzydist.classify(f"{bucket}/out/model", f"{bucket}/out/index", tmp_path / "tags")
     shutil.copy(audited(tmp_path / "tags", tmp_path / "audit.csv"), tmp_path / "renamed.csv")

@@ -16,7 +16,7 @@ from tests.support.commands import command
 
 
 @pytest.fixture(scope="module")
-def job(ray, tmp_path_factory):
+def job(in_process, tmp_path_factory):
     """An index of several shards, with a broken file and two copies of one image; a model; and results."""
     folder = tmp_path_factory.mktemp("searched")
     put(folder / "images/red/broken.png", "words")
@@ -76,7 +76,7 @@ def test_only_a_large_index_starts_ray(job, monkeypatch):
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
-def test_a_contact_sheet_shows_the_matches_though_some_files_are_gone(ray, place):
+def test_a_contact_sheet_shows_the_matches_though_some_files_are_gone(in_process, place):
     fuzzydist.index(collection(f"{place}/images", 3), f"{place}/index", **CHEAP)
     remove(f"{place}/images/blue/0.png")
     summary = fuzzydist.search(f"{place}/index", like=f"{place}/images/blue/0.png", top=3, out=f"{place}/sheet.png")
@@ -87,7 +87,7 @@ def test_a_contact_sheet_shows_the_matches_though_some_files_are_gone(ray, place
     assert np.round(fifths).tolist() == [0, 1, 1, 0, 0]
 
 
-def test_vectors_are_searched_and_explained_by_their_keys(ray, tmp_path):
+def test_vectors_are_searched_and_explained_by_their_keys(in_process, tmp_path):
     random = np.random.default_rng(0)
     lines = [
         f"row/{number},{'ab'[number % 2]}," + ",".join(map(str, random.normal(number % 2 * 3, 1, 3))) + "\n"

@@ -16,7 +16,7 @@ from tests.support.commands import command
 from tests.support.listings import parquet_of, tar_of, zip_of
 from tests.support.proxy import proxy_to
 
-pytestmark = pytest.mark.usefixtures("ray")
+pytestmark = pytest.mark.usefixtures("in_process")
 
 COLOURS = ["red", "green", "blue"]
 
