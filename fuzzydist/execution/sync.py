@@ -93,7 +93,8 @@ class Sync:
         if tally.conflicts:
             return plan, None
         assert self.table
-        settlement = Settlement(plan, self.table, policy, space, resumed=resumed)
+        all_unknown = self.recipe.reads_images and not (self.model or tally.reused or policy.redo)
+        settlement = Settlement(plan, self.table, policy, space, resumed=resumed, all_unknown=all_unknown)
         counts = settlement.counts
         if counts["marked"] or counts["inherits"]:
             self._revise(settlement.edits(), tally)

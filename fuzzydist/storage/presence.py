@@ -15,7 +15,7 @@ _THREADS, _SECONDS = 16, 10
 
 def exists(uri: str) -> bool:
     """Whether there is a file, or a folder with anything in it."""
-    return next(storage(uri).children(uri), None) is not None or storage(uri).stat(uri) is not None
+    return storage(uri).stat(uri) is not None or next(storage(uri).children(uri), None) is not None
 
 
 def is_a_folder(uri: str) -> bool:

@@ -5,11 +5,15 @@ import pyarrow as pa
 import pytest
 
 import fuzzydist
+from fuzzydist.labels.log import LabelLog
 from fuzzydist.models.model import Model
+from fuzzydist.settings import Settings
+from fuzzydist.tables.table import Table
 from fuzzydist.training import example_cache, example_set
 from fuzzydist.training.example_cache import CachingReader
 from fuzzydist.training.example_set import ExampleReader, ExampleSet
-from fuzzydist.training.plan import TrainingPlan
+from fuzzydist.training.facts import read_facts
+from fuzzydist.training.plan import plan_training
 from tests.fuzzy.test_many_classes import fine_classes
 from tests.support.collections import put
 
@@ -37,8 +41,8 @@ def index(in_process, tmp_path_factory):
 
 @pytest.mark.parametrize("memory", [0, 1 << 30])
 def test_a_worker_reads_each_shard_once_for_any_number_of_classes(index, tmp_path, monkeypatch, memory):
-    plan = TrainingPlan([str(index)], str(tmp_path / "model"), {}, None)
-    examples = ExampleSet.of(plan.examples, plan.classes, plan.recipe)
+    plan = plan_training(read_facts([Table(str(index))], str(tmp_path), None, LabelLog(), Settings.of()), Settings.of())
+    examples = ExampleSet.of(plan.examples, plan.classes, plan.facts.recipe)
     samples = [np.random.default_rng(seed).permutation(len(plan.examples))[:300] for seed in range(5)]
     expected = pa.concat_tables(ExampleReader(examples, ["digest", "vector"]).rows(each) for each in samples)
     reads, read_rows = [], example_set.read_rows

@@ -5,6 +5,7 @@ import json
 import shutil
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 import fuzzydist
@@ -12,8 +13,6 @@ from fuzzydist import FuzzydistError
 from fuzzydist.models.model import Model
 from fuzzydist.report.provenance import Provenance
 from fuzzydist.tables.table import Table
-from fuzzydist.training import kept_images
-from fuzzydist.training.plan import TrainingPlan
 from tests.support.collections import CHEAP, collection, picture, put, remove, rows
 from tests.support.review import report
 
@@ -86,11 +85,9 @@ def test_a_label_file_that_is_new_to_the_model_may_name_old_paths(folder):
     run(folder, input=photos, prune=True)
     # As a download from the report does, it repeats the earlier rows, and corrects one of those images again.
     later = put(folder / "later.csv", f"{CORRECTIONS}photos/red/21.png,green\nphotos2/red/20.png,red\n")
-    indexes = [str(folder / "out" / name) for name in ("train-index", "index")]
-    plan = TrainingPlan(indexes, str(folder / "out/model"), {"labels": later})
-    found = rows(folder / "out/index")
-    stated = [plan.statements[found[f"{photos}/red/{n}.png"]["digest"]]["labels"] for n in (20, 21)]
-    assert stated == [["red"], ["green"]]
+    run(folder, input=photos, labels=later)
+    tags = rows(folder / "out/results")
+    assert [tags[f"{photos}/red/{n}.png"]["labels"] for n in (20, 21)] == [["red"], ["green"]]
 
 
 def test_a_label_file_moves_with_the_whole_job(folder, original, tmp_path, caplog):
@@ -108,12 +105,17 @@ def test_a_label_file_moves_with_the_whole_job(folder, original, tmp_path, caplo
 
 def test_a_training_set_that_a_file_labels_is_not_copied(folder, monkeypatch):
     named = "".join(f"examples/red/{n}.png,red\nphotos/blue/2{n}.png,blue\n" for n in range(3))
-    indexes = [str(folder / "out" / name) for name in ("train-index", "index")]
-    labels = [folder / "fix.csv", put(folder / "set.csv", f"path,label\n{named}")]
-    plan = TrainingPlan(indexes, str(folder / "out/model"), {"labels": labels})
-    assert {Path(each.statement.path).parent.name for each in kept_images._to_keep(plan)} == {"blue"}
-    monkeypatch.setattr(kept_images, "MOST_PER_LABEL_FILE", 2)
-    assert kept_images._to_keep(plan) == []
+    labels = put(folder / "set.csv", f"path,label\n{named}")
+
+    def copied():
+        fuzzydist.run(train=folder / "examples", input=folder / "photos", out=folder / "out", labels=labels)
+        files = Model.open(folder / "out/model").kept_rows
+        return sum(pq.read_metadata(folder / "out/model" / file).num_rows for file in files)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("fuzzydist.training.examples.MOST_CORRECTIONS_PER_FILE", 2)
+        assert copied() == 2
+    assert copied() == 5
 
 
 @pytest.mark.parametrize("how", ["moved", "copied", "moved, of format 1"])

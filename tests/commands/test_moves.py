@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
-from fuzzydist.tables.moves import known
-from fuzzydist.tables.moves.removal import Removal
 
 import fuzzydist
 from fuzzydist import UsageError
 from fuzzydist.execution import dispatch, worker
 from fuzzydist.storage.location import storage
-from fuzzydist.storage.presence import absences
+from fuzzydist.storage.presence import vanished
+from fuzzydist.tables import known
+from fuzzydist.tables.locations.settlement import Settlement
 from tests.support.collections import CHEAP, assert_same_rows, collection, picture, put, remove, rows
 from tests.support.listings import tar_of, zip_of
 
@@ -82,24 +82,6 @@ def test_a_digest_that_ends_in_zeros_is_told_from_its_neighbours(monkeypatch):
     assert block.find("ab" + "00" * 14 + "02") is None
 
 
-def test_a_moved_folder_has_one_row_each_after_a_prune(model, place, caplog, monkeypatch):
-    photos = collection(f"{place}/photos", 2)
-    put(f"{photos}/junk.png", "junk")
-    job = {"model": model, "out": f"{place}/out"}
-    fuzzydist.run(input=photos, **job)
-    job["input"] = move(photos, f"{place}/photos2")
-    assert fuzzydist.run(**job, prune=True, dry_run=True).index.removed == 7
-    assert fuzzydist.run(**job).index.reused == 6
-    [warning] = warnings(caplog)
-    assert f"{photos} seems to have moved to {job['input']}" in warning and "add --prune" in warning
-    assert fuzzydist.status(f"{place}/out/index").gone == 7
-
-    done = fuzzydist.run(**job, prune=True)
-    assert (done.index.processed, done.index.removed, done.classify.removed, warnings(caplog)) == (0, 7, 7, [])
-    for table in ("index", "results"):
-        assert fuzzydist.status(f"{place}/out/{table}").sources == {job["input"]: 7}
-
-
 @pytest.mark.parametrize("name", ["all.tar", "all.zip", "list.csv"])
 def test_containers_and_manifests_move_with_their_images(in_process, tmp_path, name):
     members = {f"red/{seed}.png": picture("red", seed) for seed in range(3)} | {"red/junk.png": b"junk"}
@@ -108,67 +90,9 @@ def test_containers_and_manifests_move_with_their_images(in_process, tmp_path, n
         put(tmp_path / "old" / file, content)
     fuzzydist.index(tmp_path / "old" / name, tmp_path / "index", **CHEAP)
     source = (tmp_path / "old").rename(tmp_path / "new") / name
-    summary = fuzzydist.index(source, tmp_path / "index", prune=True)
-    assert (summary.reused, summary.removed) == (3, 4)
+    summary = fuzzydist.index(source, tmp_path / "index")
+    assert (summary.reused, summary.moved) == (3, 4)
     assert fuzzydist.status(tmp_path / "index").sources == {str(source): 4}
-
-
-def test_images_that_did_not_move_along_stay_until_their_source_is_retired(model, tmp_path, caplog):
-    photos, job = collection(tmp_path / "photos", 2), {"model": model, "out": tmp_path / "out", "prune": True}
-    fuzzydist.run(input=photos, **job)
-    job["input"] = move(photos, f"{photos}2")
-    remove(f"{photos}2/red/0.png")
-    assert fuzzydist.run(**job).classify.removed == 5
-    [warning] = warnings(caplog)
-    assert "1 of its images are not there" in warning and f"--retire {photos}." in warning
-
-    assert fuzzydist.run(**job, retire=tmp_path / "fotos").index.removed == 0
-    [warning] = warnings(caplog)
-    assert f"fotos is no source of {tmp_path}/out/index. The sources are {photos}, {photos}2." in warning
-    with pytest.raises(UsageError, match="is being read, so it cannot be retired"):
-        fuzzydist.run(**job, retire=job["input"])
-    with pytest.raises(UsageError, match="index still has"):
-        fuzzydist.classify(model, tmp_path / "out/index", tmp_path / "out/results", retire=job["input"])
-    job |= {"retire": photos, "prune": False}
-    assert fuzzydist.run(**job, dry_run=True).index.removed == 1
-    assert [fuzzydist.run(**job).classify.removed for _ in range(2)] == [1, 0]
-    assert (len(rows(tmp_path / "out/results")), warnings(caplog)) == (5, [])
-
-
-def test_an_unmounted_disk_keeps_its_rows_beside_its_backup(in_process, tmp_path, caplog):
-    photos, index = collection(tmp_path / "disk/photos", 1), tmp_path / "index"
-    fuzzydist.index(photos, index, **CHEAP)
-    backup = move(photos, f"{tmp_path}/backup")
-    assert fuzzydist.index(backup, index, prune=True).removed == 0
-    [warning] = warnings(caplog)
-    assert "a disk that is not mounted" in warning and f"--retire {photos}." in warning
-    assert (len(rows(index)), fuzzydist.status(index).gone) == (6, 0)
-
-
-def test_only_a_location_whose_surroundings_are_there_has_vanished(tmp_path, bucket):
-    put(tmp_path / "full/file", "")
-    put(f"{bucket}/full/file", "")
-    (tmp_path / "empty").mkdir()
-    (tmp_path / "dangling").symlink_to("nowhere")
-    (tmp_path / "renamed").symlink_to("full")
-    expected = dict.fromkeys([f"{tmp_path}/full/a/b", f"{tmp_path}/renamed", f"{bucket}/other"], "vanished")
-    unmounted = [f"{tmp_path}/{name}" for name in ("empty", "empty/photos", "dangling/photos")]
-    expected |= dict.fromkeys([*unmounted, "/media/someone/card/photos"], "unmounted")
-    there = [f"{tmp_path}/full", f"{tmp_path}/full/file", f"{bucket}/full", f"{bucket}-not/photos"]
-    assert absences([*expected, *there]) == expected
-
-
-def test_a_deleted_source_of_other_images_is_compared_once_and_kept(in_process, tmp_path, caplog, monkeypatch):
-    monday, index = collection(tmp_path / "monday", 1), tmp_path / "index"
-    fuzzydist.index(monday, index, **CHEAP)
-    shutil.rmtree(monday)
-    tuesday = collection(tmp_path / "tuesday", 1, first=1)
-    put(f"{tuesday}/again.png", picture("red", 0))
-    fuzzydist.index(tuesday, index, prune=True)
-    monkeypatch.setattr(Removal, "_compare", None)
-    monkeypatch.setattr(dispatch, "Dispatcher", None)
-    fuzzydist.index(tuesday, index, prune=True)
-    assert (len(rows(index)), warnings(caplog)) == (7, [])
 
 
 def test_a_run_that_stops_before_it_prunes_has_forgotten_nothing(in_process, tmp_path, monkeypatch):
@@ -180,16 +104,6 @@ def test_a_run_that_stops_before_it_prunes_has_forgotten_nothing(in_process, tmp
         fuzzydist.index(source, index, prune=True)
     summary = fuzzydist.index(source, index, prune=True)
     assert (summary.reused, summary.removed) == (1, 1)
-
-
-def test_results_without_an_index_name_the_way_out(model, tmp_path, caplog):
-    photos, results = collection(tmp_path / "photos", 1), tmp_path / "results"
-    fuzzydist.classify(model, photos, results)
-    moved = move(photos, f"{photos}2")
-    assert fuzzydist.classify(model, moved, results, prune=True).removed == 0
-    [warning] = warnings(caplog)
-    assert f"add --retire {photos}." in warning
-    assert fuzzydist.classify(model, moved, results, retire=photos).removed == 3
 
 
 def test_what_a_listing_cannot_see_is_neither_gone_nor_back(in_process, tmp_path):
@@ -211,31 +125,97 @@ def test_what_a_listing_cannot_see_is_neither_gone_nor_back(in_process, tmp_path
     assert gone() == 0
 
 
+def test_a_moved_folder_has_one_row_each(model, place, caplog):
+    photos = collection(f"{place}/photos", 2)
+    put(f"{photos}/junk.png", "junk")
+    job = {"model": model, "out": f"{place}/out"}
+    fuzzydist.run(input=photos, **job)
+    job["input"] = move(photos, f"{place}/photos2")
+    assert fuzzydist.run(**job, dry_run=True).index.removed == 7
+    done = fuzzydist.run(**job)
+    assert (done.index.reused, done.index.moved, done.classify.moved, warnings(caplog)) == (6, 7, 7, [])
+    for table in ("index", "results"):
+        assert {row["source"] for row in rows(f"{place}/out/{table}").values()} == {job["input"]}
+    assert rows(f"{place}/out/index")[f"{job['input']}/red/0.png"]["earlier_uris"] == [f"{photos}/red/0.png"]
+
+
+@pytest.mark.parametrize(
+    ("moved", "to", "listed"), [("photos/red", "photos/crimson", "photos"), ("photos", "photos/2024", "photos/2024")]
+)
+@pytest.mark.parametrize("table", ["index", "results"])
+def test_any_move_leaves_one_row_each(model, tmp_path, moved, to, listed, table):
+    def night(source):
+        if table == "index":
+            return fuzzydist.index(source, tmp_path / table, **CHEAP)
+        return fuzzydist.classify(model, source, tmp_path / table)
+
+    night(collection(tmp_path / "photos", 1))
+    os.renames((tmp_path / moved).rename(tmp_path / "on-the-way"), tmp_path / to)
+    night(tmp_path / listed)
+    assert rows(tmp_path / table).keys() == set(map(str, (tmp_path / listed).rglob("*.png")))
+
+
+def test_an_image_that_did_not_move_along_is_gone(in_process, tmp_path):
+    photos, index = collection(tmp_path / "photos", 2), tmp_path / "index"
+    fuzzydist.index(photos, index, **CHEAP)
+    remove(f"{move(photos, f'{photos}2')}/red/0.png")
+    done = fuzzydist.index(f"{photos}2", index)
+    assert (done.moved, done.gone) == (5, 1)
+    assert [uri for uri, row in rows(index).items() if row["gone_at"]] == [f"{photos}/red/0.png"]
+
+
+def test_a_deleted_source_keeps_its_rows_until_it_is_retired(model, tmp_path, caplog):
+    monday, job = collection(tmp_path / "monday", 2), {"model": model, "out": tmp_path / "out", "prune": True}
+    fuzzydist.run(input=monday, **job)
+    shutil.rmtree(monday)
+    job["input"] = collection(tmp_path / "tuesday", 1, first=2)
+    put(f"{job['input']}/again.png", picture("red", 0))
+    assert fuzzydist.run(**job).classify.removed == 1
+    [warning] = warnings(caplog)
+    assert "5 of its images have not" in warning and f"--retire {monday}." in warning
+    assert fuzzydist.run(**job, retire=tmp_path / "mondai").index.removed == 0
+    [warning] = warnings(caplog)
+    assert f"mondai is no source of {tmp_path}/out/index. The sources are {monday}, " in warning
+    with pytest.raises(UsageError, match="is being read, so it cannot be retired"):
+        fuzzydist.run(**job, retire=job["input"])
+    with pytest.raises(UsageError, match="index still has"):
+        fuzzydist.classify(model, tmp_path / "out/index", tmp_path / "out/results", retire=job["input"])
+    job |= {"retire": monday, "prune": False}
+    assert fuzzydist.run(**job, dry_run=True).index.removed == 5
+    assert [fuzzydist.run(**job).classify.removed for _ in range(2)] == [5, 0]
+    assert (len(rows(tmp_path / "out/results")), warnings(caplog)) == (4, [])
+
+
+def test_a_source_that_holds_nothing_has_vanished(tmp_path, bucket):
+    put(tmp_path / "full/file", "")
+    put(f"{bucket}/full/file", "")
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "renamed").symlink_to("full")
+    away = [f"{tmp_path}/{name}" for name in ("empty", "full/a/b", "renamed")] + [f"{bucket}/other"]
+    there = [f"{tmp_path}/full", f"{tmp_path}/full/file", f"{bucket}/full", f"{bucket}-not/photos"]
+    assert vanished([*away, *there]) == away
+
+
 @pytest.mark.parametrize("first", ["disk/photos", "backup"])
-def test_a_source_that_was_indexed_beside_its_copy_is_never_taken_to_have_moved(in_process, tmp_path, caplog, first):
+def test_a_source_that_was_indexed_beside_its_copy_has_not_moved(in_process, tmp_path, first):
     photos, backup, index = collection(tmp_path / "disk/photos", 1), tmp_path / "backup", tmp_path / "index"
     shutil.copytree(photos, backup)
     for source in (tmp_path / first, photos, backup):
         fuzzydist.index(source, index, **CHEAP)
-    [warning] = warnings(caplog)
-    assert f"--retire {tmp_path / first}." in warning
     shutil.rmtree(photos)
-    put(tmp_path / "disk/NOT_MOUNTED", "")
+    put(backup / "new.png", picture("grey", 0))
     assert fuzzydist.index(backup, index, prune=True).removed == 0
-    assert "a disk that is not mounted" in warnings(caplog)[0]
+    assert fuzzydist.status(index).rows == 7
 
 
-@pytest.mark.parametrize(
-    ("moved", "to", "listed", "way_out"),
-    [
-        ("photos/red", "photos/crimson", "photos", "--prune"),
-        ("photos", "photos/2024", "photos/2024", "--retire"),
-        ("photos", "all", "all/red", "--retire"),
-    ],
-)
-def test_any_move_that_doubles_rows_names_the_way_out(in_process, tmp_path, caplog, moved, to, listed, way_out):
-    fuzzydist.index(collection(tmp_path / "photos", 1), tmp_path / "index", **CHEAP)
-    os.renames((tmp_path / moved).rename(tmp_path / "on-the-way"), tmp_path / to)
-    fuzzydist.index(tmp_path / listed, tmp_path / "index")
-    [warning] = warnings(caplog)
-    assert way_out in warning
+@pytest.mark.parametrize("step", ["__init__", "drops"])
+def test_a_move_is_finished_by_the_run_after_a_kill(model, tmp_path, monkeypatch, step):
+    photos, job = collection(tmp_path / "photos", 4), {"model": model, "out": tmp_path / "out", "prune": True}
+    fuzzydist.run(input=photos, **job)
+    job["input"] = move(photos, f"{photos}2")
+    Path(photos).mkdir()
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr(Settlement, step, None)
+        fuzzydist.run(**job)
+    assert fuzzydist.run(**job).index.moved == 12
+    assert rows(tmp_path / "out/results").keys() == set(map(str, Path(job["input"]).rglob("*.png")))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks.training import top1, train, train_class
-from fuzzydist.fuzzy.advice import refresh_is_due, too_small
+from fuzzydist.fuzzy.advice import has_outgrown_space, too_small
 from fuzzydist.fuzzy.features import Features
 from fuzzydist.fuzzy.fqrc.relative import Ordering
 from fuzzydist.fuzzy.methods.base import SharedExamples
@@ -195,7 +195,7 @@ def test_chosen_examples_are_bounded_and_keep_corrections_and_small_classes():
 def test_advice_on_small_classes_and_refreshing():
     scorer = train(*sample([5, 30, 30, 30]))
     assert [too_small(arrays) for arrays in scorer.classes] == [True, False, False, False]
-    assert [refresh_is_due(scorer.shared, *size) for size in ((120, 5), (120, 6), (200, 4))] == [False, True, True]
+    assert [has_outgrown_space(*sizes) for sizes in ((95, 189), (95, 190), (1024, 5000))] == [False, True, False]
 
 
 @pytest.mark.parametrize(

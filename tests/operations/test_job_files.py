@@ -14,6 +14,7 @@ from fuzzydist.cli.main import app
 from fuzzydist.commands.jobs.schema import json_schema
 from fuzzydist.commands.jobs.settings import gather_settings
 from fuzzydist.options import JOB_KEYS
+from fuzzydist.settings import Settings
 from tests.support.collections import collection, put
 from tests.support.commands import command
 from tests.support.deployment import DEPLOY, ROOT
@@ -24,8 +25,8 @@ SHORTEST = "train: s3://photos/examples\ninput: s3://photos/incoming\nout: s3://
 @pytest.fixture
 def read(tmp_path):
     return lambda text, *overrides, **given: gather_settings(
-        put(tmp_path / "jobs" / "job.yaml", text), overrides, given
-    )
+        put(tmp_path / "jobs" / "job.yaml", text), overrides, Settings.of(**given)
+    ).values()
 
 
 def test_every_option_of_run_has_a_key():

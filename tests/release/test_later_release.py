@@ -11,8 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import fuzzydist
-from fuzzydist.sources.labels.files import LabelFiles
-from fuzzydist.storage.location import locations
+from fuzzydist.sources.labels.files import read_label_file
 from tests.release.recordings import jobs
 from tests.support.collections import CHEAP_FLAGS, collection, picture, put, rows
 from tests.support.commands import command
@@ -80,7 +79,7 @@ def test_a_later_release_goes_on_with_stored_tables_and_models(later, job, s3, t
     job.upload(s3)
     tables = {name: f"{job.out}/{name}" for name in ("index", "results")}
     before = rows(tables["results"])
-    corrected = {statement.path for statement in LabelFiles(locations(job.keywords["labels"])).statements}
+    corrected = {statement.path for statement in read_label_file(job.keywords["labels"])}
     changed, *kept = (uri for uri, row in before.items() if not (row["error"] or "#" in uri or uri in corrected))
     put(changed, picture("red", 900))
     added = put(f"{job.keywords['input']}/new.png", picture("blue", 900))

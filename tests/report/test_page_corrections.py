@@ -4,7 +4,6 @@ import csv
 import json
 import shutil
 
-from fuzzydist.training.statements import load_statements
 from playwright.sync_api import expect
 
 import fuzzydist
@@ -30,8 +29,10 @@ from tests.support.review import (
 
 def learnt(out):
     """Return what the model has from label files, by folder and file name."""
-    statements = load_statements(Model.open(out / "model")).values()
-    return {"/".join(each["path"].split("/")[-2:]): set(each["labels"]) for each in statements}
+    found = {}
+    for row in fuzzydist.labels(out).labels:
+        found.setdefault("/".join(row["path"].split("/")[-2:]), set()).update([row["label"]] if row["label"] else [])
+    return found
 
 
 def train_with(out, name, text):

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from fuzzydist import FuzzydistError
-from fuzzydist.sources.labels.files import LabelFiles
+from fuzzydist.sources.labels.files import read_label_file
+from fuzzydist.sources.labels.truth import TruthFiles
 from fuzzydist.storage.location import resolve
 from tests.support.collections import put
 from tests.support.listings import labels_of, listed, opened
@@ -125,7 +126,7 @@ def test_every_layout_gives_the_objects_classes(place, layout, caplog):
     rows = listed(opened(location))
     assert [row["error"] for row in rows] == [None] * 3
     assert by_name(labels_of(location)) == EXPECTED
-    stated = {each.path: sorted(each.labels) for each in LabelFiles([location]).statements}
+    stated = {each.path: sorted(each.labels) for each in read_label_file(location)}
     assert stated == {row["uri"]: row["source_labels"] for row in rows}
     assert not caplog.text
 
@@ -227,4 +228,4 @@ def test_a_leftover_xml_file_does_not_label_another_files_image(tmp_path):
 def test_a_label_file_that_labels_nothing_is_refused(tmp_path):
     write(tmp_path, photos("images/train") | {"data.yaml": YAML})
     with pytest.raises(FuzzydistError, match="gives no image a label"):
-        LabelFiles([str(tmp_path / "data.yaml")])
+        TruthFiles([str(tmp_path / "data.yaml")])

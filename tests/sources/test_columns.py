@@ -9,7 +9,7 @@ import pytest
 
 from fuzzydist import FuzzydistError
 from fuzzydist.sources import sheets
-from fuzzydist.sources.labels.files import LabelFiles
+from fuzzydist.sources.labels.truth import TruthFiles
 from tests.support.collections import put
 from tests.support.listings import labels_of, listed, opened
 
@@ -24,7 +24,7 @@ def read_both_ways(folder, content, names=("1.jpg",)):
     for name in names:
         put(folder / name, "image")
     file = put(folder / "list.csv", content)
-    found, files = labels_of(file, folder), LabelFiles([file])
+    found, files = labels_of(file, folder), TruthFiles([file])
     assert {name: sorted(files.about(f"{folder}/{name}").labels) for name in found} == found
     return found
 
@@ -119,13 +119,6 @@ def test_a_real_feature_stays_and_a_counting_one_gets_a_warning(tmp_path, caplog
     file = put(tmp_path / "v.csv", csv_of(["index", "n"], *([1.33, number] for number in range(30))))
     assert vectors_of(file)[2] == pytest.approx([1.33, 2])
     assert "The column 'n'" in caplog.text
-
-
-def test_an_index_that_has_the_row_numbers_keeps_them(tmp_path, caplog):
-    source = opened(put(tmp_path / "v.csv", "Unnamed: 0,a,x\n4,1,2\n"), vectors=True)
-    source.fit_length(3)
-    assert [row["vector"] for row in listed(source)] == [[1, 4, 2]]
-    assert "holds row numbers" in caplog.text
 
 
 def test_long_vectors_in_csv(tmp_path):

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from fuzzydist import FuzzydistError
-from fuzzydist.sources.labels.files import LabelFiles
+from fuzzydist.sources.labels.files import read_label_file
 from fuzzydist.sources.reading import ImageReader
 from fuzzydist.storage import spool
 from tests.support.collections import put
@@ -126,7 +126,7 @@ def test_a_folder_of_parts_is_one_manifest_and_one_label_file(place):
     put(f"{place}/list/_SUCCESS", "")
     expected = {"1.jpg": ["old town", "sea"], "2.jpg": ["sea"]}
     assert labels_of(f"{place}/list", f"{place}/photos") == expected
-    assert {each.path: sorted(each.labels) for each in LabelFiles([f"{place}/list"]).statements} == {
+    assert {each.path: sorted(each.labels) for each in read_label_file(f"{place}/list")} == {
         f"{place}/photos/{name}": labels for name, labels in expected.items()
     }
 

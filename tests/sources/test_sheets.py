@@ -6,8 +6,9 @@ import pytest
 
 from fuzzydist import FuzzydistError
 from fuzzydist.options import SourceOptions
-from fuzzydist.sources.labels.files import LabelFiles, require_distinct
+from fuzzydist.sources.labels.files import read_label_file, require_distinct
 from fuzzydist.sources.labels.ranks import read_ranks
+from fuzzydist.sources.labels.truth import TruthFiles
 from fuzzydist.sources.manifest import Manifest
 from fuzzydist.sources.vectors import VectorTable
 from tests.support.collections import put
@@ -32,7 +33,7 @@ FORMS = {
 def test_every_form_reads_as_the_clean_one(tmp_path, form):
     expected = {put(tmp_path / path, "image"): labels for path, labels in EXPECTED.items()}
     file = put(tmp_path / "list.csv", FORMS[form])
-    assert {statement.path: statement.labels for statement in LabelFiles([file]).statements} == expected
+    assert {statement.path: statement.labels for statement in read_label_file(file)} == expected
     assert {row["uri"]: set(row["source_labels"]) for row in listed(Manifest(file))} == expected
 
 
@@ -59,12 +60,12 @@ def test_a_parquet_manifest_may_hold_lists_and_numbers(tmp_path):
 )
 def test_an_ambiguous_file_is_refused_with_its_cause(tmp_path, content, message):
     with pytest.raises(FuzzydistError, match=message):
-        LabelFiles([put(tmp_path / "labels.csv", content)])
+        TruthFiles([put(tmp_path / "labels.csv", content)])
 
 
 def test_near_identical_labels_get_a_message(tmp_path, caplog):
-    files = LabelFiles([put(tmp_path / "labels.csv", "path,label\na.jpg,cat\nb.jpg,cat \n")])
-    assert {statement.labels for statement in files.statements} == {frozenset({"cat"})}
+    found = read_label_file(put(tmp_path / "labels.csv", "path,label\na.jpg,cat\nb.jpg,cat \n"))
+    assert {row.labels for row in found} == {frozenset({"cat"})}
     assert "'cat' and 'cat '" in caplog.text
     for other in ("Cat", "cat "):
         with pytest.raises(FuzzydistError, match="differ only in letter case or outer spaces"):
@@ -74,7 +75,7 @@ def test_near_identical_labels_get_a_message(tmp_path, caplog):
 def test_a_label_file_finds_images_through_links_and_accents(tmp_path, caplog):
     (tmp_path / "real").mkdir()
     (tmp_path / "link").symlink_to("real")
-    files = LabelFiles([put(tmp_path / "labels.csv", "path,label\nlink/caf\u00e9.jpg,x\ntypo.jpg,y\n")])
+    files = TruthFiles([put(tmp_path / "labels.csv", "path,label\nlink/caf\u00e9.jpg,x\ntypo.jpg,y\n")])
     assert files.about(f"{tmp_path}/real/cafe\u0301.jpg").labels == {"x"}
     files.report_unmatched("the index")
     assert "1 of the 2 paths" in caplog.text
@@ -132,7 +133,7 @@ def test_class_orders_keep_the_users_names(tmp_path):
 
 def test_a_label_file_gives_back_outer_spaces_and_the_keys_of_members(tmp_path):
     file = put(tmp_path / "labels.csv", "path,label\n/v.csv#http://x//1,'cat \n/a.tar#b/../c.jpg, dog \n")
-    labels = {statement.path: statement.labels for statement in LabelFiles([file]).statements}
+    labels = {statement.path: statement.labels for statement in read_label_file(file)}
     assert labels == {"/v.csv#http://x//1": {"cat "}, "/a.tar#b/../c.jpg": {"dog"}}
 
 
@@ -143,11 +144,11 @@ def test_a_withdrawn_row_cancels_only_what_earlier_files_say(tmp_path):
         f"path,label,corrected_at,withdrawn\n/a.jpg,,{time},Yes\n/c.jpg,,{time},TRUE\n/d.jpg,dog,{by_pandas},\n",
         "path,label,corrected_at\n/c.jpg,cow,2/1/2030\n",
     ]
-    files = LabelFiles([put(tmp_path / f"{number}.csv", text) for number, text in enumerate(texts)])
-    assert {each.path: (*each.labels, each.corrected_at) for each in files.statements} == {
+    files = TruthFiles([put(tmp_path / f"{number}.csv", text) for number, text in enumerate(texts)])
+    assert {each.path: (*each.labels, each.corrected_at) for each in map(files.about, files.uris())} == {
         "/b.jpg": ("cat", None),
         "/c.jpg": ("cow", None),
         "/d.jpg": ("dog", time),
     }
-    with pytest.raises(FuzzydistError, match="line 2: expected yes or nothing under withdrawn, found 'maybe'"):
-        LabelFiles([put(tmp_path / "bad.csv", "path,label,corrected_at,withdrawn\n/a.jpg,,,maybe\n")])
+    with pytest.raises(FuzzydistError, match="line 2: expected yes or no under withdrawn, found 'maybe'"):
+        TruthFiles([put(tmp_path / "bad.csv", "path,label,corrected_at,withdrawn\n/a.jpg,,,maybe\n")])

@@ -6,6 +6,7 @@ import pytest
 
 import fuzzydist
 from fuzzydist.commands.jobs.settings import gather_settings
+from fuzzydist.settings import Settings
 from fuzzydist.sources.labels.words import MAX_DESCRIPTIONS, read_words
 from tests.support.collections import collection, put
 
@@ -77,7 +78,7 @@ def test_a_file_name_never_becomes_a_class(typed, cause):
 
 def test_in_a_job_file_only_files_start_at_its_folder(tmp_path):
     job = put(tmp_path / "job.yaml", "words: [no, more/words.csv]\nteacher: hf:./mine\ninput: photos\nout: out\n")
-    settings = gather_settings(job, None, {})
+    settings = gather_settings(job, None, Settings.of()).values()
     assert (settings["words"], settings["teacher"]) == (["no", f"{tmp_path}/more/words.csv"], f"hf:{tmp_path}/mine")
 
 

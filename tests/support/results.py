@@ -3,12 +3,12 @@
 import numpy as np
 import pyarrow as pa
 
-from fuzzydist.fuzzy.ranking import first_ranked, rank
+from fuzzydist.fuzzy.ranking import rank
 from fuzzydist.fuzzy.scorer import Scores
 from fuzzydist.options import RankingOptions
 from fuzzydist.sources.listing import KEYS, table_of
 from fuzzydist.tables.commits import Change, Writer
-from fuzzydist.tables.results import result_rows
+from fuzzydist.tables.results import result_rows, scored_columns
 from fuzzydist.tables.schema import RESULTS
 from fuzzydist.tables.shards import write_shard
 from fuzzydist.tables.table import Table
@@ -19,8 +19,8 @@ def scored_rows(keys, classes, scores, possible, model="one"):
     weights = np.where(possible, scores + 1e-3, 0)
     confidences = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-9)
     order, tagged = rank(confidences, scores), possible & (scores >= 0.25)
-    scored = Scores(scores.astype(np.float32), confidences, order, tagged, first_ranked(tagged, order))
-    return result_rows(table_of(KEYS, len(keys["uri"]), keys), scored, classes, RankingOptions(), model)
+    scored = Scores(scores.astype(np.float32), confidences, order, tagged)
+    return result_rows(table_of(KEYS, len(keys["uri"]), keys), scored_columns(scored, classes, RankingOptions()), model)
 
 
 def results_of(folder, *shards):

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import fuzzydist
-from fuzzydist.sources.labels.files import LabelFiles
+from fuzzydist.sources.labels.files import read_label_file
 from tests.support.commands import command_line
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -74,7 +74,9 @@ def download(page, folder):
 
 
 def labels_in(file):
-    return {statement.path: set(statement.labels) for statement in LabelFiles([str(file)]).statements}
+    return {
+        statement.path: set(statement.labels) for statement in read_label_file(str(file)) if not statement.is_withdrawal
+    }
 
 
 def run_lines(text, folder, status=0):

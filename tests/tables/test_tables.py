@@ -9,7 +9,6 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 from deltalake import write_deltalake
-from fuzzydist.tables.moves.removal import Removal
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -19,6 +18,7 @@ from fuzzydist.sources.listing import table_of
 from fuzzydist.sources.source import Source
 from fuzzydist.storage.scratch import scratch
 from fuzzydist.tables.commits import Change, Writer
+from fuzzydist.tables.locations.settlement import Settlement
 from fuzzydist.tables.plan import Plan, RedoPolicy
 from fuzzydist.tables.revise import merge
 from fuzzydist.tables.schema import INDEX
@@ -117,10 +117,11 @@ def test_a_plan_is_the_difference_of_listing_and_table(stored, listed):
         table = new_table(folder)
         parts = (pa.Table.from_pylist(batch.to_pylist(), INDEX) for batch in Listed(records(stored)).batches())
         Writer(table).commit([Change([write_shard(folder, part) for part in parts])])
-        policy = RedoPolicy(prune=True)
+        policy = RedoPolicy(prune=True, max_gone="100%")
         plan = Plan(Listed(records(listed)), table, policy, space)
         found = {uri: "add" for batch in plan.additions() for uri in batch["uri"].to_pylist()}
-        for revision in (*plan.revisions(), *Removal(plan, table, policy, space).revisions()):
+        found |= dict.fromkeys(Settlement(plan, table, policy, space).uris("removed", "moved"), "drop")
+        for revision in plan.revisions():
             for action in ("redo", "edit", "drop"):
                 found |= dict.fromkeys(getattr(revision, action)["uri"].to_pylist(), action)
     expected = dict.fromkeys(stored.keys() - listed, "drop") | dict.fromkeys(listed.keys() - stored, "add")

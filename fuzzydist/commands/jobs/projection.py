@@ -43,7 +43,9 @@ class ProjectedIndex:
                 settlement.warn()
                 self.settled, self.unreachable = settlement.counts, settlement.unreachable
                 self._lost_labels = set(settlement.lost_labels)
-                self._changes |= {uri: {"gone_at": datetime.now(UTC)} for uri in settlement.absent_uris()}
+                # The old row of a moved image stands in for the new one, if that is not held.
+                absent = settlement.uris("marked", "removed", *(() if self._wanted else ("moved",)))
+                self._changes |= {uri: {"gone_at": datetime.now(UTC)} for uri in absent}
 
     def scan(self, columns: Sequence[str]) -> Iterator[tuple[Shard, pa.Table]]:
         """The rows cannot be read again by their numbers."""

@@ -62,7 +62,7 @@ class Unreachable:
     """The losses that look like a fault, such as a disk that is not mounted. They mark and delete nothing."""
 
     census: Census
-    sources: Collection[str]  # that have lost too much, or have vanished without a trace
+    sources: Collection[str]  # that have lost too much, or have vanished
     emptied: Collection[str]  # folders that are still there
     folders: Mapping[str, Counter[str]]  # to tell the user: by source, the missing images of each folder
 
@@ -70,28 +70,31 @@ class Unreachable:
     def find(
         cls, pictures: Iterable[Copies], census: Census, max_gone: Limit | None, is_a_folder: Callable[[str], bool]
     ) -> Self:
-        lost, have_moves, imageless = Counter[str](), set[str](), set[str]()
+        lost, moved, imageless = Counter[str](), Counter[str](), set[str]()
         missing: dict[str, Counter[str]] = defaultdict(Counter)
         for row, successor in itertools.chain.from_iterable(map(_successors, pictures)):
             if row.state != "missing" or row.gone_at:
                 continue
             if _has_just_moved(successor):
-                have_moves.add(row.source)
+                moved[row.source] += 1
                 continue
             lost[row.source] += successor is None
             if folder := census.emptied_folder(row):
                 imageless.add(folder)
             missing[row.source][folder or row.uri.rpartition("/")[0] or row.source] += 1
-        untraced = {source for source in missing if source not in census.listed and source not in have_moves}
         too_large = {source for source, count in lost.items() if _is_too_large(count, census.images[source], max_gone)}
+        # A source that has vanished has moved here only if most of its images have.
+        too_large |= {
+            name for name, each in missing.items() if name not in census.listed and each.total() >= moved[name]
+        }
         accepts_all = str(max_gone).replace(" ", "") == "100%"
         emptied = set() if accepts_all else set(filter(is_a_folder, imageless))
         folders = {
             source: Counter({name: count for name, count in counts.items() if source in too_large or name in emptied})
             for source, counts in missing.items()
-            if source not in untraced
+            if source in census.listed or moved[source]
         }
-        return cls(census, too_large | untraced, emptied, {source: each for source, each in folders.items() if each})
+        return cls(census, too_large, emptied, {source: each for source, each in folders.items() if each})
 
     def holds(self, row: Location) -> bool:
         is_doubted = row.state == "missing" and not row.gone_at

@@ -14,8 +14,9 @@ from datetime import UTC, datetime
 import pyarrow as pa
 
 from fuzzydist.sources.source import BATCH_ROWS
-from fuzzydist.storage.presence import is_a_folder, vanished
+from fuzzydist.storage.presence import is_a_folder, is_absent, vanished
 from fuzzydist.storage.scratch import Scratch
+from fuzzydist.storage.threads import map_ahead
 from fuzzydist.summary import abridged
 from fuzzydist.tables.listings import Listing
 from fuzzydist.tables.locations.decisions import Census, Copies, Location, Step, Unreachable, steps
@@ -42,7 +43,8 @@ _ROWS = """
             WHEN a.action = 'retire' THEN 'retired'
             WHEN a.action IN ('add', 'redo') THEN 'new'
             WHEN k.gone_at IS NOT NULL AND a.action IS DISTINCT FROM 'edit' THEN 'gone'
-            WHEN a.action = 'missing' OR (a.uri IS NULL AND list_contains($vanished::VARCHAR[], k.source))
+            WHEN a.action = 'missing' OR k.uri IN (SELECT uri FROM left_behind)
+                OR (a.uri IS NULL AND list_contains($vanished::VARCHAR[], k.source))
                 THEN 'missing'
             WHEN $resumed AND list_contains($listed::VARCHAR[], k.source) THEN 'new'
             ELSE 'present'
@@ -50,6 +52,14 @@ _ROWS = """
     FROM table_keys k FULL JOIN (SELECT uri, source, version, source_labels, gone_at, action FROM actions) a
         ON k.uri = a.uri
     WHERE a.action IS DISTINCT FROM 'drop' AND (k.uri IS NOT NULL OR ($forecast AND a.action = 'add'))
+"""
+# Files of other sources whose pictures have just arrived here. A member or a vector has no file of its own.
+_ORIGINALS = """
+    SELECT uri FROM table_keys
+    WHERE gone_at IS NULL AND list_contains($others::VARCHAR[], source) AND NOT contains(uri, '#') AND uri NOT LIKE 'id:%'
+        AND digest IN (SELECT digest FROM table_keys WHERE list_contains($listed::VARCHAR[], source) AND (
+            $resumed OR uri IN (SELECT uri FROM actions WHERE action = 'add')
+        ))
 """
 _FIELDS, _IS_THERE = "uri, source, state, gone_at, earlier_uris, shard", "state IN ('present', 'new')"
 _ABSENT = f"SELECT coalesce(digest, name) AS picture, {_FIELDS} FROM table_rows WHERE NOT {_IS_THERE}"
@@ -95,9 +105,19 @@ class Settlement:
     """What becomes of the rows that a plan's listing lacks. Making one writes nothing."""
 
     def __init__(
-        self, plan: Plan, table: Table, policy: RedoPolicy, space: Scratch, *, resumed: bool, forecast: bool = False
+        self,
+        plan: Plan,
+        table: Table,
+        policy: RedoPolicy,
+        space: Scratch,
+        *,
+        resumed: bool = False,
+        all_unknown: bool = False,
+        forecast: bool = False,
     ) -> None:
-        """`resumed` says that an earlier run stopped before this step. With `forecast`, the plan is not carried out."""
+        """`resumed` says that an earlier run stopped before this step, and `all_unknown` that the table had none of
+        the new images' bytes. With `forecast`, the plan has not been carried out.
+        """
         self._plan, self._table, self._space, self._shards = plan, table, space, table.shards()
         self.counts = Counter[str]()  # by `Step.action`
         self.absent_by_source = Counter[str]()  # the rows that are marked or deleted
@@ -107,14 +127,15 @@ class Settlement:
         self._losing: list[str] = []  # the sources of the rows that are deleted
         if plan.streams:
             return
-        has_new, source = bool(plan.to_process) or resumed, plan.source
-        others = [name for name, images in plan.other_sources.items() if images]
-        away = vanished(others) if has_new and source.complete and not source.is_index else []
+        may_have_moves, source, listed = resumed or (plan.to_process and not all_unknown), plan.source, [*plan.sources]
+        others = list(+plan.other_sources) if may_have_moves and source.complete and not source.is_index else []
         has_gone = any(shard.gone for shard in self._shards)
-        if plan.absent or away or (has_gone and (has_new or policy.prune)):
+        if plan.absent or others or (has_gone and (may_have_moves or policy.prune)):
+            away, given = vanished(others), {"listed": listed, "resumed": resumed}
             space.put("table_keys", _KEYS, stored_keys(table, _KEYS))
-            listed = sorted(plan.sources)
-            space.derive("table_rows", _ROWS, forecast=forecast, resumed=resumed, vanished=away, listed=listed)
+            space.derive("originals", _ORIGINALS, others=[name for name in others if name not in away], **given)
+            space.put("left_behind", pa.schema([INDEX.field("uri")]), map(_absent_files, space.read("originals")))
+            space.derive("table_rows", _ROWS, forecast=forecast, vanished=away, **given)
             self._decide(policy)
 
     def edits(self) -> Revisions:
@@ -129,10 +150,9 @@ class Settlement:
         self._space.derive("drops", _DROPS_NOW)
         return Revisions(Revision(shards[number], drop=rows) for number, rows in by_shard(self._space.read("drops")))
 
-    def absent_uris(self) -> set[str]:
-        """Return the keys that are marked or deleted."""
-        query = "SELECT uri FROM steps WHERE action IN ('marked', 'moved', 'removed')"
-        return {uri for (uri,) in self._space.fetch(query)} if self.counts else set()
+    def uris(self, *actions: str) -> list[str]:
+        query = "SELECT uri FROM steps WHERE list_contains($actions, action)"
+        return [uri for (uri,) in self._space.fetch(query, actions=list(actions))] if self.counts else []
 
     def note_removals(self) -> None:
         """This goes before the drops, or after a kill the results would keep their rows."""
@@ -182,6 +202,10 @@ def side_file_edits(table: Table) -> Iterator[Revision]:
         stored = read_shard(shard, _EDITED)
         if any(rows[name].null_count < stored[name].null_count for name in _EDITED):
             yield Revision(shard, edit=rows)
+
+
+def _absent_files(rows: pa.Table) -> pa.Table:
+    return rows.filter(pa.array(map_ahead(is_absent, rows["uri"].to_pylist(), 16), pa.bool_()))
 
 
 def _as_tables(decided: Iterator[Step]) -> Iterator[pa.Table]:
