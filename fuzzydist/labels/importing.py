@@ -23,6 +23,7 @@ class Pictures:
     by_path: Mapping[str, str | None]  # the digest, or None for an image that cannot be read
     digests: Collection[str] = field(default_factory=set)  # those of the rows' own digests that are known
     where: str = "the index"
+    vacated: Collection[str] = ()  # the paths whose pictures are no longer there
 
 
 FindPictures = Callable[[Sequence[LabelRow]], Pictures]
@@ -60,11 +61,11 @@ def _entries(file: str, rows: Sequence[LabelRow], label_log: LabelLog, find: Fin
             earlier[path].append(entry)
     as_before = [next((each.digest for each in earlier.get(row.path, ()) if _fits(row, each)), None) for row in rows]
     changed = [row for row, digest in zip(rows, as_before, strict=True) if digest is None]
-    pictures = find(changed) if changed else Pictures({})
+    pictures = find(rows) if changed else Pictures({})
     paths_of: dict[str | None, set[str]] = defaultdict(set)
     for row in changed:
         paths_of[row.digest].add(row.path)
-    entries, unmatched, unreadable = dict[RowKey, Entry](), list[str](), 0
+    entries, at_old_paths, unmatched, unreadable = dict[RowKey, Entry](), dict[RowKey, Entry](), list[str](), 0
     for row, digest in zip(rows, as_before, strict=True):
         # Rows with several paths and one digest were copied by hand, or name identical files. So their paths decide.
         is_known = row.digest in pictures.digests or row.digest in label_log.images
@@ -76,12 +77,13 @@ def _entries(file: str, rows: Sequence[LabelRow], label_log: LabelLog, find: Fin
         elif digest is None:
             unmatched += [] if row.is_withdrawal else [row.path]
         if digest:
-            entry = _entry(file, row, digest)
-            entries[entry.key] = _joined(entries[entry.key], entry) if entry.key in entries else entry
+            entry, is_there = _entry(file, row, digest), pictures.by_path.get(row.path) == digest
+            found = entries if is_there and row.path not in pictures.vacated else at_old_paths
+            found[entry.key] = _joined(found[entry.key], entry) if entry.key in found else entry
     UnmatchedPaths.of(unmatched).report(len(rows), file, pictures.where, refuse_all=not earlier)
     if unreadable:
         log.warning("%d images in %s could not be read, and get no label. `status` says why.", unreadable, file)
-    return entries
+    return at_old_paths | entries  # what is said of an image's present path wins
 
 
 def _entry(file: str, row: LabelRow, digest: str) -> Entry:

@@ -1,6 +1,7 @@
 """The label log's files. Each run that has news adds one, and none is ever changed."""
 
 import itertools
+import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import fields
@@ -15,7 +16,7 @@ from fuzzydist.errors import FuzzydistError, explained
 from fuzzydist.labels.log import Entry, LabelLog
 from fuzzydist.sources.labels.files import time_text
 from fuzzydist.sources.listing import STRINGS
-from fuzzydist.storage.location import storage
+from fuzzydist.storage.location import is_s3, parent, resolve, storage
 from fuzzydist.storage.presence import rebased
 from fuzzydist.storage.threads import map_ahead
 
@@ -41,8 +42,11 @@ def read_entries(model: str) -> Iterator[Entry]:
 def entries_of(model: str, rows: Iterator[dict[str, Any]]) -> Iterator[Entry]:
     file_now, label_sets = cache(lambda file, then: file and rebased(file, then, model)), cache(frozenset[str])
     for row in rows:
-        row["file"] = file_now(row.get("file"), row.pop("model"))
-        row["labels"], row["paths"] = label_sets(tuple(row.get("labels", ()))), tuple(row.get("paths", ()))
+        file, paths = row.get("file"), tuple(row.get("paths", ()))
+        row["file"], row["labels"] = file_now(file, row.pop("model")), label_sets(tuple(row.get("labels", ())))
+        if file and row["file"] != file:  # its paths may be relative, and so have changed with it
+            paths += tuple(_beside(path, file, row["file"]) for path in paths if is_s3(path) == is_s3(file))
+        row["paths"] = paths
         yield Entry(**row)
 
 
@@ -60,6 +64,10 @@ def save_log(model: str, log: LabelLog) -> None:
         if storage(model).replace(_uri(model, _name(number)), data, None):
             break
     log.unsaved.clear()
+
+
+def _beside(path: str, old_file: str, new_file: str) -> str:
+    return resolve(parent(new_file), posixpath.relpath(f"/{path}", f"/{parent(old_file)}"))
 
 
 def _names(model: str) -> list[str]:

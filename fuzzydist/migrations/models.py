@@ -68,7 +68,7 @@ class EarlierModel:
             return
         fields, stated = self._fields, self._stated(self._fields)
         trained = f"{datetime.fromisoformat(fields['versions'][-1]['trained']):%Y-%m-%dT%H:%M:%S}.000Z"
-        common = {"logged_at": trained, "model": self._location}
+        common = {"logged_at": trained, "model": fields.get("written_to")}
         for key, time in fields.get("withdrawn", {}).items():
             yield common | {"action": "withdraw", "by": "person", "digest": key, "corrected_at": time}
         # A label that a later file has overruled is only in an earlier version. It counts again after a withdrawal.
@@ -78,14 +78,13 @@ class EarlierModel:
             for key, each in self._stated(self._json(f"versions/{version['id']}.json")).items()
             if key in stated and each["file"] != stated[key]["file"] and "corrected_at" not in each
         }
-        file_now = cache(lambda file: rebased(file, fields.get("written_to"), self._location))
         for key, each in [*((key, each) for (key, _), each in overruled.items()), *stated.items()]:
             yield common | {
                 "action": "label",
                 "by": "person" if "corrected_at" in each else "file",
                 "digest": key,
                 "labels": each["labels"],
-                "file": file_now(each["file"]),
+                "file": each["file"],
                 "paths": [each["path"]],
                 "group": each.get("group"),
                 "corrected_at": each.get("corrected_at"),

@@ -154,7 +154,9 @@ def find_pictures(indexes: Sequence[Index], rows: Sequence[LabelRow]) -> Picture
     found = paths.rows_by_path(parts, set().union(*keys.values()))
     by_path = {path: found[key]["digest"] for path, each in keys.items() for key in sorted(each) if key in found}
     digests = find_by_digest(indexes, {row.digest for row in rows if row.digest})
-    return Pictures(by_path, digests, " or ".join(index.location for index in indexes))
+    present = {key for key, row in found.items() if row["uri"] == key and not row["gone_at"]}
+    vacated = {path for path in by_path if present.isdisjoint(keys[path])}
+    return Pictures(by_path, digests, " or ".join(index.location for index in indexes), vacated)
 
 
 def find_by_digest(indexes: Sequence[Index], digests: Collection[str]) -> dict[str, Example]:

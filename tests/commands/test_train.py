@@ -61,14 +61,13 @@ def test_classes_come_and_go_alone(trained, model, tmp_path, caplog):
     index = vectors(tmp_path, {"a": 25, "b": 26, "c": 5, "d": 25, "f": 25, "g": 25, "h": 25})
     with pytest.raises(FuzzydistError, match=r"would lose e, .* --drop e"):
         fuzzydist.train(index, model)
-    summary = fuzzydist.train(index, model, drop="e")
+    summary = fuzzydist.train(index, model, drop="e", freeze="a")
     assert (summary.trained, summary.kept, summary.dropped) == (list("bfgh"), list("acd"), ["e"])
     assert [name for name, content in files(model).items() if content == before.get(name)] == list("acd")
     assert summary.refresh_advised
-    assert "--refresh is likely worth it" in caplog.text
     assert caplog.text.count("too few examples to catch foreign images") == 1
     assert files(f"{model}@{trained[1].model}") == before
-    assert fuzzydist.train(index, model, drop="e").model == summary.model
+    assert fuzzydist.train(index, model, freeze="a").model == summary.model
 
 
 def test_a_model_supplies_its_own_options(trained, model):
@@ -80,14 +79,13 @@ def test_a_model_supplies_its_own_options(trained, model):
     assert (options["miss_rate"], options["much_higher"]) == (0.1, 0.3)
 
 
-def test_corrections_are_not_lost_unawares(trained, model, tmp_path):
+def test_corrections_need_neither_their_file_nor_their_index_again(trained, model, tmp_path):
     extra = vectors(tmp_path, {"a": 27}, "extra")
     labels = put(tmp_path / "labels.csv", "path,label\nextra.csv#a25,b\nextra.csv#a26,\n")
     summary = fuzzydist.train([trained[0], extra], model, labels=labels)
     assert summary.trained == ["a", "b"]  # b gained an example; a had claimed both
     assert fuzzydist.train([trained[0], extra], model, labels=labels).trained == []
-    with pytest.raises(FuzzydistError, match=r"would lose 2 labels from .*labels\.csv"):
-        fuzzydist.train([trained[0], extra], model)
+    assert fuzzydist.train(trained[0], model).model == summary.model
 
 
 def test_fqrc_as_printed_learns_the_users_attributes(trained, tmp_path):
@@ -144,13 +142,13 @@ def test_of_two_trainings_the_later_stops_and_mixes_nothing(trained, model, monk
 
     def overtaken(self, previous):
         monkeypatch.undo()
-        fuzzydist.train(trained[0], model, drop="a")
+        fuzzydist.train(trained[0], model, much_higher=0.3)
         return save(self, previous)
 
     monkeypatch.setattr(Model, "save", overtaken)
     with pytest.raises(BusyError, match="Another run has trained"):
-        fuzzydist.train(trained[0], model, drop="b")
-    assert list(files(model)) == list("bcde")
+        fuzzydist.train(trained[0], model, much_higher=0.4)
+    assert Model.open(model).ranking.much_higher == 0.3
 
 
 def test_an_interrupted_training_keeps_its_finished_classes(trained, tmp_path, monkeypatch, caplog):
@@ -164,17 +162,17 @@ def test_an_interrupted_training_keeps_its_finished_classes(trained, tmp_path, m
 
 @pytest.mark.parametrize(
     ("damage", "message"),
-    [("newer", "has format version 3"), ("edited", "model.json is damaged"), ("class", "classes/.* is damaged")],
+    [("newer", "has format version 4"), ("edited", "model.json is damaged"), ("class", "classes/.* is damaged")],
 )
 def test_a_damaged_model_is_refused_by_name(trained, model, tmp_path, damage, message):
     described = json.loads((model / "model.json").read_text())
     if damage == "class":
         put(model / described["classes"]["a"]["file"], "junk")
     else:
-        put(model / "model.json", json.dumps(described | ({"format": 3} if damage == "newer" else {"shared": "x"})))
+        put(model / "model.json", json.dumps(described | ({"format": 4} if damage == "newer" else {"shared": "x"})))
     with pytest.raises(FuzzydistError, match=message):
         fuzzydist.classify(model, trained[0], tmp_path / "results")
     assert not (tmp_path / "results").exists()
     if damage == "class":
-        with pytest.raises(FuzzydistError, match=message):
-            fuzzydist.train(trained[0], model)
+        mended = fuzzydist.train(trained[0], model)
+        assert (mended.trained, mended.model) == (["a"], trained[1].model)

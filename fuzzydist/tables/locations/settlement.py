@@ -56,7 +56,8 @@ _ROWS = """
 # Files of other sources whose pictures have just arrived here. A member or a vector has no file of its own.
 _ORIGINALS = """
     SELECT uri FROM table_keys
-    WHERE gone_at IS NULL AND list_contains($others::VARCHAR[], source) AND NOT contains(uri, '#') AND uri NOT LIKE 'id:%'
+    WHERE gone_at IS NULL AND list_contains($others::VARCHAR[], source)
+        AND NOT contains(uri, '#') AND uri NOT LIKE 'id:%'
         AND digest IN (SELECT digest FROM table_keys WHERE list_contains($listed::VARCHAR[], source) AND (
             $resumed OR uri IN (SELECT uri FROM actions WHERE action = 'add')
         ))
