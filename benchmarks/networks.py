@@ -137,7 +137,7 @@ def race(descriptor: str) -> None:
 
 if __name__ == "__main__":
     logging.basicConfig(format="%(message)s")
-    logging.getLogger("fuzzydist.descriptors.forms").setLevel(logging.DEBUG)
+    logging.getLogger("fuzzydist.descriptors.quantisation").setLevel(logging.DEBUG)
     part = {each.__name__: each for each in (download, cosines, accuracy, race)}[sys.argv[1]]
     print(conditions())
     for each in NETWORKS:

@@ -8,8 +8,8 @@ import numpy as np
 
 from fuzzydist.descriptors.cache import cached_file
 from fuzzydist.descriptors.dinov2_weights import HUB_REPOSITORY, HUB_REVISION, MEAN, PATCH, STD, WIDTH, weights_path
-from fuzzydist.descriptors.forms.session import cpu_session
 from fuzzydist.descriptors.neural import BatchNetwork, Floats, NeuralExtractor, NeuralRecipe, Pixels, descriptors_of
+from fuzzydist.descriptors.quantisation.session import cpu_session
 from fuzzydist.descriptors.recipe import Descriptors, normalise_rows
 from fuzzydist.descriptors.weights import WeightFiles, Weights
 from fuzzydist.errors import UsageError
@@ -40,7 +40,8 @@ class Dinov2Recipe(NeuralRecipe):
 
             return build_graph(self.size)
 
-        code = [Path(__file__).parent / name for name in ("dinov2_graph.py", "dinov2_weights.py", "forms/rounding.py")]
+        modules = ("dinov2_graph.py", "dinov2_weights.py", "quantisation/rounding.py")
+        code = [Path(__file__).parent / name for name in modules]
         return cached_file(self.to_json(), code, ".onnx", build).read_bytes()
 
     def extractor(self, weights: Weights) -> "Dinov2Extractor":

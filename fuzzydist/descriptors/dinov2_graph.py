@@ -18,7 +18,7 @@ from fuzzydist.descriptors.dinov2_weights import (
     embedding_weights,
     weights_path,
 )
-from fuzzydist.descriptors.forms.rounding import weight_scales
+from fuzzydist.descriptors.quantisation.rounding import weight_scales
 
 
 class GraphBuilder:

@@ -8,8 +8,8 @@ import numpy as np
 import onnxruntime
 from onnx import ModelProto
 
-from fuzzydist.descriptors.forms.session import Session, session_options
 from fuzzydist.descriptors.neural import Floats, Pixels, Regions, quantised
+from fuzzydist.descriptors.quantisation.session import Session, session_options
 
 _CUDA = "CUDAExecutionProvider"
 _OUT_OF_MEMORY = ("failed to allocate memory", "out of memory", "alloc_failed")  # the runtime has no class for it

@@ -13,10 +13,10 @@ from typing import Any
 import onnx
 import torch
 
-from fuzzydist.descriptors.forms.session import FEATURES, POOLED, Session, cpu_session
 from fuzzydist.descriptors.gpu.torch_network import Backbone, Colours, CpuNetwork
 from fuzzydist.descriptors.neural import regions_of
 from fuzzydist.descriptors.probes import agreement, probes
+from fuzzydist.descriptors.quantisation.session import FEATURES, POOLED, Session, cpu_session
 
 log = logging.getLogger(__name__)
 

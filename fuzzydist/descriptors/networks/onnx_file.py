@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from fuzzydist.descriptors.forms.session import FEATURES, POOLED, Session, cpu_session
 from fuzzydist.descriptors.networks.recipe import NetworkRecipe
 from fuzzydist.descriptors.neural import BatchNetwork
+from fuzzydist.descriptors.quantisation.session import FEATURES, POOLED, Session, cpu_session
 from fuzzydist.descriptors.weights import WeightFiles, file_digest
 from fuzzydist.errors import UsageError, explained
 
@@ -52,7 +52,7 @@ class OnnxRecipe(NetworkRecipe):
     def inspect(self, files: WeightFiles, given: Mapping[str, Any]) -> dict[str, Any]:
         from onnx import TensorProto
 
-        from fuzzydist.descriptors.forms.graphs import graph_inputs, input_shape
+        from fuzzydist.descriptors.quantisation.graphs import graph_inputs, input_shape
 
         model = _loaded(files)
         shape = input_shape(model) if len(graph_inputs(model)) == 1 else []

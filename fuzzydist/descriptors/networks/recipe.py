@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from fuzzydist.descriptors.cache import cached_file
-from fuzzydist.descriptors.forms.session import Session, cpu_session
 from fuzzydist.descriptors.names import is_local, located, split_network
 from fuzzydist.descriptors.networks.local import find_local
 from fuzzydist.descriptors.neural import Floats, NeuralExtractor, NeuralRecipe, Pixels, descriptors_of
+from fuzzydist.descriptors.quantisation.session import Session, cpu_session
 from fuzzydist.descriptors.recipe import WHOLE, Box, Descriptors, Extractor, as_flags, normalise_rows
 from fuzzydist.descriptors.weights import WeightFiles, Weights
 from fuzzydist.errors import INSTALL_TORCH, FuzzydistError, UsageError, explained
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _HERE = Path(__file__).parent
-_CODE = sorted([*_HERE.glob("*.py"), *_HERE.with_name("forms").glob("*.py"), _HERE.with_name("probes.py")])
+_CODE = sorted([*_HERE.glob("*.py"), *_HERE.with_name("quantisation").glob("*.py"), _HERE.with_name("probes.py")])
 _DIGEST = "sha256:"
 
 
@@ -98,7 +98,7 @@ class NetworkRecipe(NeuralRecipe):
         raise NotImplementedError
 
     def taking_pixels(self, model: "ModelProto", outputs: dict[str, str]) -> "ModelProto":
-        from fuzzydist.descriptors.forms.graphs import taking_pixels
+        from fuzzydist.descriptors.quantisation.graphs import taking_pixels
 
         return taking_pixels(model, self.size, self.mean, self.std, self.bgr, outputs)
 
@@ -135,7 +135,7 @@ class NetworkRecipe(NeuralRecipe):
         files = self.published_weights()
 
         def build() -> bytes:
-            from fuzzydist.descriptors.forms.choice import fastest_form
+            from fuzzydist.descriptors.quantisation.choice import fastest_form
 
             log.info("Preparing %s for CPUs. This is done once, and may take a few minutes.", self)
             graph = self.graph(files)

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import ModelProto, NodeProto, TensorProto
 
-from fuzzydist.descriptors.forms.graphs import GraphEditor, observed
-from fuzzydist.descriptors.forms.rounding import rounded, weight_scales
 from fuzzydist.descriptors.neural import Floats, Pixels
+from fuzzydist.descriptors.quantisation.graphs import GraphEditor, observed
+from fuzzydist.descriptors.quantisation.rounding import rounded, weight_scales
 
 FLOAT_SHARES = (0, 0.1, 0.25, 0.5)  # of the layers, the noisiest first, that each form leaves in float32
 _TOKENS = 128  # sampled from each probe

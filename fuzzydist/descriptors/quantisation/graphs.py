@@ -14,8 +14,8 @@ import onnx
 from numpy.typing import NDArray
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from fuzzydist.descriptors.forms.session import FEATURES, PIXELS, POOLED, Session, cpu_session, session_options
 from fuzzydist.descriptors.neural import Pixels
+from fuzzydist.descriptors.quantisation.session import FEATURES, PIXELS, POOLED, Session, cpu_session, session_options
 
 Array = NDArray[Any]
 _LOWEST_OPSET = 13  # the first with a scale for each channel

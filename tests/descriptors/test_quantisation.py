@@ -8,12 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx import TensorProto, helper, numpy_helper
 
-from fuzzydist.descriptors.forms import choice, linear
-from fuzzydist.descriptors.forms.convolutions import convolution_forms
-from fuzzydist.descriptors.forms.graphs import simplified, taking_pixels
-from fuzzydist.descriptors.forms.rounding import WEIGHT_LIMIT, rounded, weight_scales
-from fuzzydist.descriptors.forms.session import FEATURES, POOLED, Session, cpu_session
 from fuzzydist.descriptors.probes import agreement, probes
+from fuzzydist.descriptors.quantisation import choice, linear
+from fuzzydist.descriptors.quantisation.convolutions import convolution_forms
+from fuzzydist.descriptors.quantisation.graphs import simplified, taking_pixels
+from fuzzydist.descriptors.quantisation.rounding import WEIGHT_LIMIT, rounded, weight_scales
+from fuzzydist.descriptors.quantisation.session import FEATURES, POOLED, Session, cpu_session
 from tests.support.networks import convolutional_model
 
 SIZE = 96

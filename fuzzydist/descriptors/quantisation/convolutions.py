@@ -11,9 +11,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from onnx import ModelProto, NodeProto, TensorProto
 
-from fuzzydist.descriptors.forms.graphs import GraphEditor, observed
-from fuzzydist.descriptors.forms.rounding import rounded, weight_scales
 from fuzzydist.descriptors.neural import Floats, Pixels
+from fuzzydist.descriptors.quantisation.graphs import GraphEditor, observed
+from fuzzydist.descriptors.quantisation.rounding import rounded, weight_scales
 
 _WINDOWS = 196  # sampled from each probe
 # Large maps hold edges and textures, which the probes have too, so each channel's range is known and can be evened out.

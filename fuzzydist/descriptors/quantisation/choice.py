@@ -8,12 +8,12 @@ from collections.abc import Iterator
 import numpy as np
 from onnx import ModelProto
 
-from fuzzydist.descriptors.forms.convolutions import convolution_forms, convolutions
-from fuzzydist.descriptors.forms.graphs import GraphEditor, quantisable, simplified
-from fuzzydist.descriptors.forms.linear import linear_forms, linear_layers
-from fuzzydist.descriptors.forms.session import Session, cpu_session
 from fuzzydist.descriptors.neural import Floats, Pixels
 from fuzzydist.descriptors.probes import agreement, probes
+from fuzzydist.descriptors.quantisation.convolutions import convolution_forms, convolutions
+from fuzzydist.descriptors.quantisation.graphs import GraphEditor, quantisable, simplified
+from fuzzydist.descriptors.quantisation.linear import linear_forms, linear_layers
+from fuzzydist.descriptors.quantisation.session import Session, cpu_session
 
 log = logging.getLogger(__name__)
 
