@@ -8,9 +8,9 @@ import numpy as np
 
 from fuzzydist.descriptors.cache import cached_file
 from fuzzydist.descriptors.dinov2_weights import HUB_REPOSITORY, HUB_REVISION, MEAN, PATCH, STD, WIDTH, weights_path
-from fuzzydist.descriptors.neural import BatchNetwork, Floats, NeuralExtractor, NeuralRecipe, Pixels, descriptors_of
+from fuzzydist.descriptors.neural import BatchNetwork, Floats, NeuralRecipe, Pixels, descriptors_of
 from fuzzydist.descriptors.quantisation.session import cpu_session
-from fuzzydist.descriptors.recipe import Descriptors, normalise_rows
+from fuzzydist.descriptors.recipe import Descriptors, Extractor, normalise_rows
 from fuzzydist.descriptors.weights import WeightFiles, Weights
 from fuzzydist.errors import UsageError
 
@@ -59,7 +59,7 @@ class Dinov2Recipe(NeuralRecipe):
         return torch_networks(Dinov2Backbone(weights.paths[0], self.size), self)
 
 
-class Dinov2Extractor(NeuralExtractor):
+class Dinov2Extractor(Extractor):
     def __init__(self, recipe: NeuralRecipe, graph: bytes) -> None:
         super().__init__(recipe)
         self.session = cpu_session(graph)

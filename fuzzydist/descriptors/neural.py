@@ -3,17 +3,14 @@
 import math
 from collections.abc import Iterator
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fuzzydist.descriptors.recipe import Descriptors, Extractor, Recipe, normalise_rows
+from fuzzydist.descriptors.recipe import Descriptors, Recipe, normalise_rows
 from fuzzydist.descriptors.weights import WeightFiles
 from fuzzydist.errors import ErrorKind, ImageError
-
-if TYPE_CHECKING:
-    from fuzzydist.descriptors.decode import Picture
 
 REGIONS = 4  # along each side
 POSITIONS = (np.array([(x, y, x + 1, y + 1) for y in range(REGIONS) for x in range(REGIONS)]) / REGIONS).astype("f2")
@@ -39,10 +36,10 @@ class BatchNetwork(Protocol):
 
 class NeuralRecipe(Recipe):
     gpu_packages: ClassVar[tuple[str, ...]] = ("torch",)  # what a GPU's node needs
-
-    def pixels(self, picture: "Picture") -> Pixels:
-        """Return the network's input, before its colours are normalised."""
-        return picture.resized_square(self.size)
+    # Colours, from 0 to 1 and in the network's order, are normalised as (colour - mean) / std.
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    bgr: bool
 
     def published_weights(self) -> WeightFiles:
         """Return the float weights, which is what a GPU takes."""
@@ -54,13 +51,6 @@ class NeuralRecipe(Recipe):
 
     def local_values(self, data: bytes | memoryview) -> Floats:
         return normalise_rows(np.frombuffer(data, np.int8).reshape(-1, self.local_bytes).astype(np.float32))
-
-
-class NeuralExtractor(Extractor):
-    recipe: NeuralRecipe
-
-    def preprocess(self, picture: "Picture") -> Pixels:
-        return self.recipe.pixels(picture)
 
 
 def vectors_and_patches(pooled: Any, features: Any) -> tuple[Any, Any]:

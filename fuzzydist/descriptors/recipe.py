@@ -53,8 +53,8 @@ class Extractor(ABC):
         self.recipe, self.size = recipe, recipe.size
 
     def preprocess(self, picture: "Picture") -> NDArray[Any]:
-        """Return what `describe` takes. The default keeps the whole picture, as a crop would lose objects."""
-        return picture.resized_square(self.size)
+        """Return what `describe` takes."""
+        return self.recipe.pixels(picture)
 
     @abstractmethod
     def describe(self, batch: list[NDArray[Any]]) -> list[Descriptors]:
@@ -111,6 +111,10 @@ class Recipe:
     def view(self, width: int, height: int) -> Box:
         """Return the part of an image of this size that is described."""
         return WHOLE
+
+    def pixels(self, picture: "Picture") -> NDArray[np.uint8]:
+        """Return (size, size, 3): the `view`, resized. The default keeps all of it, as a crop would lose objects."""
+        return picture.resized_square(self.size)
 
     def matching(self, asked: Mapping[str, Any]) -> Self | None:
         """Return this recipe, or None if the options that are `asked` for contradict it."""

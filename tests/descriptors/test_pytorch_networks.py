@@ -218,7 +218,7 @@ def test_a_failed_export_prints_nothing_and_a_full_disk_is_not_remembered(tmp_pa
         def forward(self, x):
             return torch.special.i0(x).mean((2, 3)), None
 
-    assert exported(Unexportable(), new_recipe(size=56), None) is None
+    assert exported(Unexportable(), new_recipe(size=56)) is None
     assert capfd.readouterr().out == ""
 
     saved(tmp_path, "ViT")

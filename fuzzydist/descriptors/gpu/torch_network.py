@@ -3,25 +3,12 @@
 import copy
 import threading
 from collections.abc import Iterator
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
 
-from fuzzydist.descriptors.neural import Floats, Pixels, Regions, pooling, vectors_and_patches
-
-
-class Colours(Protocol):
-    """The part of a recipe that says what a network takes."""
-
-    @property
-    def size(self) -> int: ...
-    @property
-    def mean(self) -> tuple[float, ...]: ...
-    @property
-    def std(self) -> tuple[float, ...]: ...
-    @property
-    def bgr(self) -> bool: ...
+from fuzzydist.descriptors.neural import Floats, NeuralRecipe, Pixels, Regions, pooling, vectors_and_patches
 
 
 class Backbone(torch.nn.Module):
@@ -34,11 +21,11 @@ class Normalisation(torch.nn.Module):
     mean: torch.Tensor
     scale: torch.Tensor
 
-    def __init__(self, colours: Colours) -> None:
+    def __init__(self, recipe: NeuralRecipe) -> None:
         super().__init__()
-        self.bgr = colours.bgr
-        self.register_buffer("mean", 255 * torch.tensor(colours.mean, dtype=torch.float32))
-        self.register_buffer("scale", 1 / (255 * torch.tensor(colours.std, dtype=torch.float32)))
+        self.bgr = recipe.bgr
+        self.register_buffer("mean", 255 * torch.tensor(recipe.mean, dtype=torch.float32))
+        self.register_buffer("scale", 1 / (255 * torch.tensor(recipe.std, dtype=torch.float32)))
 
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
         return ((pixels.flip(3) if self.bgr else pixels) - self.mean).mul_(self.scale).permute(0, 3, 1, 2)
@@ -47,8 +34,8 @@ class Normalisation(torch.nn.Module):
 class CpuNetwork:
     """A network in float32, as its library runs it."""
 
-    def __init__(self, backbone: Backbone, colours: Colours) -> None:
-        self.backbone, self.normalise = backbone, Normalisation(colours)
+    def __init__(self, backbone: Backbone, recipe: NeuralRecipe) -> None:
+        self.backbone, self.normalise = backbone, Normalisation(recipe)
 
     @torch.inference_mode()
     def __call__(self, pixels: Pixels) -> tuple[Floats, Floats | None]:
@@ -62,11 +49,11 @@ class TorchNetwork:
     Only bytes go to the device, from pinned memory, and only the vectors and the quantised regions come back.
     """
 
-    def __init__(self, backbone: Backbone, colours: Colours, dtype: torch.dtype) -> None:
+    def __init__(self, backbone: Backbone, recipe: NeuralRecipe, dtype: torch.dtype) -> None:
         self.device = "cuda" if torch.cuda.is_available() else "cpu"
         self.dtype, self.precision = dtype, str(dtype).removeprefix("torch.")
         self.backbone = copy.deepcopy(backbone).to(self.device, dtype).to(memory_format=torch.channels_last)
-        self.normalise = Normalisation(colours).to(self.device)
+        self.normalise = Normalisation(recipe).to(self.device)
         self._module: Any = torch.get_device_module(self.device)
         self._module.synchronize()  # the weights are copied on the default stream
         self._local = threading.local()
@@ -102,6 +89,6 @@ class TorchNetwork:
         return vectors, regions.mul_(127 / largest.clamp_min(1e-12)).round_().to(torch.int8)
 
 
-def torch_networks(backbone: Backbone, colours: Colours) -> Iterator[TorchNetwork]:
+def torch_networks(backbone: Backbone, recipe: NeuralRecipe) -> Iterator[TorchNetwork]:
     """float16 has the finer steps, and bfloat16 serves a network whose values overflow it."""
-    return (TorchNetwork(backbone, colours, dtype) for dtype in (torch.float32, torch.float16, torch.bfloat16))
+    return (TorchNetwork(backbone, recipe, dtype) for dtype in (torch.float32, torch.float16, torch.bfloat16))

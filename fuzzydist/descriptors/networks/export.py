@@ -5,7 +5,7 @@ import os
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,8 @@ from typing import Any
 import onnx
 import torch
 
-from fuzzydist.descriptors.gpu.torch_network import Backbone, Colours, CpuNetwork
+from fuzzydist.descriptors.gpu.torch_network import Backbone, CpuNetwork
+from fuzzydist.descriptors.networks.recipe import NetworkRecipe
 from fuzzydist.descriptors.neural import regions_of
 from fuzzydist.descriptors.probes import agreement, probes
 from fuzzydist.descriptors.quantisation.session import FEATURES, POOLED, Session, cpu_session
@@ -35,13 +36,11 @@ class _WithoutNone(torch.nn.Module):
         return tuple(output for output in self.backbone(x) if output is not None)
 
 
-def exported(
-    backbone: Backbone, colours: Colours, taking_pixels: Callable[[onnx.ModelProto, dict[str, str]], onnx.ModelProto]
-) -> onnx.ModelProto | None:
+def exported(backbone: Backbone, recipe: NetworkRecipe) -> onnx.ModelProto | None:
     """Return the network's graph, or None if there is none that gives the same descriptors."""
     if sum(parameter.numel() for parameter in backbone.parameters()) > MAX_PARAMETERS:
         return None
-    example, pictures = torch.zeros(1, 3, colours.size, colours.size), probes(colours.size, 2, seed=1)
+    example, pictures = torch.zeros(1, 3, recipe.size, recipe.size), probes(recipe.size, 2, seed=1)
     names = zip((POOLED, FEATURES), backbone(example), strict=True)
     outputs = {name: f"{name}.exported" for name, value in names if value is not None}
     try:
@@ -52,14 +51,14 @@ def exported(
             torch.onnx.export(
                 module, (example,), str(path), output_names=[*outputs.values()], opset_version=_OPSET, dynamo=False
             )
-            model = taking_pixels(onnx.load(path), outputs)
+            model = recipe.taking_pixels(onnx.load(path), outputs)
         found = Session(cpu_session(model.SerializeToString())).pooled(pictures)
     except (OSError, MemoryError):  # these say nothing about the network
         raise
     except Exception:  # the exporter's and the runtime's errors have no common class
         log.debug("The export failed.", exc_info=True)
         return None
-    vectors, patches = CpuNetwork(backbone, colours)(pictures)
+    vectors, patches = CpuNetwork(backbone, recipe)(pictures)
     return model if min(agreement(found, (vectors, regions_of(patches, len(pictures))))) >= _MIN_COSINE else None
 
 

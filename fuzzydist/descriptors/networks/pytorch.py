@@ -80,7 +80,7 @@ class PyTorchRecipe(NetworkRecipe):
 
         from fuzzydist.descriptors.networks.export import exported
 
-        return exported(self._loaded(files), self, self.taking_pixels)
+        return exported(self._loaded(files), self)
 
     def extractor(self, weights: Weights) -> Extractor:
         assert isinstance(weights, WeightFiles)

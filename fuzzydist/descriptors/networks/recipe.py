@@ -15,7 +15,7 @@ import numpy as np
 from fuzzydist.descriptors.cache import cached_file
 from fuzzydist.descriptors.names import is_local, located, split_network
 from fuzzydist.descriptors.networks.local import find_local
-from fuzzydist.descriptors.neural import Floats, NeuralExtractor, NeuralRecipe, Pixels, descriptors_of
+from fuzzydist.descriptors.neural import Floats, NeuralRecipe, Pixels, descriptors_of
 from fuzzydist.descriptors.quantisation.session import Session, cpu_session
 from fuzzydist.descriptors.recipe import WHOLE, Box, Descriptors, Extractor, as_flags, normalise_rows
 from fuzzydist.descriptors.weights import WeightFiles, Weights
@@ -39,7 +39,6 @@ class NetworkRecipe(NeuralRecipe):
     """Its `weights` are `REPOSITORY@COMMIT` on the model hub, or else the digest of the user's files."""
 
     descriptor: str = field(compare=False)  # it only says where the weights are, and they may move
-    # Colours, from 0 to 1 and in the network's order, are normalised as (colour - mean) / std.
     mean: tuple[float, ...] = (0, 0, 0)
     std: tuple[float, ...] = (1, 1, 1)
     bgr: bool = False
@@ -214,7 +213,7 @@ class NetworkRecipe(NeuralRecipe):
         return str(self.weights).removeprefix(_DIGEST).rpartition("@")[2][:12]
 
 
-class NetworkExtractor(NeuralExtractor):
+class NetworkExtractor(Extractor):
     def __init__(self, recipe: NetworkRecipe, network: Any) -> None:
         """`network` takes (images, size, size, 3) pixels, and returns the vectors and the patches."""
         super().__init__(recipe)
