@@ -24,6 +24,7 @@ from fuzzydist.report.queries import describe_image, image_uri, png_target, requ
 from fuzzydist.settings import Settings, with_options
 from fuzzydist.sources.reading import read_image
 from fuzzydist.storage.location import locate, storage
+from fuzzydist.storage.regrouping import slices
 from fuzzydist.summary import Summary, grid
 from fuzzydist.tables.features import DESCRIPTOR_COLUMNS, as_features, features_of, stored_features
 from fuzzydist.tables.schema import PER_CLASS
@@ -235,8 +236,7 @@ def _scan(query: SimilarityQuery | FuzzyQuery, recipe: Recipe, top: int, part: t
 def _good_rows(shard: Shard, rows: IntArray, columns: list[str]) -> Iterator[pa.Table]:
     for group in read_rows(shard.uri, shard.size, rows.astype(np.int64), ["uri", "id", "error", *columns]):
         good = group if shard.good == shard.rows else group.filter(pc.is_null(group["error"]))
-        for start in range(0, len(good), _ROWS_AT_ONCE):
-            yield good.slice(start, _ROWS_AT_ONCE)
+        yield from slices(good, _ROWS_AT_ONCE)
 
 
 def _best(parts: list[pa.Table], top: int) -> pa.Table:

@@ -32,6 +32,7 @@ from fuzzydist.options import SyncOptions
 from fuzzydist.sources.listing import KEYS, UnmatchedPaths, columns_of, table_of
 from fuzzydist.sources.patterns import pattern_regex
 from fuzzydist.sources.reading import ImageReader
+from fuzzydist.storage.regrouping import slices
 from fuzzydist.tables.features import DESCRIPTOR_COLUMNS, features_of
 from fuzzydist.tables.known import DigestBlock, KnownImages
 from fuzzydist.tables.results import result_rows, scored_columns
@@ -200,8 +201,7 @@ def _batches(parts: Iterator[pa.Table], size: int) -> Generator[pa.Table, None, 
 
 def _scored(context: TaskContext, model: Model, rows: pa.Table) -> pa.Table:
     parts = []
-    for start in range(0, len(rows), context.scorer.batch_images):
-        part = rows.slice(start, context.scorer.batch_images)
+    for part in slices(rows, context.scorer.batch_images):
         good = part if part["error"].null_count == len(part) else part.filter(pc.is_null(part["error"]))
         scored = None
         if len(good):

@@ -13,6 +13,7 @@ from fuzzydist.fuzzy.features import BoolArray, FloatArray
 from fuzzydist.fuzzy.metrics import alpha_evaluation, vote_cosine, vote_error
 from fuzzydist.report.accuracy import Accuracy, marked_names
 from fuzzydist.sources.labels.votes import Votes
+from fuzzydist.storage.regrouping import slices
 from fuzzydist.tables.results import label_mask, per_class, scored_classes
 
 UNKNOWN = "(unknown)"  # a column of the confusion matrix
@@ -86,8 +87,7 @@ class VoteTotals:
 
     def add(self, rows: pa.Table) -> None:
         """Count rows with `uri` and `confidences`."""
-        step = _VOTES_AT_ONCE // len(self.names) + 1
-        for part in (rows.slice(start, step) for start in range(0, len(rows), step)):
+        for part in slices(rows, _VOTES_AT_ONCE // len(self.names) + 1):
             votes = np.zeros((len(part), len(self.names)))
             for of_image, uri in zip(votes, part["uri"].to_pylist(), strict=True):
                 for name, count in self.votes.about(uri).items():

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fuzzydist.errors import FuzzydistError
+from fuzzydist.storage.regrouping import joined_to
 from fuzzydist.storage.vector_file import VectorFile, vector_file
 
 MEMORY = "96MB"
@@ -32,16 +33,8 @@ class Scratch:
     def put(self, name: str, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
         settings = {"compression": "lz4", "use_dictionary": False, "write_statistics": False}
         with pq.ParquetWriter(self.file(name), schema, **settings) as writer:
-            waiting: list[pa.Table] = []
-            rows = size = 0
-            for part in parts:
-                waiting.append(part)
-                rows, size = rows + len(part), size + part.nbytes
-                if rows >= _GROUP_ROWS or size >= _GROUP_BYTES:
-                    writer.write_table(pa.concat_tables(waiting))
-                    waiting, rows, size = [], 0, 0
-            if rows:
-                writer.write_table(pa.concat_tables(waiting))
+            for group in joined_to(parts, _GROUP_BYTES, _GROUP_ROWS):
+                writer.write_table(group)
 
     def derive(self, name: str, query: str, **parameters: Any) -> None:
         """Store a query's result. It sees each table by its name, with `file_row_number` as a column."""

@@ -10,6 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fuzzydist.storage.regrouping import slices
+
 _VALUES_AT_ONCE = 1 << 20
 
 
@@ -45,8 +47,7 @@ class VectorFile:
         return _with(rows, vector=vectors, offset=pa.nulls(len(rows), pa.int64()), size=pa.nulls(len(rows), pa.int64()))
 
     def restored_in_parts(self, rows: pa.Table) -> Iterator[pa.Table]:
-        step = max(_VALUES_AT_ONCE // max(self._longest, 1), 1)
-        return (self.restored(rows.slice(start, step)) for start in range(0, len(rows), step))
+        return map(self.restored, slices(rows, max(_VALUES_AT_ONCE // max(self._longest, 1), 1)))
 
 
 def _with(rows: pa.Table, **columns: pa.Array) -> pa.Table:

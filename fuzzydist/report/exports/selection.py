@@ -1,6 +1,6 @@
 """Which rows, classes and columns of a table an export holds."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from itertools import chain, islice
 
@@ -14,6 +14,7 @@ from fuzzydist.option_kinds import Names, check_range, split_names
 from fuzzydist.report.columns import value_counts
 from fuzzydist.report.exports.narrowing import Narrowing
 from fuzzydist.sources.sheets import fold
+from fuzzydist.storage.regrouping import cut_to
 from fuzzydist.tables.changes import CHANGES, changed_rows
 from fuzzydist.tables.results import scored_classes
 from fuzzydist.tables.shards import Shard, read_rows, read_shard
@@ -95,7 +96,7 @@ class Selection:
         for shard in self._replaced if self.classes else ():
             rows = read_shard(shard, ["uri", "labels"])
             were_tagged.update(rows["uri"].filter(self._is_tagged(rows)).to_pylist())
-        for rows in _in_slices(self._changed):
+        for rows in cut_to(self._changed, _BYTES_AT_ONCE):
             if self.classes:
                 rows = rows.filter(self._is_tagged(rows) | [uri in were_tagged for uri in rows["uri"].to_pylist()])
             for change, count in value_counts(rows["change"]).items():
@@ -108,12 +109,6 @@ class Selection:
         wanted = pc.is_in(lists.flatten(), pa.array(self.classes, pa.string()))
         tagged[pc.list_parent_indices(lists).filter(wanted).to_numpy()] = True
         return tagged
-
-
-def _in_slices(parts: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    for part in parts:
-        step = len(part) * _BYTES_AT_ONCE // max(part.nbytes, 1) + 1
-        yield from (part.slice(start, step) for start in range(0, len(part), step))
 
 
 def _chosen_schema(table: Table, of_changes: bool, given: Names | None) -> pa.Schema:

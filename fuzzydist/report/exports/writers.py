@@ -12,6 +12,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fuzzydist.storage.regrouping import cut_to, joined_to
+
 Writer = Callable[[Path, pa.Schema, Iterable[pa.Table]], None]
 
 # A spreadsheet runs a cell that starts with one of these, also after spaces.
@@ -25,15 +27,8 @@ _json = json.JSONEncoder(ensure_ascii=False).encode
 
 def _write_parquet(path: Path, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
     with pq.ParquetWriter(path, schema, compression="zstd") as writer:
-        waiting: list[pa.Table] = []
-        size = 0
-        for part in parts:
-            waiting.append(part)
-            if (size := size + part.nbytes) >= _GROUP_BYTES:
-                writer.write_table(pa.concat_tables(waiting))
-                waiting, size = [], 0
-        if waiting:
-            writer.write_table(pa.concat_tables(waiting))
+        for group in joined_to(parts, _GROUP_BYTES):
+            writer.write_table(group)
 
 
 def _write_jsonl(path: Path, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
@@ -60,8 +55,8 @@ def _csv_cell(value: Any) -> Any:
 
 def _json_rows(parts: Iterable[pa.Table]) -> Iterator[tuple[Any, ...]]:
     """Yield rows of values that JSON can hold: maps as dictionaries, times as text, and bytes in Base64."""
-    for part in parts:
-        for batch in part.to_batches(len(part) * _BYTES_AT_ONCE // max(part.nbytes, 1) + 1):
+    for part in cut_to(parts, _BYTES_AT_ONCE):
+        for batch in part.to_batches():
             yield from zip(*map(_json_values, batch.columns), strict=True)
 
 
