@@ -21,7 +21,7 @@ from fuzzydist.sources.tabular.row_labels import RowLabels
 from fuzzydist.sources.tabular.vector_columns import VectorColumns, is_vector_header
 from fuzzydist.storage.base import digest
 from fuzzydist.storage.location import is_a_file
-from fuzzydist.storage.vector_file import vector_file
+from fuzzydist.storage.scratch import scratch
 
 log = logging.getLogger(__name__)
 
@@ -57,9 +57,9 @@ class VectorTable(Source):
         if self.columns.id is None:
             yield from batches
             return
-        with vector_file() as vectors:
-            for batch in self.batched(map(self._one_row, self.grouped(map(vectors.set_aside, batches)))):
-                yield from vectors.restored_in_parts(batch)
+        with scratch() as space:
+            for batch in self.batched(map(self._one_row, self.grouped(map(space.vectors.set_aside, batches)))):
+                yield from space.vectors.restored_in_parts(batch)
 
     def _open(self) -> AbstractContextManager[Sheet]:
         return open_table(self.location, is_vector_header, "an embedding column, or the names of numeric columns")

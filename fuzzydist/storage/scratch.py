@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.storage.regrouping import joined_to
-from fuzzydist.storage.vector_file import VectorFile, vector_file
+from fuzzydist.storage.vector_file import VectorFile
 
 MEMORY = "96MB"
 _GROUP_ROWS = 16_384
@@ -82,8 +82,8 @@ class Scratch:
 
 @contextmanager
 def scratch() -> Iterator[Scratch]:
-    with tempfile.TemporaryDirectory(prefix="fuzzydist-") as folder, vector_file() as vectors:
-        yield Scratch(Path(folder), vectors)
+    with tempfile.TemporaryDirectory(prefix="fuzzydist-") as folder, tempfile.TemporaryFile(dir=folder) as file:
+        yield Scratch(Path(folder), VectorFile(file))
 
 
 def _quoted(path: Path) -> str:

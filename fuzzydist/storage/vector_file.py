@@ -1,9 +1,7 @@
 """A temporary file that holds vectors while their keys are sorted and joined. DuckDB cannot spill such wide rows."""
 
 import os
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import IO
 
 import numpy as np
@@ -52,9 +50,3 @@ class VectorFile:
 
 def _with(rows: pa.Table, **columns: pa.Array) -> pa.Table:
     return pa.table([columns.get(name, rows[name]) for name in rows.column_names], schema=rows.schema)
-
-
-@contextmanager
-def vector_file() -> Iterator[VectorFile]:
-    with tempfile.TemporaryFile(prefix="fuzzydist-") as file:
-        yield VectorFile(file)
