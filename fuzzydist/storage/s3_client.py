@@ -18,8 +18,7 @@ from botocore.config import Config
 
 from fuzzydist.errors import ErrorKind, StorageError
 from fuzzydist.options import BucketOptions
-from fuzzydist.storage.s3_replies import read_objects
-from fuzzydist.storage.s3_requests import add_content_md5, agree_to_pay
+from fuzzydist.storage.s3_events import add_content_md5, agree_to_pay, read_objects
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from typing import Any
 from fuzzydist.errors import ErrorKind, UsageError
 from fuzzydist.storage.base import HIDDEN, File, WalkBatch, is_hidden
 from fuzzydist.storage.s3_client import CONNECTIONS, request, split
-from fuzzydist.storage.s3_requests import is_directory_bucket
+from fuzzydist.storage.s3_events import is_directory_bucket
 
 ARCHIVE_CLASSES = ("GLACIER", "DEEP_ARCHIVE")
 # A request per folder is slower than a flat listing when folders are small. So a walk descends only until it

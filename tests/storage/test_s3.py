@@ -13,7 +13,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from fuzzydist.storage import s3_listing
 from fuzzydist.storage.location import storage
-from fuzzydist.storage.s3_replies import read_objects
+from fuzzydist.storage.s3_events import read_objects
 from tests.support.collections import put
 from tests.support.deployment import program, running, service
 from tests.support.servers import MINIO, free_port, wait_until
