@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
+from fuzzydist.options import SourceOptions
+from fuzzydist.sources.member_cache import MemberCache
 from fuzzydist.sources.source import IMAGE_SUFFIXES, Source
 from fuzzydist.sources.walking import list_folder
 from fuzzydist.storage.location import storage
@@ -14,7 +16,7 @@ class Folder(Source):
     when_empty = "holds no images. Check the path: JPEG, PNG, WebP, TIFF, BMP, GIF, AVIF and HEIC files are read"
 
     @classmethod
-    def accepts(cls, location: str, is_file: bool) -> bool:
+    def recognises(cls, location: str, is_file: bool, options: SourceOptions, cache: MemberCache) -> bool:
         return not is_file
 
     def batches(self) -> Iterator[pa.Table]:

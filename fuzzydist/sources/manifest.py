@@ -38,7 +38,7 @@ class Manifest(Source):
     def recognises(cls, location: str, is_file: bool, options: SourceOptions, cache: MemberCache) -> bool:
         """A folder is a manifest if it holds no images, and its Parquet parts name some."""
         if is_file:
-            return cls.accepts(location, is_file)
+            return super().recognises(location, is_file, options, cache)
         kinds = container_kinds()
         parts = parquet_parts(location, unless=(*IMAGE_SUFFIXES, *kinds))
         if not parts or kinds[".parquet"].recognises(parts[0], True, options, cache):

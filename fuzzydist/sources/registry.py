@@ -13,7 +13,7 @@ from fuzzydist.sources.source import Source
 from fuzzydist.storage.base import kind_of
 from fuzzydist.storage.location import is_a_file, storage
 
-# After the containers, these are asked in turn. The first that accepts a location is taken.
+# After the containers, these are asked in turn. The first that recognises a location is taken.
 SOURCES = [
     "fuzzydist.sources.annotations.source:AnnotatedImages",
     "fuzzydist.sources.manifest:Manifest",

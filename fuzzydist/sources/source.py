@@ -42,13 +42,9 @@ class Source(ABC):
         self.start_listing()
 
     @classmethod
-    def accepts(cls, location: str, is_file: bool) -> bool:
-        return is_file and location.lower().endswith(cls.suffixes)
-
-    @classmethod
     def recognises(cls, location: str, is_file: bool, options: SourceOptions, cache: MemberCache) -> bool:
-        """As `accepts`, for a kind whose answer depends on the options, or on what the cache knows already."""
-        return cls.accepts(location, is_file)
+        """Whether a location is of this kind. That may depend on the options, and on what the cache knows already."""
+        return is_file and location.lower().endswith(cls.suffixes)
 
     def start_listing(self) -> None:
         self.passed_over: Counter[str] = Counter()  # by kind

@@ -49,8 +49,8 @@ class VectorTable(Source):
         self.vector_length: int = max(set(lengths), key=lengths.count)
 
     @classmethod
-    def accepts(cls, location: str, is_file: bool) -> bool:
-        return not is_file or super().accepts(location, is_file)
+    def recognises(cls, location: str, is_file: bool, options: SourceOptions, cache: MemberCache) -> bool:
+        return not is_file or super().recognises(location, is_file, options, cache)
 
     def batches(self) -> Iterator[pa.Table]:
         batches = self.batched(self._records(), max(1, 250_000 // self.vector_length))

@@ -41,7 +41,7 @@ class Parquet(Container):
     @classmethod
     def recognises(cls, location: str, is_file: bool, options: SourceOptions, cache: MemberCache) -> bool:
         """A table with a column `path` whose files are there is a manifest, whatever else it holds."""
-        if not cls.accepts(location, is_file):
+        if not super().recognises(location, is_file, options, cache):
             return False
         if cache.has_images_of(location):
             return True
