@@ -3,7 +3,7 @@
 import logging
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from typing import Any
 
 from fuzzydist.execution.cluster import Cluster, WorkerLostError
@@ -25,8 +25,7 @@ class ActorPool(AbstractContextManager["ActorPool"]):
 
     def __exit__(self, *_: object) -> None:
         for actor in [*self.idle, *(actor for actor, _ in self.busy.values())]:
-            with suppress(Exception):  # the cluster may be what has failed
-                self.cluster.ray.kill(actor)
+            self.cluster.kill(actor)
 
     def call(self, method: str, calls: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, Any]]:
         """Yield each call's number and result, as they finish. A dead actor's call goes to another."""

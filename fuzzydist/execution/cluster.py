@@ -135,7 +135,7 @@ class Cluster(AbstractContextManager["Cluster"]):
         if self._cap:
             while len(self._running) >= self._cap:
                 self._running = ray.wait(self._running, fetch_local=False)[1]
-        task = _remote(ray, retries, self._resources).remote(self._home, _with_buckets, buckets, function, *arguments)
+        task = _remote(ray, retries, self._resources).remote(self._home, buckets, function, *arguments)
         if self._cap:
             self._running.append(task)
         return task
@@ -198,13 +198,19 @@ class Cluster(AbstractContextManager["Cluster"]):
         actor_class = self.ray.remote(num_cpus=0, num_gpus=1, max_concurrency=_GPU_CALLS_AT_ONCE)(_Actor)
         return actor_class.remote(self._home, BucketOptions(), cls)
 
+    def kill(self, actor: Any) -> None:
+        with suppress(Exception):  # the cluster may be what has failed
+            self.ray.kill(actor)
+
     def await_gpu(self) -> None:
         """Wait for a node with a GPU. The caller's waiting actor is what an autoscaler sees."""
         self._await(self.gpus, "a GPU", ", or give --device cpu")
 
     def _await_node(self) -> int:
         needs = " and ".join(["a CPU", *(f"{name}={amount:g}" for name, amount in self._resources)])
-        demand = [_remote(self.ray, 0, self._resources).remote(self._home, int)] if self.may_grow else []
+        demand = (
+            [_remote(self.ray, 0, self._resources).remote(self._home, BucketOptions(), int)] if self.may_grow else []
+        )
         try:
             return self._await(self.nodes, needs, ", or change `resources`" if self._resources else "")
         finally:
@@ -254,7 +260,8 @@ def this_node(ray: Any) -> str:
 def on_node(ray: Any, node: str, function: Callable[..., Any], *arguments: Any) -> Any:
     """Start a light task on one node. It takes no core, so it also runs on a head that has none."""
     there = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node, soft=False)
-    return _remote(ray, 3, ()).options(num_cpus=0, scheduling_strategy=there).remote(None, function, *arguments)
+    light = _remote(ray, 3, ()).options(num_cpus=0, scheduling_strategy=there)
+    return light.remote(None, BucketOptions(), function, *arguments)
 
 
 @contextmanager
@@ -283,12 +290,8 @@ def _needs(resources: tuple[tuple[str, float], ...]) -> dict[str, Any]:
     return {"num_cpus": 1, "num_gpus": rest.pop("GPU", None), "memory": rest.pop("memory", None), "resources": rest}
 
 
-def _task(home: str | None, function: Callable[..., R], *arguments: Any) -> R:
+def _task(home: str | None, buckets: BucketOptions, function: Callable[..., R], *arguments: Any) -> R:
     _prepare_worker(home)
-    return function(*arguments)
-
-
-def _with_buckets(buckets: BucketOptions, function: Callable[..., R], *arguments: Any) -> R:
     with buckets.applied():
         return function(*arguments)
 

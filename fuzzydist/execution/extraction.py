@@ -31,17 +31,13 @@ Read = tuple[Record, bytes | None]
 Decoded = tuple[Record, NDArray[Any] | None]
 
 
-def extract_rows(
-    images: pa.Table, reader: ImageReader, extract: Extractor, timeout: float
-) -> Generator[pa.Table, None, None]:
-    """Yield the rows in order, in parts of about a second's work, so that the caller can stop between parts."""
-    return described_rows(read_images(images, reader, KnownImages(), timeout), lambda: extract, timeout)
-
-
 def described_rows(
     read: Iterator[Read], load: Callable[[], Extractor], timeout: float
 ) -> Generator[pa.Table, None, None]:
-    """As `extract_rows`. The extractor is loaded only once an image needs it."""
+    """Yield the rows in order, in parts of about a second's work, so that the caller can stop between parts.
+
+    The extractor is loaded only once an image needs it.
+    """
     first_new: list[Read] = []
 
     def before_first_new() -> Iterator[Record]:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.execution.cluster import Cluster, WorkerLostError
-from fuzzydist.execution.extraction import extract_rows
+from fuzzydist.execution.extraction import described_rows, read_images
 from fuzzydist.execution.worker import SentWeights, loaded_extractor, sendable
 from fuzzydist.fuzzy.copies import find_copies, group_codes
 from fuzzydist.fuzzy.features import BoolArray, FloatArray, IntArray
@@ -26,6 +26,7 @@ from fuzzydist.sources.reading import ImageReader
 from fuzzydist.sources.source import Source
 from fuzzydist.storage.base import digest
 from fuzzydist.tables.features import features_of
+from fuzzydist.tables.known import KnownImages
 from fuzzydist.tables.shards import encoded_rows
 
 log = logging.getLogger(__name__)
@@ -139,9 +140,10 @@ def _classes(labels: list[list[str]], where: str) -> list[str]:
 
 def _extract(recipe: Recipe, weights: SentWeights, reader: ImageReader, images: pa.Table) -> tuple[pa.Table, float]:
     """Return the good index rows, and the CPU seconds that they took."""
-    extractor = loaded_extractor(recipe, weights)
+    extractor, timeout = loaded_extractor(recipe, weights), SyncOptions().image_timeout
     started = time.process_time()
-    rows = pa.concat_tables(extract_rows(images, reader, extractor, SyncOptions().image_timeout))
+    read = read_images(images, reader, KnownImages(), timeout)
+    rows = pa.concat_tables(described_rows(read, lambda: extractor, timeout))
     return rows.filter(pc.is_null(rows["error"])), time.process_time() - started
 
 

@@ -44,7 +44,7 @@ class GpuPool:
 
     def close(self) -> None:
         for actor in [*self._placing.values(), *(gpu.actor for gpu in [*self._loading.values(), *self.ready.values()])]:
-            self._kill(actor)
+            self.cluster.kill(actor)
         self._placing, self._loading, self.ready = {}, {}, {}
 
     def usable(self, images_left: int) -> list[Gpu]:
@@ -73,7 +73,7 @@ class GpuPool:
             actor = self.cluster.gpu_actor(GpuActor)
             self._placing[actor.call.remote("placed")] = actor
         while self._count() > wanted and self._placing:
-            self._kill(self._placing.popitem()[1])
+            self.cluster.kill(self._placing.popitem()[1])
         if not gpus and not self._is_optional:
             self.cluster.await_gpu()
         for task in self.cluster.finished([*self._placing, *self._loading], 0 if self.ready else 0.5):
@@ -97,7 +97,7 @@ class GpuPool:
 
     def note_loss(self, error: GpuLostError) -> None:
         if gpu := self.ready.pop(error.number, None):
-            self._kill(gpu.actor)
+            self.cluster.kill(gpu.actor)
             self._count_loss(error.cause)
 
     def _advance(self, task: Any) -> None:
@@ -110,7 +110,7 @@ class GpuPool:
             self._count_loss("it died while it loaded the network")
             return
         except FuzzydistError as error:
-            self._kill(actor)
+            self.cluster.kill(actor)
             if not (isinstance(error, GpuUnusableError) and (self.ready or self._loading)):
                 raise
             log.warning("%s The job goes on with its other GPUs.", error)
@@ -136,10 +136,6 @@ class GpuPool:
 
     def _count(self) -> int:
         return len(self._placing) + len(self._loading) + len(self.ready)
-
-    def _kill(self, actor: Any) -> None:
-        with suppress(Exception):  # the cluster may be what has failed
-            self.cluster.ray.kill(actor)
 
 
 @contextmanager
