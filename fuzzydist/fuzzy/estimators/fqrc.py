@@ -1,5 +1,6 @@
 """FQRC as a scikit-learn estimator, for any table of numbers."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +20,7 @@ from fuzzydist.fuzzy.scorer import Scores
 from fuzzydist.options import MethodOptions, RankingOptions, check_estimator_parameters
 
 
+@dataclass(kw_only=True, eq=False, repr=False)  # scikit-learn hashes estimators, and prints them its own way
 class FQRCClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """The fuzzy qualitative rank classifier of Lim et al. (2014), as `fuzzydist train --method fqrc` fits it.
 
@@ -28,30 +30,16 @@ class FQRCClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     With `paper=True` those scores are all 0, so such a row gets equal probabilities and the first class.
     """
 
-    def __init__(
-        self,
-        *,
-        miss_rate: float = 0.02,
-        paper: bool = False,
-        bins: int = 50,
-        core_at_mean: bool = False,
-        wide_support: bool = False,
-        sum_memberships: bool = False,
-        alpha_cut: float = 0.0,
-        equal_within: float = 0.0,
-        much_higher: float = 0.5,
-        random_state: int | np.random.RandomState | None = 0,
-    ) -> None:
-        self.miss_rate = miss_rate
-        self.paper = paper
-        self.bins = bins
-        self.core_at_mean = core_at_mean
-        self.wide_support = wide_support
-        self.sum_memberships = sum_memberships
-        self.alpha_cut = alpha_cut
-        self.equal_within = equal_within
-        self.much_higher = much_higher
-        self.random_state = random_state
+    miss_rate: float = 0.02
+    paper: bool = False
+    bins: int = 50
+    core_at_mean: bool = False
+    wide_support: bool = False
+    sum_memberships: bool = False
+    alpha_cut: float = 0.0
+    equal_within: float = 0.0
+    much_higher: float = 0.5
+    random_state: int | np.random.RandomState | None = 0
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         vectors, labels = validate_data(self, X, y, dtype=np.float64, multi_output=True)

@@ -1,6 +1,7 @@
 """The boosted fuzzy rules as a scikit-learn estimator."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from fuzzydist.fuzzy.rules.bank import RuleBank, fit_rules
 from fuzzydist.options import Membership, MethodOptions, TNorm, check_estimator_parameters
 
 
+@dataclass(kw_only=True, eq=False, repr=False)  # scikit-learn hashes estimators, and prints them its own way
 class BoostedRulesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Classifies sets of local descriptors by boosted fuzzy rules (Korytkowski et al., 2016).
 
@@ -35,18 +37,10 @@ class BoostedRulesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
     rules_ : each class's rule base, as the arrays that a model file holds.
     """
 
-    def __init__(
-        self,
-        *,
-        paper: bool = False,
-        t_norm: TNorm | None = None,
-        membership: Membership = "gaussian",
-        random_state: int | np.random.RandomState | None = 0,
-    ) -> None:
-        self.paper = paper
-        self.t_norm = t_norm
-        self.membership = membership
-        self.random_state = random_state
+    paper: bool = False
+    t_norm: TNorm | None = None
+    membership: Membership = "gaussian"
+    random_state: int | np.random.RandomState | None = 0
 
     def fit(self, X: Sequence[ArrayLike], y: ArrayLike) -> Self:
         """Learn each class against the rest; `y` has one label per image."""
