@@ -6,8 +6,7 @@ import numpy as np
 
 from fuzzydist.fuzzy.features import Arrays, BoolArray, ClassExamples, Features, IntArray
 from fuzzydist.fuzzy.fqrc.relative import Ordering
-from fuzzydist.fuzzy.methods.base import ClassFit, SharedExamples, useful_rows
-from fuzzydist.fuzzy.methods.held_out import HeldOutFigures, held_out_figures
+from fuzzydist.fuzzy.methods.base import ClassFit, HeldOutFigures, SharedExamples, held_out_figures, useful_rows
 from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.fuzzy.sampling import Sampler, class_examples
 from fuzzydist.fuzzy.scorer import Scorer, Scores

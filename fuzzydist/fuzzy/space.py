@@ -163,3 +163,8 @@ class Anchors:
         distances += self.lengths
         distances += (squared_lengths(points) * np.float32(STEPS**-2))[:, None]
         return np.maximum(distances, 0, out=distances)
+
+
+def has_outgrown_space(first_examples: int, examples: int) -> bool:
+    """Whether a model began with too few examples to fill its landmarks, and now has twice as many."""
+    return first_examples < MAX_LANDMARKS and examples >= 2 * first_examples

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, field
 from typing import Any
 
-from fuzzydist.fuzzy.advice import ENOUGH_EXAMPLES
+from fuzzydist.fuzzy.fqrc.attributes import ENOUGH_EXAMPLES
 from fuzzydist.models.model import Model
 from fuzzydist.summary import PerClassSummary, abridged, class_grid
 from fuzzydist.training.plan import TrainingPlan

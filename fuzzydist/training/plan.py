@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from fuzzydist.errors import FuzzydistError, UsageError
-from fuzzydist.fuzzy.advice import has_outgrown_space
 from fuzzydist.fuzzy.methods.registry import method_of
+from fuzzydist.fuzzy.space import has_outgrown_space
 from fuzzydist.labels.verdicts import Verdict
 from fuzzydist.models.model import TrainedClass
 from fuzzydist.options import MethodOptions, RankingOptions

@@ -12,12 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fuzzydist.errors import FuzzydistError
-from fuzzydist.fuzzy.advice import too_small
 from fuzzydist.fuzzy.copies import COUNTING_REACH, find_copies, group_codes
 from fuzzydist.fuzzy.features import Arrays, BoolArray, ClassExamples, Features, IntArray
+from fuzzydist.fuzzy.fqrc.attributes import too_small
 from fuzzydist.fuzzy.fqrc.relative import Ordering
-from fuzzydist.fuzzy.methods.base import SharedExamples, useful_rows
-from fuzzydist.fuzzy.methods.held_out import held_out_figures
+from fuzzydist.fuzzy.methods.base import SharedExamples, held_out_figures, useful_rows
 from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.fuzzy.precedence import checksums
 from fuzzydist.fuzzy.sampling import Sampler, class_examples

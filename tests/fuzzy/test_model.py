@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from benchmarks.training import top1, train, train_class
-from fuzzydist.fuzzy.advice import has_outgrown_space, too_small
 from fuzzydist.fuzzy.features import Features
+from fuzzydist.fuzzy.fqrc.attributes import too_small
 from fuzzydist.fuzzy.fqrc.relative import Ordering
 from fuzzydist.fuzzy.methods.base import SharedExamples
 from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.fuzzy.sampling import MAX_NEGATIVES, MAX_POSITIVES, Sampler, class_examples
-from fuzzydist.fuzzy.space import column_spreads
+from fuzzydist.fuzzy.space import column_spreads, has_outgrown_space
 from fuzzydist.options import MethodOptions
 
 CENTRES = np.random.default_rng(0).normal(size=(200, 48))

@@ -16,6 +16,7 @@ from fuzzydist.fuzzy.space import Anchors, Space
 NAMES = ("likeness", "typicality")
 MAX_PROTOTYPES = 64
 NEIGHBOURS = 5
+ENOUGH_EXAMPLES = 20  # a class needs this many to rule out most foreign images
 
 
 def fit_typicality(points: FloatArray, chosen: IntArray, groups: IntArray) -> tuple[Arrays, FloatArray]:
@@ -84,3 +85,8 @@ class AttributeBank:
     @cached_property
     def _each(self) -> list[Anchors]:
         return [Anchors(prototypes) for prototypes in self.prototypes]
+
+
+def too_small(arrays: Arrays) -> bool:
+    """Whether a class has too few examples for its typicality to catch most foreign images."""
+    return "typicality.prototypes" in arrays and len(arrays["examples.positive"]) < ENOUGH_EXAMPLES
