@@ -154,9 +154,6 @@ class Anchors:
         self.scaled = np.multiply(anchors, -2 * STEPS**-2, dtype=np.float32)
         self.lengths = squared_lengths(anchors.astype(np.float32, copy=False)) * np.float32(STEPS**-2)
 
-    def __len__(self) -> int:
-        return len(self.lengths)
-
     def squared_distances(self, points: FloatArray) -> FloatArray:
         """Return (points, anchors): the squared distances, with the spread as the unit of length."""
         distances: FloatArray = points @ self.scaled.T

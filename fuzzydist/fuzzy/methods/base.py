@@ -13,7 +13,7 @@ from fuzzydist.fuzzy.fqrc.relative import Ordering
 from fuzzydist.fuzzy.metrics import precision_and_recall
 from fuzzydist.fuzzy.precedence import checksums, record_examples
 from fuzzydist.fuzzy.rules.forms import RuleForm
-from fuzzydist.fuzzy.scorer import Scorer, Thresholds
+from fuzzydist.fuzzy.scorer import Scorer
 from fuzzydist.fuzzy.space import check_vectors
 from fuzzydist.options import MethodOptions, RankingOptions
 
@@ -78,10 +78,8 @@ class Method(ABC):
         )
         return replace(fit, arrays=_contiguous(fit.arrays | record), held_out=fit.held_out.astype(np.float32))
 
-    def scorer(
-        self, shared: Arrays, classes: Sequence[Arrays], ranking: RankingOptions, thresholds: Thresholds | None = None
-    ) -> Scorer:
-        return self.scorer_class(shared, classes, self.options, ranking, thresholds or {}, self.rule_form)
+    def scorer(self, shared: Arrays, classes: Sequence[Arrays], ranking: RankingOptions) -> Scorer:
+        return self.scorer_class(shared, classes, self.options, ranking, {}, self.rule_form)
 
     def takes_background(self, shared: Arrays) -> bool:
         """Whether a class can be given a background beside this shared part."""
