@@ -40,7 +40,7 @@ class Dinov2Recipe(NeuralRecipe):
 
             return build_graph(self.size)
 
-        modules = ("dinov2_graph.py", "dinov2_weights.py", "quantisation/rounding.py")
+        modules = ("dinov2_graph.py", "dinov2_weights.py", "quantisation/graphs.py", "quantisation/rounding.py")
         code = [Path(__file__).parent / name for name in modules]
         return cached_file(self.to_json(), code, ".onnx", build).read_bytes()
 

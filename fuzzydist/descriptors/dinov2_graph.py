@@ -1,9 +1,7 @@
 """DINOv2-small as an ONNX graph for one image of a fixed size, built from the published weights."""
 
-from typing import Any
-
 import numpy as np
-from onnx import NodeProto, TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
 from safetensors.numpy import load_file
 
 from fuzzydist.descriptors.dinov2_weights import (
@@ -18,41 +16,30 @@ from fuzzydist.descriptors.dinov2_weights import (
     embedding_weights,
     weights_path,
 )
+from fuzzydist.descriptors.quantisation.graphs import GraphEditor
 from fuzzydist.descriptors.quantisation.rounding import weight_scales
 
 
-class GraphBuilder:
-    """Collects nodes and constants. Its linear and attention layers use 8-bit integers."""
+class GraphBuilder(GraphEditor):
+    """Adds layers to an empty graph. Its linear and attention layers use 8-bit integers."""
 
     def __init__(self) -> None:
-        self.nodes: list[NodeProto] = []
-        self.constants: list[TensorProto] = []
-
-    def name(self, value: str | Array) -> str:
-        if isinstance(value, str):
-            return value
-        name = f"c{len(self.constants)}"
-        self.constants.append(numpy_helper.from_array(np.ascontiguousarray(value), name))
-        return name
-
-    def apply(self, operator: str, *inputs: str | Array, **attributes: Any) -> str:
-        output = f"n{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, [self.name(x) for x in inputs], [output], **attributes))
-        return output
+        empty = helper.make_graph([], "dinov2", [], [])
+        super().__init__(helper.make_model(empty, opset_imports=[helper.make_opsetid("", 20)], ir_version=9))
 
     def norm(self, x: str, weight: Array, bias: Array) -> str:
-        return self.apply("LayerNormalization", x, weight, bias, epsilon=1e-6)
+        return self.add("LayerNormalization", x, weight, bias, epsilon=1e-6)
 
     def linear(self, x: str, weight: Array, bias: Array) -> str:
         """`weight` is (outputs, inputs), as PyTorch stores it."""
-        return self.apply("DynamicQuantizeMatMul", x, *_quantise(weight), "", bias, domain="com.microsoft")
+        return self.add("DynamicQuantizeMatMul", x, *_quantise(weight), "", bias, domain="com.microsoft")
 
     def attention(self, x: str, weight: Array, bias: Array) -> str:
         """`weight` and `bias` give the queries, keys and values, one after the other."""
         levels, scale, zero = outputs = [f"{x}.{part}" for part in ("levels", "scale", "zero")]
         self.nodes.append(helper.make_node("DynamicQuantizeLinear", [x], outputs))
         integers, scales = _quantise(weight)
-        return self.apply(
+        return self.add(
             "QAttention", levels, integers, bias, scale, scales, "", zero, num_heads=HEADS, domain="com.microsoft"
         )
 
@@ -69,16 +56,10 @@ def build_graph(size: int, builder: type[GraphBuilder] = GraphBuilder) -> bytes:
     for block in block_weights(weights):
         tokens = _block(graph, block, tokens)
     tokens = graph.norm(tokens, weights["layernorm.weight"], weights["layernorm.bias"])
-    graph.nodes.append(helper.make_node("Identity", [tokens], ["tokens"]))
-    body = helper.make_graph(
-        graph.nodes,
-        "dinov2",
-        [helper.make_tensor_value_info("pixels", TensorProto.UINT8, [size, size, 3])],
-        [helper.make_tensor_value_info("tokens", TensorProto.FLOAT, [1, 1 + (size // PATCH) ** 2, WIDTH])],
-        graph.constants,
-    )
-    operators = [helper.make_opsetid("", 20), helper.make_opsetid("com.microsoft", 1)]
-    return bytes(helper.make_model(body, opset_imports=operators, ir_version=9).SerializeToString())
+    graph.add("Identity", tokens, output="tokens")
+    inputs = [helper.make_tensor_value_info("pixels", TensorProto.UINT8, [size, size, 3])]
+    outputs = [helper.make_tensor_value_info("tokens", TensorProto.FLOAT, [1, 1 + (size // PATCH) ** 2, WIDTH])]
+    return bytes(graph.model(inputs, outputs).SerializeToString())
 
 
 def _quantise(weight: Array) -> tuple[Array, Array]:
@@ -89,19 +70,19 @@ def _quantise(weight: Array) -> tuple[Array, Array]:
 
 def _embed(graph: GraphBuilder, weights: dict[str, Array], grid: int) -> str:
     kernel, bias, first_token, positions = embedding_weights(weights, grid)
-    x = graph.apply("Reshape", "pixels", np.array([grid, PATCH, grid, PATCH * 3], np.int64))
-    x = graph.apply("Transpose", x, perm=[0, 2, 1, 3])
-    x = graph.apply("Reshape", x, np.array([1, grid * grid, PATCH * PATCH * 3], np.int64))
+    x = graph.add("Reshape", "pixels", np.array([grid, PATCH, grid, PATCH * 3], np.int64))
+    x = graph.add("Transpose", x, perm=[0, 2, 1, 3])
+    x = graph.add("Reshape", x, np.array([1, grid * grid, PATCH * PATCH * 3], np.int64))
     # The colour normalisation is folded into the projection.
     kernel = kernel / np.array(STD, np.float32)
     bias = bias - (kernel * np.array(MEAN, np.float32)).sum(axis=(1, 2, 3))
     kernel = (kernel / np.float32(255)).reshape(WIDTH, -1)
-    x = graph.apply("MatMul", graph.apply("Cast", x, to=TensorProto.FLOAT), kernel.T)
-    return graph.apply("Concat", first_token, graph.apply("Add", x, positions + bias), axis=1)
+    x = graph.add("MatMul", graph.add("Cast", x, to=TensorProto.FLOAT), kernel.T)
+    return graph.add("Concat", first_token, graph.add("Add", x, positions + bias), axis=1)
 
 
 def _block(graph: GraphBuilder, block: Block, tokens: str) -> str:
     attended = graph.attention(graph.norm(tokens, *block["norm1"]), *block["attention"])
-    tokens = graph.apply("Add", tokens, graph.linear(attended, *block["projection"]))
-    x = graph.apply("Gelu", graph.linear(graph.norm(tokens, *block["norm2"]), *block["fc1"]))
-    return graph.apply("Add", tokens, graph.linear(x, *block["fc2"]))
+    tokens = graph.add("Add", tokens, graph.linear(attended, *block["projection"]))
+    x = graph.add("Gelu", graph.linear(graph.norm(tokens, *block["norm2"]), *block["fc1"]))
+    return graph.add("Add", tokens, graph.linear(x, *block["fc2"]))

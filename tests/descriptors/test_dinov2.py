@@ -33,10 +33,10 @@ class FloatGraphBuilder(GraphBuilder):
     """Builds the same network without quantisation, so that it can be compared closely with the reference."""
 
     def linear(self, x, weight, bias):
-        return self.apply("Add", self.apply("MatMul", x, weight.T), bias)
+        return self.add("Add", self.add("MatMul", x, weight.T), bias)
 
     def attention(self, x, weight, bias):
-        return self.apply("Attention", x, weight.T, bias, num_heads=HEADS, domain="com.microsoft")
+        return self.add("Attention", x, weight.T, bias, num_heads=HEADS, domain="com.microsoft")
 
 
 def test_float_graph_gives_the_values_of_transformers():
