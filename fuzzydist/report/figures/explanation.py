@@ -4,19 +4,20 @@ from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
+from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 from fuzzydist.fuzzy.features import FloatArray
-from fuzzydist.report.figures.attribute import HEIGHT, draw_attribute
 from fuzzydist.report.figures.canvas import AMBER, BLUE, INK, LINE, MARGIN, MUTED, PANEL, RED, Box, Canvas, open_canvas
 from fuzzydist.report.reasons import Json, score_formula
 
 _COLUMN, _GUTTER, _COLUMNS = 384, 32, 3
 _INNER = _COLUMNS * (_COLUMN + _GUTTER) - _GUTTER
-_BAND = 2 * HEIGHT  # the height of a photo, and of the rules beside it
+_CHART = 144  # the height of an attribute's chart
+_BAND = 2 * _CHART  # the height of a photo, and of the rules beside it
 _MOST_LISTED, _RULED_OUT_LISTED = 8, 2  # rows of the ranking, and how many of them are kept for ruled-out classes
 _RANK_ROW = 26
-_GLOW = "#ff4d12"
+_GLOW, _TINT = "#ff4d12", "#2563c914"
 _PATCH = 68
 _MOST_ATTRIBUTES, _LOWEST_ATTRIBUTES = 24, 6  # of more than 24 attributes, the 6 with the lowest membership are drawn
 
@@ -107,15 +108,50 @@ def _class_band(canvas: Canvas, y: float, explained: Json, images: FigureImages)
         _rules(canvas, y, explained, images.photo, images.examples)
         bottom, used_cells = y + _BAND, {(0, 0), (0, 1), (1, 0), (1, 1)}
     elif explained["rules"]:
-        canvas.rectangle((MARGIN, y, _COLUMN, HEIGHT - 16), PANEL)
-        canvas.text(MARGIN + _COLUMN / 2, y + HEIGHT / 2 - 8, "No rule for this class fires", 13, MUTED, align="center")
-        bottom, used_cells = y + HEIGHT - 16, {(0, 0)}
+        canvas.rectangle((MARGIN, y, _COLUMN, _CHART - 16), PANEL)
+        canvas.text(MARGIN + _COLUMN / 2, y + _CHART / 2 - 8, "No rule for this class fires", 13, MUTED, align="center")
+        bottom, used_cells = y + _CHART - 16, {(0, 0)}
     free = (cell for number in count() if (cell := divmod(number, _COLUMNS)) not in used_cells)
     for attribute, (row, column) in zip(attributes, free, strict=False):
-        top = y + row * HEIGHT + 20 * bool(explained["regions"] and row >= 2)
-        draw_attribute(canvas, _left(column), top, _COLUMN, attribute)
-        bottom = max(bottom, top + HEIGHT)
+        top = y + row * _CHART + 20 * bool(explained["regions"] and row >= 2)
+        _attribute(canvas, _left(column), top, _COLUMN, attribute)
+        bottom = max(bottom, top + _CHART)
     return bottom + 24
+
+
+def _attribute(canvas: Canvas, left: float, top: float, width: float, attribute: Json) -> None:
+    """Draw an attribute's histogram, its trapezoid and the image's value."""
+    value, edges, counts = attribute["value"], attribute["edges"], attribute["counts"]
+    colour = INK if attribute["membership"] > 0 else RED
+    figures = f"{value:{'z.2f' if abs(value) >= 0.1 else 'z.2g'}} · membership {attribute['membership']:.2f}"
+    used_width = canvas.text(left + width, top + 8, figures, 12, colour, align="right")
+    canvas.text(left, top + 8, attribute["name"], 13, bold=True, within=width - used_width - 12)
+
+    marks = [value, edges[0], edges[-1], *(corner for corner in attribute["trapezoid"] if corner is not None)]
+    margin = 0.08 * (max(marks) - min(marks)) or 0.5
+    low, high = min(marks) - margin, max(marks) + margin
+    ceiling, floor = top + 34, top + _CHART - 34
+
+    def x(at: float) -> float:
+        return float(left + width * (at - low) / (high - low))
+
+    # An open side of the trapezoid stays at full height up to the edge of the chart.
+    start, a, b, end = attribute["trapezoid"]
+    outline = [(left, ceiling)] if a is None else [(left, floor), (x(start), floor), (x(a), ceiling)]
+    outline += [(left + width, ceiling)] if b is None else [(x(b), ceiling), (x(end), floor), (left + width, floor)]
+    canvas.polygon([(left, floor), *outline, (left + width, floor)], _TINT)
+    for number in np.flatnonzero(counts).tolist():
+        bar_height = 0.85 * (floor - ceiling) * counts[number] / max(counts)
+        bar_width = max(x(edges[number + 1]) - x(edges[number]), 1.5)
+        canvas.rectangle((x(edges[number]), floor - bar_height, bar_width, bar_height), "#aab2c0")
+    canvas.line([(left, floor), (left + width, floor)], LINE)
+    canvas.line(outline, BLUE, 1.8)
+    for tick in MaxNLocator(7, steps=[1, 2, 5, 10]).tick_values(low, high):
+        if left + 10 <= x(tick) <= left + width - 10:
+            canvas.line([(x(tick), floor), (x(tick), floor + 4)], MUTED)
+            canvas.text(x(tick), floor + 13, f"{round(tick, 12):zg}", 11, MUTED, align="center")
+    canvas.line([(x(value), ceiling - 8), (x(value), floor)], colour, 2)
+    canvas.disc(x(value), floor - (floor - ceiling) * attribute["membership"], 4.5, colour, "white")
 
 
 def _evidence(
