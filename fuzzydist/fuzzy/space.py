@@ -154,12 +154,14 @@ class Anchors:
         self.scaled = np.multiply(anchors, -2 * STEPS**-2, dtype=np.float32)
         self.lengths = squared_lengths(anchors.astype(np.float32, copy=False)) * np.float32(STEPS**-2)
 
-    def __len__(self) -> int:
-        return len(self.lengths)
-
     def squared_distances(self, points: FloatArray) -> FloatArray:
         """Return (points, anchors): the squared distances, with the spread as the unit of length."""
         distances: FloatArray = points @ self.scaled.T
         distances += self.lengths
         distances += (squared_lengths(points) * np.float32(STEPS**-2))[:, None]
         return np.maximum(distances, 0, out=distances)
+
+
+def has_outgrown_space(first_examples: int, examples: int) -> bool:
+    """Whether a model began with too few examples to fill its landmarks, and now has twice as many."""
+    return first_examples < MAX_LANDMARKS and examples >= 2 * first_examples

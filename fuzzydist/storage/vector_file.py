@@ -1,14 +1,14 @@
 """A temporary file that holds vectors while their keys are sorted and joined. DuckDB cannot spill such wide rows."""
 
 import os
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import IO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from fuzzydist.storage.regrouping import slices
 
 _VALUES_AT_ONCE = 1 << 20
 
@@ -45,15 +45,8 @@ class VectorFile:
         return _with(rows, vector=vectors, offset=pa.nulls(len(rows), pa.int64()), size=pa.nulls(len(rows), pa.int64()))
 
     def restored_in_parts(self, rows: pa.Table) -> Iterator[pa.Table]:
-        step = max(_VALUES_AT_ONCE // max(self._longest, 1), 1)
-        return (self.restored(rows.slice(start, step)) for start in range(0, len(rows), step))
+        return map(self.restored, slices(rows, max(_VALUES_AT_ONCE // max(self._longest, 1), 1)))
 
 
 def _with(rows: pa.Table, **columns: pa.Array) -> pa.Table:
     return pa.table([columns.get(name, rows[name]) for name in rows.column_names], schema=rows.schema)
-
-
-@contextmanager
-def vector_file() -> Iterator[VectorFile]:
-    with tempfile.TemporaryFile(prefix="fuzzydist-") as file:
-        yield VectorFile(file)

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from fuzzydist.descriptors.cache import cached_file
-from fuzzydist.descriptors.forms.session import Session, cpu_session
 from fuzzydist.descriptors.names import is_local, located, split_network
 from fuzzydist.descriptors.networks.local import find_local
-from fuzzydist.descriptors.neural import Floats, NeuralExtractor, NeuralRecipe, Pixels, descriptors_of
+from fuzzydist.descriptors.neural import Floats, NeuralRecipe, Pixels, descriptors_of
+from fuzzydist.descriptors.quantisation.session import Session, cpu_session
 from fuzzydist.descriptors.recipe import WHOLE, Box, Descriptors, Extractor, as_flags, normalise_rows
 from fuzzydist.descriptors.weights import WeightFiles, Weights
 from fuzzydist.errors import INSTALL_TORCH, FuzzydistError, UsageError, explained
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _HERE = Path(__file__).parent
-_CODE = sorted([*_HERE.glob("*.py"), *_HERE.with_name("forms").glob("*.py"), _HERE.with_name("probes.py")])
+_CODE = sorted([*_HERE.glob("*.py"), *_HERE.with_name("quantisation").glob("*.py"), _HERE.with_name("probes.py")])
 _DIGEST = "sha256:"
 
 
@@ -39,7 +39,6 @@ class NetworkRecipe(NeuralRecipe):
     """Its `weights` are `REPOSITORY@COMMIT` on the model hub, or else the digest of the user's files."""
 
     descriptor: str = field(compare=False)  # it only says where the weights are, and they may move
-    # Colours, from 0 to 1 and in the network's order, are normalised as (colour - mean) / std.
     mean: tuple[float, ...] = (0, 0, 0)
     std: tuple[float, ...] = (1, 1, 1)
     bgr: bool = False
@@ -98,7 +97,7 @@ class NetworkRecipe(NeuralRecipe):
         raise NotImplementedError
 
     def taking_pixels(self, model: "ModelProto", outputs: dict[str, str]) -> "ModelProto":
-        from fuzzydist.descriptors.forms.graphs import taking_pixels
+        from fuzzydist.descriptors.quantisation.graphs import taking_pixels
 
         return taking_pixels(model, self.size, self.mean, self.std, self.bgr, outputs)
 
@@ -135,7 +134,7 @@ class NetworkRecipe(NeuralRecipe):
         files = self.published_weights()
 
         def build() -> bytes:
-            from fuzzydist.descriptors.forms.choice import fastest_form
+            from fuzzydist.descriptors.quantisation.choice import fastest_form
 
             log.info("Preparing %s for CPUs. This is done once, and may take a few minutes.", self)
             graph = self.graph(files)
@@ -214,7 +213,7 @@ class NetworkRecipe(NeuralRecipe):
         return str(self.weights).removeprefix(_DIGEST).rpartition("@")[2][:12]
 
 
-class NetworkExtractor(NeuralExtractor):
+class NetworkExtractor(Extractor):
     def __init__(self, recipe: NetworkRecipe, network: Any) -> None:
         """`network` takes (images, size, size, 3) pixels, and returns the vectors and the patches."""
         super().__init__(recipe)
