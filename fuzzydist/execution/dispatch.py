@@ -22,7 +22,7 @@ from fuzzydist.execution.tally import Tally
 from fuzzydist.execution.worker import TaskContext, TaskResult, probe, process_images, sendable
 from fuzzydist.sources.listing import LISTING, columns_of, table_of
 from fuzzydist.tables.commits import Change, Writer
-from fuzzydist.tables.known import DigestBlock, block_groups
+from fuzzydist.tables.locations.known import DigestBlock, block_groups
 from fuzzydist.tables.plan import Revision, Work
 from fuzzydist.tables.revise import copy_rows, revise
 from fuzzydist.tables.shards import FULL_ROWS, Shard

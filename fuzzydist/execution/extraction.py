@@ -18,7 +18,7 @@ from fuzzydist.sources.reading import Content, ImageReader
 from fuzzydist.storage.base import digest
 from fuzzydist.storage.location import is_s3
 from fuzzydist.tables.features import index_table
-from fuzzydist.tables.known import KnownImages
+from fuzzydist.tables.locations.known import KnownImages
 
 T = TypeVar("T")
 

@@ -34,7 +34,7 @@ from fuzzydist.sources.patterns import pattern_regex
 from fuzzydist.sources.reading import ImageReader
 from fuzzydist.storage.regrouping import slices
 from fuzzydist.tables.features import DESCRIPTOR_COLUMNS, features_of
-from fuzzydist.tables.known import DigestBlock, KnownImages
+from fuzzydist.tables.locations.known import DigestBlock, KnownImages
 from fuzzydist.tables.results import result_rows, scored_columns
 from fuzzydist.tables.revise import copy_rows, keep_only
 from fuzzydist.tables.schema import INDEX

@@ -26,7 +26,7 @@ from fuzzydist.sources.reading import ImageReader
 from fuzzydist.sources.source import Source
 from fuzzydist.storage.base import digest
 from fuzzydist.tables.features import features_of
-from fuzzydist.tables.known import KnownImages
+from fuzzydist.tables.locations.known import KnownImages
 from fuzzydist.tables.shards import encoded_rows
 
 log = logging.getLogger(__name__)
