@@ -1,7 +1,8 @@
-"""The real parts that tests share: one Ray, and one S3 server."""
+"""The parts that tests share: one Ray, a stand-in for it, and one S3 server."""
 
 import os
 import uuid
+from contextlib import nullcontext
 
 import pytest
 
@@ -9,6 +10,7 @@ from fuzzydist.execution.actors import ActorPool
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.options import ClusterOptions
 from fuzzydist.training import driver
+from tests.support.in_process import in_place_of_ray
 from tests.support.servers import aws_settings, free_port, s3_server, wait_until
 
 
@@ -18,6 +20,14 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "ray" in item.fixturenames:
             item.add_marker(pytest.mark.ray)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Choose the stand-in for each test and its fixtures, so that one module can have tests of both kinds."""
+    stands_in = "in_process" in item.fixturenames and not item.get_closest_marker("ray")
+    with in_place_of_ray() if stands_in else nullcontext():
+        return (yield)
 
 
 @pytest.fixture(autouse=True)
@@ -55,6 +65,14 @@ def ray(s3_port):
     """The `ray` module, running on two cores. The Python verbs use it and leave it running."""
     with Cluster(ClusterOptions(workers=2)) as cluster:
         yield cluster.ray
+
+
+@pytest.fixture(scope="session")
+def in_process():
+    """Run tasks and actors in this process, unless the test also asks for `ray` or `on_ray`, or is marked `ray`.
+
+    Name it as an argument or in `usefixtures`. With `getfixturevalue` it would come too late for the hook above.
+    """
 
 
 @pytest.fixture(scope="session")
