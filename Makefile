@@ -1,6 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 RIVALS := benchmarks/.rivals
+# Python compiles a module when it first imports it, which is far less work than compiling them all, unless it may not.
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt \
+	$(if $(PYTHONDONTWRITEBYTECODE),--compile-bytecode)
+# The files are handed out in the order that tests/conftest.py gives them.
+PYTEST := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: setup torch demo quick test lint stress rivals bench
 
@@ -8,16 +13,20 @@ setup: .venv/ready
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
+	$(INSTALL) --editable '.[dev]'
 	$(BIN)/python -m compileall -q fuzzydist
 	$(BIN)/python -m fuzzydist.descriptors.dinov2_weights
 	touch $@
 
 # On Linux, PyTorch brings CUDA's libraries: about 5 GB.
-torch: .venv/torch-ready
+torch: .venv/torch-ready .venv/networks-ready
 
 .venv/torch-ready: .venv/ready
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[torch]'
+	$(INSTALL) --requirement pyproject.toml --extra torch
+	touch $@
+
+.venv/networks-ready: .venv/ready
 	$(BIN)/python -m tests.support.networks
 	touch $@
 
@@ -25,15 +34,15 @@ demo: setup
 	$(BIN)/fuzzydist demo
 
 quick: setup
-	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m "not ray and not torch and not stress"
+	$(PYTEST) -m "not ray and not torch and not stress"
 
 test: torch
-	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(PYTEST)
 
 stress: torch
 	$(BIN)/pytest -m stress
 
-lint: torch
+lint: .venv/torch-ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
