@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 
 import pytest
 
@@ -14,12 +14,22 @@ from tests.support.in_process import in_place_of_ray
 from tests.support.servers import aws_settings, free_port, s3_server, wait_until
 
 
-@pytest.hookimpl(tryfirst=True)
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
-    """Mark the tests that use the shared Ray. A test that starts a Ray of its own carries the mark itself."""
+    """Mark the tests that use the shared Ray. A test that starts a Ray of its own carries the mark itself.
+
+    The files that use the shared Ray go first, so that it can then be stopped. The quickest go last, so that the test
+    processes finish together.
+    """
     for item in items:
         if "ray" in item.fixturenames:
             item.add_marker(pytest.mark.ray)
+    yield
+    needs = {}
+    for item in items:
+        own = ("ray" in item.fixturenames, bool(item.get_closest_marker("ray")), "in_process" in item.fixturenames)
+        needs[item.path] = max(own, needs.get(item.path, own))
+    items.sort(key=lambda item: needs[item.path], reverse=True)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -61,10 +71,22 @@ def s3_port():
 
 
 @pytest.fixture(scope="session")
-def ray(s3_port):
-    """The `ray` module, running on two cores. The Python verbs use it and leave it running."""
-    with Cluster(ClusterOptions(workers=2)) as cluster:
-        yield cluster.ray
+def ray_lifetime(s3_port):
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_idle_ray(request, ray_lifetime):
+    """Stop the shared Ray for a file that does not use it. Even when idle, it takes a tenth of a core."""
+    if not any("ray" in item.fixturenames for item in request.session.items if item.path == request.path):
+        ray_lifetime.close()
+
+
+@pytest.fixture(scope="module")
+def ray(ray_lifetime):
+    """The `ray` module, running on two cores. The Python verbs use it and leave it running, as does the next file."""
+    return ray_lifetime.enter_context(Cluster(ClusterOptions(workers=2))).ray
 
 
 @pytest.fixture(scope="session")
@@ -75,7 +97,7 @@ def in_process():
     """
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def on_ray(ray):
     """The environment in which a command joins that Ray, which is quicker than starting its own."""
     return {"RAY_ADDRESS": ray.get_runtime_context().gcs_address}
