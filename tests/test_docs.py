@@ -18,7 +18,7 @@ WITH_EXAMPLES = [page for page in PAGES if commands(page) or examples(page, "pyt
 
 
 @pytest.fixture(scope="module")
-def folder(ray, tmp_path_factory):
+def folder(in_process, tmp_path_factory):
     """What the pages take a reader to have."""
     folder = tmp_path_factory.mktemp("docs").resolve()
     for scene in ("coast", "forest", "mountain"):

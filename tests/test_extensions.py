@@ -94,7 +94,7 @@ def pictures(seeds):
     return {f"{colour}/{seed}.png": picture(colour, seed) for colour in COLOURS for seed in seeds}
 
 
-def test_a_new_descriptor_and_source_index_train_classify_and_explain(ray, place, tmp_path, caplog):
+def test_a_new_descriptor_and_source_index_train_classify_and_explain(in_process, place, tmp_path, caplog):
     examples = put(f"{place}/examples.album", album_of(pictures(range(15)) | {"notes.txt": b"no image"}))
     indexed = fuzzydist.index(examples, f"{place}/index", descriptor="quadrants")
     assert (counts(indexed), indexed.passed_over) == ((45, 0, 0), 1)
@@ -119,7 +119,7 @@ def test_a_new_descriptor_and_source_index_train_classify_and_explain(ray, place
     assert "out of reach" not in caplog.text  # the examples' patches were read from their album
 
 
-def test_a_new_descriptor_gets_its_own_preprocessing_weights_and_bytes(ray, tmp_path):
+def test_a_new_descriptor_gets_its_own_preprocessing_weights_and_bytes(in_process, tmp_path):
     framed = Image.new("RGB", (8, 8), "white")
     framed.paste((1, 2, 3), (2, 2, 6, 6))
     framed.save(tmp_path / "framed.png")
@@ -128,7 +128,7 @@ def test_a_new_descriptor_gets_its_own_preprocessing_weights_and_bytes(ray, tmp_
     assert (row["vector"], row["local"]) == ([255, 400, 300], bytes.fromhex("00ff 0190 012c") * 4)
 
 
-def test_a_new_container_is_named_in_label_files_and_survives_damage(ray, tmp_path):
+def test_a_new_container_is_named_in_label_files_and_survives_damage(in_process, tmp_path):
     whole, index = album_of(pictures([0])), tmp_path / "index"
     archive = put(tmp_path / "photos/a.album", whole)
     fuzzydist.index(tmp_path / "photos", index, descriptor="quadrants")

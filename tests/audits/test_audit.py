@@ -12,7 +12,7 @@ import fuzzydist
 from fuzzydist import FuzzydistError, UsageError
 from fuzzydist.audits.answers import read_answers, write_answers
 from tests.support.collections import put, rows
-from tests.support.commands import command
+from tests.support.commands import command, command_line
 from tests.support.vectors import kind_of, vector_file
 
 PHOTOS = {"cat": 600, "dog": 12, "tiger": 300, "fox": 30}
@@ -28,12 +28,12 @@ def make_job(folder, out):
 
 
 @pytest.fixture
-def job(ray, tmp_path):
+def job(in_process, tmp_path):
     return make_job(tmp_path, tmp_path / "out")
 
 
 @pytest.fixture(scope="module")
-def results(ray, tmp_path_factory):
+def results(in_process, tmp_path_factory):
     folder = tmp_path_factory.mktemp("audited")
     return make_job(folder, folder / "out")["out"] / "results"
 
@@ -179,7 +179,7 @@ def test_too_few_answers_say_how_many_more_and_those_suffice(job, tmp_path, capl
     assert train()["promised"]
 
 
-def test_train_finds_results_that_lie_elsewhere_and_on_s3(ray, bucket, tmp_path):
+def test_train_finds_results_that_lie_elsewhere_and_on_s3(in_process, bucket, tmp_path):
     make_job(tmp_path, f"{bucket}/out")
     fuzzydist.classify(f"{bucket}/out/model", f"{bucket}/out/index", tmp_path / "tags")
     shutil.copy(audited(tmp_path / "tags", tmp_path / "audit.csv"), tmp_path / "renamed.csv")
@@ -190,9 +190,10 @@ def test_train_finds_results_that_lie_elsewhere_and_on_s3(ray, bucket, tmp_path)
     assert fuzzydist.audit(f"{bucket}/out/results", f"{bucket}/audit.csv").rows == 200
 
 
-def test_a_threshold_by_hand_from_a_flag_and_from_a_job_file(job, tmp_path, on_ray):
+def test_a_threshold_by_hand_from_a_flag_and_from_a_job_file(job, tmp_path):
     out = job["out"]
-    command("train", out / "train-index", out / "model", "--threshold", "cat=0.97", env=on_ray)
+    with command_line(out) as run:
+        run("fuzzydist train train-index model --threshold cat=0.97")
     summary = fuzzydist.run(put(tmp_path / "job.yaml", "threshold: {dog: 0.6}"), **job)
     assert (summary.train.trained, [each["threshold"] for each in summary.train.classes.values()]) == ([], [0.97, 0.6])
     found = rows(out / "results").values()

@@ -18,7 +18,7 @@ from tests.support.vectors import LOOK_ALIKES, kind_of, points, vector_file
 
 
 @pytest.fixture
-def job(ray, tmp_path):
+def job(in_process, tmp_path):
     examples = vector_file(tmp_path / "examples.csv", {"cat": 25, "dog": 25})
     photos = vector_file(tmp_path / "photos.csv", {"cat": 10, "dog": 10} | dict.fromkeys(LOOK_ALIKES, 60), first=100)
     return {"train": examples, "input": photos, "out": tmp_path / "out", "descriptor": "vectors"}
@@ -127,7 +127,7 @@ def test_an_outgrown_background_gets_a_warning(job, caplog):
     assert "background has only 5 images, and the collection now has 302" in caplog.text
 
 
-def test_the_sample_is_bounded_and_ignores_shards(ray, tmp_path):
+def test_the_sample_is_bounded_and_ignores_shards(in_process, tmp_path):
     for count in (400, 900, 1500):
         fuzzydist.index(vector_file(tmp_path / "all.csv", {"fox": count}), tmp_path / "index", descriptor="vectors")
     digests = sorted(row["digest"] for row in rows(tmp_path / "index").values())
@@ -166,7 +166,7 @@ def test_refresh_draws_from_the_index_that_the_user_named(job, tmp_path):
 
 
 @pytest.mark.parametrize("stored", jobs("vectors"), ids=str)
-def test_a_released_model_gets_its_background_from_refresh_alone(stored, ray, s3):
+def test_a_released_model_gets_its_background_from_refresh_alone(stored, in_process, s3):
     stored.upload(s3)
     add(s3, stored.keywords["train"], "grey", range(5))
     assert fuzzydist.run(**stored.keywords).train.background == 0
@@ -175,7 +175,7 @@ def test_a_released_model_gets_its_background_from_refresh_alone(stored, ray, s3
     assert Model.open(f"{stored.out}/model").label_needs_tag
 
 
-def test_distinct_examples_are_counted_also_past_a_classes_sample(ray, tmp_path):
+def test_distinct_examples_are_counted_also_past_a_classes_sample(in_process, tmp_path):
     random = np.random.default_rng(0)
     lines = ["label,embedding"]
     for kind, count in (("cat", 5), ("dog", 110)):
@@ -186,7 +186,7 @@ def test_distinct_examples_are_counted_also_past_a_classes_sample(ray, tmp_path)
     assert [(each["examples"], each["distinct"]) for each in classes.values()] == [(20, 5), (440, 110)]
 
 
-def test_groups_come_from_manifests_and_label_files(ray, tmp_path, caplog):
+def test_groups_come_from_manifests_and_label_files(in_process, tmp_path, caplog):
     collection(tmp_path, 6, ["red", "green"])
 
     def manifest(name, group):

@@ -27,7 +27,7 @@ def scored(results):
 
 
 @pytest.fixture(scope="module")
-def job(ray, tmp_path_factory):
+def job(in_process, tmp_path_factory):
     places = inputs(tmp_path_factory.mktemp("job"))
     fuzzydist.run(**places, **CHEAP)
     return places
@@ -78,7 +78,7 @@ def test_polars_reads_the_rows_of_export(job, tmp_path, table):
     )
 
 
-def test_no_cell_of_an_export_is_a_formula_where_semicolons_part_the_cells(ray, tmp_path):
+def test_no_cell_of_an_export_is_a_formula_where_semicolons_part_the_cells(in_process, tmp_path):
     names = ["a;=1+1;.png", "b;-cmd|x.png", "c\n@SUM(1).png", "d; + # ? %.png"]
     for name in names:
         put(tmp_path / "photos/x;=2" / name, picture("red", 0))
@@ -179,7 +179,7 @@ def test_compaction_changes_no_row_and_run_does_it_when_due(job, tmp_path, monke
     assert fuzzydist.status(Path(tmp_path, "out/index")).shards == 1
 
 
-def test_a_job_that_only_indexed_keeps_its_recipe_when_it_starts_to_train(ray, tmp_path):
+def test_a_job_that_only_indexed_keeps_its_recipe_when_it_starts_to_train(in_process, tmp_path):
     photos, out = collection(tmp_path / "photos", 4), tmp_path / "out"
     fuzzydist.run(input=photos, out=out, **CHEAP)
     with pytest.raises(FuzzydistError, match="was built with orb at 32 px, but the model needs orb at 64 px"):

@@ -12,7 +12,7 @@ from fuzzydist.storage.location import storage
 from fuzzydist.tables.table import Table
 from tests.support.collections import CHEAP, assert_same_rows, collection, counts, picture, put, remove, rows
 
-pytestmark = pytest.mark.usefixtures("ray")
+pytestmark = pytest.mark.usefixtures("in_process")
 
 
 def test_rerun_processes_only_new_and_changed_images(place):

@@ -26,7 +26,7 @@ def vector_file(file, classes, per_class, seed):
 
 
 @pytest.fixture(scope="module")
-def index(ray, tmp_path_factory):
+def index(in_process, tmp_path_factory):
     folder = tmp_path_factory.mktemp("many")
     for seed in (1, 2):
         fuzzydist.index(

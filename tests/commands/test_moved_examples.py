@@ -26,7 +26,7 @@ def run(folder, **more):
 
 
 @pytest.fixture(scope="module")
-def original(ray, tmp_path_factory):
+def original(in_process, tmp_path_factory):
     """A trained job, with a copy of its files to restore it from."""
     folder = tmp_path_factory.mktemp("original").resolve() / "job"
     collection(folder / "examples", 5)

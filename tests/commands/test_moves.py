@@ -46,12 +46,12 @@ def forbid_the_network(monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def model(ray, tmp_path_factory):
+def model(in_process, tmp_path_factory):
     folder = tmp_path_factory.mktemp("moves")
     return fuzzydist.run(train=collection(folder / "examples", 3), out=folder / "out", **CHEAP).train.location
 
 
-def test_touched_and_copied_files_get_their_descriptors_from_the_index(ray, tmp_path, monkeypatch):
+def test_touched_and_copied_files_get_their_descriptors_from_the_index(in_process, tmp_path, monkeypatch):
     source, index = collection(tmp_path / "photos", 3), tmp_path / "index"
     put(f"{source}/junk.png", "junk")
     monkeypatch.setattr(known, "_BLOCK_ROWS", 4)
@@ -101,7 +101,7 @@ def test_a_moved_folder_has_one_row_each_after_a_prune(model, place, caplog, mon
 
 
 @pytest.mark.parametrize("name", ["all.tar", "all.zip", "list.csv"])
-def test_containers_and_manifests_move_with_their_images(ray, tmp_path, name):
+def test_containers_and_manifests_move_with_their_images(in_process, tmp_path, name):
     members = {f"red/{seed}.png": picture("red", seed) for seed in range(3)} | {"red/junk.png": b"junk"}
     files = {"all.tar": tar_of(members), "all.zip": zip_of(members), "list.csv": "\n".join(["path", *members])}
     for file, content in (members | files).items():
@@ -135,7 +135,7 @@ def test_images_that_did_not_move_along_stay_until_their_source_is_retired(model
     assert (len(rows(tmp_path / "out/results")), warnings(caplog)) == (5, [])
 
 
-def test_an_unmounted_disk_keeps_its_rows_beside_its_backup(ray, tmp_path, caplog):
+def test_an_unmounted_disk_keeps_its_rows_beside_its_backup(in_process, tmp_path, caplog):
     photos, index = collection(tmp_path / "disk/photos", 1), tmp_path / "index"
     fuzzydist.index(photos, index, **CHEAP)
     backup = move(photos, f"{tmp_path}/backup")
@@ -158,7 +158,7 @@ def test_only_a_location_whose_surroundings_are_there_has_vanished(tmp_path, buc
     assert absences([*expected, *there]) == expected
 
 
-def test_a_deleted_source_of_other_images_is_compared_once_and_kept(ray, tmp_path, caplog, monkeypatch):
+def test_a_deleted_source_of_other_images_is_compared_once_and_kept(in_process, tmp_path, caplog, monkeypatch):
     monday, index = collection(tmp_path / "monday", 1), tmp_path / "index"
     fuzzydist.index(monday, index, **CHEAP)
     shutil.rmtree(monday)
@@ -171,7 +171,7 @@ def test_a_deleted_source_of_other_images_is_compared_once_and_kept(ray, tmp_pat
     assert (len(rows(index)), warnings(caplog)) == (7, [])
 
 
-def test_a_run_that_stops_before_it_prunes_has_forgotten_nothing(ray, tmp_path, monkeypatch):
+def test_a_run_that_stops_before_it_prunes_has_forgotten_nothing(in_process, tmp_path, monkeypatch):
     source, index = collection(tmp_path / "photos", 1), tmp_path / "index"
     fuzzydist.index(source, index, **CHEAP)
     move(f"{source}/red", f"{source}/crimson")
@@ -192,7 +192,7 @@ def test_results_without_an_index_name_the_way_out(model, tmp_path, caplog):
     assert fuzzydist.classify(model, moved, results, retire=photos).removed == 3
 
 
-def test_what_a_listing_cannot_see_is_neither_gone_nor_back(ray, tmp_path):
+def test_what_a_listing_cannot_see_is_neither_gone_nor_back(in_process, tmp_path):
     source, index = collection(tmp_path / "photos", 1), tmp_path / "index"
     drive = collection(tmp_path / "drive", 3, ["grey"])
     (tmp_path / "photos/mounted").symlink_to(drive)
@@ -212,7 +212,7 @@ def test_what_a_listing_cannot_see_is_neither_gone_nor_back(ray, tmp_path):
 
 
 @pytest.mark.parametrize("first", ["disk/photos", "backup"])
-def test_a_source_that_was_indexed_beside_its_copy_is_never_taken_to_have_moved(ray, tmp_path, caplog, first):
+def test_a_source_that_was_indexed_beside_its_copy_is_never_taken_to_have_moved(in_process, tmp_path, caplog, first):
     photos, backup, index = collection(tmp_path / "disk/photos", 1), tmp_path / "backup", tmp_path / "index"
     shutil.copytree(photos, backup)
     for source in (tmp_path / first, photos, backup):
@@ -233,7 +233,7 @@ def test_a_source_that_was_indexed_beside_its_copy_is_never_taken_to_have_moved(
         ("photos", "all", "all/red", "--retire"),
     ],
 )
-def test_any_move_that_doubles_rows_names_the_way_out(ray, tmp_path, caplog, moved, to, listed, way_out):
+def test_any_move_that_doubles_rows_names_the_way_out(in_process, tmp_path, caplog, moved, to, listed, way_out):
     fuzzydist.index(collection(tmp_path / "photos", 1), tmp_path / "index", **CHEAP)
     os.renames((tmp_path / moved).rename(tmp_path / "on-the-way"), tmp_path / to)
     fuzzydist.index(tmp_path / listed, tmp_path / "index")

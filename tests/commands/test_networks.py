@@ -13,7 +13,7 @@ from fuzzydist.sources.registry import open_source
 from fuzzydist.tables.table import Table
 from fuzzydist.training.trials import correctness, sample_examples, standard_error
 from tests.support.collections import collection, picture, put, rows
-from tests.support.commands import command
+from tests.support.commands import command, command_line
 from tests.support.networks import PLAIN_COLOURS, onnx_file
 
 
@@ -26,7 +26,7 @@ def assert_labelled_by_colour(results):
     assert [row["label"] for _, row in sorted(rows(results).items())] == ["blue"] * 2 + ["green"] * 2 + ["red"] * 2
 
 
-def test_a_feature_map_gives_rules_and_regions_within_the_crop(ray, tmp_path):
+def test_a_feature_map_gives_rules_and_regions_within_the_crop(in_process, tmp_path):
     run(tmp_path, onnx_file(tmp_path / "net.onnx"), crop=0.5, **PLAIN_COLOURS)
     assert_labelled_by_colour(tmp_path / "out/results")
     why = fuzzydist.explain(tmp_path / "out/model", tmp_path / "photos/red/100.png", tmp_path / "why.png", top=1)
@@ -35,7 +35,7 @@ def test_a_feature_map_gives_rules_and_regions_within_the_crop(ray, tmp_path):
     assert 0.25 <= min(places) < max(places) <= 0.75
 
 
-def test_with_only_a_vector_fqrc_runs_alone(ray, tmp_path):
+def test_with_only_a_vector_fqrc_runs_alone(in_process, tmp_path):
     run(tmp_path, onnx_file(tmp_path / "net.onnx", outputs=["vector"]), **PLAIN_COLOURS)
     assert_labelled_by_colour(tmp_path / "out/results")
     assert not fuzzydist.explain(tmp_path / "out/model", tmp_path / "photos/red/100.png").classes[0]["regions"]
@@ -44,7 +44,7 @@ def test_with_only_a_vector_fqrc_runs_alone(ray, tmp_path):
         fuzzydist.train(tmp_path / "out/train-index", tmp_path / "rules", method="rules")
 
 
-def test_a_job_refuses_a_changed_file_and_follows_a_moved_one(ray, tmp_path):
+def test_a_job_refuses_a_changed_file_and_follows_a_moved_one(in_process, tmp_path):
     descriptor = onnx_file(tmp_path / "net.onnx")
     run(tmp_path, descriptor, **PLAIN_COLOURS)
     shutil.copy(tmp_path / "net.onnx", tmp_path / "kept.onnx")
@@ -61,15 +61,16 @@ def test_a_job_refuses_a_changed_file_and_follows_a_moved_one(ray, tmp_path):
     assert (moved.index.processed, moved.train.trained, moved.classify.processed) == (1, [], 1)
 
 
-def test_a_recipes_flags_make_the_same_recipe(on_ray, tmp_path):
+def test_a_recipes_flags_make_the_same_recipe(in_process, tmp_path):
     photos, options = collection(tmp_path / "photos", 1), {"bgr": True, "crop": 0.9, "onnx_outputs": "map"}
     fuzzydist.index(photos, tmp_path / "one", descriptor=onnx_file(tmp_path / "net.onnx"), **options)
     recipe = Table(str(tmp_path / "one")).recipe
-    command("index", photos, tmp_path / "other", *recipe.flags(), env=on_ray)
+    with command_line(tmp_path) as run_line:
+        run_line(shlex.join(["fuzzydist", "index", photos, "other", *recipe.flags()]))
     assert Table(str(tmp_path / "other")).recipe == recipe
 
 
-def test_compare_names_the_cheapest_that_is_as_good_as_the_best(ray, tmp_path):
+def test_compare_names_the_cheapest_that_is_as_good_as_the_best(in_process, tmp_path):
     examples = collection(tmp_path / "examples", 30)
     put(tmp_path / "examples/red/broken.png", b"no image")
     free = ("images", 3, "height", "width")

@@ -16,7 +16,7 @@ from tests.support.commands import command
 
 
 @pytest.fixture(scope="module")
-def job(ray, tmp_path_factory):
+def job(in_process, tmp_path_factory):
     """An index of several shards, with a broken file and two copies of one image; a model; and results."""
     folder = tmp_path_factory.mktemp("searched")
     put(folder / "images/red/broken.png", "words")
@@ -47,7 +47,7 @@ def assert_best(summary, values, top=20):
 
 
 @pytest.mark.parametrize("workers", [None, 2], ids=["here", "on-ray"])
-def test_like_gives_the_top_of_a_plain_scan(job, workers):
+def test_like_gives_the_top_of_a_plain_scan(ray, job, workers):
     uri = str(job / "images/red/0.png")
     summary = fuzzydist.search(job / "index", like=uri, workers=workers)
     assert_best(summary, cosines(job / "index", uri))
@@ -55,7 +55,7 @@ def test_like_gives_the_top_of_a_plain_scan(job, workers):
 
 
 @pytest.mark.parametrize("workers", [None, 2], ids=["here", "on-ray"])
-def test_a_fuzzy_query_gives_the_top_of_the_stored_scores(job, workers):
+def test_a_fuzzy_query_gives_the_top_of_the_stored_scores(ray, job, workers):
     scores = column(job / "results", "scores")
     query = {"model": job / "model", "class_": "red", "workers": workers}
     summary = fuzzydist.search(job / "index", **query, and_="green", not_=["blue"])
@@ -65,7 +65,7 @@ def test_a_fuzzy_query_gives_the_top_of_the_stored_scores(job, workers):
     assert_best(summary, {uri: min(row["red"], 1 - row["green"]) for uri, row in scores.items()}, 1000)
 
 
-def test_only_a_large_index_starts_ray(job, monkeypatch):
+def test_only_a_large_index_starts_ray(ray, job, monkeypatch):
     fanned_out = []
     monkeypatch.setattr(Cluster, "map", lambda _, scan, shards: fanned_out.extend(shards) or [])
     fuzzydist.search(job / "index", like=job / "images/red/0.png")
@@ -76,7 +76,7 @@ def test_only_a_large_index_starts_ray(job, monkeypatch):
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
-def test_a_contact_sheet_shows_the_matches_though_some_files_are_gone(ray, place):
+def test_a_contact_sheet_shows_the_matches_though_some_files_are_gone(in_process, place):
     fuzzydist.index(collection(f"{place}/images", 3), f"{place}/index", **CHEAP)
     remove(f"{place}/images/blue/0.png")
     summary = fuzzydist.search(f"{place}/index", like=f"{place}/images/blue/0.png", top=3, out=f"{place}/sheet.png")
@@ -87,7 +87,7 @@ def test_a_contact_sheet_shows_the_matches_though_some_files_are_gone(ray, place
     assert np.round(fifths).tolist() == [0, 1, 1, 0, 0]
 
 
-def test_vectors_are_searched_and_explained_by_their_keys(ray, tmp_path):
+def test_vectors_are_searched_and_explained_by_their_keys(in_process, tmp_path):
     random = np.random.default_rng(0)
     lines = [
         f"row/{number},{'ab'[number % 2]}," + ",".join(map(str, random.normal(number % 2 * 3, 1, 3))) + "\n"
@@ -111,7 +111,7 @@ def test_vectors_are_searched_and_explained_by_their_keys(ray, tmp_path):
         fuzzydist.explain(tmp_path / "model", put(tmp_path / "a.png", picture("red", 0)))
 
 
-def test_the_command_takes_a_query_and_prints_json(job):
+def test_the_command_takes_a_query_and_prints_json(ray, job):
     query = ["--class", "red", "--and", "green", "--not", "blue", "--top", "2"]
     summary = json.loads(command("search", job / "index", "--model", job / "model", *query, "--json").stdout)
     assert summary["query"] == "red and green, not blue"

@@ -16,7 +16,7 @@ from tests.support.commands import command
 from tests.support.listings import parquet_of, tar_of, zip_of
 from tests.support.proxy import proxy_to
 
-pytestmark = pytest.mark.usefixtures("ray")
+pytestmark = pytest.mark.usefixtures("in_process")
 
 COLOURS = ["red", "green", "blue"]
 
@@ -61,6 +61,7 @@ def test_a_zip_and_parquet_give_the_model_and_the_tags_of_a_folder(place, tmp_pa
     assert counts(fuzzydist.run(**job).index) == (0, 0, 18)
 
 
+@pytest.mark.ray
 @pytest.mark.parametrize("kind", ["zip", pytest.param("small row groups", marks=pytest.mark.stress), "one row group"])
 def test_each_byte_is_fetched_about_once_and_never_again(bucket, s3_port, tmp_path, kind):
     noise = np.random.default_rng(0).bytes

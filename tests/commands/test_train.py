@@ -30,7 +30,7 @@ def files(model):
 
 
 @pytest.fixture(scope="module")
-def trained(ray, tmp_path_factory):
+def trained(in_process, tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained")
     index = vectors(folder, {"a": 25, "b": 25, "c": 5, "d": 25, "e": 25})
     return index, fuzzydist.train(index, folder / "model")
@@ -99,7 +99,7 @@ def test_fqrc_as_printed_learns_the_users_attributes(trained, tmp_path):
     assert fuzzydist.evaluate(tmp_path / "results").top1 > 0.8
 
 
-def test_labels_come_from_the_first_index_and_the_last_file(ray, tmp_path):
+def test_labels_come_from_the_first_index_and_the_last_file(in_process, tmp_path):
     source = collection(tmp_path / "photos", 5, ["red", "green"])
     put(f"{source}/green/copy.png", picture("red", 0))
     archive = put(tmp_path / "archive/2019/0.png", picture("blue", 0))

@@ -39,7 +39,7 @@ def draw(folder, scenes, seeds):
 
 
 @pytest.fixture(scope="module")
-def first(ray, tmp_path_factory):
+def first(in_process, tmp_path_factory):
     """The folder of a first run, and its summary. The teacher sees 40 of 60 images."""
     folder = tmp_path_factory.mktemp("words").resolve()
     draw(folder / "photos", ("coast", "forest", "city"), range(20))
@@ -189,7 +189,7 @@ def test_a_small_sample_tags_the_whole_class_and_a_moved_folder_is_read_where_it
     assert share_right(folder / "out/results", ["coast", "forest"]) >= 0.95
 
 
-def test_a_first_training_that_fails_keeps_the_teachers_vectors(ray, bucket, tmp_path, caplog):
+def test_a_first_training_that_fails_keeps_the_teachers_vectors(in_process, bucket, tmp_path, caplog):
     draw(tmp_path / "photos", ["coast", "forest"], range(3))
     with tarfile.open(tmp_path / "photos.tar", "w") as tar:
         tar.add(tmp_path / "photos", "photos")

@@ -18,7 +18,7 @@ from fuzzydist.tables.runs import RunRecord, read_records
 from tests.support.collections import CHEAP, collection, picture, put, remove, rows
 from tests.support.deployment import ROOT
 
-pytestmark = pytest.mark.usefixtures("ray")
+pytestmark = pytest.mark.usefixtures("in_process")
 
 
 def files(folder):
@@ -26,7 +26,7 @@ def files(folder):
 
 
 @pytest.fixture(scope="module")
-def trained(ray, tmp_path_factory):
+def trained(in_process, tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained")
     incoming = collection(folder / "incoming", 2, first=50)
     return fuzzydist.run(train=collection(folder / "examples", 6), input=incoming, out=folder / "out", **CHEAP)

@@ -75,7 +75,7 @@ def test_export_gives_every_recorded_row(job, table, tmp_path):
 
 
 @every_job
-def test_evaluation_is_as_recorded(job, tmp_path):
+def test_evaluation_is_as_recorded(job, s3, tmp_path):
     found, released = fuzzydist.evaluate(job.copy(tmp_path) / "results").to_dict(), job.expected["evaluation"]
     assert rounded(as_released(found, released)) == rounded(released)
 
@@ -95,7 +95,7 @@ def test_reading_changes_no_file(job, tmp_path):
 
 
 @every_job
-def test_a_rerun_does_nothing(job, ray, s3):
+def test_a_rerun_does_nothing(job, in_process, s3):
     job.upload(s3)
     before = etags(s3)
     summary = fuzzydist.run(**job.keywords)
@@ -112,7 +112,7 @@ def test_a_rerun_does_nothing(job, ray, s3):
 
 
 @every_job
-def test_new_pictures_are_added_and_old_rows_stay(job, ray, s3):
+def test_new_pictures_are_added_and_old_rows_stay(job, in_process, s3):
     job.upload(s3)
     new = add(s3, job.keywords["input"], "red", [200, 201])
     summary = fuzzydist.run(**job.keywords)
@@ -127,7 +127,7 @@ def test_new_pictures_are_added_and_old_rows_stay(job, ray, s3):
 
 
 @every_job
-def test_a_class_is_added_and_the_files_of_the_others_stay(job, ray, s3):
+def test_a_class_is_added_and_the_files_of_the_others_stay(job, in_process, s3):
     job.upload(s3)
     before = classes_of(s3, job)
     files = {key: etag for key, etag in etags(s3).items() if "/model/" in key and not key.endswith("/model.json")}
@@ -146,14 +146,14 @@ def test_a_class_is_added_and_the_files_of_the_others_stay(job, ray, s3):
 
 
 @every_job
-def test_rescoring_the_index_gives_the_recorded_results(job, ray, s3, tmp_path):
+def test_rescoring_the_index_gives_the_recorded_results(job, in_process, s3, tmp_path):
     job.upload(s3)
     fuzzydist.classify(f"{job.out}/model", f"{job.out}/index", tmp_path / "results")
     assert_scored(exported(tmp_path / "results"), job.expected["rows"]["results"])
 
 
 @with_corrections
-def test_an_earlier_version_scores_as_it_did(job, ray, s3, tmp_path):
+def test_an_earlier_version_scores_as_it_did(job, in_process, s3, tmp_path):
     job.upload(s3)
     assert job.expected["earlier_results"]
     for version, released in job.expected["earlier_results"].items():
@@ -174,7 +174,7 @@ def local_values(descriptor, data):
 
 
 @every_job
-def test_fresh_descriptors_agree_with_the_stored_ones(job, ray, s3, tmp_path):
+def test_fresh_descriptors_agree_with_the_stored_ones(job, in_process, s3, tmp_path):
     job.upload(s3)
     recipe = job.expected["status"]["parts"]["index"]["recipe"]
     descriptor = recipe["descriptor"]
@@ -199,7 +199,7 @@ def test_fresh_descriptors_agree_with_the_stored_ones(job, ray, s3, tmp_path):
 
 
 @with_corrections
-def test_corrections_hold_when_every_class_retrains(job, ray, s3):
+def test_corrections_hold_when_every_class_retrains(job, in_process, s3):
     job.upload(s3)
     before = classes_of(s3, job)
     assert any(entry["corrections"] for entry in before.values())
@@ -212,7 +212,7 @@ def test_corrections_hold_when_every_class_retrains(job, ray, s3):
 
 
 @with_corrections
-def test_a_training_that_would_lose_corrections_is_refused(job, ray, s3):
+def test_a_training_that_would_lose_corrections_is_refused(job, in_process, s3):
     job.upload(s3)
     with pytest.raises(fuzzydist.FuzzydistError, match=r"labels\.csv"):
         fuzzydist.run(**job.keywords | {"labels": None})

@@ -30,7 +30,7 @@ def folder(release, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def answers(release, folder, ray, s3):
+def answers(release, folder, in_process, s3):
     return surface.answers(Job(release, "corrections").upload(s3), folder)
 
 
@@ -88,7 +88,7 @@ def test_keywords_behind_a_double_star_stay(released):
         assert surface.double_star(function) or losses(keywords, named) == [], name
 
 
-def test_keywords_behind_a_double_star_are_accepted(release, released, ray, s3):
+def test_keywords_behind_a_double_star_are_accepted(release, released, in_process, s3):
     """A signature with `**` shows nothing, so each keyword is passed, as None, which is as good as leaving it out."""
     job = Job(release, "vectors").upload(s3)
     unset = {name: dict.fromkeys(released["hidden_keywords"].get(name, [])) for name in ("train", "run")}
@@ -119,25 +119,25 @@ def test_job_keys_take_the_values_that_they_took(released):
     assert [pair for pair in pairs if not validator.is_valid(pair)] == []
 
 
-def test_new_tables_have_the_released_columns(released, answers, folder, ray):
+def test_new_tables_have_the_released_columns(released, answers, folder, in_process):
     assert losses(released["columns"], surface.columns(folder)) == []
 
 
-def test_to_dict_keeps_its_keys(released, answers, ray):
+def test_to_dict_keeps_its_keys(released, answers, in_process):
     found = {name: surface.json_keys(json.loads(json.dumps(each.to_dict()))) for name, each in answers.items()}
     assert losses(released["json_keys"], found) == []
 
 
-def test_returned_objects_keep_their_attributes(released, answers, ray):
+def test_returned_objects_keep_their_attributes(released, answers, in_process):
     assert losses(released["attributes"], {name: surface.attributes(each) for name, each in answers.items()}) == []
 
 
-def test_to_arrow_keeps_its_columns(released, answers, ray):
+def test_to_arrow_keeps_its_columns(released, answers, in_process):
     found = {name: each.to_arrow().column_names for name, each in answers.items()}
     assert losses(released["arrow_columns"], found) == []
 
 
-def test_commands_print_the_released_json_keys(release, released, ray, s3, printed, tmp_path):
+def test_commands_print_the_released_json_keys(release, released, in_process, s3, printed, tmp_path):
     job = Job(release, "corrections").upload(s3)
     found = {}
     for name, (verb, arguments, keywords) in surface.calls(job, tmp_path).items():

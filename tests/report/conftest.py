@@ -15,7 +15,7 @@ from tests.support.review import MARKUP, ODD_FILE
 
 
 @pytest.fixture(scope="session")
-def reviewed(ray, tmp_path_factory):
+def reviewed(in_process, tmp_path_factory):
     """A run whose model lacks grey, has a class named in markup, and was trained with one red image labelled green."""
     folder = tmp_path_factory.mktemp("report").resolve()
     for part, first in (("train", 0), ("input", 100)):

@@ -45,7 +45,7 @@ def sketch_jpeg(scene, seed):
 
 
 @pytest.fixture(scope="module")
-def job(ray, tmp_path_factory):
+def job(in_process, tmp_path_factory):
     """The output of a real run, whose examples are members of a tar."""
     folder = tmp_path_factory.mktemp("explained")
     with tarfile.open(folder / "examples.tar", "w") as tar:

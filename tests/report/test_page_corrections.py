@@ -276,7 +276,7 @@ def test_a_browser_that_cannot_store_says_so_and_still_downloads_all(out, page):
     assert len(labels_in(download(page, out))) == 2
 
 
-def test_a_round_with_images_and_results_on_s3(ray, bucket, page, tmp_path):
+def test_a_round_with_images_and_results_on_s3(in_process, bucket, page, tmp_path):
     job = {"train": collection(f"{bucket}/examples", 6), "input": collection(f"{bucket}/photos", 2, first=20)}
     fuzzydist.run(out=f"{bucket}/out", **job, **CHEAP)
     assert fuzzydist.report(f"{bucket}/out/results", tmp_path / "report.html").notes == []

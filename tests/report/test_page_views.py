@@ -172,7 +172,7 @@ def test_an_image_opens_with_its_result_in_words_and_the_sums_below(reviewed, ou
     expect(page.locator(".sentence")).to_contain_text("No class fits")
 
 
-def test_every_class_that_is_ruled_out_has_the_reason_that_explain_gives(ray, tmp_path, page):
+def test_every_class_that_is_ruled_out_has_the_reason_that_explain_gives(in_process, tmp_path, page):
     random = np.random.default_rng(0)
     vectors = (random.normal(size=(7, 1, 12)) + random.normal(0, 0.3, (7, 25, 12))).reshape(-1, 12)
     lines = [f"class {number // 25},{','.join(map(str, vector))}\n" for number, vector in enumerate(vectors)]
@@ -278,7 +278,7 @@ def test_the_page_is_made_without_model_index_and_images(reviewed, out, page):
     expect(page.locator(".tile img")).to_have_count(1)
 
 
-def test_naming_groups_of_an_index_gives_a_first_model(ray, tmp_path, page):
+def test_naming_groups_of_an_index_gives_a_first_model(in_process, tmp_path, page):
     out = tmp_path.resolve() / "out"
     job = {"input": collection(tmp_path.resolve() / "photos", 12, ["red", "green", "grey"]), "out": out, **CHEAP}
     fuzzydist.run(**job)

@@ -107,7 +107,7 @@ def test_rows_of_an_older_model_and_a_lost_input_get_a_note(reviewed, out):
     assert summary.notes[-1].startswith("45 of the 46 images were not scored by model")
 
 
-def test_what_was_passed_over_is_that_of_the_latest_listing(ray, tmp_path):
+def test_what_was_passed_over_is_that_of_the_latest_listing(in_process, tmp_path):
     put(tmp_path / "photos/a.png", picture("red", 0))
     files = [put(tmp_path / f"photos/{name}", "text") for name in ("a.mp4", "b.mp4", "a.doc")]
     for removed, expected in (([], [[[".mp4", 2], [".doc", 1]]]), (files[:2], [[[".doc", 1]]]), (files[2:], [])):
@@ -158,7 +158,7 @@ def test_copies_need_both_close_vectors_and_the_same_outlines(seed, originals):
     assert near_copies(vectors, greys).tolist() == sources.tolist()
 
 
-def test_a_brighter_jpeg_is_a_near_copy(ray, tmp_path):
+def test_a_brighter_jpeg_is_a_near_copy(in_process, tmp_path):
     for colour in ("red", "green", "blue"):
         for seed in range(8):
             put(tmp_path / f"photos/{colour}-{seed}.png", picture(colour, seed))

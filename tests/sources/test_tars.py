@@ -6,7 +6,7 @@ from fuzzydist.sources.reading import read_image
 from tests.support.collections import CHEAP, collection, counts, picture, put, rows
 from tests.support.listings import tar_of
 
-pytestmark = pytest.mark.usefixtures("ray")
+pytestmark = pytest.mark.usefixtures("in_process")
 
 
 def test_tar_members_are_indexed_like_files(place, monkeypatch):

@@ -146,7 +146,7 @@ def test_other_providers_get_no_checksum_but_md5(bucket, proxy, tmp_path):
     assert not any(map(proxy.fault, proxy.requests))
 
 
-def test_a_later_run_commits_to_a_table_that_demands_checksums(ray, bucket, proxy):
+def test_a_later_run_commits_to_a_table_that_demands_checksums(in_process, bucket, proxy):
     source = collection(f"{bucket}/photos", 1)
     fuzzydist.index(source, f"{bucket}/index", **CHEAP)
     collection(source, 1, first=1)
@@ -184,7 +184,7 @@ def test_a_job_runs_in_a_bucket_with_object_lock(ray, s3, proxy):
 
 
 @pytest.mark.parametrize("name", ["photos--usw2-az1--x-s3", "point--usw2-az1--xa-s3"])
-def test_a_directory_bucket_is_refused_before_anything_is_written(ray, proxy, tmp_path, monkeypatch, name):
+def test_a_directory_bucket_is_refused_before_anything_is_written(in_process, proxy, tmp_path, monkeypatch, name):
     proxy.fault = lambda request: "missing"  # MinIO has no such buckets, so the proxy stands in for an empty one
     monkeypatch.setenv("AWS_S3_DISABLE_EXPRESS_SESSION_AUTH", "true")
     images, directory, out = collection(tmp_path / "photos", 4), f"s3://{name}/folder", tmp_path / "out"

@@ -124,7 +124,7 @@ class Life:
 
 
 @pytest.fixture(scope="module")
-def model(ray, tmp_path_factory):
+def model(in_process, tmp_path_factory):
     folder = tmp_path_factory.mktemp("life")
     return fuzzydist.run(train=collection(folder / "examples", 3), out=folder / "out", **CHEAP).train.location
 
