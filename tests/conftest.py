@@ -16,7 +16,7 @@ from tests.support.servers import aws_settings, free_port, s3_server, wait_until
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
-    """Mark the tests that use the shared Ray. A test that starts a Ray of its own carries the mark itself.
+    """Mark the tests that use the shared Ray or its stand-in. A test that starts its own Ray carries `ray` itself.
 
     The files that use the shared Ray go first, so that it can then be stopped. The quickest go last, so that the test
     processes finish together.
@@ -24,6 +24,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "ray" in item.fixturenames:
             item.add_marker(pytest.mark.ray)
+        if "in_process" in item.fixturenames:
+            item.add_marker(pytest.mark.in_process)
     yield
     needs = {}
     for item in items:
