@@ -13,7 +13,7 @@ from fuzzydist.sources.registry import open_source
 from fuzzydist.tables.table import Table
 from fuzzydist.training.trials import correctness, sample_examples, standard_error
 from tests.support.collections import collection, picture, put, rows
-from tests.support.commands import command
+from tests.support.commands import command, command_line
 from tests.support.networks import PLAIN_COLOURS, onnx_file
 
 
@@ -61,11 +61,12 @@ def test_a_job_refuses_a_changed_file_and_follows_a_moved_one(in_process, tmp_pa
     assert (moved.index.processed, moved.train.trained, moved.classify.processed) == (1, [], 1)
 
 
-def test_a_recipes_flags_make_the_same_recipe(on_ray, tmp_path):
+def test_a_recipes_flags_make_the_same_recipe(in_process, tmp_path):
     photos, options = collection(tmp_path / "photos", 1), {"bgr": True, "crop": 0.9, "onnx_outputs": "map"}
     fuzzydist.index(photos, tmp_path / "one", descriptor=onnx_file(tmp_path / "net.onnx"), **options)
     recipe = Table(str(tmp_path / "one")).recipe
-    command("index", photos, tmp_path / "other", *recipe.flags(), env=on_ray)
+    with command_line(tmp_path) as run_line:
+        run_line(shlex.join(["fuzzydist", "index", photos, "other", *recipe.flags()]))
     assert Table(str(tmp_path / "other")).recipe == recipe
 
 

@@ -75,7 +75,7 @@ def test_export_gives_every_recorded_row(job, table, tmp_path):
 
 
 @every_job
-def test_evaluation_is_as_recorded(job, tmp_path):
+def test_evaluation_is_as_recorded(job, s3, tmp_path):
     found, released = fuzzydist.evaluate(job.copy(tmp_path) / "results").to_dict(), job.expected["evaluation"]
     assert rounded(as_released(found, released)) == rounded(released)
 
