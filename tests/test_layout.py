@@ -21,6 +21,7 @@ def modules_with(is_wanted):
 
 def test_no_folder_has_more_than_15_modules():
     sizes = Counter(Path(name).parent for name in MODULES if not name.endswith("__init__.py"))
+    del sizes[Path("commands")]  # it has one for each verb
     assert {folder: size for folder, size in sizes.items() if size > 15} == {}
 
 

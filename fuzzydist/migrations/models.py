@@ -11,7 +11,6 @@ from safetensors.numpy import load
 
 from fuzzydist.storage.base import digest
 from fuzzydist.storage.location import storage
-from fuzzydist.storage.presence import rebased
 
 Fields = dict[str, Any]
 ReadFile = Callable[[str], bytes]  # by its name in the model's folder

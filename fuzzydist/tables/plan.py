@@ -60,7 +60,7 @@ _MAY_BE_RESTORED = """
 _ACTIONS = f"""
     SELECT * FROM (
         SELECT coalesce(l.uri, k.uri) AS uri, l.* EXCLUDE (uri, earlier_uris, file_row_number), k.shard,
-        coalesce(l.earlier_uris, k.earlier_uris) AS earlier_uris,
+        coalesce(l.earlier_uris, k.earlier_uris) AS earlier_uris, l.version IS DISTINCT FROM k.version AS is_new,
         -- A failed row has no scores to redo, so an edit brings it to the new model.
         if(k.error_kind IS NULL, k.model, $model) AS model,
         CASE
@@ -192,7 +192,7 @@ class Plan:
     def additions(self) -> Iterator[pa.Table]:
         """Yield the `LISTING` rows of the images that have no row."""
         if self.streams:
-            yield from (rows.filter(rows["gone_at"].is_null()) for rows in self._listing)
+            yield from self._listing
         elif self.added:
             self._space.derive("additions", f"{_ROWS} WHERE action = 'add' ORDER BY position")
             for part in self._space.read("additions"):
@@ -209,6 +209,8 @@ class Plan:
 
     def _counted(self) -> Iterator[pa.Table]:
         for batch in self.source.batches():
+            if self.streams and batch["gone_at"].null_count < len(batch):  # those get no new row
+                batch = batch.filter(batch["gone_at"].is_null())
             if len(batch):
                 self.seen, self._listed = self.seen + batch["gone_at"].null_count, self._listed + len(batch)
                 self.sources.update(pc.unique(batch["source"]).to_pylist())
@@ -226,8 +228,8 @@ class Plan:
             finally:
                 abandoned.set()
         unmatched: dict[str, int] = {}
-        if not self.source.complete:
-            log.warning("No image is marked as gone, because part of %s could not be listed.", self.source.location)
+        if policy.prune and not self.source.complete:
+            log.warning("Nothing is pruned, because part of %s could not be listed.", self.source.location)
         space.derive("unmatched_listed", _UNMATCHED_LISTED, model=policy.model, redo=policy.redo)
         if self._listed - space.count("unmatched_listed") == sum(shard.rows for shard in self._shards):
             space.put("unmatched_stored", _STORED, ())  # every row of the table was matched

@@ -75,7 +75,7 @@ class TrainingPlan:
 
     @cached_property
     def to_train(self) -> list[str]:
-        return [name for name in self.classes if name not in self.frozen and (self.trains_all or self.is_due(name))]
+        return [name for name in self.classes if self.trains_all or (name not in self.frozen and self.is_due(name))]
 
     @cached_property
     def new_examples(self) -> list[Example]:

@@ -144,7 +144,7 @@ def test_a_threshold_by_hand_outlasts_the_same_audit_and_so_does_a_prune(job, tm
     fuzzydist.run(**promising, threshold={"cat": 0.999})
     assert fuzzydist.run(**promising).train.classes["cat"]["threshold"] == 0.999
     vector_file(job["input"], {"cat": 5}, first=5000)
-    assert [fuzzydist.run(**promising, prune=True).classify.seen for _ in range(2)] == [5, 5]
+    assert [fuzzydist.run(**promising, prune=True, max_gone="100%").classify.seen for _ in range(2)] == [5, 5]
     assert "match no image" in caplog.text
     assert "cat is no tag: it scores below its threshold of 0.999" in str(
         fuzzydist.explain(

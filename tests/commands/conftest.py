@@ -12,7 +12,9 @@ class SmallJob:
     """Five examples and four photos of each colour. `photos/red/20.png` to `23.png` are the red ones."""
 
     def __init__(self, folder):
-        self.folder, self.examples, self.photos, self.out = (folder / name for name in ("", "examples", "photos", "out"))
+        self.folder, self.examples, self.photos, self.out = (
+            folder / name for name in ("", "examples", "photos", "out")
+        )
 
     def run(self, **more):
         return fuzzydist.run(**{"train": self.examples, "input": self.photos, "out": self.out} | CHEAP | more)

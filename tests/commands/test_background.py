@@ -56,9 +56,9 @@ def test_a_class_added_later_uses_the_stored_sample_and_changes_no_other(job, tm
     (job["out"] / "index").rename(tmp_path / "elsewhere")
     vector_file(job["train"], {"cat": 25, "dog": 25, "lynx": 25})
     fuzzydist.index(job["train"], job["out"] / "train-index")
-    assert fuzzydist.train(job["out"] / "train-index", job["out"] / "model").trained == ["lynx"]
+    assert fuzzydist.train(job["out"] / "train-index", job["out"] / "model", freeze="all").trained == ["lynx"]
     after = Model.open(job["out"] / "model")
-    assert (after.background, after.classes["cat"]) == (before.background, before.classes["cat"])
+    assert (after.background, after.classes["cat"].file) == (before.background, before.classes["cat"].file)
     fuzzydist.classify(job["out"] / "model", tmp_path / "elsewhere", job["out"] / "results")
     assert wrong_labels(job, ("cat", "dog", "lynx")) <= 5
 
@@ -113,18 +113,18 @@ def test_a_collection_that_looks_otherwise_is_tagged_with_a_warning(job, caplog)
     fuzzydist.run(**job)
     assert "look-alikes" not in caplog.text
     vector_file(job["input"], {"cat": 40, "dog": 40, "crab": 240}, first=100, shift=0.4)
-    fuzzydist.run(**job, prune=True, refresh=True)
+    fuzzydist.run(**job, prune=True, max_gone="100%", refresh=True)
     assert wrong_labels(job) <= 10
     assert "resemble the examples of cat, dog, but differ from them all" in caplog.text
 
 
-def test_an_outgrown_background_gets_a_warning(job, caplog):
+def test_an_outgrown_background_is_drawn_again_once(job):
     vector_file(job["input"], {"cat": 2, "fox": 3}, first=100)
-    fuzzydist.run(**job)
-    assert "--refresh" not in caplog.text
-    vector_file(job["input"], {"cat": 2, "fox": 300}, first=100)
-    fuzzydist.run(**job)
-    assert "background has only 5 images, and the collection now has 302" in caplog.text
+    assert fuzzydist.run(**job).train.background == 5
+    vector_file(job["input"], {"cat": 2, "fox": 200}, first=100)
+    assert fuzzydist.run(**job, dry_run=True).train.would_train == ["cat", "dog"]
+    assert fuzzydist.run(**job).train.background == 202
+    assert fuzzydist.run(**job).train.trained == []
 
 
 def test_the_sample_is_bounded_and_ignores_shards(in_process, tmp_path):

@@ -90,7 +90,11 @@ def test_a_rename_keeps_an_audit_and_its_promise(animals, tmp_path):
     results, sheet = tmp_path / "out/results", tmp_path / "audit.csv"
     fuzzydist.audit(results, sheet)
     drawn = csv.DictReader(sheet.read_text().splitlines())
-    put(sheet, "path,class,correct\n" + "".join(f"{row['path']},{row['class']},{kind_of(row['path']) == row['class']}\n" for row in drawn))
+    put(
+        sheet,
+        "path,class,correct\n"
+        + "".join(f"{row['path']},{row['class']},{kind_of(row['path']) == row['class']}\n" for row in drawn),
+    )
     animals(FIRST, audit=sheet, precision=0.8)
     figures = fuzzydist.evaluate(results, audit=sheet).classes["dog"]
     done = animals(FIRST, audit=sheet, precision=0.8, rename="dog=hound")

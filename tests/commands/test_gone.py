@@ -69,7 +69,12 @@ def test_the_nightly_job_loses_nothing_to_a_fault(small, monkeypatch, caplog, fa
     if fault.startswith("manifest"):
         source = small.file("list.csv", *paths, header="path")
     model = fuzzydist.status(small.out / "model")
-    for name, value in {"MODEL": model.location, "MODEL_ID": model.id, "IMAGES": source, "OUT": small.folder / "night"}.items():
+    for name, value in {
+        "MODEL": model.location,
+        "MODEL_ID": model.id,
+        "IMAGES": source,
+        "OUT": small.folder / "night",
+    }.items():
         monkeypatch.setenv(name, str(value))
 
     def night(**more):
@@ -118,7 +123,10 @@ def test_a_file_that_a_parquet_row_names_is_tagged_again_when_it_is_replaced(sma
     linked = put(small.folder / "files/a.png", picture("red", 50))
     images = [{"bytes": None, "path": "files/a.png"}, {"bytes": picture("green", 50), "path": "b.png"}]
     kind = pa.struct({"bytes": pa.binary(), "path": pa.string()})
-    job = {"input": put(small.folder / "rows.parquet", parquet_of({"image": pa.array(images, kind)})), "out": small.folder / "p"}
+    job = {
+        "input": put(small.folder / "rows.parquet", parquet_of({"image": pa.array(images, kind)})),
+        "out": small.folder / "p",
+    }
     assert [small.run(**job).classify.processed for _ in range(2)] == [2, 0]
     put(linked, picture("blue", 50))
     assert small.run(**job).classify.processed == 1

@@ -1,6 +1,7 @@
 """`index` on collections that change."""
 
 import os
+import shutil
 
 import pytest
 
@@ -63,7 +64,7 @@ def test_prune_spares_what_lies_behind_a_broken_link(tmp_path, caplog):
     fuzzydist.index(source, index, **CHEAP)
     (tmp_path / "drive").rename(tmp_path / "unmounted")
     put(f"{source}/junk.tar", "")
-    remove(f"{source}/red/0.png")
+    shutil.rmtree(f"{source}/red")
     before = rows(index).keys()
     assert fuzzydist.index(source, index, prune=True).removed == 1
     assert before - rows(index).keys() == {f"{source}/red/0.png"}

@@ -75,7 +75,10 @@ def test_the_scores_stay_the_models_and_evaluate_does_not_credit_it(small):
     assert (why.labels, why.tagged_by) == (["blue"], "person")
     lines = [f"{uri},blue,{'yes' if '/blue/' in uri else 'no'}" for uri in rows(small.out / "results")]
     audited = fuzzydist.evaluate(small.out / "results", audit=small.file("a.csv", *lines, header=ANSWERS))
-    own = (row["labels"] if row["model_labels"] is None else row["model_labels"] for row in rows(small.out / "results").values())
+    own = (
+        row["labels"] if row["model_labels"] is None else row["model_labels"]
+        for row in rows(small.out / "results").values()
+    )
     assert audited.classes["blue"]["tags"] == sum("blue" in labels for labels in own)
 
 
@@ -116,7 +119,9 @@ def test_a_file_may_be_edited_and_given_again(small):
 
 def test_an_answer_says_nothing_of_the_other_classes(small):
     before = {name: small.row(name)["labels"] for name in ("green/20.png", "red/20.png")}
-    file = small.file("a.csv", "photos/green/20.png,red,no", "photos/red/20.png,blue,Y", "photos/red/21.png,red,", header=ANSWERS)
+    file = small.file(
+        "a.csv", "photos/green/20.png,red,no", "photos/red/20.png,blue,Y", "photos/red/21.png,red,", header=ANSWERS
+    )
     done = small.run(labels=file)
     assert (done.train.trained, small.examples_of()) == (["blue", "red"], {"blue": 6, "green": 5, "red": 5})
     decided = small.decided()
@@ -137,7 +142,9 @@ def test_labels_are_listed_exported_and_withdrawn_by_file(small):
     small.run()
     decided, listed = small.decided(), fuzzydist.labels(small.out, small.folder / "all.csv")
     assert (listed.images, listed.by) == (3, {"file": 2, "person": 1})
-    assert [row["path"] for row in fuzzydist.labels(small.out, class_="=odd").labels] == [f"{small.photos}/red/moved.png"]
+    assert [row["path"] for row in fuzzydist.labels(small.out, class_="=odd").labels] == [
+        f"{small.photos}/red/moved.png"
+    ]
     assert "(none of these)" in str(fuzzydist.labels(small.out / "model"))
     assert fuzzydist.labels(small.out, withdraw_file=first).withdrawn == 2
     assert small.run(labels=first).train.dropped == ["=odd"]

@@ -14,7 +14,6 @@ from fuzzydist.execution import dispatch, worker
 from fuzzydist.storage.location import storage
 from fuzzydist.storage.presence import vanished
 from fuzzydist.tables.locations import known
-from fuzzydist.tables.locations.settlement import Settlement
 from tests.support.collections import CHEAP, assert_same_rows, collection, picture, put, remove, rows
 from tests.support.listings import tar_of, zip_of
 

@@ -72,7 +72,7 @@ def test_only_a_large_index_starts_ray(ray, job, monkeypatch):
     assert not fanned_out
     monkeypatch.setattr("fuzzydist.commands.search.LOCAL_SCAN_BYTES", 0)
     fuzzydist.search(job / "index", like=job / "images/red/0.png")
-    assert sum(shard.good for shard in fanned_out) == 46
+    assert sum(shard.good for shard, _ in fanned_out) == 46
 
 
 @pytest.mark.filterwarnings("error::UserWarning")

@@ -15,7 +15,7 @@ from fuzzydist.fuzzy.fqrc.relative import Ordering
 from fuzzydist.fuzzy.fqrc.space_choice import whitening_helps
 from fuzzydist.fuzzy.methods import merged, merged_scorers
 from fuzzydist.fuzzy.methods.registry import method_of
-from fuzzydist.fuzzy.precedence import CONSIDERED, POWER_AMONG_MANY, Precedence, record_examples
+from fuzzydist.fuzzy.precedence import POWER_AMONG_MANY, Precedence, record_examples
 from fuzzydist.fuzzy.sampling import HARD_NEGATIVES, OTHER_NEGATIVES, Sampler
 from fuzzydist.fuzzy.space import STEPS, Space, interleave_classes
 from fuzzydist.options import MethodOptions
@@ -77,13 +77,6 @@ def test_a_class_that_retrains_without_one_of_its_examples_takes_no_precedence()
     assert not Precedence(records(truth, [0], kept) + records(truth, range(1, 100)))(np.full((1, 100), 0.9)).any()
 
 
-def test_the_classes_of_an_earlier_release_still_take_no_precedence_above_700():
-    classes = records(truth_of([3] * 800), range(800))
-    for each in classes:
-        del each[CONSIDERED]
-    assert not Precedence(classes)(np.full((1, 800), 0.9)).any()
-
-
 @pytest.mark.parametrize(("per_class", "nuisance", "helps"), [(8, 4.0, True), (8, 0.9, False), (2, 4.0, False)])
 def test_the_space_is_whitened_only_where_held_out_examples_gain(per_class, nuisance, helps):
     features, truth = fine_classes(60, per_class, 1, nuisance)
@@ -125,14 +118,12 @@ def test_the_cascade_changes_only_the_scores_of_classes_that_are_ruled_out(monke
     features, truth = sample([10] * 12, noise=1.3, local=3)
     trained = train(features, truth, ordering=ordering)
     corrected = fit_class(features, truth, 0, trained.shared, corrected=np.arange(len(truth)) % 7 == 0)[1].arrays
-    corrected[CONSIDERED] = np.zeros(0, np.uint32)
     parts = trained.shared, [corrected, *trained.classes[1:]], trained.ranking
     described = Features.concatenate([features, sample([30] * 14, seed=2, noise=1.3, local=3)[0]])
     bare = replace(Features.of_vectors(features.vectors[:5]), local=features.local[:0])
     images = Features.concatenate([described, bare])
     full = method_of(trained.options).scorer(*parts)(images)
     monkeypatch.setattr(merged_scorers, "CASCADE_CLASSES", 5)
-    assert not method_of(trained.options).scorer(trained.shared, trained.classes, trained.ranking).is_cascade
     scorer = method_of(trained.options).scorer(*parts)
     quick = scorer(images)
     assert len(images) > scorer.chunk_images

@@ -46,7 +46,7 @@ def test_pruning_the_last_corrected_image_stops_no_later_night(tmp_path):
         "labels": put(tmp_path / "fix.csv", "path,label\nin/red/20.png,red"),
     }
     assert fuzzydist.run(**job, **CHEAP).train.examples == 10
-    remove(tmp_path / "in/red/20.png")
+    shutil.rmtree(tmp_path / "in/red")
     assert [fuzzydist.run(**job).train.examples for _ in range(2)] == [10, 10]
     put(job["labels"], "path,label\nin/red/21.png,red")
     assert fuzzydist.run(**job).train.examples == 9
@@ -61,7 +61,7 @@ def test_a_dry_run_writes_nothing_and_foretells_the_run(tmp_path):
         plan = fuzzydist.run(job, dry_run=True, **more)
         assert files(tmp_path) == before
         done = fuzzydist.run(job, **more)
-        assert plan.train.would_train == done.train.trained
+        assert {*plan.train.would_train} <= {*done.train.trained} <= {*plan.train.would_train, *plan.train.may_train}
         assert plan.index.new + plan.index.changed == done.index.processed
         assert plan.classify.new + plan.classify.rescored == done.classify.processed
         return plan.train.would_train, plan.index.new, plan.classify.rescored

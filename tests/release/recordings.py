@@ -128,10 +128,10 @@ def add(s3, source, colour, seeds):
     return list(pictures)
 
 
-def exported(table):
+def exported(table, gone=False):
     """Return a table's rows by `uri`, as `export` writes them to Parquet."""
     with tempfile.TemporaryDirectory() as folder:
-        fuzzydist.export(table, f"{folder}/rows.parquet")
+        fuzzydist.export(table, f"{folder}/rows.parquet", gone=gone)
         found = pq.read_table(f"{folder}/rows.parquet").to_pylist(maps_as_pydicts="strict")
     by_uri = {row["uri"]: row for row in found}
     assert len(by_uri) == len(found), "an image has two rows"

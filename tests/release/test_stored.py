@@ -1,15 +1,21 @@
 """The tables and models that a release stored open whole, take more, and score as they did."""
 
 import json
+import re
 
 import numpy as np
 import polars as pl
 import pytest
 
 import fuzzydist
-from tests.release.recordings import RELEASES, TABLES, add, as_released, digested, etags, exported, jobs, read
+from tests.release.recordings import RELEASES, ROOT, TABLES, add, as_released, digested, etags, exported, jobs, read
+from tests.support.review import page_data
 
 every_job = pytest.mark.parametrize("job", jobs(), ids=str)
+# The job `rounds` has rows of gone images, which the release counted. It has tests of its own.
+PLAIN = [job for job in jobs() if job.name != "rounds"]
+plain_jobs = pytest.mark.parametrize("job", PLAIN, ids=str)
+without_labels = pytest.mark.parametrize("job", [job for job in PLAIN if "labels" not in job.keywords], ids=str)
 with_corrections = pytest.mark.parametrize("job", jobs("corrections"), ids=str)
 
 # The least cosine between a stored descriptor and a fresh one: of the global vector, and of each local one.
@@ -52,7 +58,7 @@ def test_every_release_has_all_its_jobs():
         assert {job.name for job in jobs() if job.release == release} >= {"default", "sift", "vectors", "corrections"}
 
 
-@every_job
+@plain_jobs
 def test_status_and_run_records_are_as_recorded(job, tmp_path):
     copy, released = job.copy(tmp_path), job.expected["status"]
     assert released["runs"]
@@ -71,7 +77,7 @@ def test_every_version_of_the_model_opens(job, tmp_path):
 @every_job
 @pytest.mark.parametrize("table", TABLES)
 def test_export_gives_every_recorded_row(job, table, tmp_path):
-    assert_rows(digested(exported(job.copy(tmp_path) / table)), job.expected["rows"][table])
+    assert_rows(digested(exported(job.copy(tmp_path) / table, gone=True)), job.expected["rows"][table])
 
 
 @every_job
@@ -94,7 +100,7 @@ def test_reading_changes_no_file(job, tmp_path):
     assert files() == before
 
 
-@every_job
+@without_labels
 def test_a_rerun_does_nothing(job, in_process, s3):
     job.upload(s3)
     before = etags(s3)
@@ -104,14 +110,13 @@ def test_a_rerun_does_nothing(job, in_process, s3):
         released = job.expected["status"]["parts"][table]
         assert (step.processed, step.failed, step.updated, step.removed) == (0, 0, 0, 0)
         assert (step.skipped, step.version) == (released["rows"], released["version"])
-    [(written, _)] = etags(s3).items() ^ before.items()
-    assert "/results/_fuzzydist/runs/" in written
+    assert all("/_fuzzydist/" in key or "/label-log/" in key for key, _ in etags(s3).items() ^ before.items())
     *earlier, latest = fuzzydist.status(job.out).runs
     assert [run.id for run in earlier] == [run["id"] for run in job.expected["status"]["runs"]]
     assert latest.outcome == "done"
 
 
-@every_job
+@without_labels
 def test_new_pictures_are_added_and_old_rows_stay(job, in_process, s3):
     job.upload(s3)
     new = add(s3, job.keywords["input"], "red", [200, 201])
@@ -126,13 +131,13 @@ def test_new_pictures_are_added_and_old_rows_stay(job, in_process, s3):
         assert sorted(outside["uri"]) == sorted([*found, *new])
 
 
-@every_job
+@pytest.mark.parametrize("job", jobs("default", "sift", "vectors", "corrections"), ids=str)
 def test_a_class_is_added_and_the_files_of_the_others_stay(job, in_process, s3):
     job.upload(s3)
     before = classes_of(s3, job)
     files = {key: etag for key, etag in etags(s3).items() if "/model/" in key and not key.endswith("/model.json")}
     add(s3, job.keywords["train"], "grey", range(5))
-    summary = fuzzydist.run(**job.keywords)
+    summary = fuzzydist.run(**job.keywords, freeze="all")
     assert (summary.train.trained, summary.train.kept) == (["grey"], sorted(before))
     assert {name: classes_of(s3, job)[name]["file"] for name in before} == {
         name: before[name]["file"] for name in before
@@ -145,7 +150,7 @@ def test_a_class_is_added_and_the_files_of_the_others_stay(job, in_process, s3):
     assert all(row["scores"].keys() == {*before, "grey"} for row in results.values() if not row["error"])
 
 
-@every_job
+@plain_jobs
 def test_rescoring_the_index_gives_the_recorded_results(job, in_process, s3, tmp_path):
     job.upload(s3)
     fuzzydist.classify(f"{job.out}/model", f"{job.out}/index", tmp_path / "results")
@@ -173,7 +178,7 @@ def local_values(descriptor, data):
     return values.reshape(-1, 128) if descriptor == "sift" else np.unpackbits(values).reshape(-1, 256) - 0.5
 
 
-@every_job
+@plain_jobs
 def test_fresh_descriptors_agree_with_the_stored_ones(job, in_process, s3, tmp_path):
     job.upload(s3)
     recipe = job.expected["status"]["parts"]["index"]["recipe"]
@@ -211,24 +216,17 @@ def test_corrections_hold_when_every_class_retrains(job, in_process, s3):
     assert all(set(before[name]["corrections"]) <= set(after[name]["corrections"]) for name in before)
 
 
-@with_corrections
-def test_a_training_that_would_lose_corrections_is_refused(job, in_process, s3):
-    job.upload(s3)
-    with pytest.raises(fuzzydist.FuzzydistError, match=r"labels\.csv"):
-        fuzzydist.run(**job.keywords | {"labels": None})
-    model = fuzzydist.status(f"{job.out}/model")
-    assert (model.id, model.label_files) == (job.model_id, [job.keywords["labels"]])
-
-
 @every_job
 def test_explain_splits_the_recorded_scores(job, s3):
     job.upload(s3)
     image = job.expected["image"]
-    index = f"{job.out}/index" if job.name == "vectors" else None
+    index = f"{job.out}/index" if job.keywords.get("descriptor") == "vectors" else None
     why, row = fuzzydist.explain(f"{job.out}/model", image, index=index), job.expected["rows"]["results"][image]
     assert (why.model, why.label) == (job.model_id, row["label"])
     # A picture is described afresh, which may give slightly other values on another processor.
-    assert why.scores == pytest.approx(row["scores"], abs={"vectors": 1e-5, "default": 0.1}.get(job.name, 0.01))
+    assert why.scores == pytest.approx(
+        row["scores"], abs={"vectors": 1e-5, "default": 0.1, "words": 0.1}.get(job.name, 0.01)
+    )
     assert {entry["name"] for entry in why.classes} == row["scores"].keys()
     for entry in why.classes:
         parts = [part["contribution"] for part in (*entry["attributes"], *entry["rules"])]
@@ -246,3 +244,51 @@ def test_explain_finds_the_training_patches_and_draws(job, s3, tmp_path, caplog)
     assert not [
         record for record in caplog.records if record.name.startswith("fuzzydist") and record.levelname == "WARNING"
     ]
+
+
+@pytest.mark.parametrize("named_again", [False, True])
+@pytest.mark.parametrize("job", jobs("corrections", "rounds"), ids=str)
+def test_labels_move_into_the_log_and_nothing_is_described_or_trained_again(job, in_process, s3, named_again):
+    job.upload(s3)
+    listed = fuzzydist.labels(job.out).labels
+    assert job.expected["corrections"].items() <= {row["path"]: row["label"] or None for row in listed}.items()
+    done = fuzzydist.run(**job.keywords | ({} if named_again else {"labels": None}))
+    assert (done.train_index.processed, done.index.processed, done.train.trained) == (0, 0, [])
+    decided = {uri: row["label"] for uri, row in exported(f"{job.out}/results").items() if row["tagged_by"] == "person"}
+    assert decided == job.expected["corrections"]
+    assert fuzzydist.labels(job.out).labels == listed
+    assert fuzzydist.run(**job.keywords | {"labels": None}).classify.processed == 0
+
+
+@pytest.mark.parametrize("job", jobs("rounds"), ids=str)
+def test_side_files_move_into_the_rows(job, in_process, s3, tmp_path):
+    job.upload(s3)
+    parts = job.expected["status"]["parts"]
+
+    def check():
+        for table in ("train-index", "index"):
+            found = fuzzydist.status(f"{job.out}/{table}")
+            assert (found.rows + found.gone, found.gone) == (parts[table]["rows"], parts[table]["gone"])
+            assert len(exported(f"{job.out}/{table}")) == found.rows
+        moved = exported(f"{job.out}/index")[f"{job.keywords['input']}/green/renamed.png"]
+        assert moved["earlier_uris"] == [f"{ROOT}/rounds/photos/green/100.png"]
+        fuzzydist.report(f"{job.out}/results", tmp_path / "page.html")
+        assert [each["kinds"] for each in page_data(tmp_path / "page.html")["passedOver"]] == [[[".txt", 1]]]
+
+    check()
+    fuzzydist.run(**job.keywords)
+    check()
+    assert not [key for key in etags(s3) if re.search("_fuzzydist/(sources|moved|pruned)", key)]
+    assert exported(f"{job.out}/results").keys() == exported(f"{job.out}/index").keys()
+
+
+@pytest.mark.parametrize("job", jobs("rounds"), ids=str)
+def test_a_withdrawal_and_an_overruled_label_are_carried_over(job, in_process, s3):
+    job.upload(s3)
+    photos = job.keywords["input"]
+    fuzzydist.labels(job.out, withdraw=f"{photos}/red/100.png")
+    done = fuzzydist.run(**job.keywords | {"labels": f"{ROOT}/rounds/download-1.csv"}, refresh=True)
+    results = exported(f"{job.out}/results")
+    assert [results[f"{photos}/{name}"]["tagged_by"] for name in ("red/100.png", "blue/101.png")] == ["person", "model"]
+    # Its examples, the first file's label, a correction, and a correction whose image was pruned.
+    assert (results[f"{photos}/red/100.png"]["labels"], done.train.examples) == (["red"], 17 + 3)

@@ -104,5 +104,7 @@ class History:
         else:
             held = {path: each for path, each in lost.items() if path.startswith(tuple(f"{name}/" for name in empty))}
         self.rows, self.is_held = night.files | held, bool(held)
-        gone = {path: each for path, each in (self.gone | lost).items() if path not in self.rows and each not in pictures}
+        gone = {
+            path: each for path, each in (self.gone | lost).items() if path not in self.rows and each not in pictures
+        }
         self.gone = {} if night.prune and not held else gone

@@ -1,6 +1,5 @@
 """Whatever happens to a folder and its labels, a job holds what plain dictionaries say it should."""
 
-import shutil
 from collections import Counter, defaultdict
 from contextlib import nullcontext
 from dataclasses import replace
@@ -96,7 +95,9 @@ def live_through(seed, nights, folder):
         for table in ("index", "results"):
             assert {uri: (row["digest"], bool(row["gone_at"])) for uri, row in rows(out / table).items()} == expected
         said, results = history.tags(), rows(out / "results")
-        decided = {uri: row["labels"] for uri, row in results.items() if row["tagged_by"] == "person" and not row["gone_at"]}
+        decided = {
+            uri: row["labels"] for uri, row in results.items() if row["tagged_by"] == "person" and not row["gone_at"]
+        }
         assert decided == {str(photos / path): [said[each]] for path, each in history.rows.items() if each in said}
         assert fuzzydist.status(out / "model").classes.keys() == set(history.classes)
 

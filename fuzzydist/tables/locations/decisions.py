@@ -70,7 +70,7 @@ class Unreachable:
     def find(
         cls, pictures: Iterable[Copies], census: Census, max_gone: Limit | None, is_a_folder: Callable[[str], bool]
     ) -> Self:
-        lost, moved, imageless = Counter[str](), Counter[str](), set[str]()
+        moved, imageless = Counter[str](), set[str]()
         missing: dict[str, Counter[str]] = defaultdict(Counter)
         for row, successor in itertools.chain.from_iterable(map(_successors, pictures)):
             if row.state != "missing" or row.gone_at:
@@ -78,14 +78,15 @@ class Unreachable:
             if _has_just_moved(successor):
                 moved[row.source] += 1
                 continue
-            lost[row.source] += successor is None
             if folder := census.emptied_folder(row):
                 imageless.add(folder)
             missing[row.source][folder or row.uri.rpartition("/")[0] or row.source] += 1
-        too_large = {source for source, count in lost.items() if _is_too_large(count, census.images[source], max_gone)}
-        # A source that has vanished has moved here only if most of its images have.
-        too_large |= {
-            name for name, each in missing.items() if name not in census.listed and each.total() >= moved[name]
+        too_large = {
+            source
+            for source, lost in missing.items()
+            if _is_too_large(lost.total(), census.images[source], max_gone)
+            # A source that has vanished has moved here only if most of its images have.
+            or (source not in census.listed and lost.total() >= moved[source])
         }
         accepts_all = str(max_gone).replace(" ", "") == "100%"
         emptied = set() if accepts_all else set(filter(is_a_folder, imageless))
@@ -108,18 +109,18 @@ class Unreachable:
 
 
 def steps(pictures: Iterable[Copies], unreachable: Unreachable, *, prune: bool) -> Iterator[Step]:
-    """Decide each row. A picture that is still somewhere has moved, and its new row inherits the old paths."""
+    """Decide each row. The paths of a row that is deleted pass to a row that still has its picture."""
     prune = prune and not unreachable.listed_folders
     for copies in pictures:
         inherited: dict[str, list[str]] = defaultdict(list)
         for row, successor in _successors(copies):
-            if not _has_just_moved(successor) and unreachable.holds(row):
+            has_moved = _has_just_moved(successor)
+            if not has_moved and unreachable.holds(row):
                 yield Step("kept", row)
-            elif successor:
-                inherited[successor.uri] += [*(row.earlier_uris or ()), row.uri]
-                yield Step("moved", row)
-            elif prune or row.state == "retired":
-                yield Step("removed", row)
+            elif has_moved or prune or row.state == "retired":
+                yield Step("moved" if has_moved else "removed", row)
+                if successor:
+                    inherited[successor.uri] += [*(row.earlier_uris or ()), row.uri]
             elif row.state == "missing":
                 yield Step("marked", row)
         for row in copies:
@@ -136,7 +137,7 @@ def _successors(copies: Copies) -> Iterator[tuple[Location, Location | None]]:
 
 
 def _has_just_moved(successor: Location | None) -> bool:
-    """A copy that was there before does not show that: the original may be on a disk that is away."""
+    """A copy that was there before does not show that. The original may have been deleted, or be out of reach."""
     return successor is not None and successor.state == "new"
 
 

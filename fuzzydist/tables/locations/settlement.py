@@ -41,15 +41,15 @@ _ROWS = """
         regexp_extract(coalesce(k.uri, a.uri), '[^/]*$') || ' ' || coalesce(k.version, a.version, '') AS name,
         CASE
             WHEN a.action = 'retire' THEN 'retired'
-            WHEN a.action IN ('add', 'redo') THEN 'new'
-            WHEN k.gone_at IS NOT NULL AND a.action IS DISTINCT FROM 'edit' THEN 'gone'
+            WHEN a.action IN ('add', 'redo') AND a.is_new THEN 'new'
+            WHEN k.gone_at IS NOT NULL AND a.action IS NULL THEN 'gone'
             WHEN a.action = 'missing' OR k.uri IN (SELECT uri FROM left_behind)
                 OR (a.uri IS NULL AND list_contains($vanished::VARCHAR[], k.source))
                 THEN 'missing'
             WHEN $resumed AND list_contains($listed::VARCHAR[], k.source) THEN 'new'
             ELSE 'present'
         END AS state
-    FROM table_keys k FULL JOIN (SELECT uri, source, version, source_labels, gone_at, action FROM actions) a
+    FROM table_keys k FULL JOIN (SELECT uri, source, version, source_labels, gone_at, action, is_new FROM actions) a
         ON k.uri = a.uri
     WHERE a.action IS DISTINCT FROM 'drop' AND (k.uri IS NOT NULL OR ($forecast AND a.action = 'add'))
 """
@@ -174,7 +174,7 @@ class Settlement:
                 log.warning(text, source, f"{folders.total():,}", retire_flag(source))
 
     def _decide(self, policy: RedoPolicy) -> None:
-        space, listed = self._space, self._plan.sources
+        space, listed, prune = self._space, self._plan.sources, policy.prune and self._plan.source.complete
         space.derive("absent", _ABSENT)
         for key in ("digest", "name"):
             space.derive(f"there_by_{key}", _THERE_BY(key))
@@ -183,7 +183,7 @@ class Settlement:
         census = Census(listed, dict(space.fetch(_IMAGES)), occupied)
         unreachable = Unreachable.find(self._pictures(), census, policy.max_gone, is_a_folder)
         self.unreachable, self._held = unreachable.listed_folders, dict(unreachable.folders)
-        space.put("steps", _STEPS, _as_tables(steps(self._pictures(), unreachable, prune=policy.prune)))
+        space.put("steps", _STEPS, _as_tables(steps(self._pictures(), unreachable, prune=prune)))
         for action, source, count in space.fetch("SELECT action, source, count(*) FROM steps GROUP BY ALL"):
             self.counts[action] += count
             self.absent_by_source[source] += count if action in ("marked", "moved", "removed") else 0
