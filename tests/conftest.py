@@ -42,14 +42,6 @@ def pytest_runtest_protocol(item):
         return (yield)
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_protocol(item):
-    """Choose the stand-in for each test and its fixtures, so that one module can have tests of both kinds."""
-    stands_in = "in_process" in item.fixturenames and not item.get_closest_marker("ray")
-    with in_place_of_ray() if stands_in else nullcontext():
-        return (yield)
-
-
 @pytest.fixture(autouse=True)
 def no_unmarked_ray(request, monkeypatch):
     """Make an unmarked test fail if it starts Ray, so that `make quick` stays quick."""

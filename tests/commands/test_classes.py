@@ -56,7 +56,7 @@ def test_a_frozen_class_is_trained_once_it_is_no_longer_frozen(animals, tmp_path
     assert before.items() <= files(tmp_path / "out").items()
     with pytest.raises(UsageError, match="none can be frozen"):
         animals(FIRST | {"lynx": 30}, freeze=freeze, seed=1)
-    with pytest.raises(FuzzydistError, match="no class 'cta' to freeze. Did you mean 'cat'"):
+    with pytest.raises(FuzzydistError, match=r"no class 'cta' to freeze\. Did you mean 'cat'"):
         animals(FIRST | {"lynx": 30}, freeze="cta")
     assert animals(FIRST | {"lynx": 30, "dog": 31}).train.trained == ["cat", "dog"]
 

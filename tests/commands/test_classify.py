@@ -89,7 +89,7 @@ def test_no_cell_of_an_export_is_a_formula_where_semicolons_part_the_cells(in_pr
     assert names[3] in text
 
 
-def test_what_each_verb_returns_prints_and_gives_a_table(in_process, job, tmp_path):
+def test_what_each_verb_returns_prints_and_gives_a_table(ray, job, tmp_path):
     out, image = Path(job["out"]), f"{job['input']}/red/100.png"
     returned = [
         fuzzydist.run(**job),

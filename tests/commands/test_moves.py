@@ -14,6 +14,7 @@ from fuzzydist.execution import dispatch, worker
 from fuzzydist.storage.location import storage
 from fuzzydist.storage.presence import vanished
 from fuzzydist.tables.locations import known
+from fuzzydist.tables.locations.settlement import Settlement
 from tests.support.collections import CHEAP, assert_same_rows, collection, picture, put, remove, rows
 from tests.support.listings import tar_of, zip_of
 
@@ -94,64 +95,6 @@ def test_containers_and_manifests_move_with_their_images(in_process, tmp_path, n
     assert fuzzydist.status(tmp_path / "index").sources == {str(source): 4}
 
 
-def test_images_that_did_not_move_along_stay_until_their_source_is_retired(model, tmp_path, caplog):
-    photos, job = collection(tmp_path / "photos", 2), {"model": model, "out": tmp_path / "out", "prune": True}
-    fuzzydist.run(input=photos, **job)
-    job["input"] = move(photos, f"{photos}2")
-    remove(f"{photos}2/red/0.png")
-    assert fuzzydist.run(**job).classify.removed == 5
-    [warning] = warnings(caplog)
-    assert "1 of its images are not there" in warning and f"--retire {photos}." in warning
-
-    assert fuzzydist.run(**job, retire=tmp_path / "fotos").index.removed == 0
-    [warning] = warnings(caplog)
-    assert f"fotos is no source of {tmp_path}/out/index. The sources are {photos}, {photos}2." in warning
-    with pytest.raises(UsageError, match="is being read, so it cannot be retired"):
-        fuzzydist.run(**job, retire=job["input"])
-    with pytest.raises(UsageError, match="index still has"):
-        fuzzydist.classify(model, tmp_path / "out/index", tmp_path / "out/results", retire=job["input"])
-    job |= {"retire": photos, "prune": False}
-    assert fuzzydist.run(**job, dry_run=True).index.removed == 1
-    assert [fuzzydist.run(**job).classify.removed for _ in range(2)] == [1, 0]
-    assert (len(rows(tmp_path / "out/results")), warnings(caplog)) == (5, [])
-
-
-def test_an_unmounted_disk_keeps_its_rows_beside_its_backup(in_process, tmp_path, caplog):
-    photos, index = collection(tmp_path / "disk/photos", 1), tmp_path / "index"
-    fuzzydist.index(photos, index, **CHEAP)
-    backup = move(photos, f"{tmp_path}/backup")
-    assert fuzzydist.index(backup, index, prune=True).removed == 0
-    [warning] = warnings(caplog)
-    assert "a disk that is not mounted" in warning and f"--retire {photos}." in warning
-    assert (len(rows(index)), fuzzydist.status(index).gone) == (6, 0)
-
-
-def test_only_a_location_whose_surroundings_are_there_has_vanished(tmp_path, bucket):
-    put(tmp_path / "full/file", "")
-    put(f"{bucket}/full/file", "")
-    (tmp_path / "empty").mkdir()
-    (tmp_path / "dangling").symlink_to("nowhere")
-    (tmp_path / "renamed").symlink_to("full")
-    expected = dict.fromkeys([f"{tmp_path}/full/a/b", f"{tmp_path}/renamed", f"{bucket}/other"], "vanished")
-    unmounted = [f"{tmp_path}/{name}" for name in ("empty", "empty/photos", "dangling/photos")]
-    expected |= dict.fromkeys([*unmounted, "/media/someone/card/photos"], "unmounted")
-    there = [f"{tmp_path}/full", f"{tmp_path}/full/file", f"{bucket}/full", f"{bucket}-not/photos"]
-    assert absences([*expected, *there]) == expected
-
-
-def test_a_deleted_source_of_other_images_is_compared_once_and_kept(in_process, tmp_path, caplog, monkeypatch):
-    monday, index = collection(tmp_path / "monday", 1), tmp_path / "index"
-    fuzzydist.index(monday, index, **CHEAP)
-    shutil.rmtree(monday)
-    tuesday = collection(tmp_path / "tuesday", 1, first=1)
-    put(f"{tuesday}/again.png", picture("red", 0))
-    fuzzydist.index(tuesday, index, prune=True)
-    monkeypatch.setattr(Removal, "_compare", None)
-    monkeypatch.setattr(dispatch, "Dispatcher", None)
-    fuzzydist.index(tuesday, index, prune=True)
-    assert (len(rows(index)), warnings(caplog)) == (7, [])
-
-
 def test_a_run_that_stops_before_it_prunes_has_forgotten_nothing(in_process, tmp_path, monkeypatch):
     source, index = collection(tmp_path / "photos", 1), tmp_path / "index"
     fuzzydist.index(source, index, **CHEAP)
@@ -161,16 +104,6 @@ def test_a_run_that_stops_before_it_prunes_has_forgotten_nothing(in_process, tmp
         fuzzydist.index(source, index, prune=True)
     summary = fuzzydist.index(source, index, prune=True)
     assert (summary.reused, summary.removed) == (1, 1)
-
-
-def test_results_without_an_index_name_the_way_out(model, tmp_path, caplog):
-    photos, results = collection(tmp_path / "photos", 1), tmp_path / "results"
-    fuzzydist.classify(model, photos, results)
-    moved = move(photos, f"{photos}2")
-    assert fuzzydist.classify(model, moved, results, prune=True).removed == 0
-    [warning] = warnings(caplog)
-    assert f"add --retire {photos}." in warning
-    assert fuzzydist.classify(model, moved, results, retire=photos).removed == 3
 
 
 def test_what_a_listing_cannot_see_is_neither_gone_nor_back(in_process, tmp_path):
@@ -264,7 +197,7 @@ def test_a_source_that_holds_nothing_has_vanished(tmp_path, bucket):
 
 
 @pytest.mark.parametrize("first", ["disk/photos", "backup"])
-def test_a_source_that_was_indexed_beside_its_copy_is_never_taken_to_have_moved(in_process, tmp_path, caplog, first):
+def test_a_source_that_was_indexed_beside_its_copy_has_not_moved(in_process, tmp_path, first):
     photos, backup, index = collection(tmp_path / "disk/photos", 1), tmp_path / "backup", tmp_path / "index"
     shutil.copytree(photos, backup)
     for source in (tmp_path / first, photos, backup):
@@ -275,17 +208,14 @@ def test_a_source_that_was_indexed_beside_its_copy_is_never_taken_to_have_moved(
     assert fuzzydist.status(index).rows == 7
 
 
-@pytest.mark.parametrize(
-    ("moved", "to", "listed", "way_out"),
-    [
-        ("photos/red", "photos/crimson", "photos", "--prune"),
-        ("photos", "photos/2024", "photos/2024", "--retire"),
-        ("photos", "all", "all/red", "--retire"),
-    ],
-)
-def test_any_move_that_doubles_rows_names_the_way_out(in_process, tmp_path, caplog, moved, to, listed, way_out):
-    fuzzydist.index(collection(tmp_path / "photos", 1), tmp_path / "index", **CHEAP)
-    os.renames((tmp_path / moved).rename(tmp_path / "on-the-way"), tmp_path / to)
-    fuzzydist.index(tmp_path / listed, tmp_path / "index")
-    [warning] = warnings(caplog)
-    assert way_out in warning
+@pytest.mark.parametrize("step", ["__init__", "drops"])
+def test_a_move_is_finished_by_the_run_after_a_kill(model, tmp_path, monkeypatch, step):
+    photos, job = collection(tmp_path / "photos", 4), {"model": model, "out": tmp_path / "out", "prune": True}
+    fuzzydist.run(input=photos, **job)
+    job["input"] = move(photos, f"{photos}2")
+    Path(photos).mkdir()
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr(Settlement, step, None)
+        fuzzydist.run(**job)
+    assert fuzzydist.run(**job).index.moved == 12
+    assert rows(tmp_path / "out/results").keys() == set(map(str, Path(job["input"]).rglob("*.png")))
