@@ -80,7 +80,7 @@ def timed_index(gate: Gate, _: slice, root: Path, osr: Path) -> None:
         gate()
 
 
-def main(commit: str = "f1d8f3a") -> None:
+def main(commit: str = "039c543") -> None:
     from benchmarks.datasets import DATA, ROOT
     from benchmarks.measure import say
 

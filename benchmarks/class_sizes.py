@@ -19,6 +19,8 @@ from benchmarks.measure import largest_worker, say
 from fuzzydist.descriptors.registry import new_recipe
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.fuzzy.features import FloatArray
+from fuzzydist.labels.log import LabelLog
+from fuzzydist.settings import Settings
 from fuzzydist.sources.listing import table_of
 from fuzzydist.storage.base import digest
 from fuzzydist.tables.commits import Change, Writer
@@ -26,7 +28,8 @@ from fuzzydist.tables.schema import INDEX
 from fuzzydist.tables.shards import write_shard
 from fuzzydist.tables.table import Table
 from fuzzydist.training.example_set import ExampleSet
-from fuzzydist.training.plan import TrainingPlan
+from fuzzydist.training.facts import read_facts
+from fuzzydist.training.plan import plan_training
 from fuzzydist.training.trainer import ClassTask, Trainer
 
 TIMED_CLASSES = 30
@@ -66,12 +69,13 @@ def train_and_watch(index: Path, model: Path) -> str:
 
 def class_costs(index: Path, model: Path) -> Iterator[tuple[float, int]]:
     """Train class after class. Yield the seconds of CPU and the bytes read; the first's include the shared part."""
-    plan, process = TrainingPlan([str(index)], str(model), {}, None), psutil.Process()
-    trainer, shared = Trainer(ExampleSet.of(plan.examples, plan.classes, plan.recipe), str(model), plan.options), None
+    facts = read_facts([Table(str(index))], str(model), None, LabelLog(), Settings.of())
+    plan, process = plan_training(facts, Settings.of()), psutil.Process()
+    trainer, shared = Trainer(ExampleSet.of(plan.examples, plan.classes, facts.recipe), str(model), plan.options), None
     for name in plan.classes[: TIMED_CLASSES + 1]:
         started, read = time.process_time(), process.io_counters().read_chars
         shared = shared or trainer.fit_shared(None, None)[0]
-        trainer.fit_class(ClassTask(name, "", [], np.zeros(0, np.int64), str(model / "checkpoint")), shared, None)
+        trainer.fit_class(ClassTask(name, "", [], str(model / "checkpoint")), shared, None)
         yield time.process_time() - started, process.io_counters().read_chars - read
 
 

@@ -27,6 +27,7 @@ from fuzzydist.descriptors.registry import DESCRIPTORS, new_recipe
 from fuzzydist.descriptors.weights import WeightFiles
 from fuzzydist.execution import dispatch
 from fuzzydist.execution.cluster import Cluster
+from fuzzydist.settings import Settings
 from fuzzydist.tables.table import Table
 
 
@@ -74,7 +75,7 @@ def fed_index(gate: Gate, _: slice, source: Path) -> None:
     dispatch.COMMIT_SECONDS *= 2
     DESCRIPTORS["instant"] = "benchmarks.gpu_path:InstantRecipe"
     with ray_with_a_logical_gpu(), Cluster() as cluster, tempfile.TemporaryDirectory(prefix="feeding-") as folder:
-        options = {"descriptor": "instant", "device": "cuda"}
+        options = Settings.of(descriptor="instant", device="cuda")
         prepare_index(cluster, str(linked(Path(folder, "few"), PHOTOS, 256)), f"{folder}/warm", options).run()
         gate()
         assert not prepare_index(cluster, str(source), f"{folder}/index", options).run().failed

@@ -4,7 +4,6 @@ Arguments: [FOLDER], which keeps the images and their indexes for the next run. 
 """
 
 import logging
-import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -98,16 +97,6 @@ def main(data: Path, out: Path) -> None:
             f"{summary.processed / summary.seconds:,.0f} a second",
         )
         say("  against scoring every class in full", cascade(model, test))
-
-        grown = Path(shutil.copytree(examples, out / "grown-index"))
-        fuzzydist.index(write_crops(out / "added", later, EXAMPLES, 4), grown)
-        for count in (8, CLASSES):
-            copy = Path(shutil.copytree(out / f"model-{count}", out / f"grown-{count}"))
-            summary = fuzzydist.train(grown, copy, classes=[*list(first)[:count], *later])
-            figures = accuracy(copy, added_test, out / f"added-results-{count}")
-            say(f"{len(summary.trained)} classes added to {count:,}, on their images", figures)
-        say("  logistic regression, trained again on all classes", f"{logistic_regression(grown, added_test):.1%}")
-        say("  on the earlier classes' images", accuracy(copy, test, out / "grown-results"))
         fuzzydist.classify(out / "model-8", test, out / "results-8")
     few, many = (command("report", out / f"results-{count}", "--out", out / "page.html") for count in (8, CLASSES))
     figures = f"{few.seconds:.1f} s, {many.seconds:.1f} s ({many.seconds / few.seconds:.1f}×)"

@@ -32,7 +32,7 @@ from fuzzydist.report.page.index_page import index_page
 from fuzzydist.report.page.scan import ResultScan
 from fuzzydist.report.page.thumbnails import DescribedThumbnails
 from fuzzydist.report.provenance import Provenance
-from fuzzydist.sources.labels.files import LabelFiles
+from fuzzydist.sources.labels.truth import TruthFiles
 from fuzzydist.sources.listing import table_of
 from fuzzydist.storage.base import digest
 from fuzzydist.storage.location import storage
@@ -78,7 +78,9 @@ def first_round(folder: Path, collection: str, without: str | None = None) -> li
 def page(results: Path) -> Contents:
     """Return what the page shows, without drawing its thumbnails."""
     table = Table.open(str(results))
-    return choose_contents(ResultScan(table, LabelFiles([]), IMAGES), DescribedThumbnails(Provenance(table)), IMAGES)
+    return choose_contents(
+        ResultScan(Provenance(table), TruthFiles([]), IMAGES), DescribedThumbnails(Provenance(table)), IMAGES
+    )
 
 
 def retrain(folder: Path, indexes: list[str], pairs: Sequence[tuple[str, str]], **options: Any) -> list[str]:

@@ -25,13 +25,15 @@ import pyarrow as pa
 import fuzzydist
 from benchmarks.measure import command, say
 from fuzzydist.descriptors.registry import new_recipe
-from fuzzydist.sources.labels.files import LabelFiles
+from fuzzydist.labels.log import LabelLog
+from fuzzydist.settings import Settings
 from fuzzydist.sources.listing import table_of
 from fuzzydist.tables.commits import Change, Writer
 from fuzzydist.tables.schema import INDEX
 from fuzzydist.tables.shards import write_shard
 from fuzzydist.tables.table import Table
-from fuzzydist.training.examples import find_examples
+from fuzzydist.training.examples import label_examples
+from fuzzydist.training.facts import read_facts
 from tests.support.results import scored_rows
 
 SHARD_ROWS = 4000  # about a full shard, of results at 1,000 classes and of an index with the default recipe
@@ -124,8 +126,15 @@ def export_sizes(table: Table, root: Path) -> None:
 def matching_steps(root: Path, count: int) -> dict[str, Callable[[], object]]:
     """These tables have 8 classes, so that their scores do not hide the matching."""
     results, index, labels = write_results(root, count, 8), write_index(root, count, 8), write_labels(root, count, 8)
+
+    def examples() -> object:
+        facts = read_facts(
+            [index], str(root / "model"), None, LabelLog(), Settings.of(labels=labels, source_labels=False)
+        )
+        return label_examples(facts.images, facts.log)
+
     return {
-        "train": lambda: find_examples([index], LabelFiles([str(labels)]), source_labels=False),
+        "train": examples,
         "evaluate": partial(fuzzydist.evaluate, results.location, labels=labels),
         "report": partial(fuzzydist.report, results.location, root / "report.html", labels=labels, images=20),
     }

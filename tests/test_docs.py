@@ -54,8 +54,6 @@ def test_the_pages_without_examples_are_the_expected_ones():
 def test_a_pages_examples_run(page, fuzzydist, folder):
     if not (folder / "out").exists():
         fuzzydist("fuzzydist run --train examples --input photos --out out")
-    if "corrections" in page.read_text():  # a reader who has corrections goes on naming them
-        fuzzydist("fuzzydist train out/train-index out/model --refresh")
     if "inventory" in page.read_text():
         listed = {
             "bucket": ["b", "b"],

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +21,10 @@ _GROUP_BYTES = 4 << 20
 class Scratch:
     """Named temporary tables, which last as long as the `scratch` block."""
 
-    def __init__(self, folder: Path, vectors: VectorFile) -> None:
-        self.folder, self.vectors = folder, vectors
+    def __init__(self, folder: Path, lifetime: ExitStack) -> None:
+        self.folder, self._lifetime = folder, lifetime
+        self.vectors = VectorFile(lifetime.enter_context((folder / "vectors").open("w+b")))
+        self._database: Any = None
 
     def file(self, name: str) -> Path:
         return self.folder / f"{name}.parquet"
@@ -38,13 +40,13 @@ class Scratch:
 
     def derive(self, name: str, query: str, **parameters: Any) -> None:
         """Store a query's result. It sees each table by its name, with `file_row_number` as a column."""
-        with self._connected() as database:
+        with self._connected(query) as database:
             target = _quoted(self.file(name))
             options = f"FORMAT parquet, COMPRESSION lz4, ROW_GROUP_SIZE {_GROUP_ROWS // 4}"
             database.execute(f"COPY ({query}) TO {target} ({options})", parameters)
 
     def fetch(self, query: str, **parameters: Any) -> list[tuple[Any, ...]]:
-        with self._connected() as database:
+        with self._connected(query) as database:
             return list(database.execute(query, parameters).fetchall())
 
     def read(self, name: str) -> Iterator[pa.Table]:
@@ -53,7 +55,7 @@ class Scratch:
                 yield file.read_row_group(group, use_threads=False)
 
     @contextmanager
-    def _connected(self) -> Iterator[Any]:
+    def _connected(self, query: str) -> Iterator[Any]:
         import duckdb
 
         settings: dict[str, Any] = {
@@ -64,11 +66,13 @@ class Scratch:
             "enable_external_file_cache": False,
         }
         try:
-            with duckdb.connect(config=settings) as database:
+            # Starting DuckDB takes longer than most queries.
+            self._database = self._database or self._lifetime.enter_context(duckdb.connect(config=settings))
+            with self._database.cursor() as database:
                 database.execute("SET enable_progress_bar = false")
-                for path in self.folder.glob("*.parquet"):
+                for path in (path for path in self.folder.glob("*.parquet") if path.stem in query):
                     source = f"read_parquet({_quoted(path)}, file_row_number = true)"
-                    database.execute(f"CREATE VIEW {path.stem} AS FROM {source}")
+                    database.execute(f"CREATE TEMP VIEW {path.stem} AS FROM {source}")
                 yield database
         except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
             raise FuzzydistError(
@@ -82,8 +86,8 @@ class Scratch:
 
 @contextmanager
 def scratch() -> Iterator[Scratch]:
-    with tempfile.TemporaryDirectory(prefix="fuzzydist-") as folder, tempfile.TemporaryFile(dir=folder) as file:
-        yield Scratch(Path(folder), VectorFile(file))
+    with tempfile.TemporaryDirectory(prefix="fuzzydist-") as folder, ExitStack() as lifetime:
+        yield Scratch(Path(folder), lifetime)
 
 
 def _quoted(path: Path) -> str:
