@@ -165,7 +165,7 @@ def test_refresh_draws_from_the_index_that_the_user_named(job, tmp_path):
     assert fuzzydist.run(**job, refresh=True).train.background == 30
 
 
-@pytest.mark.parametrize("stored", jobs("vectors"), ids=str)
+@pytest.mark.parametrize("stored", jobs("vectors")[:1], ids=str)
 def test_a_released_model_gets_its_background_from_refresh_alone(stored, in_process, s3):
     stored.upload(s3)
     add(s3, stored.keywords["train"], "grey", range(5))

@@ -142,6 +142,22 @@ def test_a_new_word_is_trained_alone_and_one_is_dropped_only_when_told(folder):
     assert class_files(folder) == before
 
 
+def test_a_word_is_renamed_without_the_teacher_and_its_labels_are_in_the_log(folder):
+    before = class_files(folder)
+    assert fuzzydist.labels(folder / "out").by == {"teacher": 40}
+    renamed = run(folder, rename="coast=shore").train
+    assert (renamed.trained, renamed.teacher_asked, run(folder).train.trained) == ([], 0, [])
+    assert class_files(folder) == {"forest": before["forest"], "shore": before["coast"]}
+    assert {row["label"] for row in fuzzydist.labels(folder / "out").labels} == {"shore", "forest", ""}
+
+
+def test_a_word_that_matched_nothing_is_tried_again_when_the_collection_has_doubled(folder):
+    draw(folder / "photos", ["mountain"], range(59))
+    assert run(folder, dry_run=True).train.teacher_images == 0
+    draw(folder / "photos", ["mountain"], [59])
+    assert run(folder, dry_run=True).train.would_train == ["submarine"]
+
+
 def test_a_correction_wins_over_the_teacher_and_needs_none(folder, on_ray):
     image = next(uri for uri in teacher_rows(folder / "out/model") if "/coast/" in uri)
     file = put(folder / "corrections.csv", f"path,label\n{image},\n")
@@ -164,7 +180,7 @@ def test_a_model_outlives_the_images_that_the_teacher_saw(folder):
     before = class_files(folder)
     shutil.rmtree(folder / "photos")
     draw(folder / "photos", ["coast", "forest"], [200])
-    assert run(folder, prune=True).classify.classes == {"coast": 1, "forest": 1}
+    assert run(folder, prune=True, max_gone="100%").classify.classes == {"coast": 1, "forest": 1}
     assert class_files(folder) == before
     again = run(folder, miss_rate=0.1)
     assert (again.train.trained, again.train.teacher_asked) == (["coast", "forest"], 0)

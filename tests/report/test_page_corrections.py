@@ -8,7 +8,6 @@ from playwright.sync_api import expect
 
 import fuzzydist
 from fuzzydist.models.model import Model
-from fuzzydist.report.page.training import earlier
 from tests.support.collections import CHEAP, collection, put, rows
 from tests.support.review import (
     MARKUP,
@@ -85,7 +84,9 @@ def test_a_label_of_any_round_is_marked_listed_spared_by_groups_and_can_be_withd
     results = rows(out / "results")
     assert [results[f"{reviewed}/input/{path}"]["label"] for path in (odd, "grey/2.png")] == ["red", "=grey"]
     first_command = f"{first_command.rpartition(' ')[0]} '{first}'"
-    assert "would undo 1 newer corrections" in run_lines(first_command, out, status=1)
+    before = learnt(out)
+    run_lines(first_command, out)
+    assert learnt(out) == before
 
 
 def test_a_group_action_can_be_taken_back_and_undo_returns_to_the_earlier_round(reviewed, out, page):
@@ -141,17 +142,16 @@ def test_a_command_never_names_a_stale_file_and_an_old_page_undoes_nothing(out, 
     type_label(page, "red/100", "red")
     retrain(page, out)
     show(page, out)
-    assert "would undo 1 newer corrections" in run_lines(first_command, out, status=1)
+    run_lines(first_command, out)
     visit(colleague, out / "middle.html")
     type_label(colleague, "green/102", "green")
-    download(colleague, out)
-    their_command = colleague.locator("#commands").inner_text().splitlines()[0]
-    assert "would undo 1 newer corrections" in run_lines(their_command, out, status=1)
+    retrain(colleague, out)
 
     visit(page, out / "old.html")  # in the browser that knows all rounds
     type_label(page, "red/102", "red")
     retrain(page, out)
-    assert learnt(out) == {"red/100.png": {"red"}, "red/101.png": {"green"}, "red/102.png": {"red"}}
+    greens = {"red/101.png": {"green"}, "green/102.png": {"green"}}
+    assert learnt(out) == {"red/100.png": {"red"}, "red/102.png": {"red"}} | greens
 
 
 def test_the_command_works_after_a_mistyped_class_is_renamed(out, page):
@@ -187,8 +187,7 @@ def test_an_edit_of_the_download_holds_and_tick_all_spares_it(reviewed, out, pag
     first_tile(page, "red/10")
     page.get_by_role("button", name="Tick all").click()
     page.keyboard.press("n")
-    given = labels_in(download(page, out))
-    assert [given[f"{reviewed}/input/red/10{number}.png"] for number in range(10)] == [{"red"}] + [set()] * 9
+    assert labels_in(download(page, out)) == {f"{reviewed}/input/red/10{number}.png": set() for number in range(1, 10)}
 
 
 def test_with_several_labels_only_what_a_tile_names_changes(reviewed, out, page):
@@ -213,7 +212,7 @@ def test_with_several_labels_only_what_a_tile_names_changes(reviewed, out, page)
 
 
 def test_with_several_labels_a_group_keeps_hand_edits_and_adds_no_guess(reviewed, out, page):
-    """A model of format 1 gives a `label` that is no tag."""
+    """Rows that the first release stored may have a `label` that is no tag."""
     data = show(page, out, "groups")
     page.evaluate("allCards.forEach((card) => Object.assign(card, { label: 'red', labels: [] }))")
     page.evaluate("allCards.find((card) => card.uri.endsWith('grey/1.png')).labels = ['green']")
@@ -225,10 +224,9 @@ def test_with_several_labels_a_group_keeps_hand_edits_and_adds_no_guess(reviewed
     assert [given[f"{reviewed}/input/grey/{n}.png"] for n in range(3)] == [{"by hand"}, {"green", "grey"}, {"grey"}]
 
 
-def test_a_label_is_withdrawn_also_from_a_file_that_the_download_cannot_repeat(reviewed, out, page, monkeypatch):
+def test_a_label_from_a_file_is_withdrawn_on_the_page(reviewed, out, page):
     lines = (f"{reviewed}/input/red/10{number}.png,green\n" for number in range(3))
     train_with(out, "large.csv", "".join(["path,label\n", *lines]))
-    monkeypatch.setattr(earlier, "MOST_REPEATED", 2)
     show(page, out, "corrections")
     press_on(page, "red/102", "w")
     assert labels_in(retrain(page, out)) == {}
@@ -286,3 +284,11 @@ def test_a_round_with_images_and_results_on_s3(in_process, bucket, page, tmp_pat
     type_label(page, "red/20", "green")
     retrain(page, tmp_path)
     assert rows(f"{bucket}/out/results")[f"{bucket}/photos/red/20.png"]["label"] == "green"
+
+
+def test_a_page_shows_an_answer_and_who_decided_the_tags(reviewed, out, page):
+    train_with(out, "answers.csv", f"path,class,correct\n{reviewed}/input/red/100.png,red,no\n")
+    show(page, out, "corrections")
+    expect(first_tile(page, "red/100").locator(".badge")).to_have_text("Your label: not red")
+    first_tile(page, "red/100").locator(".open").click()
+    expect(page.locator(".sentence")).to_contain_text("A person decided the tags")

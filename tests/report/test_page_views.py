@@ -299,7 +299,7 @@ def test_naming_groups_of_an_index_gives_a_first_model(in_process, tmp_path, pag
     type_label(page, "red/0.png", "so green")
     press_on(page, "red/1.png", "w")
     file = download(page, out)
-    assert "--no-source-labels" in page.locator("#commands").inner_text()
+    run_lines(page.locator("#commands").inner_text(), out)
     assert list(fuzzydist.run(labels=file, **job).train.classes) == ["so green", "so red"]
     assert rows(out / "results")[f"{job['input']}/red/0.png"]["label"] == "so green"
     visit(page, out / "report.html")  # the index's page knows of the later correction

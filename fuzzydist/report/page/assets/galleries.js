@@ -139,6 +139,9 @@ function makeTile(stacks, stack, caption) {
 /** Return a title and the labels for what people have said of an image, or null. */
 function personsLabel(card) {
   const statement = said(card.id);
+  if (statement?.denied) {
+    return ["Your label", listed([...statement.labels, ...statement.denied.map((name) => `not ${name}`)])];
+  }
   if (statement) return [statement.time ? "Your label" : "Label file", listed(statement.labels)];
   if (changeOf(card.id)) return ["Your label", "withdrawn"];
   return card.trainedAs ? [card.modelLabelled ? "Model-labelled" : "Example of", listed(card.trainedAs)] : null;

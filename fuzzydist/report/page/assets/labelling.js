@@ -16,7 +16,8 @@ function spellings() {
 /** What a person has said comes first, and then the model's tags. A guess that is no tag does not count. */
 function currentLabels(card) {
   const tags = severalLabels ? card.labels : card.labels.filter((name) => name === card.label);
-  return said(card.id)?.labels ?? exampleLabels(card) ?? tags;
+  const statement = said(card.id);
+  return statement?.denied ? tags : (statement?.labels ?? exampleLabels(card) ?? tags);
 }
 
 const allHave = (cards, name) => cards.every((card) => currentLabels(card).includes(name));
@@ -75,7 +76,7 @@ function labelGroup(cards, name) {
 function renameLabel(from, typed) {
   const isRespelt = fold(typed) === fold(from) && !data.fixedLabels.includes(from);
   const to = isRespelt ? typed : (spellings().get(fold(typed)) ?? typed);
-  const statements = allSaid().filter(({ labels }) => labels.includes(from));
+  const statements = allSaid().filter(({ labels, denied }) => !denied && labels.includes(from));
   const cards = to === from ? [] : statements.map(cardOf);
   record(cards, (card) => [...new Set(said(card.id).labels.map((name) => (name === from ? to : name)))]);
   const remark = data.fixedLabels.includes(from) ? `Its other examples keep the name ${from}.` : "";
@@ -114,7 +115,7 @@ function labelControls(cards) {
     if (names.length > MOST_CHIPS && place >= 9 && !relevant.has(name)) return null;
     return chip(place < 9 && place + 1, name, allHave(cards, name), () => toggleLabel(cards, name));
   });
-  const allNone = cards.every(({ id }) => said(id)?.labels.length === 0);
+  const allNone = cards.every(({ id }) => said(id)?.labels.length === 0 && !said(id).denied);
   const actions = [
     nameForm("Label", (name) => addLabel(cards, name)),
     data.hasResults && button("", () => confirmLabels(cards), "Confirm"),

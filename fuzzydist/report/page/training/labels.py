@@ -77,7 +77,10 @@ def read_training_labels(provenance: Provenance) -> TrainingLabels:
         # `within_classes` only selects here: correcting an example must not drop its labels that are not classes.
         used = {example.digest for example in within_classes(examples, model.classes)}
         training.examples = {example.digest: example for example in examples if example.digest in used}
-        training.times = _times(log, {example.digest for example in examples if example.is_correction})
+        # Someone has judged each row of a small file. One that labels most of the examples may have mistakes.
+        small = (rows for rows in log.rows.values() if 2 * len(rows) <= len(examples))
+        judged = {entry.digest for rows in small for entry in rows.values()}
+        training.times = _times(log, judged.union(example.digest for example in examples if example.is_correction))
     return training
 
 
