@@ -22,6 +22,10 @@ class BusyError(FuzzydistError):
     """Another run is doing this work, or has replaced what it was based on."""
 
 
+class DamagedModelError(FuzzydistError):
+    """One of a model's files is missing, or does not have the content that its name says."""
+
+
 @contextmanager
 def explained(problem: str, remedy: str, kind: type[FuzzydistError] = UsageError) -> Iterator[None]:
     """Turn any error of a library into one line of ours."""

@@ -15,19 +15,22 @@ Answers = dict[str, dict[str, bool | None]]  # by class, then by path; None wher
 
 
 def read_answers(file: str, renamed: Mapping[str, str] | None = None) -> Answers:
-    """The answers for a class that has been `renamed` are given under its present name."""
+    """The answers for a class that has been `renamed` are given under its present name. Then a yes wins."""
     answers: Answers = {}
     with open_sheet(file, has_columns(*COLUMNS), "the columns path, class and correct") as sheet:
         path_at, class_at, correct_at = (int(sheet.column(name) or 0) for name in COLUMNS)
         for line, cells in sheet.rows:
             path, name = image_path(sheet, line, cells[path_at]), one_class(sheet, line, cells[class_at])
-            name = (renamed or {}).get(name, name)
             of_class, answer = answers.setdefault(name, {}), yes_or_no(sheet, line, cells[correct_at], "correct")
             if {of_class.get(path), answer} == {True, False}:
                 raise sheet.error(line, f"{path} has both yes and no for {name}. Keep one.")
             if of_class.get(path) is None:
                 of_class[path] = answer
-    return answers
+    present: Answers = {}
+    for name, of_class in answers.items():
+        joined = present.setdefault((renamed or {}).get(name, name), {})
+        joined |= {path: answer for path, answer in of_class.items() if answer or joined.get(path) is None}
+    return present
 
 
 def write_answers(file: str, answers: Mapping[str, Mapping[str, bool | None]]) -> None:

@@ -86,11 +86,11 @@ def labels(
     places = [withdraw] if isinstance(withdraw, str | PathLike) else withdraw or ()
     entries = [*_withdrawals(log, indexes, [image_uri(place, model.recipe) for place in places])]
     entries += _file_withdrawals(log, locations(withdraw_file))
-    before = {key: _standing(log, key) for key in {*log.images, *log.taught}}
+    before = _all_standing(log)
     if entries:
         log.add(entries)
         save_log(model.location, log)
-    standing = {key: found for key in before if (found := _standing(log, key))}
+    standing = _all_standing(log)
     rows = list(_rows(standing, _present_paths(indexes, standing)))
     if class_ is not None:
         wanted = split_names(class_, list(model.classes))
@@ -106,11 +106,15 @@ def labels(
         dict(Counter[str](entry.by for entry in latest).most_common()),
         dict(Counter(entry.file for entry in latest if entry.file).most_common()),
         rows,
-        sum(standing.get(key) != each for key, each in before.items()),
+        sum(standing.get(key) != before.get(key) for key in {*before, *standing}),
         log.renamed,
         sorted(log.dropped),
         target,
     )
+
+
+def _all_standing(log: LabelLog) -> dict[str, list[Entry]]:
+    return {key: _standing(log, key) for key in {*log.images, *log.taught}}
 
 
 def _standing(log: LabelLog, digest: str) -> list[Entry]:
@@ -119,10 +123,11 @@ def _standing(log: LabelLog, digest: str) -> list[Entry]:
 
 
 def _withdrawals(log: LabelLog, indexes: Sequence[Table], paths: list[str]) -> Iterator[Entry]:
-    """A path stands for the picture that it holds, or else for the one that a label file gave it."""
+    """A path stands for the labelled picture that it holds, or else for the one that a label file gave it."""
     indexed = find_pictures(indexes, [LabelRow(path, frozenset()) for path in paths]).by_path if paths else {}
     named = {path: key for key in log.images for entry in log.standing(key) for path in entry.paths} if paths else {}
-    found = {path: indexed.get(path) or next(filter(None, map(named.get, spellings(path))), "") for path in paths}
+    pictures = {path: filter(None, [indexed.get(path), *map(named.get, spellings(path))]) for path in paths}
+    found = {path: next((key for key in keys if _standing(log, key)), path) for path, keys in pictures.items()}
     now = time_text(datetime.now(UTC))
     for key, path in {key: path for path, key in found.items()}.items():
         if not (standing := _standing(log, key)):

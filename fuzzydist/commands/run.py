@@ -72,7 +72,11 @@ class _Run:
             recorder.record_steps(train=trained)
             self.cluster.release()
         if steps.images and model:
-            scored = classify_on(self.cluster, model, steps.images.location, recorder.table, self.settings)
+            is_in_doubt = (
+                recorder.summary.index and recorder.summary.index.unreachable
+            ) or not steps.images.source.complete
+            settings = self.settings.having(prune=False) if is_in_doubt else self.settings
+            scored = classify_on(self.cluster, model, steps.images.location, recorder.table, settings)
             scored = replace(scored, drift=drift(scored, read_records(recorder.table, model.renamed)))
             for warning in scored.drift[:_WARNINGS_SHOWN]:
                 log.warning("%s Look at the new images, and at the model.", warning)

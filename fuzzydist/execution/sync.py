@@ -78,23 +78,30 @@ class Sync:
             policy = replace(policy, retry_only=tally.conflicting_uris)
         raise BusyError(f"Other runs keep changing the same rows of {self.location}. Run again when they end.")
 
+    def settled(self) -> int:
+        """Return the table's latest version in which no image of this source was in the middle of a move."""
+        if self.table is None:
+            return 0
+        since = self.table.listings.of(self.source.location).unfinished_since
+        return self.table.version if since is None else since
+
     def _round(self, policy: RedoPolicy, space: Scratch, tally: Tally) -> tuple[Plan, Settlement | None]:
         """Plan and carry out what is left. It stops at the step in which another writer gets in the way."""
         if self.table and self.table.side_files:
             self._take_in_side_files(self.table, tally)
-        plan, resumed = Plan(self.source, self.table, policy, space), False
+        plan, since = Plan(self.source, self.table, policy, space), self.settled()
+        is_resumed = self.table is not None and since < self.table.version
         tally.failures += Counter(plan.failing_again)
-        if self.table:
-            resumed = (listing := self.table.listings.of(self.source.location)).is_unfinished
-            if plan.added and (plan.absent or plan.other_sources):
-                self.table.listings.save(replace(listing, is_unfinished=True))
+        if self.table and (plan.added or plan.redone) and (plan.absent or plan.other_sources):
+            listings = self.table.listings
+            listings.save(replace(listings.of(self.source.location), unfinished_since=since))
         if plan.has_work and not tally.conflicts:
             self._carry_out(plan, tally)
         if tally.conflicts:
             return plan, None
         assert self.table
-        all_unknown = self.recipe.reads_images and not (self.model or tally.reused or policy.redo)
-        settlement = Settlement(plan, self.table, policy, space, resumed=resumed, all_unknown=all_unknown)
+        all_unknown = self.recipe.reads_images and not (self.model or tally.reused or policy.redo or is_resumed)
+        settlement = Settlement(plan, self.table, policy, space, since=since, all_unknown=all_unknown)
         counts = settlement.counts
         if counts["marked"] or counts["inherits"]:
             self._revise(settlement.edits(), tally)
@@ -104,7 +111,7 @@ class Sync:
         if not tally.conflicts:
             tally.gone, tally.moved = counts["marked"], counts["moved"]
             listings, passed_over = self.table.listings, dict(self.source.passed_over)
-            listing = replace(listings.of(self.source.location), is_unfinished=False)
+            listing = replace(listings.of(self.source.location), unfinished_since=None)
             listings.save(replace(listing, passed_over=passed_over, lost_labels=settlement.lost_labels))
         return plan, settlement
 

@@ -5,15 +5,18 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from operator import attrgetter
 
 from fuzzydist.errors import FuzzydistError, UsageError
-from fuzzydist.labels.log import Entry, LabelLog, RowKey
+from fuzzydist.labels.log import Action, Entry, LabelLog, RowKey
 from fuzzydist.option_kinds import split_names
 from fuzzydist.options import TrainingOptions
 from fuzzydist.sources.labels.files import LabelRow
 from fuzzydist.sources.listing import UnmatchedPaths
 
 log = logging.getLogger(__name__)
+
+_DETAILS = attrgetter("labels", "group", "corrected_at", "paths")
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,8 @@ class Pictures:
     digests: Collection[str] = field(default_factory=set)  # those of the rows' own digests that are known
     where: str = "the index"
     vacated: Collection[str] = ()  # the paths whose pictures are no longer there
+    # The paths that hold another picture than their row's, which is in no index. Each says whether it is an example.
+    replaced: Mapping[str, bool] = field(default_factory=dict)
 
 
 FindPictures = Callable[[Sequence[LabelRow]], Pictures]
@@ -35,7 +40,9 @@ def import_files(label_log: LabelLog, files: Mapping[str, Sequence[LabelRow]], f
     for number, (file, rows) in enumerate(files.items()):
         before, later = dict(label_log.rows.get(file, {})), names[number + 1 :]
         now = _entries(file, rows, label_log, find)
-        news = [entry for key, entry in now.items() if key not in before or not _is_unchanged(before[key], entry)]
+        news = [entry for key, entry in now.items() if key not in before or _DETAILS(before[key]) != _DETAILS(entry)]
+        # Whatever the rows' order, answers come after the whole set, and a yes wins where two names mean one class.
+        news.sort(key=lambda entry: (bool(entry.class_name), bool(entry.class_name and entry.labels)))
         for place, entry in enumerate(news if later else ()):
             if any(each.file in later for each in label_log.standing(entry.digest)):
                 news[place] = replace(entry, is_overruled=True)
@@ -43,8 +50,9 @@ def import_files(label_log: LabelLog, files: Mapping[str, Sequence[LabelRow]], f
             each for key, each in before.items() if key not in now and (each.by, each.action) == ("file", "label")
         ]
         label_log.add([*(replace(entry, action="remove") for entry in removed), *news])
-        if removed:
-            log.warning("%s no longer names %d images, so its labels of those no longer count.", file, len(removed))
+        named = {row.path for row in rows} if removed else set()
+        if count := sum(named.isdisjoint(entry.paths) for entry in removed):
+            log.warning("%s no longer names %d images, so its labels of those no longer count.", file, count)
         if file in label_log.withdrawn_files:
             log.warning("%s was withdrawn, so only new rows count. To import it whole, give it another name.", file)
         stale = [each for each in news if each.action == "label" and not (each.is_overruled or _holds(label_log, each))]
@@ -54,17 +62,28 @@ def import_files(label_log: LabelLog, files: Mapping[str, Sequence[LabelRow]], f
 
 
 def _entries(file: str, rows: Sequence[LabelRow], label_log: LabelLog, find: FindPictures) -> dict[RowKey, Entry]:
-    """A row that has not changed is about the picture that it was about before, whatever its path holds now."""
+    """A row that has not changed is about the picture that it was about before, whatever its path holds now.
+
+    Only an example that was edited in place takes its row with it, as it would take its folder's label.
+    """
     earlier: dict[str, list[Entry]] = defaultdict(list)
     for entry in label_log.rows.get(file, {}).values():
         for path in entry.paths:
             earlier[path].append(entry)
     as_before = [next((each.digest for each in earlier.get(row.path, ()) if _fits(row, each)), None) for row in rows]
-    changed = [row for row, digest in zip(rows, as_before, strict=True) if digest is None]
-    pictures = find(rows) if changed else Pictures({})
-    paths_of: dict[str | None, set[str]] = defaultdict(set)
-    for row in changed:
-        paths_of[row.digest].add(row.path)
+    pictures = find([replace(row, digest=key) if key else row for row, key in zip(rows, as_before, strict=True)])
+    paths_of, left_behind = defaultdict[str | None, set[str]](set), list[str]()
+    for number, (row, digest) in enumerate(zip(rows, as_before, strict=True)):
+        if digest is None:
+            paths_of[row.digest].add(row.path)
+        elif row.path in pictures.replaced and not (row.digest or row.corrected_at) and label_log.stands(file, digest):
+            if pictures.replaced[row.path]:
+                as_before[number] = pictures.by_path[row.path]
+            else:
+                left_behind.append(row.path)
+    if left_behind:
+        text = "%d images in %s, such as %s, are other pictures now. To label those too, give the file another name."
+        log.warning(text, len(left_behind), file, left_behind[0])
     entries, at_old_paths, unmatched, unreadable = dict[RowKey, Entry](), dict[RowKey, Entry](), list[str](), 0
     for row, digest in zip(rows, as_before, strict=True):
         # Rows with several paths and one digest were copied by hand, or name identical files. So their paths decide.
@@ -117,21 +136,24 @@ def _fits(row: LabelRow, entry: Entry) -> bool:
     return row.corrected_at == entry.corrected_at and (row.is_withdrawal or row.labels == entry.labels)
 
 
-def _is_unchanged(logged: Entry, entry: Entry) -> bool:
-    details = ((each.labels, each.group, each.corrected_at, each.paths) for each in (logged, entry))
-    return next(details) == next(details)
-
-
 def _holds(label_log: LabelLog, entry: Entry) -> bool:
     verdict, labels = label_log.verdict(entry.digest), label_log.names(entry.labels)
     if entry.class_name is None:
         return verdict.is_complete and verdict.labels == labels
+    if entry.class_name in label_log.merged and not labels:
+        return True
     name = label_log.name(entry.class_name)
     return verdict.decides(name) and (name in verdict.labels) == bool(labels)
 
 
-def import_wishes(label_log: LabelLog, asked: TrainingOptions, known: Collection[str]) -> None:
-    """Add the renames, drops and restorations that are news. `known` has every class and label, as now named."""
+def import_wishes(
+    label_log: LabelLog, asked: TrainingOptions, known: Collection[str], classes: Collection[str]
+) -> None:
+    """Add the renames, drops and restorations that are news.
+
+    `known` has every class and label, as now named. A rename to one of the `classes` is a merge.
+    """
+    known, classes = {*known, *label_log.dropped}, set(classes)
     pairs = [_split_rename(pair, {*known, *label_log.renamed}) for pair in asked.rename or ()]
     # A nightly job goes on asking for what has been done.
     pairs = [(old, new) for old, new in pairs if old == new or label_log.renamed.get(old) != label_log.name(new)]
@@ -142,9 +164,22 @@ def import_wishes(label_log: LabelLog, asked: TrainingOptions, known: Collection
             raise FuzzydistError(f"There is no class {old!r} to rename. {nearest_name(old, sorted(known))}")
         if old != new and old in label_log.renamed:
             raise FuzzydistError(f"{old!r} is now called {label_log.name(old)!r}. Give that name to --rename.")
+        if old != new and label_log.name(new) not in (old, new):
+            raise FuzzydistError(
+                f"{new!r} stands for {label_log.name(new)!r}. Give that name, or free it with --rename {new}={new}."
+            )
+        if old != new and new in label_log.dropped:
+            raise FuzzydistError(f"{new!r} has been dropped. Choose another name, or first --restore it.")
         if old != new or old in label_log.renamed:
-            label_log.add([Entry("rename", class_name=old, labels=frozenset([new]))])
-    names = sorted({*map(label_log.name, known), *label_log.dropped})
+            action: Action = "merge" if new in classes and old != new else "rename"
+            answers = label_log.count_answers()
+            label_log.add([Entry(action, class_name=old, labels=frozenset([new]))])
+            classes.add(new)
+            if lost := answers - label_log.count_answers():
+                log.warning(
+                    "%d answers told %s from %s, or denied only one of them. They no longer count.", lost, old, new
+                )
+    names = sorted(set(map(label_log.name, known)))
     drop, restore = split_names(asked.drop, names), split_names(asked.restore, names)
     if both := set(drop) & set(restore):
         raise UsageError(f"{min(both)!r} cannot be dropped and restored at once. Leave it out of one.")

@@ -3,12 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, KeysView
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Literal
 
 from fuzzydist.labels.verdicts import Verdict
 
 Author = Literal["person", "file", "teacher"]
-Action = Literal["label", "withdraw", "remove", "withdraw_file", "rename", "drop", "restore"]
+Action = Literal["label", "withdraw", "remove", "withdraw_file", "rename", "merge", "drop", "restore"]
 RowKey = tuple[str, str | None, bool]  # within a file: the digest, the class of an answer, and whether it withdraws
 
 
@@ -17,7 +18,8 @@ class Entry:
     """`label` gives an image all its `labels`, or with a `class_name` answers for that class: no labels means no.
 
     `withdraw` takes back an image's latest label, and `remove` says that a row has left its file.
-    `rename` gives `class_name` the one name in `labels`. `drop` and `restore` are about `class_name` too.
+    `rename` gives `class_name` the one name in `labels`, and `merge` does so where that is a class already.
+    `drop` and `restore` are about `class_name` too.
     """
 
     action: Action
@@ -46,11 +48,15 @@ class LabelLog:
         self.rows: dict[str, dict[RowKey, Entry]] = defaultdict(dict)  # what each file said when it was last given
         self.taught: dict[str, Entry] = {}  # by digest, the teacher's labels, which any other label overrules
         self.renamed: dict[str, str] = {}  # each earlier name of a class, with its present one
+        self.merged: set[str] = set()  # those earlier names that meant only a part of their present class
         self.dropped: set[str] = set()
         self.withdrawn_files: set[str] = set()
         self.withdrawn_at: dict[str, str] = {}  # by digest
         self._said: dict[str, list[Entry]] = {}  # by digest, the labels that stand. A later one wins.
         self._withdrawn_labels: dict[str, set[str]] = defaultdict(set)  # by digest
+        self._denied_parts: dict[str, set[str]] = defaultdict(set)  # by digest, parts of merged classes
+        # By file: the labels that its rows have withdrawn, each with its place among those of its image.
+        self._withdrawn_by: dict[str | None, list[tuple[int, Entry]]] = defaultdict(list)
         for entry in entries:
             self._apply(entry)
 
@@ -80,14 +86,22 @@ class LabelLog:
         return [*found.values()][::-1]
 
     def verdict(self, digest: str, otherwise: frozenset[str] | None = None) -> Verdict:
-        """`otherwise` are the labels that the image has from its source or the teacher."""
-        verdict = Verdict() if otherwise is None else Verdict(otherwise, is_complete=True)
+        """`otherwise` are the labels that the image has from its source or the teacher, as those write them."""
+        left = self.names((otherwise or frozenset()).difference(self._denied_parts.get(digest, ())))
+        verdict = Verdict(left, is_complete=bool(left) or otherwise == frozenset())
         for entry in self._said.get(digest, ()):
             if entry.class_name is None:
                 verdict = Verdict(entry.labels, is_complete=True)
             else:
                 verdict = verdict.with_answer(entry.class_name, bool(entry.labels))
         return verdict
+
+    def stands(self, file: str, digest: str) -> bool:
+        """Whether the file has said something of the image that has not been withdrawn."""
+        return any(entry.file == file for entry in self._said.get(digest, ()))
+
+    def count_answers(self) -> int:
+        return sum(entry.class_name is not None for entries in self._said.values() for entry in entries)
 
     def group(self, digest: str) -> str | None:
         """A correction that names no group leaves the image in the group that it had."""
@@ -115,6 +129,9 @@ class LabelLog:
                 self.taught[entry.digest] = entry
             case "remove" if entry.by == "teacher":
                 self.taught.pop(entry.digest, None)
+            case "label" if entry.class_name in self.merged and not entry.labels:
+                self._note_row(entry)
+                self._denied_parts[entry.digest].add(name)
             case "label":
                 self._label(entry, self._note_row(entry))
             case "withdraw":
@@ -124,11 +141,11 @@ class LabelLog:
                 self.rows[entry.file or ""].pop(entry.key, None)
                 self._keep(entry.digest, self._without_row(entry))
             case "withdraw_file":
-                self.withdrawn_files.add(entry.file or "")
-                for digest, entries in list(self._said.items()):
-                    self._take_back(digest, [each for each in entries if each.file == entry.file])
+                self._withdraw_file(entry.file or "")
             case "rename":
                 self._rename(name, *entry.labels)
+            case "merge":
+                self._merge(name, *entry.labels)
             case "drop":
                 self.dropped.add(name)
             case "restore":
@@ -159,7 +176,7 @@ class LabelLog:
         self._keep(entry.digest, entries)
 
     def _withdraw(self, entry: Entry) -> None:
-        """Take back the latest label, and all that people have said. A file's earlier label then counts again."""
+        """Take back a file's label if that is the latest, or else all that people have said since the last such."""
         time, entries = entry.corrected_at, self._said.get(entry.digest, [])
         if time and time <= self.withdrawn_at.get(entry.digest, ""):
             return
@@ -168,9 +185,19 @@ class LabelLog:
         if time and any((each.corrected_at or "") > time for each in entries):  # it comes from an old download
             self._take_back(entry.digest, [each for each in entries if (each.corrected_at or "~") <= time])
         elif entries:
-            self._take_back(entry.digest, [each for each in entries if each.by == "person" or each is entries[-1]])
+            latest = [*takewhile(lambda each: each.by == "person", reversed(entries))] or entries[-1:]
+            self._withdrawn_by[entry.file] += [(len(entries) - len(latest), each) for each in latest]
+            self._take_back(entry.digest, latest)
         else:
             self.taught.pop(entry.digest, None)
+
+    def _withdraw_file(self, file: str) -> None:
+        self.withdrawn_files.add(file)
+        for place, entry in self._withdrawn_by.pop(file, ()):
+            if entry.file not in self.withdrawn_files:
+                self._said.setdefault(entry.digest, []).insert(place, self._with_present_names(entry))
+        for digest, entries in list(self._said.items()):
+            self._take_back(digest, [each for each in entries if each.file == file])
 
     def _take_back(self, digest: str, entries: list[Entry]) -> None:
         if entries:
@@ -189,13 +216,27 @@ class LabelLog:
 
     def _rename(self, old: str, new: str) -> None:
         self.renamed = {name: new if now == old else now for name, now in self.renamed.items()} | {old: new}
-        self.renamed.pop(new, None)
-        if old == new:  # the name only stops standing for another class
-            return
-        self.dropped -= {old}
-        for digest, entries in self._said.items():
-            shown = self.verdict(digest).labels
-            entries[:] = _renamed(entries, old, new, shows_either=not shown.isdisjoint((old, new)))
+        self.renamed.pop(new, None)  # if it is `old` too, it only stops standing for another class
+        self.merged.discard(new)
+        self.dropped = {self.name(name) for name in self.dropped}
+        for entries in self._said.values():
+            entries[:] = map(self._with_present_names, entries)
+
+    def _merge(self, old: str, new: str) -> None:
+        """A no holds for the merged class only if both were denied: "not a lime" does not deny a lemon."""
+        for digest, entries in list(self._said.items()):
+            verdict = self.verdict(digest)
+            if verdict.labels.isdisjoint((old, new)) and verdict.decides(old) and verdict.decides(new):
+                continue
+            for part in {old, new} & verdict.answered - verdict.labels:
+                self._denied_parts[digest].update(self._spellings(part))
+                self._keep(digest, entries := list(_without_class(entries, part)))
+        self.merged.update(self._spellings(old))
+        self.dropped.discard(old)
+        self._rename(old, new)
+
+    def _spellings(self, name: str) -> list[str]:
+        return [name, *(written for written, now in self.renamed.items() if now == name)]
 
     def _with_present_names(self, entry: Entry) -> Entry:
         if not self.renamed:
@@ -213,17 +254,15 @@ def _place(entry: Entry, entries: list[Entry]) -> int:
         is_repeat = other.says_the_same(entry) and (other.by, other.corrected_at) == (entry.by, entry.corrected_at)
         if entry.corrected_at and (is_repeat or (other.corrected_at or "") > entry.corrected_at):
             return place
-        if entry.by == "file" and is_repeat and any(later.by == "person" for later in entries[place:]):
+        if is_repeat and any(
+            later.corrected_at or (entry.by, later.by) == ("file", "person") for later in entries[place:]
+        ):
             return place  # a copy of a label that has been corrected since
     return len(entries)
 
 
-def _renamed(entries: list[Entry], old: str, new: str, *, shows_either: bool) -> Iterator[Entry]:
+def _without_class(entries: list[Entry], name: str) -> Iterator[Entry]:
+    """Yield what the entries say of the other classes."""
     for entry in entries:
-        is_answer = entry.class_name in (old, new)
-        if (
-            is_answer and shows_either and not entry.labels
-        ):  # "not a lime" does not deny a class that lemons have joined
-            continue
-        labels = entry.labels - {old} | {new} if old in entry.labels else entry.labels
-        yield replace(entry, labels=labels, class_name=new if is_answer else entry.class_name)
+        if entry.class_name != name and entry.labels != {name}:
+            yield replace(entry, labels=entry.labels - {name})

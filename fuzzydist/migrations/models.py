@@ -9,6 +9,7 @@ from typing import Any
 
 from safetensors.numpy import load
 
+from fuzzydist.errors import DamagedModelError, ErrorKind, StorageError
 from fuzzydist.storage.base import digest
 from fuzzydist.storage.location import storage
 
@@ -74,7 +75,7 @@ class EarlierModel:
         overruled = {
             (key, each["file"]): each
             for version in (fields["versions"][:-1] if stated else ())
-            for key, each in self._stated(self._json(f"versions/{version['id']}.json")).items()
+            for key, each in self._stated_in_version(version["id"]).items()
             if key in stated and each["file"] != stated[key]["file"] and "corrected_at" not in each
         }
         for key, each in [*((key, each) for (key, _), each in overruled.items()), *stated.items()]:
@@ -93,7 +94,22 @@ class EarlierModel:
                 yield common | {"action": "label", "by": "teacher", "digest": key, "labels": labels}
 
     def _stated(self, fields: Fields) -> dict[str, Fields]:
-        return dict(self._statements(fields.get("statements")))
+        try:
+            return dict(self._statements(fields.get("statements")))
+        except DamagedModelError as error:
+            raise DamagedModelError(
+                f"{self._location}/{fields['statements']} has the model's labels, and is damaged or missing. "
+                "Restore it, or move the model's folder away and give all label files again."
+            ) from error
+
+    def _stated_in_version(self, model_id: str) -> dict[str, Fields]:
+        """The model does not need its earlier versions, which may have been deleted."""
+        try:
+            return self._stated(self._json(f"versions/{model_id}.json"))
+        except (DamagedModelError, StorageError) as error:
+            if isinstance(error, StorageError) and error.kind != ErrorKind.MISSING:
+                raise
+            return {}
 
     def _json(self, name: str) -> Fields:
         return dict(json.loads(storage(self._location).read(f"{self._location}/{name}")))

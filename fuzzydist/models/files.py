@@ -5,7 +5,7 @@ import re
 import numpy as np
 from safetensors.numpy import load, save
 
-from fuzzydist.errors import ErrorKind, FuzzydistError, StorageError
+from fuzzydist.errors import DamagedModelError, ErrorKind, StorageError
 from fuzzydist.fuzzy.features import Arrays
 from fuzzydist.labels.store import FOLDER as LOG_FOLDER
 from fuzzydist.labels.store import has_log
@@ -15,10 +15,6 @@ from fuzzydist.storage.location import storage
 
 _FILE = re.compile(r"(classes|shared|labels|words|background|audits)/([0-9a-f]{32})\.(safetensors|json|parquet)")
 _FIRST = ("words", "shared", LOG_FOLDER)
-
-
-class DamagedModelError(FuzzydistError):
-    """One of a model's files is missing, or does not have the content that its name says."""
 
 
 def write_file(location: str, folder: str, data: bytes, suffix: str) -> str:

@@ -1,10 +1,10 @@
 """A job's label log, which lies in its model's folder, and the renaming of a model's classes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
-from fuzzydist.labels.log import Entry, LabelLog
+from fuzzydist.labels.log import LabelLog
 from fuzzydist.labels.store import entries_of, has_log, read_entries
 from fuzzydist.migrations.models import EarlierModel
 from fuzzydist.models.files import read_file
@@ -16,14 +16,8 @@ def open_log(location: str, model: Model | None) -> LabelLog:
     if model is None or has_log(location):
         return LabelLog(read_entries(location))
     log = LabelLog()
-    log.add(all_entries(model))
+    log.add(entries_of(model.location, _earlier(model).log_entries()))
     return log
-
-
-def all_entries(model: Model) -> Iterator[Entry]:
-    if has_log(model.location):
-        return read_entries(model.location)
-    return entries_of(model.location, _earlier(model).log_entries())
 
 
 def for_training(model: Model) -> Model:

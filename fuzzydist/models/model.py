@@ -9,14 +9,14 @@ from typing import Any, Self
 
 from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.descriptors.registry import stored_recipe
-from fuzzydist.errors import BusyError, FuzzydistError
+from fuzzydist.errors import BusyError, DamagedModelError, FuzzydistError
 from fuzzydist.fuzzy.methods.base import Method
 from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.fuzzy.scorer import Scorer
 from fuzzydist.labels.verdicts import Verdict, decoded_verdicts
 from fuzzydist.migrations.models import upgraded_model
 from fuzzydist.migrations.shifted_scores import scorer_class
-from fuzzydist.models.files import DamagedModelError, read_arrays, read_file, unfinished_entries
+from fuzzydist.models.files import read_arrays, read_file, unfinished_entries
 from fuzzydist.models.teaching import Teaching
 from fuzzydist.option_kinds import Place
 from fuzzydist.options import MethodOptions, RankingOptions

@@ -13,10 +13,10 @@ class GroundTruth:
     """The true labels of result rows: what the label files say or, if there are no files, the source labels."""
 
     def __init__(self, files: TruthFiles, provenance: Provenance) -> None:
-        self.files, self._renamed = files, provenance.model.renamed if provenance.model else {}
+        self.files, self.renamed = files, provenance.model.renamed if provenance.model else {}
         files.follow(moved_images(provenance.table, files.uris()))
-        if self._renamed:  # the rows may be older than the renaming
-            self._renamed = scoring.renamed if (scoring := provenance.scoring_model()) else {}
+        if self.renamed:  # the rows may be older than the renaming
+            self.renamed = scoring.renamed if (scoring := provenance.scoring_model()) else {}
 
     def of(self, rows: pa.Table) -> pa.ListArray:
         """Return each row's true labels. An empty list means "none of these", and null means that there is no truth."""
@@ -27,10 +27,10 @@ class GroundTruth:
             labels = rows["source_labels"].combine_chunks()
             is_stated = pc.or_(pc.greater(pc.list_value_length(labels), 0), rows["none_of_these"].is_valid())
             truth = pc.if_else(is_stated.combine_chunks(), labels, None)
-        if not self._renamed:
+        if not self.renamed:
             return truth
         lists = truth.to_pylist()
-        return pa.array([each and sorted({self._renamed.get(n, n) for n in each}) for each in lists], STRINGS)
+        return pa.array([each and sorted({self.renamed.get(n, n) for n in each}) for each in lists], STRINGS)
 
 
 def value_counts(column: pa.ChunkedArray) -> dict[str, int]:

@@ -104,6 +104,8 @@ def evaluate_truth(
     """
     provenance = Provenance(table)
     tested = TestedRows(provenance, vote_file.files if vote_file and not files.files else files)
+    if vote_file:
+        vote_file.rename(tested.ground_truth.renamed)
     copies = _warn_of_leaks(provenance, tested)
     totals, voted_for = TruthTotals(alpha), set[str]()
     for rows in tested.with_truth(totals.COLUMNS):

@@ -19,12 +19,12 @@ _ROWS_AT_ONCE = 2048  # each row may bring a label of its own, so a batch's mask
 
 class TestedRows:
     def __init__(self, provenance: Provenance, files: TruthFiles) -> None:
-        table, self.files, self._ground_truth = provenance.table, files, GroundTruth(files, provenance)
+        table, self.files, self.ground_truth = provenance.table, files, GroundTruth(files, provenance)
         self.count = 0
         self.failed = 0  # rows that have a truth and an error; they are not among the others
         self._shards: list[tuple[Shard, BoolArray]] = []
         for shard, rows in table.scan(["uri", "source_labels", "none_of_these", "error", "gone_at"]):
-            has_truth = self._ground_truth.of(rows).is_valid().to_numpy(zero_copy_only=False)
+            has_truth = self.ground_truth.of(rows).is_valid().to_numpy(zero_copy_only=False)
             has_truth = has_truth & rows["gone_at"].is_null().to_numpy()
             tested = has_truth & pc.is_null(rows["error"]).to_numpy(zero_copy_only=False)
             self.count += int(tested.sum())
@@ -46,7 +46,7 @@ class TestedRows:
     def with_truth(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         """Yield batches that have the column `truth` too, and the model's own tags."""
         for rows in self.batches(["uri", "source_labels", "none_of_these", "model_labels", *columns]):
-            yield with_model_tags(rows).append_column("truth", self._ground_truth.of(rows))
+            yield with_model_tags(rows).append_column("truth", self.ground_truth.of(rows))
 
     def uris_and_groups(self) -> Iterator[tuple[str, str | None]]:
         """Yield each row's `uri` and group. A label file's group wins over the source's."""

@@ -16,7 +16,7 @@ class Listing:
     passed_over: dict[str, int] = field(default_factory=dict)  # by kind of file
     lost_labels: list[str] = field(default_factory=list)  # source labels whose images were all out of reach
     has_removed_rows: bool = False  # ever; results that are made from this table then remove theirs too
-    is_unfinished: bool = False  # its new images may have rows already, while their old rows have yet to go
+    unfinished_since: int | None = None  # the table's version before a run that has yet to delete moved images' rows
 
 
 class Listings:

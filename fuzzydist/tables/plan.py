@@ -60,7 +60,7 @@ _MAY_BE_RESTORED = """
 _ACTIONS = f"""
     SELECT * FROM (
         SELECT coalesce(l.uri, k.uri) AS uri, l.* EXCLUDE (uri, earlier_uris, file_row_number), k.shard,
-        coalesce(l.earlier_uris, k.earlier_uris) AS earlier_uris, l.version IS DISTINCT FROM k.version AS is_new,
+        coalesce(l.earlier_uris, k.earlier_uris) AS earlier_uris,
         -- A failed row has no scores to redo, so an edit brings it to the new model.
         if(k.error_kind IS NULL, k.model, $model) AS model,
         CASE

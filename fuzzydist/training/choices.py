@@ -69,7 +69,10 @@ class ClassChoice:
             if name not in (*known, *self._unmatched, *log.dropped):
                 raise FuzzydistError(f"No example has the label {name!r}. {nearest_name(name, known)}")
         classes = (set(named or known).intersection(known) | self.frozen) - log.dropped
-        vanished = set(vanished).difference(self.frozen, split_names(self._asked.restore, known))
+        restored = split_names(self._asked.restore, known)
+        if lacking := sorted(set(restored).difference(known, self._unmatched)):
+            raise FuzzydistError(f"{lacking[0]!r} has no examples to be restored from. Give them, or its word, again.")
+        vanished = set(vanished).difference(self.frozen, restored)
         if lost := [name for name in self._existing if name not in log.dropped and name not in classes - vanished]:
             taken_back = log.taken_back()  # a class needs no --drop if a person has taken all its examples from it
             if lost := [name for name in lost if name in classes or taken_back[name] < self._existing[name].examples]:

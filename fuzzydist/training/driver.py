@@ -31,7 +31,7 @@ from fuzzydist.training.facts import Facts, read_facts
 from fuzzydist.training.kept_images import keep_corrected_images
 from fuzzydist.training.layout_labels import require_real_classes
 from fuzzydist.training.outcome import TrainSummary, summary_of
-from fuzzydist.training.plan import TrainingPlan, plan_training, source_classes
+from fuzzydist.training.plan import TrainingPlan, plan_training
 from fuzzydist.training.thresholds import ThresholdPlan
 from fuzzydist.training.trainer import ClassTask, Trainer, wrong_tags
 from fuzzydist.training.words.teaching import teach
@@ -55,6 +55,9 @@ def train_model(
     collection = Table.find(input_index, "index") if input_index else None
     facts = read_facts(tables, location, stored, open_log(location, stored), settings, collection)
     plan, threshold_plan = checked_plan(facts, settings), ThresholdPlan(settings.thresholds, facts)
+    if draw_from := plan.background.draw_from:
+        remedy = f"Name an index made with {' '.join(facts.recipe.flags())} as --background"
+        Table.open(draw_from, "index").require_recipe(facts.recipe, remedy)
     save_log(location, facts.log)  # only now, so that a file that is refused leaves nothing behind
     facts, asked = teach(cluster, plan, tables, settings.sync)
     plan = plan if facts is plan.facts else plan_training(facts, settings)
@@ -81,7 +84,7 @@ def train_model(
         refuses_background=plan.background.refused,
         teaching=facts.teaching,
         source_labels=facts.source_labels,
-        source_classes=sorted(source_classes(facts).intersection(classes)),
+        source_classes=plan.source_classes(),
         examples=_store_examples(plan),
         kept_rows=keep_corrected_images(cluster, plan),
         renamed=facts.log.renamed,
@@ -145,7 +148,6 @@ def _with_wrong_tags(cluster: Cluster, plan: TrainingPlan) -> TrainingPlan:
 def _draw_background(plan: TrainingPlan, location: str) -> tuple[ExampleSet | None, Background]:
     """Return the new background's images, if its index holds more than examples, and its record without a file."""
     recipe, index = plan.facts.recipe, Table.open(location, "index")
-    index.require_recipe(recipe, f"Name an index made with {' '.join(recipe.flags())} as --background")
     sample = draw_sample([index], [example.digest for example in plan.examples])
     has_negatives = any(not example.labels for example in plan.examples)
     require_contrast(plan.classes, has_negatives or bool(sample), plan.facts.indexes[0])

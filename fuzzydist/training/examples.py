@@ -115,11 +115,13 @@ def label_examples(images: Images, log: LabelLog) -> list[Example]:
             continue
         taught = log.taught.get(key) if key in images.taught and not from_source else None
         otherwise = from_source or taught
+        if (verdict := log.verdict(key, otherwise.labels if otherwise else None)) == Verdict():
+            continue
         examples.append(
             replace(
                 found,
                 group=log.group(key) or found.group,
-                verdict=log.verdict(key, log.names(otherwise.labels) if otherwise else None),
+                verdict=verdict,
                 model_labelled=taught is not None and all(entry.class_name for entry in standing),
                 is_correction=is_by_person or (is_small and not among_examples),
             )
@@ -146,8 +148,8 @@ def within_classes(examples: Sequence[Example], classes: Collection[str]) -> lis
     return list(filter(None, map(narrowed, examples)))
 
 
-def find_pictures(indexes: Sequence[Index], rows: Sequence[LabelRow]) -> Pictures:
-    """Look up the images that rows of a label file name."""
+def find_pictures(indexes: Sequence[Index], rows: Sequence[LabelRow], *, has_examples: bool = False) -> Pictures:
+    """Look up the images that rows of a label file name. Examples are in the first index, if it `has_examples`."""
     keys = {row.path: spellings(row.path) for row in rows}
     forget_links()
     parts = (part for index in indexes for _, part in index.scan(paths.COLUMNS))
@@ -156,7 +158,11 @@ def find_pictures(indexes: Sequence[Index], rows: Sequence[LabelRow]) -> Picture
     digests = find_by_digest(indexes, {row.digest for row in rows if row.digest})
     present = {key for key, row in found.items() if row["uri"] == key and not row["gone_at"]}
     vacated = {path for path in by_path if present.isdisjoint(keys[path])}
-    return Pictures(by_path, digests, " or ".join(index.location for index in indexes), vacated)
+    lost = {row.path for row in rows if row.digest and row.digest not in digests} - vacated
+    replaced = {path: key for path in lost if (key := by_path.get(path))}
+    examples = find_by_digest(indexes[:1], set(replaced.values()) if has_examples else ())
+    where = " or ".join(index.location for index in indexes)
+    return Pictures(by_path, digests, where, vacated, {path: key in examples for path, key in replaced.items()})
 
 
 def find_by_digest(indexes: Sequence[Index], digests: Collection[str]) -> dict[str, Example]:

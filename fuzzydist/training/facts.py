@@ -1,7 +1,7 @@
 """Reading all that a training is planned from. Nothing is written here."""
 
 import logging
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -15,7 +15,7 @@ from fuzzydist.models.job_labels import for_training, with_present_names
 from fuzzydist.models.model import Model
 from fuzzydist.models.teaching import Teaching
 from fuzzydist.settings import Settings
-from fuzzydist.sources.labels.files import read_label_file
+from fuzzydist.sources.labels.files import LabelRow, read_label_file
 from fuzzydist.sources.labels.ranks import Ranks, read_ranks
 from fuzzydist.storage.location import locate, locations
 from fuzzydist.tables.table import Table
@@ -33,7 +33,7 @@ class Facts:
     log: LabelLog  # with this training's news, which are not saved yet
     images: Images
     source_labels: bool = True
-    lost_labels: Collection[str] = ()  # source labels whose images are all out of reach
+    lost_labels: Collection[str] = ()  # source labels, as written, whose images are all out of reach
     previous: Model | None = None  # with its classes under their present names
     earlier_examples: Mapping[str, Verdict] | None = None  # those of `previous`, if it lists them
     first_examples: int | None = None  # the number on which its space was fitted, if it has one
@@ -42,7 +42,7 @@ class Facts:
     news: Collection[str] = ()  # the digests of the images of which this training has heard something new
     input_index: str | None = None  # the index of the job's own input
     collections: Mapping[str, int] = field(default_factory=dict)  # the number of images in some indexes
-    ranks: Callable[[list[str]], Ranks] | None = None  # of these classes, from --attributes
+    ranks: Ranks | None = None  # from --attributes, with the names that it has
     words: WordChoice | None = None
     teaching: Teaching | None = None
     outdated: Collection[str] = ()  # classes that have lost many of their model-labelled examples
@@ -69,21 +69,24 @@ def read_facts(
     indexes = [*named, *(_earlier_indexes(previous, named, input_index) if asked.labels or label_log.images else ())]
     logged = len(label_log.unsaved)
     files = {file: read_label_file(file) for file in locations(asked.labels)}
-    import_files(label_log, files, partial(find_pictures, indexes))
-
     source_labels, words = asked.source_labels, asked_words(settings.words, previous)
     if source_labels is None:
         source_labels = _remembered_source_labels(previous, named[0].location)
-    images = find_images(indexes, label_log, source_labels=source_labels, has_examples=source_labels or not words)
+    has_examples = source_labels or not words
+    import_files(label_log, files, partial(find_pictures, indexes, has_examples=has_examples))
+    images = find_images(indexes, label_log, source_labels=source_labels, has_examples=has_examples)
     if images.unreadable:
         log.warning("%d labelled images could not be read, and are left out. `status` says why.", images.unreadable)
     written = {label for example in images.from_source.values() for label in example.labels}
     written.update(
         words, previous.classes if previous else (), *(label_log.verdict(k).labels for k in label_log.images)
     )
-    import_wishes(label_log, asked, set(map(label_log.name, written)))
+    known = set(map(label_log.name, written))
+    import_wishes(label_log, asked, known, set(map(label_log.name, previous.classes)) if previous else known)
     if previous and previous.recipe == recipe:
         images.kept = stored_examples(location, [file for file in previous.kept_rows if file not in damaged])
+    if has_examples:
+        _warn_of_edited_examples(named[0], images, label_log)
 
     collection = sum(index.count_readable() for index in named) if words else 0
     words = {name: each for name, each in words.items() if label_log.name(name) not in label_log.dropped}
@@ -99,7 +102,7 @@ def read_facts(
         label_log,
         images,
         source_labels,
-        set(map(label_log.name, named[0].lost_labels())) if source_labels else (),
+        named[0].lost_labels() if source_labels else (),
         previous and with_present_names(previous, label_log.renamed),
         decoded_verdicts(read_file(location, examples_file)) if examples_file else None,
         int(shared["fitted.shape"][0]) if "space.centre" in shared else None,
@@ -108,10 +111,24 @@ def read_facts(
         {entry.digest for entry in label_log.unsaved[logged:]},
         input_index.location if input_index else None,
         _background_collection(previous, input_index),
-        partial(read_ranks, locate(asked.attributes)) if asked.attributes else None,
+        read_ranks(locate(asked.attributes), {*known, *label_log.renamed, *label_log.renamed.values()})
+        if asked.attributes
+        else None,
         choice,
         teaching or None,
     )
+
+
+def _warn_of_edited_examples(index: Index, images: Images, label_log: LabelLog) -> None:
+    found = (images.from_source, images.in_examples, images.gone_examples, images.in_collection, images.kept)
+    lost = (label_log.standing(key)[-1] for key in label_log.images if not any(key in each for each in found))
+    files = {path: entry for entry in lost if entry.by == "file" for path in entry.paths}
+    rows = [LabelRow(path, entry.labels, digest=entry.digest) for path, entry in files.items()]
+    if edited := sorted(find_pictures([index], rows).replaced) if rows else []:
+        text = (
+            "%d examples, such as %s, are other pictures now, and have no label. If theirs still hold, give %s again."
+        )
+        log.warning(text, len(edited), edited[0], files[edited[0]].file)
 
 
 def _common_recipe(indexes: Sequence[Index]) -> Recipe:
@@ -132,7 +149,8 @@ def _lacks_basis(model: Model, damaged: Collection[str]) -> bool:
 
 def _earlier_indexes(previous: Model | None, named: Sequence[Index], input_index: Index | None) -> list[Index]:
     """A label goes on counting although the index of its image is no longer named."""
-    earlier = set(previous.indexes if previous else ()).difference(index.location for index in named)
+    earlier = {*(previous.indexes if previous else ()), *([input_index.location] if input_index else ())}
+    earlier.difference_update(index.location for index in named)
     found = (_index_at(location, input_index) for location in sorted(earlier))
     return [index for index in found if index and index.recipe == named[0].recipe]
 

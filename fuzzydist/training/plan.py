@@ -66,6 +66,8 @@ class TrainingPlan:
         )
         if self.frozen and has_other_basis:
             raise UsageError("This training changes what all classes share, so none can be frozen. Leave out --freeze.")
+        if damaged := sorted(name for name in self.frozen if previous.classes[name].file in facts.damaged):
+            raise UsageError(f"{damaged[0]} has to be trained again, because its file is damaged. Do not --freeze it.")
         if self.frozen:
             return False
         # Only the examples of its own classes count, so that adding a class retrains no more than it must.
@@ -95,6 +97,11 @@ class TrainingPlan:
         earlier = self.facts.previous.classes if self.facts.previous else {}
         kept = {name: earlier[name] for name in self.classes if name not in self.to_train}
         return kept | {name: replace(kept[name], fingerprint="") for name in self.frozen if self.wrong_tags.get(name)}
+
+    def source_classes(self) -> list[str]:
+        """Return the classes that have examples from the source, or had when they were frozen."""
+        earlier = set(self.facts.previous.source_classes or ()) if self.facts.previous else set()
+        return sorted((_source_labels(self.facts) | earlier.intersection(self.frozen)).intersection(self.classes))
 
     def verdicts(self) -> dict[str, Verdict]:
         """Return what decides the tags of the images that people have labelled."""
@@ -178,7 +185,7 @@ def plan_training(facts: Facts, settings: Settings) -> TrainingPlan:
         if len(classes) > 1 and len({example.labels for example in examples}) == 1 and not choice.frozen:
             raise FuzzydistError("Every example has the same labels. Check that the classes' images differ.")
     attributes = previous.attributes if previous and method.uses_attributes else None
-    attributes = facts.ranks(classes) if facts.ranks else attributes
+    attributes = _present_ranks(facts, classes) if facts.ranks else attributes
     plan = TrainingPlan(facts, options, ranking, background, attributes, classes, choice.frozen, labelled, examples, {})
     if lacking := [name for name in plan.to_train if not plan.positives[name] and name not in untaught]:
         raise FuzzydistError(
@@ -187,10 +194,10 @@ def plan_training(facts: Facts, settings: Settings) -> TrainingPlan:
     return plan
 
 
-def source_classes(facts: Facts) -> set[str]:
+def _source_labels(facts: Facts) -> set[str]:
     """Return the labels that the source gives to images that are within reach."""
     label_sets = {example.labels for example in facts.images.from_source.values()}
-    return set().union(*map(facts.log.names, label_sets)).difference(facts.lost_labels)
+    return set(map(facts.log.name, set[str]().union(*label_sets).difference(facts.lost_labels)))
 
 
 def _vanished_from_source(facts: Facts) -> set[str]:
@@ -198,7 +205,7 @@ def _vanished_from_source(facts: Facts) -> set[str]:
     if facts.previous is None or not facts.source_labels:
         return set()
     words = set(map(facts.log.name, facts.words.words if facts.words else ()))
-    return set(facts.previous.source_classes or ()) - source_classes(facts) - words
+    return set(facts.previous.source_classes or ()) - _source_labels(facts) - words
 
 
 def _successors(facts: Facts, labelled: list[Example]) -> dict[str, str]:
@@ -228,5 +235,16 @@ def _is_negative(example: Example) -> bool:
     return example.verdict.is_complete and not example.labels
 
 
-def _among(ranks: Ranks | None, classes: set[str]) -> Ranks:
-    return {attribute: {name: row[name] for name in row.keys() & classes} for attribute, row in (ranks or {}).items()}
+def _present_ranks(facts: Facts, classes: list[str]) -> Ranks:
+    """A class's present name wins over an earlier one."""
+    ranks = (facts.ranks or {}).items()
+    return _among(
+        {key: {facts.log.name(name): rank for name, rank in row.items()} | row for key, row in ranks}, classes
+    )
+
+
+def _among(ranks: Ranks | None, classes: Collection[str]) -> Ranks:
+    return {
+        attribute: {name: row[name] for name in sorted(row.keys() & classes)}
+        for attribute, row in (ranks or {}).items()
+    }

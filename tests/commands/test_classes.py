@@ -1,12 +1,14 @@
 """A model follows from its labels and options, as classes are added, frozen, renamed and dropped."""
 
 import csv
+import os
 import shutil
 
 import pytest
 
 import fuzzydist
 from fuzzydist import FuzzydistError, UsageError
+from fuzzydist.audits.answers import read_answers
 from fuzzydist.models.model import Model
 from tests.support.collections import collection, put, rows
 from tests.support.vectors import kind_of, vector_file
@@ -109,6 +111,88 @@ def test_a_rename_merges_into_a_class_that_exists(small):
     assert (small.decided(), small.run().train.trained) == ({"red/20.png": ["blue"]}, [])
 
 
+@pytest.mark.parametrize("is_merged_first", [False, True])
+def test_a_no_denies_a_merged_class_only_if_it_denies_both(small, is_merged_first):
+    answers = {
+        "photos/blue/20.png": ["green,no"],
+        "photos/blue/21.png": ["blue,yes", "green,no"],
+        "photos/blue/22.png": ["green,yes", "blue,no"],
+        "photos/blue/23.png": ["green,no", "blue,no"],
+        "examples/blue/0.png": ["green,no"],
+        "examples/green/0.png": ["green,no"],
+    }
+    lines = (f"{path},{answer}" for path, each in answers.items() for answer in each)
+    steps = [{"labels": small.file("a.csv", *lines, header="path,class,correct")}, {"rename": "green=blue"}]
+    for step in steps[::-1] if is_merged_first else steps:
+        small.run(**step)
+    is_blue = {path: "blue" in labels for path, labels in small.decided().items()}
+    assert is_blue == {"blue/21.png": True, "blue/22.png": True, "blue/23.png": False}
+    assert small.examples_of()["blue"] == 5 + 4 + 2
+    assert small.run().train.trained == []
+
+
+def test_a_no_outlasts_a_rename(small):
+    small.run(labels=small.file("a.csv", "photos/blue/20.png,blue,no", header="path,class,correct"))
+    (small.examples / "blue").rename(small.examples / "navy")
+    small.run(rename="blue=navy")
+    assert "navy" not in small.decided()["blue/20.png"]
+
+
+def test_files_may_go_on_using_the_old_names(small):
+    results, sheet = small.out / "results", small.folder / "audit.csv"
+    fuzzydist.audit(results, sheet)
+    drawn = csv.DictReader(sheet.read_text().splitlines())
+    lines = [f"{row['path']},{row['class']},{'/' + row['class'] + '/' in row['path']}" for row in drawn]
+    small.file(sheet.name, *lines, header="path,class,correct")
+    ranks = small.file("ranks.csv", "warm,3,2,1", header="attribute,red,green,blue")
+    votes = small.file("votes.csv", "photos/red/20.png,red", "photos/blue/20.png,blue")
+    small.run(attributes=ranks)
+    figures = fuzzydist.evaluate(results, votes=votes).votes
+    assert small.run(attributes=ranks, rename="red=crimson").train.trained == []
+    assert fuzzydist.evaluate(results, votes=votes).votes == pytest.approx(figures)
+    small.run(rename="green=blue", audit=sheet, precision=0.8)
+    answers = read_answers(str(sheet), fuzzydist.labels(small.out).renamed)["blue"]
+    assert answers == {uri: "/red/" not in uri for uri in rows(results)}
+
+
+def test_an_emptied_folder_does_not_count_against_the_class_that_it_became(small):
+    for number in range(4):
+        os.renames(small.examples / f"red/{number}.png", small.examples / f"crimson/renamed-{number}.png")
+    os.remove(small.examples / "red/4.png")
+    assert small.run(rename="red=crimson", dry_run=True).train.would_drop == []
+    assert "crimson" in small.run(rename="red=crimson").train.classes
+
+
+def test_a_rename_neither_loses_a_class_nor_brings_one_back(small):
+    small.run(drop="blue")
+    assert list(small.run(rename="blue=navy").train.classes) == ["green", "red"]
+    for new, message in {"navy": "has been dropped", "blue": "stands for 'navy'"}.items():
+        with pytest.raises(FuzzydistError, match=message):
+            small.run(rename={"red": new})
+    assert list(small.run(restore="navy").train.classes) == ["green", "navy", "red"]
+
+
+def test_a_freeze_does_not_hide_that_a_folder_has_vanished(small):
+    small.run(labels=small.file("fix.csv", "photos/blue/20.png,blue"))
+    shutil.rmtree(small.examples / "blue")
+    small.run(freeze="all")
+    with pytest.raises(FuzzydistError, match="would lose blue"):
+        small.run()
+
+
+def test_a_damaged_class_cannot_be_frozen(small):
+    os.remove(small.out / "model" / files(small.out)["red"])
+    with pytest.raises(UsageError, match="red has to be trained again"):
+        small.run(freeze="all")
+
+
+def test_a_refused_run_drops_nothing(small):
+    fuzzydist.index(small.photos, small.folder / "other", descriptor="orb", size=48)
+    with pytest.raises(FuzzydistError, match="as --background"):
+        small.run(drop="blue", background=small.folder / "other")
+    assert "blue" in small.run().train.classes
+
+
 @pytest.mark.parametrize(
     ("rename", "message"),
     [("rde=pink", "Did you mean 'red'"), ("red", "takes OLD=NEW"), (["red=blue", "blue=red"], "on both sides")],
@@ -133,3 +217,5 @@ def test_a_large_class_folder_that_is_deleted_is_not_trained_on(small):
     with pytest.raises(FuzzydistError, match="would lose green"):
         small.run()
     assert small.run(drop="green").train.dropped == ["green"]
+    with pytest.raises(FuzzydistError, match="no examples to be restored from"):
+        small.run(restore="green", max_gone="100%")

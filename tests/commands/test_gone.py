@@ -11,6 +11,7 @@ import pytest
 import fuzzydist
 from fuzzydist import FuzzydistError
 from fuzzydist.storage.base import digest
+from fuzzydist.tables.locations.settlement import Settlement
 from tests.support.collections import CHEAP, collection, picture, put, remove, rows
 from tests.support.deployment import ROOT
 from tests.support.listings import parquet_of
@@ -110,13 +111,45 @@ def test_the_limit_on_a_loss(in_process, place, deleted, max_gone, marked):
     assert fuzzydist.index(source, f"{place}/index", max_gone=max_gone).gone == marked
 
 
-def test_an_unmounted_backup_inside_the_source_keeps_its_rows(small):
+@pytest.mark.parametrize("meanwhile", ["nothing", "the originals are touched", "a run is interrupted"])
+def test_an_unmounted_backup_inside_the_source_keeps_its_rows(small, monkeypatch, meanwhile):
     shutil.copytree(small.photos / "red", small.photos / "backup")
     small.run()
     shutil.rmtree(small.photos / "backup")
     (small.photos / "backup").mkdir()
+    for path in (small.photos / "red").iterdir() if "touched" in meanwhile else ():
+        os.utime(path, (1e9, 1e9))
+    put(small.photos / "new.png", picture("red", 99))
+    if "interrupted" in meanwhile:
+        run_until_rows_would_go(small, monkeypatch)
     assert small.run().index.unreachable == [f"{small.photos}/backup"]
-    assert len(rows(small.out / "results")) == 16
+    assert len(rows(small.out / "results")) == 17
+
+
+def run_until_rows_would_go(small, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Settlement, "_decide", interrupt)
+        small.run()
+
+
+def test_renamed_files_have_moved_in_a_dry_run_and_after_an_interruption(small, monkeypatch):
+    for path in list(small.photos.rglob("*.png")):
+        path.rename(path.with_name(f"x{path.name}"))
+    forecast = small.run(dry_run=True).index
+    assert (forecast.removed, forecast.unreachable) == (12, [])
+    run_until_rows_would_go(small, monkeypatch)
+    assert (small.run().index.moved, len(rows(small.out / "results"))) == (12, 12)
+
+
+def test_results_are_not_pruned_while_their_index_is_not(small):
+    for path in [small.photos / "red/20.png", *(small.photos / "blue").iterdir()]:
+        path.unlink()
+    with pytest.raises(FuzzydistError, match="Nothing was pruned"):
+        small.run(prune=True)
+    assert len(rows(small.out / "results")) == 12
 
 
 def test_a_file_that_a_parquet_row_names_is_tagged_again_when_it_is_replaced(small):

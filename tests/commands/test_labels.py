@@ -7,6 +7,7 @@ import pytest
 
 import fuzzydist
 from fuzzydist import FuzzydistError
+from fuzzydist.training import driver
 from tests.support.collections import picture, put, remove, rows
 
 MONDAY, TUESDAY, FRIDAY = (f"2026-01-0{day}T09:00:00.000Z" for day in (5, 6, 9))
@@ -129,6 +130,71 @@ def test_an_answer_says_nothing_of_the_other_classes(small):
     assert ("green" in decided["green/20.png"]) == ("green" in before["green/20.png"])
 
 
+def test_an_answer_that_a_later_audit_repeats_undoes_no_correction(small):
+    small.run(labels=small.file("audit-1.csv", line := "photos/red/20.png,blue,yes", header=ANSWERS))
+    small.run(labels=small.download("d.csv", f"photos/red/20.png,red,{MONDAY},"))
+    small.run(labels=small.file("audit-2.csv", line, header=ANSWERS))
+    assert small.decided() == {"red/20.png": ["red"]}
+
+
+def test_a_person_may_change_their_mind_twice(small):
+    for number, answer in enumerate(["yes", "no", "yes"]):
+        small.run(labels=small.file(f"{number}.csv", f"photos/red/20.png,blue,{answer}", header=ANSWERS))
+        assert ("blue" in small.decided()["red/20.png"]) == (answer == "yes")
+
+
+def test_a_withdrawal_brings_back_what_was_overruled(small):
+    small.run(labels=small.download("d1.csv", f"photos/red/20.png,blue,{MONDAY},"))
+    small.run(labels=(withdrawal := small.download("d2.csv", f"photos/red/20.png,,{TUESDAY},yes")))
+    assert fuzzydist.labels(small.out, withdraw_file=withdrawal).withdrawn == 1
+    small.run(labels=small.file("bad.csv", "photos/red/20.png,green"))
+    fuzzydist.labels(small.out, withdraw=small.photos / "red/20.png")
+    small.run()
+    assert small.decided() == {"red/20.png": ["blue"]}
+
+
+def test_the_export_says_what_the_log_says(small):
+    small.run(labels=small.file("f.csv", "photos/red/20.png,blue"))
+    small.run(labels=small.file("a.csv", "photos/red/20.png,blue,no", "photos/red/20.png,red,yes", header=ANSWERS))
+    fuzzydist.labels(small.out, small.folder / "all.csv")
+    shutil.rmtree(small.out)
+    small.run(labels=small.folder / "all.csv")
+    assert small.decided() == {"red/20.png": ["red"]}
+
+
+def test_an_example_that_is_edited_takes_its_row_with_it(small, caplog):
+    shutil.rmtree(small.out)
+    file = small.file("set.csv", *(f"examples/{name}/{n}.png,{name}" for name in ("red", "blue") for n in range(5)))
+    small.run(labels=file, source_labels=False)
+    fuzzydist.labels(small.out, withdraw=small.examples / "red/0.png")
+    for number in range(3):
+        put(small.examples / f"red/{number}.png", picture("red", 50 + number))
+    small.run()
+    assert small.examples_of()["red"] == 2 and "2 examples, such as" in caplog.text
+    small.run(labels=file)
+    assert small.examples_of()["red"] == 4 and "no longer names" not in caplog.text
+    assert small.run(labels=file).train.trained == []
+
+
+def test_a_photo_that_takes_the_path_of_a_labelled_one_is_not_labelled(small, caplog):
+    small.run(labels=(file := small.file("fix.csv", "photos/red/20.png,blue")))
+    put(small.photos / "red/20.png", picture("red", 77))
+    small.run(labels=file)
+    assert (small.decided(), small.examples_of()["blue"]) == ({}, 6) and "other pictures now" in caplog.text
+    assert fuzzydist.labels(small.out, withdraw=small.photos / "red/20.png").withdrawn == 1
+
+
+def test_labels_that_an_interrupted_run_has_logged_are_learnt(small, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(driver, "_fit", interrupt)
+        small.run(labels=small.file("fix.csv", "photos/red/20.png,blue"))
+    small.run()
+    assert small.examples_of()["blue"] == 6
+
+
 def test_a_refused_file_leaves_nothing_in_the_log(small):
     with pytest.raises(FuzzydistError, match="differ only in letter case"):
         small.run(labels=small.file("fix.csv", "photos/red/20.png,Blue"))
@@ -185,3 +251,6 @@ def test_a_job_that_names_no_examples_goes_on_with_its_model(small):
     assert small.run(train=None).classify.processed == 1
     small.run(train=None, labels=small.file("fix.csv", "photos/new.png,blue"))
     assert small.examples_of() == {"blue": 6, "green": 5, "red": 5}
+    fuzzydist.labels(small.out, withdraw=small.photos / "new.png")
+    small.run(train=None)
+    assert (small.examples_of()["blue"], small.decided()) == (5, {})

@@ -8,7 +8,20 @@ import polars as pl
 import pytest
 
 import fuzzydist
-from tests.release.recordings import RELEASES, ROOT, TABLES, add, as_released, digested, etags, exported, jobs, read
+from tests.release.recordings import (
+    BUCKET,
+    RELEASES,
+    ROOT,
+    TABLES,
+    add,
+    as_released,
+    digested,
+    etags,
+    exported,
+    jobs,
+    key_of,
+    read,
+)
 from tests.support.review import page_data
 
 every_job = pytest.mark.parametrize("job", jobs(), ids=str)
@@ -292,3 +305,12 @@ def test_a_withdrawal_and_an_overruled_label_are_carried_over(job, in_process, s
     assert [results[f"{photos}/{name}"]["tagged_by"] for name in ("red/100.png", "blue/101.png")] == ["person", "model"]
     # Its examples, the first file's label, a correction, and a correction whose image was pruned.
     assert (results[f"{photos}/red/100.png"]["labels"], done.train.examples) == (["red"], 17 + 3)
+
+
+@pytest.mark.parametrize("job", jobs("corrections"), ids=str)
+def test_labels_that_are_damaged_are_never_passed_over(job, in_process, s3):
+    job.upload(s3)
+    statements = json.loads(read(s3, f"{job.out}/model/model.json"))["statements"]
+    s3.delete_object(Bucket=BUCKET, Key=key_of(f"{job.out}/model/{statements}"))
+    with pytest.raises(fuzzydist.FuzzydistError, match=r"has the model's labels.* give all label files again"):
+        fuzzydist.run(**job.keywords, refresh=True)

@@ -87,7 +87,9 @@ class History:
             case "withdraw" if not self.label_rows:
                 if labelled := sorted(each for each in files if self.said.get(files[each])):
                     stack = self.said[files[path := choose(labelled)]]
-                    stack[:] = [each for each in stack[:-1] if each[0] == "label"]
+                    author, _ = stack.pop()
+                    while author == "correct" and stack and stack[-1][0] == "correct":
+                        stack.pop()
                     self.label_rows = [(path, "", time, "yes")]
             case "rename":
                 old, new = choose(self.classes), f"class{self.count}"

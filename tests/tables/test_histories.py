@@ -50,7 +50,8 @@ class JobInMemory:
         ]
         found = Pictures({path: str(each) for path, each in night.files.items()})
         import_files(self.log, {f"{number}.csv": file}, lambda _: found)
-        import_wishes(self.log, TrainingOptions(rename=night.rename), set(map(self.log.name, self.classes)))
+        classes = set(map(self.log.name, self.classes))
+        import_wishes(self.log, TrainingOptions(rename=night.rename), classes, classes)
         return bool(unreachable.listed_folders)
 
     def pictures(self, *, gone):

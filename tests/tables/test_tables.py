@@ -120,7 +120,9 @@ def test_a_plan_is_the_difference_of_listing_and_table(stored, listed):
         policy = RedoPolicy(prune=True, max_gone="100%")
         plan = Plan(Listed(records(listed)), table, policy, space)
         found = {uri: "add" for batch in plan.additions() for uri in batch["uri"].to_pylist()}
-        found |= dict.fromkeys(Settlement(plan, table, policy, space).uris("removed", "moved"), "drop")
+        found |= dict.fromkeys(
+            Settlement(plan, table, policy, space, since=table.version).uris("removed", "moved"), "drop"
+        )
         for revision in plan.revisions():
             for action in ("redo", "edit", "drop"):
                 found |= dict.fromkeys(getattr(revision, action)["uri"].to_pylist(), action)

@@ -38,8 +38,7 @@ class ProjectedIndex:
                 self._take(revision.redo)
                 self._changes |= {row["uri"]: row for row in revision.edit.to_pylist()}
             if indexing.table:
-                resumed = indexing.table.listings.of(source.location).is_unfinished
-                settlement = Settlement(plan, indexing.table, policy, space, resumed=resumed, forecast=True)
+                settlement = Settlement(plan, indexing.table, policy, space, since=indexing.settled(), forecast=True)
                 settlement.warn()
                 self.settled, self.unreachable = settlement.counts, settlement.unreachable
                 self._lost_labels = set(settlement.lost_labels)

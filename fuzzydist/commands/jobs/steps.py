@@ -11,6 +11,7 @@ from fuzzydist.execution.sync import Sync
 from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.labels.importing import import_wishes
 from fuzzydist.labels.log import LabelLog
+from fuzzydist.labels.store import has_log
 from fuzzydist.models.model import Model
 from fuzzydist.option_kinds import Place, options_in
 from fuzzydist.options import TRAINING
@@ -68,7 +69,7 @@ class Job:
         assert input_index
         if earlier[:1] == [input_index]:
             return [input_index]
-        if earlier and has_wishes and Table.find(earlier[0], "index"):
+        if earlier and (has_wishes or has_log(self.model)) and Table.find(earlier[0], "index"):
             return [earlier[0], input_index]
         return [input_index] if labels_input else []
 
@@ -119,7 +120,7 @@ class Job:
         if examples and is_first and (found := preview_labels(examples.source, whole=True)) is not None:
             found, where, log = found if asked.source_labels else set(), examples.source.location, LabelLog()
             labels = (found - {""}).union(words, *label_sets)
-            import_wishes(log, asked, labels)
+            import_wishes(log, asked, labels, labels)
             classes = ClassChoice(asked, log, None, where).classes(log.names(frozenset(labels)))
             if not label_sets:  # those may replace the folders' labels
                 require_real_classes(found.intersection(classes), asked, None, lambda: where)

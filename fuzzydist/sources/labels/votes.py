@@ -1,6 +1,7 @@
 """A file of votes: a label file with a row per vote, or with a `votes` column that counts them."""
 
 import sys
+from collections.abc import Mapping
 
 from fuzzydist.sources.labels.files import LabelRow
 from fuzzydist.sources.labels.truth import TruthFiles
@@ -23,6 +24,12 @@ class Votes:
                     cast = self._cast.setdefault(paths.of(line, cells), {})
                     cast[sys.intern(name)] = cast.get(name, 0) + count
         self.files = TruthFiles([file], (LabelRow(uri, frozenset(cast)) for uri, cast in self._cast.items()))
+
+    def rename(self, renamed: Mapping[str, str]) -> None:
+        """Count the votes for a class's earlier names under its present one."""
+        for cast in self._cast.values():
+            for old in cast.keys() & renamed.keys():
+                cast[renamed[old]] = cast.get(renamed[old], 0) + cast.pop(old)
 
     def about(self, uri: str) -> dict[str, float]:
         row = self.files.about(uri)

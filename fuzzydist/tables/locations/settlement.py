@@ -13,6 +13,7 @@ from datetime import UTC, datetime
 
 import pyarrow as pa
 
+from fuzzydist.errors import FuzzydistError
 from fuzzydist.sources.source import BATCH_ROWS
 from fuzzydist.storage.presence import is_a_folder, is_absent, vanished
 from fuzzydist.storage.scratch import Scratch
@@ -38,29 +39,35 @@ _ROWS = """
         coalesce(k.gone_at, a.gone_at) AS gone_at, coalesce(a.source_labels, k.source_labels) AS source_labels,
         a.action IS NOT DISTINCT FROM 'add' AS is_added, if($forecast, NULL, k.digest) AS digest,
         -- Where the bytes are not known, a file's name and version stand for them.
-        regexp_extract(coalesce(k.uri, a.uri), '[^/]*$') || ' ' || coalesce(k.version, a.version, '') AS name,
+        -- A forecast knows none, and would miss every renamed file if it compared the names.
+        if($forecast AND coalesce(k.version, a.version) != '', '', regexp_extract(coalesce(k.uri, a.uri), '[^/]*$'))
+            || ' ' || coalesce(k.version, a.version, '') AS name,
         CASE
             WHEN a.action = 'retire' THEN 'retired'
-            WHEN a.action IN ('add', 'redo') AND a.is_new THEN 'new'
+            WHEN $forecast AND a.action = 'add' THEN 'new'
             WHEN k.gone_at IS NOT NULL AND a.action IS NULL THEN 'gone'
             WHEN a.action = 'missing' OR k.uri IN (SELECT uri FROM left_behind)
                 OR (a.uri IS NULL AND list_contains($vanished::VARCHAR[], k.source))
                 THEN 'missing'
-            WHEN $resumed AND list_contains($listed::VARCHAR[], k.source) THEN 'new'
+            WHEN k.uri IN (SELECT uri FROM arrivals) THEN 'new'
             ELSE 'present'
         END AS state
-    FROM table_keys k FULL JOIN (SELECT uri, source, version, source_labels, gone_at, action, is_new FROM actions) a
+    FROM table_keys k FULL JOIN (SELECT uri, source, version, source_labels, gone_at, action FROM actions) a
         ON k.uri = a.uri
     WHERE a.action IS DISTINCT FROM 'drop' AND (k.uri IS NOT NULL OR ($forecast AND a.action = 'add'))
+"""
+# The rows whose paths have got a picture that they did not have before.
+_ARRIVALS = """
+    SELECT k.uri, k.digest FROM table_keys k LEFT JOIN rewritten_keys before USING (uri)
+    WHERE list_contains($listed::VARCHAR[], k.source) AND k.shard IN (SELECT unnest($new_shards::INT[]))
+        AND (k.digest = before.digest OR k.version = before.version) IS NOT TRUE
 """
 # Files of other sources whose pictures have just arrived here. A member or a vector has no file of its own.
 _ORIGINALS = """
     SELECT uri FROM table_keys
     WHERE gone_at IS NULL AND list_contains($others::VARCHAR[], source)
         AND NOT contains(uri, '#') AND uri NOT LIKE 'id:%'
-        AND digest IN (SELECT digest FROM table_keys WHERE list_contains($listed::VARCHAR[], source) AND (
-            $resumed OR uri IN (SELECT uri FROM actions WHERE action = 'add')
-        ))
+        AND digest IN (SELECT digest FROM arrivals)
 """
 _FIELDS, _IS_THERE = "uri, source, state, gone_at, earlier_uris, shard", "state IN ('present', 'new')"
 _ABSENT = f"SELECT coalesce(digest, name) AS picture, {_FIELDS} FROM table_rows WHERE NOT {_IS_THERE}"
@@ -112,12 +119,13 @@ class Settlement:
         policy: RedoPolicy,
         space: Scratch,
         *,
-        resumed: bool = False,
+        since: int,
         all_unknown: bool = False,
         forecast: bool = False,
     ) -> None:
-        """`resumed` says that an earlier run stopped before this step, and `all_unknown` that the table had none of
-        the new images' bytes. With `forecast`, the plan has not been carried out.
+        """What the table has gained `since` that version may have moved there, unless its bytes were `all_unknown`.
+
+        With `forecast`, the plan has not been carried out.
         """
         self._plan, self._table, self._space, self._shards = plan, table, space, table.shards()
         self.counts = Counter[str]()  # by `Step.action`
@@ -128,15 +136,16 @@ class Settlement:
         self._losing: list[str] = []  # the sources of the rows that are deleted
         if plan.streams:
             return
-        may_have_moves, source, listed = resumed or (plan.to_process and not all_unknown), plan.source, [*plan.sources]
+        may_have_moves, source = not all_unknown and (plan.to_process or since < table.version), plan.source
         others = list(+plan.other_sources) if may_have_moves and source.complete and not source.is_index else []
         has_gone = any(shard.gone for shard in self._shards)
         if plan.absent or others or (has_gone and (may_have_moves or policy.prune)):
-            away, given = vanished(others), {"listed": listed, "resumed": resumed}
+            away = vanished(others)
             space.put("table_keys", _KEYS, stored_keys(table, _KEYS))
-            space.derive("originals", _ORIGINALS, others=[name for name in others if name not in away], **given)
+            self._find_arrivals(since)
+            space.derive("originals", _ORIGINALS, others=[name for name in others if name not in away])
             space.put("left_behind", pa.schema([INDEX.field("uri")]), map(_absent_files, space.read("originals")))
-            space.derive("table_rows", _ROWS, forecast=forecast, vanished=away, **given)
+            space.derive("table_rows", _ROWS, forecast=forecast, vanished=away)
             self._decide(policy)
 
     def edits(self) -> Revisions:
@@ -172,6 +181,19 @@ class Settlement:
             else:
                 text = "%s has moved, but %s of its images have not. They keep their rows. To remove those, add %s."
                 log.warning(text, source, f"{folders.total():,}", retire_flag(source))
+
+    def _find_arrivals(self, since: int) -> None:
+        now, schema = set(self._shards), pa.schema(map(INDEX.field, ("uri", "digest", "version")))
+        try:
+            before = set(Table(self._table.location, since).shards()) if since < self._table.version else now
+            self._space.put(
+                "rewritten_keys", schema, (read_shard(shard, schema.names).cast(schema) for shard in before - now)
+            )
+        except FuzzydistError:  # a run stopped so long ago that its version is gone. Then nothing shows a move.
+            self._space.put("rewritten_keys", schema, ())
+            before = now
+        new = [number for number, shard in enumerate(self._shards) if shard not in before]
+        self._space.derive("arrivals", _ARRIVALS, listed=[*self._plan.sources], new_shards=new)
 
     def _decide(self, policy: RedoPolicy) -> None:
         space, listed, prune = self._space, self._plan.sources, policy.prune and self._plan.source.complete

@@ -10,8 +10,9 @@ from fuzzydist.report.reasons import Json
 from fuzzydist.settings import Settings
 from fuzzydist.tables.table import Table
 from fuzzydist.training.example_set import ExampleReader, ExampleSet
-from fuzzydist.training.examples import Example, label_examples, within_classes
+from fuzzydist.training.examples import Example
 from fuzzydist.training.facts import read_facts
+from fuzzydist.training.plan import plan_training
 
 MOST_LISTED = 5_000  # of the log's labels, besides those of the images shown
 
@@ -70,12 +71,14 @@ def read_training_labels(provenance: Provenance) -> TrainingLabels:
         training.log = log = open_log(model.location, model)
         training.times = _times(log, ())  # in case the indexes are out of reach
         indexes = [Table.open(index, "index") for index in model.indexes]
-        facts = read_facts(indexes, model.location, model, log, Settings.of())
-        examples = label_examples(facts.images, log)
+        # With its classes frozen, the plan is made although one of them may have lost its examples since.
+        classes = sorted(set(map(log.name, model.classes)) - log.dropped)
+        settings = Settings.of(classes=classes, freeze=classes)
+        plan = plan_training(read_facts(indexes, model.location, model, log, settings), settings)
+        examples = plan.labelled
         labels = {label for each in examples if not each.model_labelled for label in each.labels}
         training.left_out = sorted(labels.difference(model.classes, log.dropped))
-        # `within_classes` only selects here: correcting an example must not drop its labels that are not classes.
-        used = {example.digest for example in within_classes(examples, model.classes)}
+        used = {example.digest for example in plan.examples}
         training.examples = {example.digest: example for example in examples if example.digest in used}
         # Someone has judged each row of a small file. One that labels most of the examples may have mistakes.
         small = (rows for rows in log.rows.values() if 2 * len(rows) <= len(examples))
