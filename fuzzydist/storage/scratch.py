@@ -23,7 +23,7 @@ class Scratch:
 
     def __init__(self, folder: Path, lifetime: ExitStack) -> None:
         self.folder, self._lifetime = folder, lifetime
-        self.vectors = VectorFile(lifetime.enter_context((folder / "vectors").open("w+b")))
+        self.vectors = VectorFile(lifetime.enter_context((folder / "vectors.bin").open("w+b")))
         self._database: Any = None
 
     def file(self, name: str) -> Path:

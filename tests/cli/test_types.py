@@ -34,7 +34,8 @@ def test_the_stub_is_current_and_describes_every_keyword():
 
 
 def test_mypy_finds_a_misspelt_keyword_and_a_wrong_type(tmp_path):
-    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", put(tmp_path / "program.py", PROGRAM)]
+    flags = ["--follow-imports=silent", "--no-site-packages", "--cache-dir", tmp_path]  # libraries would take long
+    command = [sys.executable, "-m", "mypy", *flags, put(tmp_path / "program.py", PROGRAM)]
     printed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
     assert re.findall(r"program.py:(\d+): error: .*\[([\w-]+)\]", printed) == [("6", "call-arg"), ("6", "arg-type")], (
         printed
