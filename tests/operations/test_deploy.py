@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
 from importlib.metadata import version
@@ -53,6 +54,7 @@ def test_a_dockerfile_passes_its_linter_and_does_not_run_as_root(name):
 
 
 @pytest.mark.stress
+@pytest.mark.skipif(len(socket.if_nameindex()) == 1, reason="there is no network but loopback")
 def test_the_install_steps_of_the_dockerfile_work_in_a_clean_environment(tmp_path):
     """This needs a package index and the model hub. It starts no Ray."""
     source, prefix = tmp_path / "src", tmp_path / "opt"

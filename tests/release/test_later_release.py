@@ -77,6 +77,7 @@ def test_one_line_gives_an_option_its_flag_keyword_key_schema_and_range(later, t
 def test_a_later_release_goes_on_with_stored_tables_and_models(later, job, s3, tmp_path):
     """Old and new shards meet in one table: rows are added, edited, replaced and merged."""
     job.upload(s3)
+    model_id = fuzzydist.run(**job.keywords).train.model  # its labels move into the log, which gives it a new id
     tables = {name: f"{job.out}/{name}" for name in ("index", "results")}
     before = rows(tables["results"])
     corrected = {statement.path for statement in read_label_file(job.keywords["labels"])}
@@ -84,7 +85,7 @@ def test_a_later_release_goes_on_with_stored_tables_and_models(later, job, s3, t
     put(changed, picture("red", 900))
     added = put(f"{job.keywords['input']}/new.png", picture("blue", 900))
     summary = later("run", put(tmp_path / "job.yaml", json.dumps(job.keywords)))
-    assert (summary["train"]["model"], summary["classify"]["processed"]) == (job.model_id, 2)
+    assert (summary["train"]["model"], summary["classify"]["processed"]) == (model_id, 2)
     manifest = put(tmp_path / "list.csv", f"path,id\n{kept[0]},renamed\n")
     assert later("index", manifest, tables["index"])["updated"] == 1
     for location in tables.values():
