@@ -55,10 +55,16 @@ def import_files(label_log: LabelLog, files: Mapping[str, Sequence[LabelRow]], f
             log.warning("%s no longer names %d images, so its labels of those no longer count.", file, count)
         if file in label_log.withdrawn_files:
             log.warning("%s was withdrawn, so only new rows count. To import it whole, give it another name.", file)
-        stale = [each for each in news if each.action == "label" and not (each.is_overruled or _holds(label_log, each))]
-        if stale:
-            text = "%d labels in %s, such as that of %s, have been corrected or withdrawn since, and change nothing."
-            log.warning(text, len(stale), file, stale[0].paths[0])
+        _warn_of_idle_rows(label_log, file, [each for each in news if each.action == "label" and not each.is_overruled])
+
+
+def _warn_of_idle_rows(label_log: LabelLog, file: str, news: Sequence[Entry]) -> None:
+    if parts := [each.class_name for each in news if label_log.denies_a_part(each)]:
+        text = "%d answers in %s deny only a part of a merged class, such as %s, and so do not deny that class."
+        log.warning(text, len(parts), file, parts[0])
+    if stale := [each for each in news if not (label_log.denies_a_part(each) or _holds(label_log, each))]:
+        text = "%d labels in %s, such as that of %s, have been corrected or withdrawn since, and change nothing."
+        log.warning(text, len(stale), file, stale[0].paths[0])
 
 
 def _entries(file: str, rows: Sequence[LabelRow], label_log: LabelLog, find: FindPictures) -> dict[RowKey, Entry]:
@@ -140,8 +146,6 @@ def _holds(label_log: LabelLog, entry: Entry) -> bool:
     verdict, labels = label_log.verdict(entry.digest), label_log.names(entry.labels)
     if entry.class_name is None:
         return verdict.is_complete and verdict.labels == labels
-    if entry.class_name in label_log.merged and not labels:
-        return True
     name = label_log.name(entry.class_name)
     return verdict.decides(name) and (name in verdict.labels) == bool(labels)
 

@@ -54,7 +54,8 @@ class LabelLog:
         self.withdrawn_at: dict[str, str] = {}  # by digest
         self._said: dict[str, list[Entry]] = {}  # by digest, the labels that stand. A later one wins.
         self._withdrawn_labels: dict[str, set[str]] = defaultdict(set)  # by digest
-        self._denied_parts: dict[str, set[str]] = defaultdict(set)  # by digest, parts of merged classes
+        # By digest: the parts of merged classes that the image does not show, each with the file that said so.
+        self._denied_parts: dict[str, dict[str, str | None]] = defaultdict(dict)
         # By file: the labels that its rows have withdrawn, each with its place among those of its image.
         self._withdrawn_by: dict[str | None, list[tuple[int, Entry]]] = defaultdict(list)
         for entry in entries:
@@ -87,7 +88,8 @@ class LabelLog:
 
     def verdict(self, digest: str, otherwise: frozenset[str] | None = None) -> Verdict:
         """`otherwise` are the labels that the image has from its source or the teacher, as those write them."""
-        left = self.names((otherwise or frozenset()).difference(self._denied_parts.get(digest, ())))
+        denied = (part for part, file in self._denied_parts.get(digest, {}).items() if file not in self.withdrawn_files)
+        left = self.names((otherwise or frozenset()).difference(denied))
         verdict = Verdict(left, is_complete=bool(left) or otherwise == frozenset())
         for entry in self._said.get(digest, ()):
             if entry.class_name is None:
@@ -99,6 +101,10 @@ class LabelLog:
     def stands(self, file: str, digest: str) -> bool:
         """Whether the file has said something of the image that has not been withdrawn."""
         return any(entry.file == file for entry in self._said.get(digest, ()))
+
+    def denies_a_part(self, entry: Entry) -> bool:
+        """Whether it is a no about a class that has been merged into another. That only takes a folder's label away."""
+        return entry.class_name in self.merged and not entry.labels
 
     def count_answers(self) -> int:
         return sum(entry.class_name is not None for entries in self._said.values() for entry in entries)
@@ -129,9 +135,9 @@ class LabelLog:
                 self.taught[entry.digest] = entry
             case "remove" if entry.by == "teacher":
                 self.taught.pop(entry.digest, None)
-            case "label" if entry.class_name in self.merged and not entry.labels:
+            case "label" if self.denies_a_part(entry):
                 self._note_row(entry)
-                self._denied_parts[entry.digest].add(name)
+                self._denied_parts[entry.digest][name] = entry.file
             case "label":
                 self._label(entry, self._note_row(entry))
             case "withdraw":
@@ -229,7 +235,8 @@ class LabelLog:
             if verdict.labels.isdisjoint((old, new)) and verdict.decides(old) and verdict.decides(new):
                 continue
             for part in {old, new} & verdict.answered - verdict.labels:
-                self._denied_parts[digest].update(self._spellings(part))
+                file = next(entry.file for entry in reversed(entries) if entry.class_name == part)
+                self._denied_parts[digest] |= dict.fromkeys(self._spellings(part), file)
                 self._keep(digest, entries := list(_without_class(entries, part)))
         self.merged.update(self._spellings(old))
         self.dropped.discard(old)

@@ -129,6 +129,9 @@ def test_a_no_denies_a_merged_class_only_if_it_denies_both(small, is_merged_firs
     assert is_blue == {"blue/21.png": True, "blue/22.png": True, "blue/23.png": False}
     assert small.examples_of()["blue"] == 5 + 4 + 2
     assert small.run().train.trained == []
+    fuzzydist.labels(small.out, withdraw_file=small.folder / "a.csv")
+    small.run()
+    assert (small.examples_of()["blue"], small.decided()) == (10, {})
 
 
 def test_a_no_outlasts_a_rename(small):

@@ -141,7 +141,7 @@ def test_a_withdrawn_row_cancels_only_what_earlier_files_say(tmp_path):
     time, by_pandas = "2030-01-02T03:04:05.678Z", "2030-01-02 04:04:05.678000+01:00"
     texts = [
         "path,label,withdrawn\n/a.jpg,cat,\n/b.jpg,cat,yes\n/c.jpg,cat,\n",  # without a time, the column is the user's
-        f"path,label,corrected_at,withdrawn\n/a.jpg,,{time},Yes\n/c.jpg,,{time},TRUE\n/d.jpg,dog,{by_pandas},\n",
+        f"Path,Label,Corrected At,Withdrawn\n/a.jpg,,{time},Yes\n/c.jpg,,{time},TRUE\n/d.jpg,dog,{by_pandas},\n",
         "path,label,corrected_at\n/c.jpg,cow,2/1/2030\n",
     ]
     files = TruthFiles([put(tmp_path / f"{number}.csv", text) for number, text in enumerate(texts)])

@@ -19,6 +19,7 @@ from fuzzydist.storage.location import accent_spellings, is_a_file, is_s3
 
 _CACHED_FOLDERS = 65_536
 _YES_AND_NO = FLAGS | {"yes": True, "y": True, "no": False, "n": False}
+_TIME_COLUMNS = ("corrected_at", "corrected at")
 ANSWER_COLUMNS = ("class", "correct")
 
 
@@ -98,10 +99,8 @@ def _read(file: str) -> Iterator[LabelRow]:
     with open_table(file, _is_header, "the columns path and label, or path, class and correct") as sheet:
         paths, labels = RowPaths(sheet, file), RowLabels(sheet)
         # These mean something only in a file that fuzzydist has written, or that is made like one.
-        names = [
-            "group",
-            *(("corrected_at", "withdrawn", "digest", "by") if has_columns("corrected_at")(sheet.header) else ()),
-        ]
+        time = next((name for name in _TIME_COLUMNS if has_columns(name)(sheet.header)), None)
+        names = ["group", *((time, "withdrawn", "digest", "by") if time else ())]
         names += ANSWER_COLUMNS if has_columns(*ANSWER_COLUMNS)(sheet.header) else ()
         places = {name: place for name in names if (place := sheet.column(name)) is not None}
         for line, cells in sheet.rows:
@@ -114,9 +113,9 @@ def _read(file: str) -> Iterator[LabelRow]:
                 row.labels = frozenset([row.class_name] if answer else [])
             else:
                 row.labels = frozenset(labels.of(line, cells))
-            if "corrected_at" in extra:
+            if time:
                 with suppress(ValueError, OverflowError):  # the label counts all the same, as one without a time
-                    row.corrected_at = time_text(datetime.fromisoformat(text(extra["corrected_at"])))
+                    row.corrected_at = time_text(datetime.fromisoformat(text(extra[time])))
                 row.is_withdrawal = bool(yes_or_no(sheet, line, extra.get("withdrawn"), "withdrawn"))
                 row.digest = text(extra.get("digest")) or None
             if text(extra.get("by")) != "teacher":
