@@ -86,11 +86,11 @@ def labels(
     places = [withdraw] if isinstance(withdraw, str | PathLike) else withdraw or ()
     entries = [*_withdrawals(log, indexes, [image_uri(place, model.recipe) for place in places])]
     entries += _file_withdrawals(log, locations(withdraw_file))
-    before = _all_standing(log)
+    before = standing = _all_standing(log)
     if entries:
         log.add(entries)
         save_log(model.location, log)
-    standing = _all_standing(log)
+        standing = _all_standing(log)
     rows = list(_rows(standing, _present_paths(indexes, standing)))
     if class_ is not None:
         wanted = split_names(class_, list(model.classes))

@@ -72,10 +72,10 @@ class _Run:
             recorder.record_steps(train=trained)
             self.cluster.release()
         if steps.images and model:
-            is_in_doubt = (
-                recorder.summary.index and recorder.summary.index.unreachable
-            ) or not steps.images.source.complete
-            settings = self.settings.having(prune=False) if is_in_doubt else self.settings
+            # The results are pruned only if their index could be.
+            indexed = recorder.summary.index
+            may_prune = indexed and not indexed.unreachable and steps.images.source.complete
+            settings = self.settings if may_prune else self.settings.having(prune=False)
             scored = classify_on(self.cluster, model, steps.images.location, recorder.table, settings)
             scored = replace(scored, drift=drift(scored, read_records(recorder.table, model.renamed)))
             for warning in scored.drift[:_WARNINGS_SHOWN]:

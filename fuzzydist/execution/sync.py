@@ -78,7 +78,7 @@ class Sync:
             policy = replace(policy, retry_only=tally.conflicting_uris)
         raise BusyError(f"Other runs keep changing the same rows of {self.location}. Run again when they end.")
 
-    def settled(self) -> int:
+    def settled_version(self) -> int:
         """Return the table's latest version in which no image of this source was in the middle of a move."""
         if self.table is None:
             return 0
@@ -89,7 +89,7 @@ class Sync:
         """Plan and carry out what is left. It stops at the step in which another writer gets in the way."""
         if self.table and self.table.side_files:
             self._take_in_side_files(self.table, tally)
-        plan, since = Plan(self.source, self.table, policy, space), self.settled()
+        plan, since = Plan(self.source, self.table, policy, space), self.settled_version()
         is_resumed = self.table is not None and since < self.table.version
         tally.failures += Counter(plan.failing_again)
         if self.table and (plan.added or plan.redone) and (plan.absent or plan.other_sources):

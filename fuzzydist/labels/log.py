@@ -234,15 +234,15 @@ class LabelLog:
             verdict = self.verdict(digest)
             if verdict.labels.isdisjoint((old, new)) and verdict.decides(old) and verdict.decides(new):
                 continue
-            for part in {old, new} & verdict.answered - verdict.labels:
+            for part in {old, new} & (verdict.answered - verdict.labels):
                 file = next(entry.file for entry in reversed(entries) if entry.class_name == part)
-                self._denied_parts[digest] |= dict.fromkeys(self._spellings(part), file)
+                self._denied_parts[digest] |= dict.fromkeys(self._written_names(part), file)
                 self._keep(digest, entries := list(_without_class(entries, part)))
-        self.merged.update(self._spellings(old))
+        self.merged.update(self._written_names(old))
         self.dropped.discard(old)
         self._rename(old, new)
 
-    def _spellings(self, name: str) -> list[str]:
+    def _written_names(self, name: str) -> list[str]:
         return [name, *(written for written, now in self.renamed.items() if now == name)]
 
     def _with_present_names(self, entry: Entry) -> Entry:
@@ -261,11 +261,14 @@ def _place(entry: Entry, entries: list[Entry]) -> int:
         is_repeat = other.says_the_same(entry) and (other.by, other.corrected_at) == (entry.by, entry.corrected_at)
         if entry.corrected_at and (is_repeat or (other.corrected_at or "") > entry.corrected_at):
             return place
-        if is_repeat and any(
-            later.corrected_at or (entry.by, later.by) == ("file", "person") for later in entries[place:]
-        ):
+        if is_repeat and any(_corrects(later, entry) for later in entries[place:]):
             return place  # a copy of a label that has been corrected since
     return len(entries)
+
+
+def _corrects(later: Entry, entry: Entry) -> bool:
+    """One answer without a time does not correct another for good: a person may change their mind again."""
+    return bool(later.corrected_at) or (entry.by, later.by) == ("file", "person")
 
 
 def _without_class(entries: list[Entry], name: str) -> Iterator[Entry]:

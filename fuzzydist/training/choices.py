@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping, Sequence
 from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.fuzzy.methods.registry import default_options, method_of
-from fuzzydist.labels.importing import nearest_name
 from fuzzydist.labels.log import LabelLog
+from fuzzydist.labels.wishes import nearest_name
 from fuzzydist.models.model import Model
 from fuzzydist.option_kinds import split_names
 from fuzzydist.options import MethodOptions, RankingOptions, ThresholdOptions, TrainingOptions

@@ -7,9 +7,10 @@ from functools import partial
 
 from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.errors import FuzzydistError
-from fuzzydist.labels.importing import import_files, import_wishes
+from fuzzydist.labels.importing import import_files
 from fuzzydist.labels.log import LabelLog
 from fuzzydist.labels.verdicts import Verdict, decoded_verdicts
+from fuzzydist.labels.wishes import import_wishes
 from fuzzydist.models.files import read_arrays, read_file
 from fuzzydist.models.job_labels import for_training, with_present_names
 from fuzzydist.models.model import Model
@@ -95,6 +96,7 @@ def read_facts(
         images.taught = stored_examples(location, [teaching.rows])
     examples_file = previous.examples if previous and previous.examples not in damaged else None
     shared = read_arrays(location, previous.shared) if previous and not starts_afresh else {}
+    every_name = {*known, *label_log.renamed, *label_log.renamed.values()}
     return Facts(
         location,
         [index.location for index in indexes],
@@ -111,9 +113,7 @@ def read_facts(
         {entry.digest for entry in label_log.unsaved[logged:]},
         input_index.location if input_index else None,
         _background_collection(previous, input_index),
-        read_ranks(locate(asked.attributes), {*known, *label_log.renamed, *label_log.renamed.values()})
-        if asked.attributes
-        else None,
+        read_ranks(locate(asked.attributes), every_name) if asked.attributes else None,
         choice,
         teaching or None,
     )

@@ -19,6 +19,16 @@ class SmallJob:
     def run(self, **more):
         return fuzzydist.run(**{"train": self.examples, "input": self.photos, "out": self.out} | CHEAP | more)
 
+    def run_until(self, owner, function, **more):
+        """Interrupt a run when it calls this function of a class or module."""
+
+        def interrupt(*_):
+            raise KeyboardInterrupt
+
+        with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(owner, function, interrupt)
+            self.run(**more)
+
     def file(self, name, *lines, header="path,label"):
         return put(self.folder / name, "\n".join([header, *lines]))
 

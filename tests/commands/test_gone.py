@@ -112,7 +112,7 @@ def test_the_limit_on_a_loss(in_process, place, deleted, max_gone, marked):
 
 
 @pytest.mark.parametrize("meanwhile", ["nothing", "the originals are touched", "a run is interrupted"])
-def test_an_unmounted_backup_inside_the_source_keeps_its_rows(small, monkeypatch, meanwhile):
+def test_an_unmounted_backup_inside_the_source_keeps_its_rows(small, meanwhile):
     shutil.copytree(small.photos / "red", small.photos / "backup")
     small.run()
     shutil.rmtree(small.photos / "backup")
@@ -121,26 +121,17 @@ def test_an_unmounted_backup_inside_the_source_keeps_its_rows(small, monkeypatch
         os.utime(path, (1e9, 1e9))
     put(small.photos / "new.png", picture("red", 99))
     if "interrupted" in meanwhile:
-        run_until_rows_would_go(small, monkeypatch)
+        small.run_until(Settlement, "_decide")
     assert small.run().index.unreachable == [f"{small.photos}/backup"]
     assert len(rows(small.out / "results")) == 17
 
 
-def run_until_rows_would_go(small, monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Settlement, "_decide", interrupt)
-        small.run()
-
-
-def test_renamed_files_have_moved_in_a_dry_run_and_after_an_interruption(small, monkeypatch):
+def test_renamed_files_have_moved_in_a_dry_run_and_after_an_interruption(small):
     for path in list(small.photos.rglob("*.png")):
         path.rename(path.with_name(f"x{path.name}"))
     forecast = small.run(dry_run=True).index
     assert (forecast.removed, forecast.unreachable) == (12, [])
-    run_until_rows_would_go(small, monkeypatch)
+    small.run_until(Settlement, "_decide")
     assert (small.run().index.moved, len(rows(small.out / "results"))) == (12, 12)
 
 

@@ -184,13 +184,8 @@ def test_a_photo_that_takes_the_path_of_a_labelled_one_is_not_labelled(small, ca
     assert fuzzydist.labels(small.out, withdraw=small.photos / "red/20.png").withdrawn == 1
 
 
-def test_labels_that_an_interrupted_run_has_logged_are_learnt(small, monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(driver, "_fit", interrupt)
-        small.run(labels=small.file("fix.csv", "photos/red/20.png,blue"))
+def test_labels_that_an_interrupted_run_has_logged_are_learnt(small):
+    small.run_until(driver, "_fit", labels=small.file("fix.csv", "photos/red/20.png,blue"))
     small.run()
     assert small.examples_of()["blue"] == 6
 

@@ -7,8 +7,9 @@ from dataclasses import replace
 import pytest
 
 import fuzzydist
-from fuzzydist.labels.importing import Pictures, import_files, import_wishes
+from fuzzydist.labels.importing import Pictures, import_files
 from fuzzydist.labels.log import LabelLog
+from fuzzydist.labels.wishes import import_wishes
 from fuzzydist.options import TrainingOptions
 from fuzzydist.sources.labels.files import LabelRow
 from fuzzydist.storage.base import digest

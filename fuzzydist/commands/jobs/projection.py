@@ -38,7 +38,8 @@ class ProjectedIndex:
                 self._take(revision.redo)
                 self._changes |= {row["uri"]: row for row in revision.edit.to_pylist()}
             if indexing.table:
-                settlement = Settlement(plan, indexing.table, policy, space, since=indexing.settled(), forecast=True)
+                since = indexing.settled_version()
+                settlement = Settlement(plan, indexing.table, policy, space, since=since, forecast=True)
                 settlement.warn()
                 self.settled, self.unreachable = settlement.counts, settlement.unreachable
                 self._lost_labels = set(settlement.lost_labels)

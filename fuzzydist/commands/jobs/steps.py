@@ -9,9 +9,9 @@ from fuzzydist.errors import UsageError
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.execution.sync import Sync
 from fuzzydist.fuzzy.methods.registry import method_of
-from fuzzydist.labels.importing import import_wishes
 from fuzzydist.labels.log import LabelLog
 from fuzzydist.labels.store import has_log
+from fuzzydist.labels.wishes import import_wishes
 from fuzzydist.models.model import Model
 from fuzzydist.option_kinds import Place, options_in
 from fuzzydist.options import TRAINING
