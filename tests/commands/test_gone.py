@@ -3,6 +3,7 @@
 import csv
 import os
 import shutil
+from pathlib import Path
 
 import polars
 import pyarrow as pa
@@ -12,6 +13,7 @@ import fuzzydist
 from fuzzydist import FuzzydistError
 from fuzzydist.storage.base import digest
 from fuzzydist.tables.locations.settlement import Settlement
+from fuzzydist.tables.table import Table
 from tests.support.collections import CHEAP, collection, picture, put, remove, rows
 from tests.support.deployment import ROOT
 from tests.support.listings import parquet_of
@@ -133,6 +135,26 @@ def test_renamed_files_have_moved_in_a_dry_run_and_after_an_interruption(small):
     assert (forecast.removed, forecast.unreachable) == (12, [])
     small.run_until(Settlement, "_decide")
     assert (small.run().index.moved, len(rows(small.out / "results"))) == (12, 12)
+
+
+@pytest.mark.parametrize("fault", ["damaged for a while", "swept away"])
+def test_an_interrupted_move_whose_earlier_shards_cannot_be_read(small, fault):
+    earlier = {Path(shard.uri): Path(shard.uri).read_bytes() for shard in Table.open(f"{small.out}/index").shards()}
+    (small.photos / "red/20.png").rename(small.photos / "red/moved.png")
+    put(small.photos / "red/21.png", picture("red", 99))  # so that its shard is rewritten
+    small.run_until(Settlement, "_decide")
+    replaced = earlier.keys() - {Path(shard.uri) for shard in Table.open(f"{small.out}/index").shards()}
+    for path in replaced:
+        path.unlink()
+    if fault.startswith("damaged"):
+        for path in replaced:
+            path.write_bytes(bytes(len(earlier[path])))
+        with pytest.raises(FuzzydistError, match="is damaged"):
+            small.run()
+        for path in replaced:
+            path.write_bytes(earlier[path])
+    done = small.run().index
+    assert (done.moved, done.gone) == ((1, 0) if fault.startswith("damaged") else (0, 1))
 
 
 def test_results_are_not_pruned_while_their_index_is_not(small):

@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 
 import pyarrow as pa
 
-from fuzzydist.errors import FuzzydistError
+from fuzzydist.errors import ErrorKind, FuzzydistError, StorageError
 from fuzzydist.sources.source import BATCH_ROWS
 from fuzzydist.storage.presence import is_a_folder, is_absent, vanished
 from fuzzydist.storage.scratch import Scratch
@@ -189,7 +189,10 @@ class Settlement:
             self._space.put(
                 "rewritten_keys", schema, (read_shard(shard, schema.names).cast(schema) for shard in before - now)
             )
-        except FuzzydistError:  # a run stopped so long ago that its version is gone. Then nothing shows a move.
+        except FuzzydistError as error:
+            if isinstance(error, StorageError) and error.kind != ErrorKind.MISSING:
+                raise
+            # A run stopped so long ago that its version is gone. Then nothing shows a move.
             self._space.put("rewritten_keys", schema, ())
             before = now
         new = [number for number, shard in enumerate(self._shards) if shard not in before]
