@@ -54,7 +54,7 @@ def outcomes(root: Path, osr: Path, out: Path) -> dict[str, tuple[str | None, po
 def agreement(before: polars.DataFrame, now: polars.DataFrame) -> str:
     """Scores are compared apart, as the rules' float32 sums round differently when images are batched differently."""
     maps = [name for name in ("scores", "confidences") if name in before.columns]
-    others = [name for name in before.columns if name not in maps]
+    others = [name for name in before.columns if name not in (*maps, "model")]  # the ids are printed apart
     same = sum(old == new for old, new in zip(before[others].rows(), now[others].rows(), strict=True))
     text = f"{same} of {len(now)} rows equal"
     for name in maps:
