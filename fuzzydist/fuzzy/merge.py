@@ -7,6 +7,7 @@ import numpy as np
 from fuzzydist.fuzzy.features import BoolArray, FloatArray
 
 TAG_THRESHOLD = 0.25  # by default, a possible class is a tag if it scores at least this
+UNSURE_THRESHOLD = 0.05  # from this score on, a possible class that is no tag is unsure
 MAX_PRIOR_SHIFT = 1.5  # in log odds; a class that is absent from the background must still be found when it comes
 
 

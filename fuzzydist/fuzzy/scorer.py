@@ -29,6 +29,7 @@ class Scores:
     confidences: FloatArray  # Lim et al., eq. 12: sums to 1, 0 where ruled out, all 0 if every class is
     order: IntArray  # class numbers, best first
     tagged: BoolArray  # only possible classes
+    unsure: BoolArray  # possible classes that are no tags, but that the evidence does not deny
 
     @property
     def is_label(self) -> BoolArray:
@@ -80,7 +81,8 @@ class Scorer(ABC):
         shares = alpha_cut(confidences(log_products), self.ranking.alpha_cut)
         order = rank(shares, tie_breakers)
         tagged = (shares > 0) & self.taggable(scores, order)
-        return Scores(scores.astype(np.float32), shares, order, tagged)
+        unsure = (shares > 0) & ~tagged & self.undenied(scores)
+        return Scores(scores.astype(np.float32), shares, order, tagged, unsure)
 
     def chunks(self, features: Features) -> Iterator[tuple[slice, FloatArray, FloatArray]]:
         """Yield a slice of the images, with their `values` and `raw`, in bounded memory."""
@@ -137,6 +139,10 @@ class Scorer(ABC):
     def taggable(self, scores: FloatArray, order: IntArray) -> BoolArray | bool:
         """Return (images, classes): whether each class is a tag, provided that it is possible."""
         return True
+
+    def undenied(self, scores: FloatArray) -> BoolArray | bool:
+        """Return (images, classes): whether each class is unsure, provided that it is possible and no tag."""
+        return False
 
     @abstractmethod
     def split_score(self, class_number: int, values: FloatArray, rule_votes: FloatArray, raw: float) -> ScoreParts:

@@ -58,6 +58,9 @@ class RulesScorer(Scorer):
     def taggable(self, scores: FloatArray, order: IntArray) -> BoolArray:
         return scores.astype(np.float32) >= self.thresholds  # the scores as they are stored, and as an audit sees them
 
+    def undenied(self, scores: FloatArray) -> BoolArray:
+        return scores >= merge.UNSURE_THRESHOLD
+
     def split_score(self, class_number: int, values: FloatArray, rule_votes: FloatArray, raw: float) -> ScoreParts:
         *weights, rules_weight, constant = self.weights[class_number]
         # An image without descriptors has a neutral raw score but no votes. That score is added to the constant.
