@@ -309,11 +309,13 @@ def export(
     class_: Names | None = None,
     columns: Names | None = None,
     gone: bool = False,
+    unsure: bool = False,
 ) -> ExportSummary:
     """Write the rows of a result table or an index to `file`, whose ending decides its format.
 
     With `since`, write only the images whose tags are new, changed or removed after that version of the table.
     With `class_`, write only the images that are tagged with one of these classes, and only these classes' scores.
+    With `unsure`, write only the images that have an unsure class; with `class_` too, one of those classes.
     `top` keeps that many of each row's best classes, and `columns` keeps these columns.
     Images that are gone are left out, unless `gone` is set.
 
@@ -325,6 +327,7 @@ def export(
         class_: Only these classes and their images.
         columns: Only these columns, in this order.
         gone: Include the images that are marked as gone.
+        unsure: Only images with an unsure class, or one of --class.
     """
 
 def index(

@@ -127,6 +127,7 @@ def export(
     class_: Annotated[list[str] | None, _flag("Only these classes and their images.", "A,B", "--class")] = None,
     columns: Annotated[list[str] | None, _flag("Only these columns, in this order.", "A,B")] = None,
     gone: Annotated[bool, _flag("Include the images that are marked as gone.", None, "--gone")] = False,
+    unsure: Annotated[bool, _flag("Only images with an unsure class, or one of --class.", None, "--unsure")] = False,
 ) -> None:
     """Write a table as one file."""
 

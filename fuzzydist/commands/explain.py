@@ -1,6 +1,7 @@
 """`explain`: why one image gets its scores, as figures and as a picture."""
 
 import textwrap
+from dataclasses import field
 
 import pyarrow as pa
 
@@ -18,7 +19,7 @@ from fuzzydist.settings import Settings, with_options
 from fuzzydist.sources.reading import read_image
 from fuzzydist.storage.base import digest
 from fuzzydist.storage.location import locate, storage
-from fuzzydist.summary import Summary, grid
+from fuzzydist.summary import Summary, abridged, grid
 from fuzzydist.tables.features import as_features, stored_features
 from fuzzydist.tables.table import Table
 
@@ -43,6 +44,7 @@ class ExplainSummary(Summary):
     out: str | None
     tagged_by: str = "model"  # or "person"
     model_labels: list[str] | None = None  # the model's own tags, where a person has decided `labels`
+    unsure: list[str] = field(default_factory=list)  # the classes that the evidence neither gives nor denies
 
     def to_arrow(self) -> pa.Table:
         """Return one row per contribution. A class's contributions add up to its score."""
@@ -64,10 +66,13 @@ class ExplainSummary(Summary):
         if more := len(self.ruled_out) - len(sentences):
             sentences.append(f"{more:,} more ruled out; --json gives every reason.")
         for each in self.classes if self.label is None and self.model_labels is None else ():
-            if not each["ruled_out"] and each["threshold"] is not None:
+            if not each["ruled_out"] and each["threshold"] is not None and not each["unsure"]:
                 sentences.insert(
                     0, f"{each['name']} is no tag: it scores below its threshold of {each['threshold']:.4g}."
                 )
+        if self.unsure:
+            names = abridged(self.unsure, _MOST_SENTENCES)
+            sentences.insert(0, f"Unsure, because the evidence neither gives nor denies it: {names}.")
         if self.model_labels is not None:
             sentences.insert(
                 0, f"A person decided the tags. The model's own: {', '.join(self.model_labels) or 'none'}."
@@ -76,7 +81,8 @@ class ExplainSummary(Summary):
             sentences.append(f"Learnt from model-labelled examples: {', '.join(taught)}.")
         table = grid(["class", "confidence", "score", "made of"], rows, "  ")
         ranking = textwrap.shorten(self.ranking, _RANKING_LENGTH) if len(self.scores) > _MOST_RANKED else self.ranking
-        lines = [f"{self.uri}: {self.label or 'none of these'}", ranking, table, *sentences]
+        verdict = self.label or ("unsure" if self.unsure else "none of these")
+        lines = [f"{self.uri}: {verdict}", ranking, table, *sentences]
         return "\n".join([*lines, f"Picture: {self.out}"] if self.out else lines)
 
 

@@ -10,6 +10,7 @@ from fuzzydist.report.exports.selection import Selection
 from fuzzydist.report.exports.writers import WRITERS, Writer
 from fuzzydist.storage.location import locate, storage
 from fuzzydist.summary import Summary, counts
+from fuzzydist.tables.results import unrecorded_note
 from fuzzydist.tables.table import Table
 
 log = logging.getLogger(__name__)
@@ -40,11 +41,13 @@ def export(
     class_: Names | None = None,
     columns: Names | None = None,
     gone: bool = False,
+    unsure: bool = False,
 ) -> ExportSummary:
     """Write the rows of a result table or an index to `file`, whose ending decides its format.
 
     With `since`, write only the images whose tags are new, changed or removed after that version of the table.
     With `class_`, write only the images that are tagged with one of these classes, and only these classes' scores.
+    With `unsure`, write only the images that have an unsure class; with `class_` too, one of those classes.
     `top` keeps that many of each row's best classes, and `columns` keeps these columns.
     Images that are gone are left out, unless `gone` is set.
     """
@@ -54,7 +57,7 @@ def export(
         raise UsageError(f"Cannot tell the format of {target}. End its name in .csv, .jsonl or .parquet.")
     table = Table.open(locate(results))
     table.require_outside(target)
-    selection = Selection(table, since, top, class_, columns, gone=gone)
+    selection = Selection(table, since, top, class_, columns, gone=gone, unsure=unsure)
     with tempfile.TemporaryDirectory(prefix="fuzzydist-") as folder:
         path = Path(folder) / "export"
         if (size := _expected_bytes(selection, write, path)) > HUGE_BYTES:
@@ -62,12 +65,14 @@ def export(
             log.warning("%s will take about %s GB. To make it smaller, give %s.", target, f"{size / 1e9:,.1f}", flags)
         write(path, selection.schema, selection.parts())
         storage(target).write(target, path)
+    if selection.unrecorded:
+        log.warning("%s Until then, --unsure leaves them out.", unrecorded_note(selection.unrecorded))
     return ExportSummary(target, selection.rows, table.version, since, selection.changes)
 
 
 def _expected_bytes(selection: Selection, write: Writer, path: Path) -> float:
     """Estimate the file's size by writing a sample. Return 0 for a few rows, or if tags decide how many there are."""
-    if selection.classes or selection.most_rows <= _SAMPLE_ROWS:
+    if selection.is_by_class or selection.most_rows <= _SAMPLE_ROWS:
         return 0
     sample, sizes = selection.sample(_SAMPLE_ROWS), []
     half = len(sample) // 2

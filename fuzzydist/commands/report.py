@@ -31,12 +31,14 @@ class ReportSummary(Summary):
     suspect_labels: int
     failed: int
     notes: list[str]  # what the page lacks, and why
+    unsure_images: int | None = None  # with any unsure class; None if no row records that
 
     def __str__(self) -> str:
+        unsure = "" if self.unsure_images is None else f"{self.unsure_images:,} unsure, "
         return (
             f"{self.file}: {self.rows:,} rows, {self.shown:,} images shown, {self.bytes / 1e6:.1f} MB\n"
             f"  to look at: {self.unknown:,} unknown and {self.doubtful:,} doubtful (groups: {self.groups}), "
-            f"{self.close_calls:,} close calls, {self.suspect_labels:,} suspect labels, {self.failed:,} failed"
+            f"{unsure}{self.close_calls:,} close calls, {self.suspect_labels:,} suspect labels, {self.failed:,} failed"
         )
 
 
@@ -97,4 +99,5 @@ def report(
         suspect_labels=data["suspects"]["count"] if has_results else 0,
         failed=rows - table.count_readable(),
         notes=data["notes"],
+        unsure_images=data["unsureCounts"]["images"] if data.get("unsureCounts") else None,
     )

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from fuzzydist.descriptors.registry import stored_recipe
 from fuzzydist.errors import FuzzydistError
+from fuzzydist.execution.tally import unsure_text
 from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.models.model import Model
 from fuzzydist.option_kinds import Place
@@ -18,6 +19,7 @@ from fuzzydist.options import MethodOptions
 from fuzzydist.report.columns import value_counts
 from fuzzydist.storage.location import locate, parent
 from fuzzydist.summary import PerClassSummary, Summary, abridged, class_grid, counts, grid
+from fuzzydist.tables.results import UnsureCounts, unrecorded_note
 from fuzzydist.tables.runs import RunRecord, read_records
 from fuzzydist.tables.shards import read_shard
 from fuzzydist.tables.table import FORMAT, Table
@@ -44,6 +46,11 @@ class TableStatus(Summary):
     models: dict[str, int]  # the rows that each model id has scored
     runs: list[RunRecord]  # the latest, oldest first
     gone: int = 0  # rows of images that are gone; they are in no other count
+    # These three are as in the summary of `classify`, and None if no row records what is unsure.
+    unsure: dict[str, int] | None = None
+    unknown_unsure: int | None = None
+    none_of_these: int | None = None
+    unsure_unrecorded: int = 0  # rows that an earlier release scored; they are in none of those three
 
     def __str__(self) -> str:
         recipe = f" of {stored_recipe(json.dumps(self.recipe), self.location)}" if self.recipe else ""
@@ -58,6 +65,9 @@ class TableStatus(Summary):
         if self.classes or self.unknown:
             shown = abridged([f"{count:,} {name}" for name, count in self.classes.items()], 20)
             lines.append(f"  labels: {shown}; {self.unknown:,} unknown" if self.models else f"  source labels: {shown}")
+            lines[-1] += unsure_text(self.unsure or {}, self.unknown_unsure or 0, self.none_of_these or 0)
+        if self.unsure_unrecorded:
+            lines.append(f"  {unrecorded_note(self.unsure_unrecorded)}")
         lines += [f"  {count:,} {kind}, such as {self.failure_examples[kind]}" for kind, count in self.failures.items()]
         return "\n".join([*lines, *_run_lines(self.runs)])
 
@@ -133,10 +143,20 @@ def _renamed(table: str) -> dict[str, str]:
 def _run_lines(runs: list[RunRecord]) -> list[str]:
     if not runs:
         return []
-    header = ["run started", "outcome", "seconds", "processed", "failed", "unknown", "images/s", "model"]
+    header = [
+        "run started",
+        "outcome",
+        "seconds",
+        "processed",
+        "failed",
+        "unknown",
+        "of them unsure",
+        "images/s",
+        "model",
+    ]
     rows = []
     for run in runs:
-        images = [f"{count:,}" for count in (run.processed, run.failed, run.unknown)]
+        images = ["." if n is None else f"{n:,}" for n in (run.processed, run.failed, run.unknown, run.unknown_unsure)]
         rows.append([run.started, run.outcome, f"{run.seconds:,.0f}", *images, f"{run.rate:,.1f}", run.model or "-"])
     title, *table = grid(header, rows, "  ").splitlines()
     lines = [title]
@@ -180,14 +200,16 @@ def _table_status(table: Table) -> TableStatus:
     columns = ["source", "error_kind", *(["source_labels"] if is_index else ["label", "model"])]
     tallies: dict[str, Counter[str]] = {name: Counter() for name in ("label", "model", *columns)}
     examples: dict[str, str] = {}
-    present, shards = 0, table.shards()
-    for shard, rows in table.scan([*columns, "gone_at"]):
+    present, shards, unsure = 0, table.shards(), UnsureCounts()
+    for shard, rows in table.scan([*columns, "gone_at", *([] if is_index else ["unsure"])]):
         is_present = rows["gone_at"].is_null()
         rows = rows.filter(is_present)
         present += len(rows)
         for name in columns:
             values = pc.list_flatten(rows[name]) if name == "source_labels" else rows[name].drop_null()
             tallies[name].update(value_counts(values))
+        if not is_index:
+            unsure += UnsureCounts.of(rows.filter(rows["error_kind"].is_null()))
         if tallies["error_kind"].keys() - examples.keys():
             for row in read_shard(shard, ["uri", "error", "error_kind"]).filter(is_present).drop_null().to_pylist():
                 examples.setdefault(row["error_kind"], f"{row['uri']}: {row['error']}")
@@ -210,4 +232,6 @@ def _table_status(table: Table) -> TableStatus:
         models=dict(tallies["model"].most_common()),
         runs=_latest_runs(table.location),
         gone=sum(shard.rows for shard in shards) - present,
+        unsure_unrecorded=unsure.unrecorded,
+        **({} if is_index or unsure.unrecorded == good else unsure.figures()),
     )

@@ -16,11 +16,18 @@ class Metrics:
         self.processed = Counter("fuzzydist_images_processed", "Images whose row was committed.", ("step",))
         self.failed = Counter("fuzzydist_images_failed", "Images that got an error row.", ("step", "kind"))
         self.unknown = Counter("fuzzydist_images_unknown", "Images that got no label.", ("step",))
+        self.unsure = Counter("fuzzydist_images_unsure", "Images with an unsure class.", ("step",))
+        self.none = Counter("fuzzydist_images_none_of_these", "Images with no label and no unsure class.", ("step",))
 
     def count(self, tally: Tally) -> None:
         if so_far := committed.get():
             so_far.add(tally)
-        for counter, amount in ((self.processed, tally.processed), (self.unknown, tally.labels[None])):
+        for counter, amount in (
+            (self.processed, tally.processed),
+            (self.unknown, tally.labels[None]),
+            (self.unsure, tally.unsure.images),
+            (self.none, tally.unsure.none_of_these),
+        ):
             if amount:  # Ray refuses an increment of 0
                 counter.inc(amount, {"step": self.step})
         for kind, amount in tally.failures.items():

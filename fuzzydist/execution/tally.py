@@ -1,6 +1,7 @@
 """The counts of what has been committed to a table, and the summary that `index` and `classify` return."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -13,6 +14,7 @@ from fuzzydist.sources.listing import UnmatchedPaths
 from fuzzydist.sources.passed_over import described
 from fuzzydist.summary import Summary, abridged, counts
 from fuzzydist.tables.plan import Plan
+from fuzzydist.tables.results import UnsureCounts
 from fuzzydist.tables.table import Table
 
 
@@ -32,6 +34,7 @@ class Tally:
     bytes_rewritten: int = 0
     failures: Counter[str] = field(default_factory=Counter)
     labels: Counter[str | None] = field(default_factory=Counter)
+    unsure: UnsureCounts = field(default_factory=UnsureCounts)
 
     def add(self, other: "Tally") -> None:
         for name, value in vars(other).items():
@@ -65,6 +68,9 @@ class TableSummary(Summary):
     gone: int = 0  # rows that this run has marked
     moved: int = 0  # of those removed, the rows of images that are elsewhere now
     unreachable: list[str] = field(default_factory=list)  # folders whose missing images were taken for a fault
+    unsure: dict[str, int] = field(default_factory=dict)  # how many of those processed have each class in `unsure`
+    unknown_unsure: int = 0  # of the unknown, those with an unsure class
+    none_of_these: int = 0  # the other unknown ones
 
     @classmethod
     def of(cls, tally: Tally, table: Table, plan: Plan, model: str | None, seconds: float) -> Self:
@@ -93,6 +99,7 @@ class TableSummary(Summary):
             classes=classes,
             unknown_share=tally.labels[None] / tally.processed if model and tally.processed else None,
             class_shares={name: count / tally.processed for name, count in classes.items()},
+            **tally.unsure.figures(),
         )
 
     def check(self, options: SyncOptions) -> None:
@@ -131,4 +138,12 @@ class TableSummary(Summary):
             shown = [f"{count:,} {name} ({count / self.processed:.0%})" for name, count in self.classes.items()]
             text += f"\n  {abridged(shown, 12)}; " if shown else "\n  "
             text += f"{self.unknown:,} unknown ({self.unknown / self.processed:.0%})"
+            text += unsure_text(self.unsure, self.unknown_unsure, self.none_of_these)
         return text + described(self.passed_over_kinds)
+
+
+def unsure_text(by_class: Mapping[str, int], unknown_unsure: int, none_of_these: int) -> str:
+    """Continue a line that ends with the number of unknown images."""
+    text = f": {unknown_unsure:,} unsure, {none_of_these:,} none of these" if unknown_unsure or none_of_these else ""
+    shown = abridged([f"{count:,} {name}" for name, count in by_class.items()], 12)
+    return f"{text}\n  unsure, by class: {shown}" if shown else text

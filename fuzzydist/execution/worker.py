@@ -35,7 +35,7 @@ from fuzzydist.sources.reading import ImageReader
 from fuzzydist.storage.regrouping import slices
 from fuzzydist.tables.features import DESCRIPTOR_COLUMNS, features_of
 from fuzzydist.tables.locations.known import DigestBlock, KnownImages
-from fuzzydist.tables.results import result_rows, scored_columns
+from fuzzydist.tables.results import UnsureCounts, result_rows, scored_columns
 from fuzzydist.tables.revise import copy_rows, keep_only
 from fuzzydist.tables.schema import INDEX
 from fuzzydist.tables.shards import FULL_BYTES, Shard, read_rows, write_shard
@@ -150,12 +150,12 @@ def process_images(
     if replaces and len(rows) < len(images):
         leftover = keep_only(replaces, copy_rows(images, len(rows), len(images)))
     failures = Counter(rows["error_kind"].drop_null().to_pylist())
-    labels = Counter(rows["label"].filter(pc.is_null(rows["error"])).to_pylist() if context.model else ())
     gone = pc.and_(pc.equal(rows["error_kind"], ErrorKind.MISSING.value), pc.is_null(images["error"][: len(rows)]))
     missing = UnmatchedPaths.of(rows["uri"].filter(gone).to_pylist())
-    tally = Tally(
-        processed=rows["error"].null_count, reused=known.reused, failures=failures, labels=labels, missing=missing
-    )
+    tally = Tally(processed=rows["error"].null_count, reused=known.reused, failures=failures, missing=missing)
+    if context.model:
+        scored = rows.select(["label", "unsure"]).filter(pc.is_null(rows["error"]))
+        tally.labels, tally.unsure = Counter(scored["label"].to_pylist()), UnsureCounts.of(scored)
     return TaskResult(
         write_shard(context.table, rows), leftover, seconds, tally, feeder.waited_seconds if feeder else 0
     )

@@ -16,7 +16,7 @@ from fuzzydist.sources.labels.files import require_distinct
 from fuzzydist.sources.labels.truth import TruthFiles
 from fuzzydist.sources.labels.votes import Votes
 from fuzzydist.summary import PerClassSummary, abridged, grid
-from fuzzydist.tables.results import per_class, tagging_scores
+from fuzzydist.tables.results import per_class, tagging_scores, unrecorded_note
 from fuzzydist.tables.table import Table
 
 log = logging.getLogger(__name__)
@@ -24,6 +24,16 @@ log = logging.getLogger(__name__)
 _WIDEST_MATRIX = 24  # with more classes than this, the matrix is not printed
 _LONGEST_TABLE = 100  # with more classes than this, only the weakest are printed
 _LISTED = 20  # of the weakest classes, and of the most frequent confusions
+_COLUMNS = (  # each figure's key, heading and format
+    ("images", "images", ","),
+    ("label_precision", "label: precision", ".3f"),
+    ("label_recall", "recall", ".3f"),
+    ("tag_precision", "tags: precision", ".3f"),
+    ("tag_recall", "recall", ".3f"),
+    ("average_precision", "AP", ".3f"),
+    ("unsure", "unsure", ","),
+    ("tag_or_unsure_recall", "recall with unsure", ".3f"),
+)
 
 
 class Evaluation(PerClassSummary):
@@ -42,6 +52,7 @@ class Evaluation(PerClassSummary):
     alpha_evaluation: float  # of `labels`
     # Each class's `images`, `precision`, `recall` and `average_precision`; see `Accuracy.figures`. Then the
     # `label_precision` and `label_recall` of the column `label`, and the `tag_precision` and `tag_recall` of `labels`.
+    # Last, the images for which it is `unsure`, and its `tag_or_unsure_recall`; both None if any row lacks `unsure`.
     classes: dict[str, dict[str, Any]]
     confusion: dict[str, dict[str, int]]  # by true label, then by `label`
     votes: dict[str, float] | None
@@ -69,15 +80,8 @@ class Evaluation(PerClassSummary):
         if len(names) > _LONGEST_TABLE:
             names = _weakest_first(self.classes)[:_LISTED]
             title = [f"The {len(names)} of {len(self.classes):,} classes with the lowest AP; --json gives them all."]
-        metrics = ("label_precision", "label_recall", "tag_precision", "tag_recall", "average_precision")
-        rows = [
-            [name, f"{self.classes[name]['images']:,}", *(_cell(self.classes[name][metric]) for metric in metrics)]
-            for name in names
-        ]
-        return [
-            *title,
-            grid(["class", "images", "label: precision", "recall", "tags: precision", "recall", "AP"], rows),
-        ]
+        rows = [[name, *(_cell(self.classes[name][key], form) for key, _, form in _COLUMNS)] for name in names]
+        return [*title, grid(["class", *(heading for _, heading, _ in _COLUMNS)], rows)]
 
     def _confusion_lines(self) -> list[str]:
         if len(self.classes) <= _WIDEST_MATRIX:
@@ -113,6 +117,8 @@ def evaluate_truth(
         if vote_file:
             voted_for.update(*map(vote_file.about, rows["uri"].to_pylist()))
     _check_names(totals.classes, totals.true_names)
+    if totals.unsure.unrecorded:
+        log.info("%s", unrecorded_note(totals.unsure.unrecorded))
 
     ranks = ScoreCounts(totals.positives())
     tag_ranks = ScoreCounts(totals.positives(for_tagging=True), for_curves=True) if plot else None
@@ -159,6 +165,10 @@ def _evaluation(totals: TruthTotals, ranks: ScoreCounts, failed: int, votes: dic
         each["average_precision"] = ranks.average_precision(name) if each["images"] else None
         each["label_precision"], each["label_recall"] = accuracy.precision_and_recall(name, "label")
         each["tag_precision"], each["tag_recall"] = accuracy.precision_and_recall(name, "labels")
+        each["unsure"] = each["tag_or_unsure_recall"] = None
+        if not totals.unsure.unrecorded:
+            each["unsure"] = totals.unsure.classes[name]
+            each["tag_or_unsure_recall"] = totals.tagged_or_unsure[name] / each["images"] if each["images"] else None
     averages = [each["average_precision"] for each in figures.values() if each["images"]]
     of_classes, true_labels = (sum(accuracy.true[name] for name in names) for names in (figures, totals.true_names))
     return Evaluation(
@@ -192,5 +202,5 @@ def _weakest_first(classes: dict[str, dict[str, Any]]) -> list[str]:
     return sorted(classes, key=lambda name: (not classes[name]["images"], classes[name]["average_precision"] or 0))
 
 
-def _cell(value: float | None) -> str:
-    return "." if value is None else f"{value:.3f}"
+def _cell(value: float | None, form: str) -> str:
+    return "." if value is None else format(value, form)

@@ -28,8 +28,8 @@ def reasons(
 ) -> Json:
     """Explain the `top` classes of one image's ranking, and those named in `also`.
 
-    The keys are `label`, `labels`, `possible`, `ranking`, `scores`, `confidences`, `tagged_by` and `model_labels`,
-    as in a result row;
+    The keys are `label`, `labels`, `unsure`, `possible`, `ranking`, `scores`, `confidences`, `tagged_by` and
+    `model_labels`, as in a result row;
     `classes`, a list of `class_reasons`, best first; and `ruled_out`, one sentence for each class that is ruled out.
     """
     names = list(model.classes)
@@ -45,6 +45,7 @@ def reasons(
             "name": names[number],
             "confidence": float(scores.confidences[0, number]),
             "tagged": bool(scores.tagged[0, number]),
+            "unsure": names[number] in row["unsure"],
             "threshold": scorer.threshold(number),
             "model_labelled": model.classes[names[number]].model_labelled,
             "ruled_out": ruled_out.get(names[number]),

@@ -14,7 +14,7 @@ from fuzzydist.fuzzy.metrics import alpha_evaluation, vote_cosine, vote_error
 from fuzzydist.report.accuracy import Accuracy, marked_names
 from fuzzydist.sources.labels.votes import Votes
 from fuzzydist.storage.regrouping import slices
-from fuzzydist.tables.results import label_mask, per_class, scored_classes
+from fuzzydist.tables.results import UnsureCounts, label_mask, per_class, scored_classes
 
 UNKNOWN = "(unknown)"  # a column of the confusion matrix
 NONE = "(none)"  # a row of the confusion matrix, for images that are none of the classes
@@ -24,7 +24,7 @@ _VOTES_AT_ONCE = 1 << 20  # cells of an (images, names) array
 class TruthTotals:
     """Rows of several versions of a model may have other classes. A row scores 0 for a class that it lacks."""
 
-    COLUMNS = ("label", "labels", "scores", "confidences")
+    COLUMNS = ("label", "labels", "unsure", "scores", "confidences")
 
     def __init__(self, alpha: float) -> None:
         self.alpha = alpha
@@ -32,6 +32,8 @@ class TruthTotals:
         self.classes: set[str] = set()
         self.confusion: dict[str, Counter[str]] = defaultdict(Counter)  # by true label, then by `label`
         self.ruled_out: Counter[str | None] = Counter()  # images by their true label that is ruled out
+        self.unsure = UnsureCounts()
+        self.tagged_or_unsure: Counter[str | None] = Counter()  # images by their true label that is one of the two
         self.unknown = self.possible = self.tags = self.true_tags = 0
         self.alpha_evaluation = 0.0
         # By true label: each of its images' score, and whether the label is possible for it.
@@ -51,6 +53,8 @@ class TruthTotals:
         for row, column in zip(true.tolist(), labels[images].tolist(), strict=True):
             self.confusion[numbered[row] or NONE][numbered[column] or UNKNOWN] += 1
         self.ruled_out.update(marked_names(names, truth & ~possible))
+        self.unsure += UnsureCounts.of(rows)
+        self.tagged_or_unsure.update(marked_names(names, truth & (tagged | label_mask(rows["unsure"], names))))
         self.unknown += rows["label"].null_count
         self.possible += int(np.count_nonzero(possible))
         self.tags += int(np.count_nonzero(tagged))

@@ -1,7 +1,9 @@
 """Building result rows from scores, and reading their lists and maps back."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +25,41 @@ class PersonalTags:
 
     decided: BoolArray
     given: BoolArray
+
+
+@dataclass(frozen=True)
+class UnsureCounts:
+    """What the column `unsure` says of some scored rows."""
+
+    classes: Counter[str] = field(default_factory=Counter)  # images by unsure class, whether they have a tag or not
+    images: int = 0  # with any unsure class
+    unknown: int = 0  # of those, the ones without a tag
+    none_of_these: int = 0  # images with no tag and nothing unsure
+    unrecorded: int = 0  # rows that an earlier release scored, which are in no other count
+
+    @classmethod
+    def of(cls, rows: pa.Table) -> Self:
+        """Count rows that have `label` and `unsure`, and no error."""
+        lengths = pc.list_value_length(rows["unsure"]).fill_null(-1).to_numpy()
+        of_unknown = lengths[rows["label"].is_null().to_numpy()]
+        names = pc.value_counts(pc.list_flatten(rows["unsure"])).to_pylist()
+        masks = (lengths > 0, of_unknown > 0, of_unknown == 0, lengths < 0)
+        return cls(Counter({each["values"]: each["counts"] for each in names}), *(int(mask.sum()) for mask in masks))
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(**{name: value + getattr(other, name) for name, value in vars(self).items()})
+
+    def figures(self) -> dict[str, Any]:
+        """Return the fields that summaries and run records have."""
+        by_class = dict(self.classes.most_common())
+        return {"unsure": by_class, "unknown_unsure": self.unknown, "none_of_these": self.none_of_these}
+
+
+def unrecorded_note(rows: int) -> str:
+    return (
+        f"{rows:,} of the images were scored by an earlier release, which did not record what is unsure. "
+        'To score them again, run `fuzzydist classify` with --redo "*".'
+    )
 
 
 def result_rows(keys: pa.Table, scored: pa.Table | None, model: str) -> pa.Table:
@@ -96,14 +133,16 @@ def scored_columns(
     confidences = np.where(possible, np.maximum(scores.confidences, np.finfo(np.float32).tiny), 0)
     symbols, named = ranking_tokens(scores.confidences, scores.order, ranking)
     words = pa.array([symbol + name for symbol in SYMBOLS for name in classes]).take((symbols * count + named).ravel())
-    tagged, by_person = scores.tagged, np.zeros(rows, bool)
+    tagged, unsure, by_person = scores.tagged, scores.unsure, np.zeros(rows, bool)
     if said:
         tagged, by_person = np.where(said.decided, said.given, tagged), np.asarray(said.decided.any(axis=1))
+        unsure = unsure & ~said.decided
     is_label = first_ranked(tagged, scores.order)
     return pa.table(
         {
             "label": names.take(pa.array(is_label.argmax(axis=1), mask=~is_label.any(axis=1))),
             "labels": _best_first(names, tagged, scores.order),
+            "unsure": _best_first(names, unsure, scores.order),
             "tagged_by": pa.array(["model", "person"]).take(by_person.astype(np.int8)),
             "model_labels": pc.if_else(by_person, _best_first(names, scores.tagged, scores.order), None),
             "possible": _best_first(names, possible, scores.order),

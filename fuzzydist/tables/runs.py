@@ -41,6 +41,10 @@ class RunRecord:
     classes: dict[str, int] = field(default_factory=dict)
     drift: list[str] = field(default_factory=list)
     steps: dict[str, Any] = field(default_factory=dict)  # the summary of each step that finished
+    # These three are as in the summary, and None in the record of an earlier release.
+    unsure: dict[str, int] | None = None
+    unknown_unsure: int | None = None
+    none_of_these: int | None = None
 
 
 def write_record(table: str, record: RunRecord) -> None:
@@ -53,10 +57,15 @@ def read_records(table: str, renamed: Mapping[str, str] | None = None) -> Iterat
     folder = f"{table}/{EXTRA_FILES}/runs"
     names = sorted((name for name, _ in storage(folder).children(folder) if _NAME.fullmatch(name)), reverse=True)
     for record in filter(None, map_ahead(_read, (f"{folder}/{name}" for name in names), 4)):
-        classes = Counter[str]()
-        for name, count in record.classes.items():
-            classes[(renamed or {}).get(name, name)] += count
-        yield replace(record, classes=dict(classes))
+        unsure = record.unsure and _by_present_name(record.unsure, renamed or {})
+        yield replace(record, classes=_by_present_name(record.classes, renamed or {}), unsure=unsure)
+
+
+def _by_present_name(counts: Mapping[str, int], renamed: Mapping[str, str]) -> dict[str, int]:
+    present = Counter[str]()
+    for name, count in counts.items():
+        present[renamed.get(name, name)] += count
+    return dict(present)
 
 
 def _read(uri: str) -> RunRecord | None:

@@ -38,6 +38,6 @@ RESULTS = _with_keys(
     scores=PER_CLASS,
     confidences=PER_CLASS,
 )
-RESULTS = pa.schema([*RESULTS, ("tagged_by", pa.string()), ("model_labels", STRINGS)])
+RESULTS = pa.schema([*RESULTS, ("tagged_by", pa.string()), ("model_labels", STRINGS), ("unsure", STRINGS)])
 SCHEMAS: dict[Kind, pa.Schema] = {"index": INDEX, "results": RESULTS}
 COLUMNS = pa.unify_schemas([INDEX, RESULTS])

@@ -22,7 +22,7 @@ FULL_BYTES = 32 << 20
 FULL_ROWS = 32_768
 _GROUP_BYTES = 8 << 20
 _DICTIONARY_COLUMNS = ["source", "error", "error_kind", "model", "label", "ranking", "positions", "tagged_by"]
-_DICTIONARY_COLUMNS += [f"{name}.list.element" for name in ("source_labels", "labels", "possible")]
+_DICTIONARY_COLUMNS += [f"{name}.list.element" for name in ("source_labels", "labels", "possible", "unsure")]
 _DICTIONARY_COLUMNS += [f"{name}.key_value.key" for name in ("scores", "confidences")]
 
 

@@ -170,6 +170,21 @@ def test_rescoring_the_index_gives_the_recorded_results(job, in_process, s3, tmp
     assert_scored(exported(tmp_path / "results"), job.expected["rows"]["results"])
 
 
+@pytest.mark.parametrize("job", jobs("vectors"), ids=str)
+def test_what_is_unsure_is_not_known_until_the_rows_are_scored_again(job, in_process, s3):
+    job.upload(s3)
+    results = f"{job.out}/results"
+    before = fuzzydist.status(results)
+    assert (before.unsure, before.none_of_these, before.runs[-1].unsure) == (None, None, None)
+    assert before.unsure_unrecorded == before.rows - before.failed > 0
+    assert "none of these" not in str(before)
+    fuzzydist.classify(f"{job.out}/model", f"{job.out}/index", results, redo="*")
+    after = fuzzydist.status(results)
+    assert (after.unsure_unrecorded, after.unknown_unsure + after.none_of_these) == (0, before.unknown)
+    outside = pl.read_delta(results, columns=["unsure"], storage_options={"allow_http": "true"})
+    assert outside["unsure"].null_count() == after.failed
+
+
 @with_corrections
 def test_an_earlier_version_scores_as_it_did(job, in_process, s3, tmp_path):
     job.upload(s3)

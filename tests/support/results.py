@@ -14,12 +14,15 @@ from fuzzydist.tables.shards import write_shard
 from fuzzydist.tables.table import Table
 
 
-def scored_rows(keys, classes, scores, possible, model="one"):
-    """Return the result rows of `keys`, a dictionary of columns. Both arrays are (rows without an error, classes)."""
+def scored_rows(keys, classes, scores, possible, model="one", unsure=False):
+    """Return the result rows of `keys`, a dictionary of columns. The arrays are (rows without an error, classes).
+
+    A class is unsure where `unsure` marks it, if it is possible and no tag.
+    """
     weights = np.where(possible, scores + 1e-3, 0)
     confidences = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-9)
     order, tagged = rank(confidences, scores), possible & (scores >= 0.25)
-    scored = Scores(scores.astype(np.float32), confidences, order, tagged)
+    scored = Scores(scores.astype(np.float32), confidences, order, tagged, possible & ~tagged & unsure)
     return result_rows(table_of(KEYS, len(keys["uri"]), keys), scored_columns(scored, classes, RankingOptions()), model)
 
 

@@ -89,7 +89,7 @@ class RunRecorder(AbstractContextManager["RunRecorder"]):
         name = self.table.rpartition("/")[2]
         if last := {"results": self.summary.classify, "index": self.summary.index}.get(name, self.summary.train_index):
             kept = ("version", "seen", "processed", "failed", "skipped", "failures", "unknown", "classes", "drift")
-            return {key: getattr(last, key) for key in kept}
+            return {key: getattr(last, key) for key in (*kept, "unsure", "unknown_unsure", "none_of_these")}
         tally = self._committed
         failed = tally.failures.total()
         return {
@@ -99,4 +99,5 @@ class RunRecorder(AbstractContextManager["RunRecorder"]):
             "failures": dict(tally.failures),
             "unknown": tally.labels[None],
             "classes": {label: count for label, count in tally.labels.items() if label is not None},
+            **tally.unsure.figures(),
         }

@@ -19,9 +19,10 @@ _, *_BETWEEN, _ALL_OUT, _FIRST_OUT, _NEXT_OUT = SYMBOLS  # those between possibl
 
 @dataclass(frozen=True)
 class Narrowing:
-    """Keeps each row's `top` best classes, of the `classes` if any are given. It leaves `label` and `labels` alone.
+    """Keeps each row's `top` best classes, of the `classes` if any are given.
 
     The possible classes are the best, in their order. The ruled-out ones follow by their scores.
+    It leaves `label`, `labels` and `unsure` alone.
     """
 
     top: int | None

@@ -33,23 +33,32 @@ class Selection:
         columns: Names | None,
         *,
         gone: bool = False,
+        unsure: bool = False,
     ) -> None:
         if gone and since is not None:
             raise UsageError("--since calls an image that is gone removed. Leave out --gone.")
+        if unsure and since is not None:
+            raise UsageError(
+                "--since follows the tags, and would miss images that become unsure. Leave out one of the two."
+            )
         if top is not None:
             check_range("--top", top, ge=1, le=1_000_000_000)
-        if table.kind != "results" and (top is not None or classes is not None):
+        if table.kind != "results" and (top is not None or classes is not None or unsure):
             raise UsageError(
-                f"{table.location} is an index, which has no classes. Leave out --top and --class, or name the results."
+                f"{table.location} is an index, which has no classes. "
+                "Leave out --top, --class and --unsure, or name the results."
             )
         self._table, self._with_gone, self.shards = table, gone, table.shards()
+        self._column = "unsure" if unsure else "labels"  # in which a row must have one of the classes
+        self.is_by_class = unsure or classes is not None
         self.schema = _chosen_schema(table, since is not None, columns)  # of the file
         self._read = [name for name in self.schema.names if name != "change"]
         if top is not None or classes is not None:
             self._read += Narrowing.needs(self._read)
         self._read = list(dict.fromkeys(self._read)) or ["uri"]
 
-        self.most_rows = sum(shard.rows for shard in self.shards)  # leaving aside `classes`, and removed images
+        self.most_rows = sum(shard.rows for shard in self.shards)  # leaving aside classes, and removed images
+        self.unrecorded = 0  # scored rows that `parts` has left out, because their `unsure` is null
         self.rows = 0  # these two count what `parts` has yielded
         self.changes = None if since is None else {"new": 0, "changed": 0, "removed": 0}
         self._changed: Iterator[pa.Table] = iter(())
@@ -86,8 +95,11 @@ class Selection:
     def _current_rows(self) -> Iterator[pa.Table]:
         for shard in self.shards:
             rows = np.arange(shard.rows) if self._with_gone else self._table.present_rows(shard)
-            if self.classes:
-                rows = rows[self._is_tagged(read_shard(shard, ["labels"]))[rows]]
+            if self.is_by_class:
+                lists = read_shard(shard, [self._column, "error_kind"]).take(rows)
+                if self._column == "unsure":
+                    self.unrecorded += lists["unsure"].filter(lists["error_kind"].is_null()).null_count
+                rows = rows[self._is_chosen(lists)]
             yield from self._table.row_groups(shard, rows, self._read)
 
     def _changed_rows(self, counts: dict[str, int]) -> Iterator[pa.Table]:
@@ -95,20 +107,22 @@ class Selection:
         were_tagged: set[str] = set()
         for shard in self._replaced if self.classes else ():
             rows = read_shard(shard, ["uri", "labels"])
-            were_tagged.update(rows["uri"].filter(self._is_tagged(rows)).to_pylist())
+            were_tagged.update(rows["uri"].filter(self._is_chosen(rows)).to_pylist())
         for rows in cut_to(self._changed, _BYTES_AT_ONCE):
             if self.classes:
-                rows = rows.filter(self._is_tagged(rows) | [uri in were_tagged for uri in rows["uri"].to_pylist()])
+                rows = rows.filter(self._is_chosen(rows) | [uri in were_tagged for uri in rows["uri"].to_pylist()])
             for change, count in value_counts(rows["change"]).items():
                 counts[change] += count
             if len(rows):
                 yield rows.select(["change", *self._read])
 
-    def _is_tagged(self, rows: pa.Table) -> BoolArray:
-        lists, tagged = rows["labels"].combine_chunks(), np.zeros(len(rows), bool)
-        wanted = pc.is_in(lists.flatten(), pa.array(self.classes, pa.string()))
-        tagged[pc.list_parent_indices(lists).filter(wanted).to_numpy()] = True
-        return tagged
+    def _is_chosen(self, rows: pa.Table) -> BoolArray:
+        lists, chosen = rows[self._column].combine_chunks(), np.zeros(len(rows), bool)
+        holders = pc.list_parent_indices(lists)
+        if self.classes:
+            holders = holders.filter(pc.is_in(lists.flatten(), pa.array(self.classes, pa.string())))
+        chosen[holders.to_numpy()] = True
+        return chosen
 
 
 def _chosen_schema(table: Table, of_changes: bool, given: Names | None) -> pa.Schema:

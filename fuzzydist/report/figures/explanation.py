@@ -49,7 +49,8 @@ def _overview(canvas: Canvas, caption: str, reasons: Json, photo: Image.Image | 
     right = MARGIN + _INNER
     bottom = sum(canvas.image(photo, (MARGIN, MARGIN, _COLUMN, _BAND))[1::2]) if photo else 0
     tags = list(dict.fromkeys([reasons["label"], *reasons["labels"]])) if reasons["label"] else []
-    canvas.text(left, MARGIN + 12, ", ".join(tags) or "None of these", 26, bold=True, within=right - left)
+    no_tag = f"Unsure: {', '.join(reasons['unsure'])}" if reasons["unsure"] else "None of these"
+    canvas.text(left, MARGIN + 12, ", ".join(tags) or no_tag, 26, bold=True, within=right - left)
     canvas.text(left, MARGIN + 44, caption, 13, MUTED, within=right - left)
     y = MARGIN + 76.0
     ranking = reasons["ranking"].replace("× ", "×\N{NO-BREAK SPACE}")
@@ -85,7 +86,8 @@ def _class_band(canvas: Canvas, y: float, explained: Json, images: FigureImages)
     canvas.line([(MARGIN, y), (MARGIN + _INNER, y)])
     y += 28
     name, ruled_out, tagged = explained["name"], explained["ruled_out"], explained["tagged"]
-    state, colour = ("ruled out", RED) if ruled_out else ("tagged", BLUE) if tagged else ("possible", MUTED)
+    no_tag = ("unsure", INK) if explained["unsure"] else ("possible", MUTED)
+    state, colour = ("ruled out", RED) if ruled_out else ("tagged", BLUE) if tagged else no_tag
     used_width = canvas.text(MARGIN, y, name, 19, bold=True, within=_COLUMN - 80)
     canvas.text(MARGIN + used_width + 12, y + 2, state, 13, colour)
     score = f"score {explained['score']:.2f} {score_formula(explained)}"

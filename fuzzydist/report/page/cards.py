@@ -18,7 +18,7 @@ from fuzzydist.tables.features import DESCRIPTOR_COLUMNS
 
 SIMILAR_EXAMPLES = 3  # for each image
 _EXAMPLE_SIDE, _EXAMPLE_BYTES = 98, 1600
-_MOST_TAGS = 8  # explained
+_MOST_TAGS, _MOST_UNSURE = 8, 3  # explained
 
 
 class Cards:
@@ -53,6 +53,7 @@ class Cards:
             changed, rescored = True, None
         outcome: Outcome = row["outcome"] if row else rescored.outcome if rescored else NO_OUTCOME
         expected = (sorted(example.labels) if example else truth or [])[:2]
+        unsure = row["unsure"] if row else None
         card = {
             "id": digest or uri,
             "uri": uri,
@@ -61,10 +62,11 @@ class Cards:
             "label": outcome.label,
             "labels": outcome.labels,
             "modelLabels": row["model_labels"] if row else None,  # where a person has decided `labels`
+            "unsure": unsure and [[name, outcome.rounded_score(name)] for name in unsure],  # None if not recorded
             "truth": truth,
             "ranking": outcome.ranking,
             "changed": changed,
-            **self._classes(uri, outcome, rescored, expected),
+            **self._classes(uri, outcome, rescored, [*expected, *(unsure or [])[:_MOST_UNSURE]]),
         }
         if example:
             card |= {"trainedAs": sorted(example.labels), "modelLabelled": example.model_labelled}
@@ -72,10 +74,10 @@ class Cards:
             card["suspicion"] = {"likely": suspect.likely, "doubted": suspect.doubted}
         return card
 
-    def _classes(self, uri: str, outcome: Outcome, rescored: Rescored | None, expected: list[str]) -> Json:
+    def _classes(self, uri: str, outcome: Outcome, rescored: Rescored | None, wanted: list[str]) -> Json:
         """The leading `classes` are explained in full. The `others` have a score, and a cause if they are ruled out."""
         is_small, text = len(outcome.classes) <= MOST_CLASSES, self.explanations.text_number
-        also = [*outcome.labels[:_MOST_TAGS], *expected, *outcome.highest()]
+        also = [*outcome.labels[:_MOST_TAGS], *wanted, *outcome.highest()]
         also += [] if is_small else outcome.highest(ruled_out=True)
         leading = outcome.best_first(TOP_CLASSES, also)
         classes = [outcome.figures(number) for number in leading]

@@ -21,7 +21,7 @@ from fuzzydist.report.reasons import Json
 MOST_OVERLAPS = 1000  # pairs of classes; each class's most frequent pair is listed besides
 MOST_CELLS = 1000  # of the confusion matrix
 # Each section's share of the page's images. The galleries get what the others leave.
-_SUSPECTS, _CORRECTED, _GROUPS, _CLOSE, _OVERLAPS = 0.1, 0.05, 0.3, 0.06, 0.08
+_SUSPECTS, _CORRECTED, _GROUPS, _UNSURE, _CLOSE, _OVERLAPS = 0.1, 0.05, 0.3, 0.1, 0.03, 0.08
 _MISTAKES, _WRONG_AND_MISSED, _HITS = 0.1, 0.08, 0.03
 
 Groups = list[list[int]]  # of row numbers
@@ -57,7 +57,7 @@ def choose_contents(scan: ResultScan, thumbnails: DescribedThumbnails, images: i
     fits = scan.scored <= images - len(examples.suspects)  # a table that fits is shown whole, before any correction
     room = images - len(examples.suspects if fits else examples.rows)
     groups, sizes = _groups(scan, thumbnails, room if fits else int(images * _GROUPS))
-    close = scan.close.rows().get(0, [])
+    unsure, close = scan.unsure.rows(), scan.close.rows().get(0, [])
     overlaps = _listed_overlaps(scan)
     cells = dict(itertools.islice(scan.confusion.rows().items(), MOST_CELLS if scan.has_truth else 0))
     hits = {cell: numbers for cell, numbers in cells.items() if operator.eq(*scan.pair(cell))}
@@ -65,6 +65,7 @@ def choose_contents(scan: ResultScan, thumbnails: DescribedThumbnails, images: i
     shown: set[int] = set()
     for lists, share in (
         (groups, 1 if fits else _GROUPS),
+        (unsure.values(), _UNSURE),
         ([close], _CLOSE),
         (overlaps.values(), _OVERLAPS),
         ((numbers for cell, numbers in cells.items() if cell not in hits), _MISTAKES),
@@ -87,6 +88,7 @@ def choose_contents(scan: ResultScan, thumbnails: DescribedThumbnails, images: i
         "pairCount": len(scan.overlaps.counts),
         "pairsPerClass": list(Counter(name for key in scan.overlaps.counts for name in scan.pair(key)).items()),
         "groups": [gallery(sizes[place], group) for place, group in enumerate(groups) if not shown.isdisjoint(group)],
+        "unsure": [gallery(scan.unsure.counts[key], each, name=scan.names[key]) for key, each in unsure.items()],
         "close": gallery(scan.close.counts[0], close),
         "cells": [gallery(scan.confusion.counts[key], each, names=scan.pair(key)) for key, each in cells.items()],
         "cellCount": len(scan.confusion.counts),
@@ -131,28 +133,28 @@ def _groups(scan: ResultScan, thumbnails: DescribedThumbnails, room: int) -> tup
     Return the groups, and how many rows of the whole table each stands for.
     """
     buckets, provenance = scan.certainty.rows(), thumbnails.provenance
-    unsure = list(round_robin(buckets.get(bucket, []) for bucket in (UNKNOWN, DOUBTFUL)))
-    sure = buckets.get(SURE, []) if unsure else []
+    weak = list(round_robin(buckets.get(bucket, []) for bucket in (UNKNOWN, DOUBTFUL)))
+    sure = buckets.get(SURE, []) if weak else []
     if provenance.index:
-        unsure, sure = unsure[:MAX_GROUPED_IMAGES], sure[:MAX_GROUPED_IMAGES]
+        weak, sure = weak[:MAX_GROUPED_IMAGES], sure[:MAX_GROUPED_IMAGES]
     elif scan.scored > room:  # without an index, grouping reads each image, so group only as many as are shown
-        unsure, sure = unsure[:room], []
-    rows = scan.read_keys(unsure + sure)
+        weak, sure = weak[:room], []
+    rows = scan.read_keys(weak + sure)
     stored = provenance.index_rows({row["uri"]: row["version"] for row in rows.values()}, ["vector"])
     if provenance.index is None:
         thumbnails.load(row["uri"] for row in rows.values())
         stored = thumbnails.rows
-    with_vector = np.array([number for number in unsure + sure if rows[number]["uri"] in stored], np.int64)
+    with_vector = np.array([number for number in weak + sure if rows[number]["uri"] in stored], np.int64)
     vectors = np.array([stored[rows[number]["uri"]]["vector"][0].values.to_numpy() for number in with_vector])
-    doubtful, sure_count = np.isin(with_vector, unsure), scan.certainty.counts[SURE]
-    weights = np.where(doubtful, (scan.scored - sure_count) / max(len(unsure), 1), sure_count / max(len(sure), 1))
+    doubtful, sure_count = np.isin(with_vector, weak), scan.certainty.counts[SURE]
+    weights = np.where(doubtful, (scan.scored - sure_count) / max(len(weak), 1), sure_count / max(len(sure), 1))
     candidates = np.flatnonzero(doubtful | has_doubtful_neighbours(vectors, doubtful, weights))
     clusters = [candidates[group] for group in find_groups(vectors[candidates])]
     groups = [with_vector[cluster].tolist() for cluster in clusters]
     sizes = [round(weights[cluster].sum()) for cluster in clusters]
-    if rest := [number for number in unsure if rows[number]["uri"] not in stored]:
+    if rest := [number for number in weak if rows[number]["uri"] not in stored]:
         note = f"The last group holds {len(rest):,} images without descriptors. They need not be alike."
         provenance.notes.append(note)
         groups.append(rest)
-        sizes.append(round(len(rest) * (scan.scored - sure_count) / len(unsure)))
+        sizes.append(round(len(rest) * (scan.scored - sure_count) / len(weak)))
     return groups, sizes

@@ -1,5 +1,6 @@
 """What a model says of an image, in a form that stays small and quick with many classes."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from typing import Self
 
@@ -66,6 +67,9 @@ class Outcome:
             "confidence": round(confidence, 2),
             "out": confidence == 0,
         }
+
+    def rounded_score(self, name: str) -> float:
+        return float(self.figures(bisect_left(self.classes, name))["score"])
 
     def differs_from(self, other: "Outcome") -> bool:
         """Whether two outcomes of one model are too far apart to be those of the same picture."""

@@ -8,7 +8,7 @@ from importlib.resources import files
 from fuzzydist.report.reasons import Json
 
 # A page's scripts are joined in this order, and share one scope.
-_VIEWS = ("tagged", "overlaps", "groups", "close", "suspects", "failures", "accuracy", "corrections")
+_VIEWS = ("tagged", "unsure", "overlaps", "groups", "suspects", "failures", "accuracy", "corrections")
 _SCRIPTS = {
     "review": (
         *("elements", "files", "cards", "record", "download", "labelling", "filters", "galleries"),

@@ -14,6 +14,7 @@ from fuzzydist.report.provenance import Provenance
 from fuzzydist.report.reasons import Json
 from fuzzydist.sources.labels.files import time_text
 from fuzzydist.sources.labels.truth import TruthFiles
+from fuzzydist.tables.results import unrecorded_note
 from fuzzydist.tables.table import Table
 
 
@@ -34,6 +35,7 @@ def results_page(provenance: Provenance, truth: TruthFiles, images: int) -> Json
         "scored": scan.scored,
         "unknown": scan.certainty.counts[UNKNOWN],
         "doubtful": scan.certainty.counts[DOUBTFUL],
+        "unsureCounts": _unsure_counts(scan),
         "classes": _classes(scan, provenance),
         **contents.sections,
         **_unused_files(provenance),
@@ -68,6 +70,16 @@ def _notes_on_origin(scan: ResultScan, provenance: Provenance) -> Iterator[str]:
             f"{older:,} of the {scan.scored:,} images were not scored by model {model.id}, and may have other classes "
             "and thresholds. Run `fuzzydist classify` on their source again."
         )
+    if scan.unsure_counts.unrecorded:
+        yield unrecorded_note(scan.unsure_counts.unrecorded)
+
+
+def _unsure_counts(scan: ResultScan) -> Json | None:
+    """Return None if no row records what is unsure."""
+    counts = scan.unsure_counts
+    if counts.unrecorded and counts.unrecorded == scan.scored:
+        return None
+    return {"images": counts.images, "unknown": counts.unknown, "noneOfThese": counts.none_of_these}
 
 
 def _classes(scan: ResultScan, provenance: Provenance) -> list[Json]:

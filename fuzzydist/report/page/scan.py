@@ -21,7 +21,7 @@ from fuzzydist.sources.labels.files import require_distinct
 from fuzzydist.sources.labels.truth import TruthFiles
 from fuzzydist.sources.sheets import fold
 from fuzzydist.summary import abridged
-from fuzzydist.tables.results import label_mask, per_class, scored_classes, with_model_tags
+from fuzzydist.tables.results import UnsureCounts, label_mask, per_class, scored_classes, with_model_tags
 from fuzzydist.tables.shards import read_rows
 
 Row = dict[str, Any]
@@ -32,7 +32,7 @@ OTHER = "(other labels)"
 _MOST_FOREIGN_LABELS = 200  # true labels that are not classes, such as countless folders; the rest count as OTHER
 _ROWS_AT_ONCE = 4096
 _PAIR = 1 << 24  # the bucket of two label numbers is first * _PAIR + second
-_OUTCOME = ["label", "labels", "model_labels", "scores", "confidences"]
+_OUTCOME = ["label", "labels", "model_labels", "unsure", "scores", "confidences"]
 _SCANNED = ["uri", "source_labels", "none_of_these", "error_kind", "model", "gone_at", *_OUTCOME]
 _KEYS = ["uri", "version", "model", "model_labels"]
 
@@ -48,8 +48,9 @@ class ResultScan:
         self.models: Counter[str] = Counter()
         self.scored = 0  # rows without an error
         self.labelled: Counter[str | None] = Counter()  # by `label`
+        self.unsure_counts = UnsureCounts()
         depth = max(images, MAX_GROUPED_IMAGES)
-        self.galleries, self.overlaps, self.certainty, self.close = map(BucketSamples, [depth] * 4)
+        self.galleries, self.overlaps, self.certainty, self.unsure, self.close = map(BucketSamples, [depth] * 5)
         self.confusion, self.wrong_tags, self.misses = map(BucketSamples, [depth] * 3)
         self.notes: list[str] = []
         self._folded_classes: set[str] = set()
@@ -88,11 +89,11 @@ class ResultScan:
         ]
 
     def read(self, numbers: Iterable[int]) -> dict[int, Row]:
-        """Return rows with their `_KEYS`, their `outcome`, and their `truth`: a list of labels, or None."""
+        """Return rows with their `_KEYS`, `unsure` and `outcome`, and their `truth`: a list of labels, or None."""
         found = {}
-        for its_numbers, rows in self._batches(numbers, [*_KEYS, "source_labels", "none_of_these", *COLUMNS]):
+        for its_numbers, rows in self._batches(numbers, [*_KEYS, "unsure", "source_labels", "none_of_these", *COLUMNS]):
             truth = self.ground_truth.of(rows) if self.has_truth else pa.nulls(len(rows))
-            keys = rows.select(_KEYS).append_column("truth", truth).to_pylist()
+            keys = rows.select([*_KEYS, "unsure"]).append_column("truth", truth).to_pylist()
             for number, row, outcome in zip(its_numbers, keys, Outcome.of_rows(rows), strict=True):
                 found[number] = row | {"outcome": outcome}
         return found
@@ -165,12 +166,16 @@ class ResultScan:
             [~tagged.any(axis=1), possible_scores.max(axis=1) < DOUBTFUL_THRESHOLD], [UNKNOWN, DOUBTFUL], SURE
         )
         self.certainty.add(certainty, sort_keys, numbers)
+        self.unsure_counts += UnsureCounts.of(rows)
+        unsure = label_mask(rows["unsure"], classes)
+        chosen, columns = np.nonzero(unsure)
+        self.unsure.add(class_numbers[columns], sort_keys[chosen] * 1e-20 - scores[chosen, columns], numbers[chosen])
         top_two = np.argsort(-confidences, axis=1)[:, :2]
         shares, top_scores = (np.take_along_axis(each, top_two, axis=1) for each in (confidences, possible_scores))
         gaps = shares[:, 0] - shares[:, -1]
         # If both classes score high, the image shows both. That is an overlap, and leaves nothing to decide.
         close = (shares[:, -1] > 0) & (gaps <= CLOSE_WITHIN) & (top_scores.min(axis=1) < DOUBTFUL_THRESHOLD)
-        close &= len(classes) > 1
+        close &= (len(classes) > 1) & ~unsure.any(axis=1)  # an unsure image is shown under its class
         self.close.add(np.zeros(close.sum(), np.int64), gaps[close] + sort_keys[close] * 1e-16, numbers[close])
 
         self._add_accuracy(with_model_tags(rows), classes, numbers, sort_keys)

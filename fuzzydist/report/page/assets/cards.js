@@ -3,7 +3,12 @@
 /** Return a card for an image of which the page knows only what a person said. */
 const blankCard = ({ id, uri }) => ({ id, uri, picture: null, label: null, labels: [], classes: [], others: [] });
 
-const allCards = data.cards.map((card) => ({ ...blankCard(card), ...card }));
+// A card's `unsure` has the score of each unsure class, best first. It is missing where that was not recorded.
+const allCards = data.cards.map((card) => ({
+  ...blankCard(card),
+  ...card,
+  unsure: card.unsure && new Map(card.unsure),
+}));
 const cardsByUri = new Map(allCards.map((card) => [card.uri, card]));
 const cardsById = new Map(allCards.toReversed().map((card) => [card.id, card]));
 const resultCards = allCards.filter((card) => card.isResult);
@@ -20,4 +25,6 @@ const NONE = bracketed("none of these");
 
 const listed = (labels) => labels.join(", ") || NONE;
 const sameLabels = (one, other) => one.length === other.length && one.every((name) => other.includes(name));
+const unsureOf = (card) => [...(card.unsure?.keys() ?? [])];
+const isNoneOfThese = (card) => card.label === null && card.unsure?.size === 0;
 const outcomeOf = (card, name) => card.classes.find((outcome) => outcome.name === name);

@@ -93,8 +93,9 @@ function resultColumn(stack) {
   const isScored = card.classes.length > 0;
   const result = isScored
     ? [
-        ["Label", card.label ?? NO_LABEL],
+        ["Label", card.label ?? (isNoneOfThese(card) ? NONE : NO_LABEL)],
         ["Tags", card.labels.join(", ") || "–"],
+        ["Unsure", card.unsure?.size > 0 && make("span.unsure", {}, unsureOf(card).join(", "))],
       ]
     : [];
   const suspicion = card.suspicion && !isCorrected(card) && ["Looks like", card.suspicion.likely ?? NONE];

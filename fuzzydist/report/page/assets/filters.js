@@ -10,7 +10,12 @@ const matchesPath = (uri) => uri.toLowerCase().includes(pathFilter());
 
 function filtered(cards) {
   const only = classFilter();
-  const named = (card) => [...card.labels, ...(card.trainedAs ?? []), ...(said(card.id)?.labels ?? [])];
+  const named = (card) => [
+    ...card.labels,
+    ...unsureOf(card),
+    ...(card.trainedAs ?? []),
+    ...(said(card.id)?.labels ?? []),
+  ];
   return cards.filter((card) => matchesPath(card.uri) && (!only || named(card).includes(only)));
 }
 

@@ -12,18 +12,19 @@ const tiles = () => [...document.querySelectorAll(".tile")];
 const tileOf = (card) => tiles().find((element) => stackOfTile.get(element).includes(card));
 
 /** A class that is no tag of the image is set in italics. */
-const scoreLine = (card, name) => [
-  make(card.labels.includes(name) ? "span" : "i", {}, name),
-  quiet(outcomeOf(card, name)?.score.toFixed(2)),
-];
+function scoreLine(card, name) {
+  if (card.unsure?.has(name)) return [make("i.unsure", {}, `unsure: ${name}`), quiet(card.unsure.get(name).toFixed(2))];
+  return [make(card.labels.includes(name) ? "span" : "i", {}, name), quiet(outcomeOf(card, name)?.score.toFixed(2))];
+}
 
-/** Return a line for each of the `first` classes, and then for the image's other tags. */
+/** Return a line for each of the `first` classes, and then for the image's other tags and unsure classes. */
 function tagLines(card, first = []) {
-  const names = [...new Set([...first, ...card.labels])];
+  const names = [...new Set([...first, ...card.labels, ...unsureOf(card)])];
   const more = names.length - MOST_CAPTIONS;
   const lines = names.slice(0, MOST_CAPTIONS).map((name) => scoreLine(card, name));
   if (more > 0) lines.push([quiet(`and ${number(more)} more`)]);
-  return lines.length || !card.classes.length ? lines : [[quiet(card.label === null ? NO_LABEL : "no tag")]];
+  if (lines.length || !card.classes.length) return lines;
+  return [[quiet(isNoneOfThese(card) ? NONE : card.label === null ? NO_LABEL : "no tag")]];
 }
 
 /** Copies fold only if the model and people say the same of them, because a label goes to the whole stack. */
@@ -33,6 +34,7 @@ function stacked(cards) {
     const facts = [
       card.label,
       card.labels.toSorted(),
+      unsureOf(card).toSorted(),
       card.truth,
       card.trainedAs,
       said(card.id)?.labels,

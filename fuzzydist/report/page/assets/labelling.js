@@ -108,7 +108,11 @@ function modeSwitch() {
 /** With many classes, a class gets a button only if it has a number key or is relevant to the first image. */
 function labelControls(cards) {
   const names = classNames();
-  const relevant = new Set([...currentLabels(cards[0]), ...cards[0].classes.map(({ name }) => name)]);
+  const relevant = new Set([
+    ...currentLabels(cards[0]),
+    ...unsureOf(cards[0]),
+    ...cards[0].classes.map(({ name }) => name),
+  ]);
   const chip = (key, name, pressed, onclick) =>
     toggle(".chip", pressed, onclick, key && make("kbd", { "aria-hidden": true }, key), name);
   const chips = names.map((name, place) => {

@@ -10,9 +10,9 @@ const CORRECTIONS = {
 };
 const RESULT_VIEWS = [
   { id: "tagged", title: "Tagged", draw: taggedView },
+  { id: "unsure", title: "Unsure", draw: unsureView, count: data.unsureCounts && (() => data.unsureCounts.images) },
   { id: "overlaps", title: "Overlaps", draw: overlapsView },
   { id: "groups", title: "Doubtful", draw: groupsView },
-  { id: "close", title: "Close calls", draw: closeView, count: () => data.close.count },
   { id: "suspects", title: "Suspect labels", draw: suspectsView, count: () => data.suspects.count - settledSuspects() },
   FAILURES,
   data.withTruth && { id: "accuracy", title: "Accuracy", draw: accuracyView, filters: [] },

@@ -12,7 +12,8 @@ const LEGEND = new Map([
 /** `chosen` is the place among the card's classes of the one whose parts are shown. */
 function scoresSection(card, chosen, choose) {
   const rows = card.classes.map((outcome, place) => {
-    const verdict = outcome.out ? "ruled out" : card.labels.includes(outcome.name) ? "tag" : "no tag";
+    const noTag = card.unsure?.has(outcome.name) ? "unsure" : "no tag";
+    const verdict = outcome.out ? "ruled out" : card.labels.includes(outcome.name) ? "tag" : noTag;
     const cells = [
       make("b", {}, outcome.name),
       meter(outcome.score),

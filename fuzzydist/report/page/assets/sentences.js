@@ -9,6 +9,7 @@ const GROUNDS = new Map([
 
 const textAt = (place) => data.texts[place] ?? null;
 const ruledOut = (name, cause) => `${name} is ruled out${cause ? `: ${cause}` : ""}.`;
+const whyUnsure = (name) => `${name} is unsure: the evidence neither gives nor denies it.`;
 
 function whyTagged({ name, parts = [] }) {
   const [strongest] = parts
@@ -31,13 +32,15 @@ const thresholdText = (threshold) => String(Number(threshold.toPrecision(4)));
 
 function classSentence(card, outcome) {
   if ((card.modelLabels ?? card.labels).includes(outcome.name)) return whyTagged(outcome);
+  if (card.unsure?.has(outcome.name)) return whyUnsure(outcome.name);
   return outcome.out ? ruledOut(outcome.name, textAt(outcome.cause)) : `${outcome.name} ${belowThreshold(outcome)}.`;
 }
 
-/** Explain the image's label or, if that is no tag, the class with the highest score. */
+/** Explain the image's label or, if that is no tag, its first unsure class or else the class with the highest score. */
 function cardSentence(card) {
   if (card.modelLabels) return `A person decided the tags. The model's own: ${card.modelLabels.join(", ") || "none"}.`;
   if (card.labels.includes(card.label)) return whyTagged(outcomeOf(card, card.label));
+  if (card.unsure?.size) return `No class is a tag, but ${whyUnsure(unsureOf(card)[0])}`;
   const [nearest] = card.classes.toSorted((one, other) => other.exact - one.exact);
   if (nearest.exact === 0) return "No class fits this image.";
   if (!nearest.out) return `No class fits well enough. The nearest, ${nearest.name}, ${belowThreshold(nearest)}.`;

@@ -16,6 +16,17 @@ function groupActions(cards) {
   return [form, button("", () => give(null), "None of these")];
 }
 
+function unknownNotice() {
+  const { unknown, noneOfThese } = data.unsureCounts;
+  const unrecorded = data.unknown - unknown - noneOfThese;
+  return notice(
+    `With no label: ${number(unknown)} `,
+    make("a", { href: "#unsure" }, "unsure"),
+    `, ${number(noneOfThese)} none of these`,
+    unrecorded > 0 ? `, ${number(unrecorded)} scored by an earlier release.` : ".",
+  );
+}
+
 function groupsView() {
   const isSampled = data.hasResults && resultCards.length < data.scored;
   const galleries = data.groups.map(({ count, ...group }, place) =>
@@ -29,6 +40,7 @@ function groupsView() {
       what,
       " A name goes to the group's ticked images, or else to all. It never changes a label that a person has set, so label any strays first.",
     ),
+    data.unsureCounts && data.unknown > 0 && unknownNotice(),
     sampleNotice(),
     modeSwitch(),
     orEmptyMessage(galleries, "No image is without a label, or doubtful."),

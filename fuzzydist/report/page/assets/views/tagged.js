@@ -6,6 +6,7 @@ let leastSureFirst = false;
 function classTable(classes) {
   const most = Math.max(1, ...classes.map(({ tags }) => tags));
   const chosen = classes.slice(FIRST_CLASSES).filter(({ name }) => name === classFilter());
+  const unsure = new Map(data.unsure.map(({ name, count }) => [name, count]));
   const rows = [...new Set([...chosen, ...classes])].map(({ name, tags, labelled, threshold, auditedPrecision }) => [
     toggle(
       ".link",
@@ -16,10 +17,19 @@ function classTable(classes) {
     meter(tags / most),
     number(tags),
     number(labelled),
+    data.unsureCounts ? number(unsure.get(name) ?? 0) : "–",
     typeof threshold === "number" ? thresholdText(threshold) : "–",
     auditedPrecision ? `at least ${percent(auditedPrecision)}` : "–",
   ]);
-  const header = ["Class", "", ["In ", code("labels")], ["As ", code("label")], "Threshold", "Audited precision"];
+  const header = [
+    "Class",
+    "",
+    ["In ", code("labels")],
+    ["As ", code("label")],
+    "Unsure",
+    "Threshold",
+    "Audited precision",
+  ];
   return make("div.classes.figures", {}, longTable(header, rows, FIRST_CLASSES, "classes"));
 }
 
