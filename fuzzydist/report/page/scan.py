@@ -175,7 +175,8 @@ class ResultScan:
         gaps = shares[:, 0] - shares[:, -1]
         # If both classes score high, the image shows both. That is an overlap, and leaves nothing to decide.
         close = (shares[:, -1] > 0) & (gaps <= CLOSE_WITHIN) & (top_scores.min(axis=1) < DOUBTFUL_THRESHOLD)
-        close &= (len(classes) > 1) & ~unsure.any(axis=1)  # an unsure image is shown under its class
+        # An unsure image is shown under its class, and any other without a tag is none of these.
+        close &= (len(classes) > 1) & tagged.any(axis=1) & ~unsure.any(axis=1)
         self.close.add(np.zeros(close.sum(), np.int64), gaps[close] + sort_keys[close] * 1e-16, numbers[close])
 
         self._add_accuracy(with_model_tags(rows), classes, numbers, sort_keys)

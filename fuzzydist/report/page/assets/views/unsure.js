@@ -24,7 +24,7 @@ function unsureView() {
   if (!data.unsureCounts) return [lead("These results do not record what is unsure."), sampleNotice(), sections];
   return [
     lead(
-      "For each class, the images that the evidence neither gives it nor denies it, the highest score first. ",
+      "The evidence neither gives these images the class nor denies it. The highest score comes first. ",
       "Give an image its class, or “None of these”, and the next training learns from that.",
     ),
     sampleNotice("--unsure", ...(only ? [`--class=${only}`] : [])),
