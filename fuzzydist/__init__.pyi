@@ -333,6 +333,8 @@ def index(
     *,
     descriptor: str | None = None,
     size: int | None = None,
+    edition: int | None = None,
+    reindex: bool | None = False,
     mean: Channels | None = None,
     std: Channels | None = None,
     bgr: bool | None = None,
@@ -359,13 +361,15 @@ def index(
 ) -> TableSummary:
     """Extract the descriptors of the new and changed images of `source` into the table `index`.
 
-    An existing index supplies its own descriptor and size.
+    An existing index supplies its own descriptor and size, and keeps them until `reindex`.
 
     Args:
         source: A folder, tar, zip, Parquet file, manifest or annotations.
         index: The table to create or bring up to date.
         descriptor: For a new index: dinov2, sift, orb, vectors, hf:NAME, timm:NAME or onnx:FILE. Default: dinov2.
         size: Pixels, for a new index. Default: 168; 256 for sift and orb; a named network's own.
+        edition: Of the recipe, to match an older model or index. Default: the latest.
+        reindex: Take what exists to its recipe's latest edition, or to another --descriptor or --size.
         mean: Subtracted from colours of 0 to 1. ONNX default: ImageNet's.
         std: The colours are then divided by this. ONNX default: ImageNet's.
         bgr: The network takes blue first, and --mean and --std are in that order.
@@ -451,6 +455,8 @@ def run(
     dry_run: bool | None = None,
     descriptor: str | None = None,
     size: int | None = None,
+    edition: int | None = None,
+    reindex: bool | None = None,
     mean: Channels | None = None,
     std: Channels | None = None,
     bgr: bool | None = None,
@@ -526,6 +532,8 @@ def run(
         dry_run: Say what would be done, and write nothing.
         descriptor: For a new index: dinov2, sift, orb, vectors, hf:NAME, timm:NAME or onnx:FILE. Default: dinov2.
         size: Pixels, for a new index. Default: 168; 256 for sift and orb; a named network's own.
+        edition: Of the recipe, to match an older model or index. Default: the latest.
+        reindex: Take what exists to its recipe's latest edition, or to another --descriptor or --size.
         mean: Subtracted from colours of 0 to 1. ONNX default: ImageNet's.
         std: The colours are then divided by this. ONNX default: ImageNet's.
         bgr: The network takes blue first, and --mean and --std are in that order.

@@ -106,6 +106,12 @@ class RecipeOptions(OptionGroup):
     size: int | None = option(
         None, "Pixels, for a new index. Default: 168; 256 for sift and orb; a named network's own.", "PIXELS", ge=1
     )
+    edition: int | None = option(
+        None, "Of the recipe, to match an older model or index. Default: the latest.", "N", ge=1
+    )
+    reindex: bool = option(
+        False, "Take what exists to its recipe's latest edition, or to another --descriptor or --size.", switch=True
+    )
 
 
 @dataclass(frozen=True)

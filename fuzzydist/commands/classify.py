@@ -38,8 +38,7 @@ def classify_on(cluster: Cluster, model: Model, input: str, results: str, settin
     table = Table.for_writing(results, "results")
     source: Source
     if index := Table.find(input, "index"):
-        remedy = f"Make a new index with {' '.join(model.recipe.flags())}, or classify the images directly"
-        index.require_recipe(model.recipe, remedy)
+        index.require_recipe(model.recipe, "train the model on indexes like it, or classify its source directly")
         source = IndexSource(index)
     else:
         source = open_images(cluster, input, results, model.recipe, settings.source)

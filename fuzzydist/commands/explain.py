@@ -144,7 +144,7 @@ def _stored_vector(model: Model, uri: str, index: Place | None) -> Features:
     else:
         tables = [table for location in model.indexes if (table := Table.find(location, "index"))]
     for table in tables:
-        table.require_recipe(model.recipe, "Name another index with --index")
+        table.require_recipe(model.recipe, "name another index with --index")
         if (features := stored_features(table, uri)) is not None:
             return features
     raise FuzzydistError(

@@ -11,8 +11,10 @@ from fuzzydist.commands.jobs.dry_run import DryRun, dry_run
 from fuzzydist.commands.jobs.recorder import RunRecorder, RunSummary
 from fuzzydist.commands.jobs.settings import gather_settings
 from fuzzydist.commands.jobs.steps import Job, Steps
+from fuzzydist.commands.jobs.target import forget_target, note_target
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.execution.cluster import Cluster
+from fuzzydist.execution.sync import Sync
 from fuzzydist.execution.tally import TableSummary
 from fuzzydist.models.model import Model
 from fuzzydist.option_kinds import Place, exceeds
@@ -57,13 +59,14 @@ class _Run:
         job, recorder, model = self.job, self.recorder, steps.model
         recorder.model = model.id if model else None
         recorder.record_steps()
+        self._reindex(steps)
         if examples := steps.examples:
-            self._finish("train_index", examples.run())
+            self._finish("train_index", _indexed(examples, steps))
             for name, count in examples.other_sources.most_common(_WARNINGS_SHOWN):
                 text = "%s also has %d images of %s, which still count as examples. To forget them, add %s."
                 log.warning(text, examples.location, count, name, retire_flag(name))
         if steps.images:
-            self._finish("index", steps.images.run())
+            self._finish("index", _indexed(steps.images, steps))
         self.cluster.release()
         if job.training_indexes:
             trained = train_model(self.cluster, job.training_indexes, job.model, self.settings, job.input_index)
@@ -71,6 +74,8 @@ class _Run:
             recorder.model = model.id
             recorder.record_steps(train=trained)
             self.cluster.release()
+        if job.target:
+            forget_target(job.folder)
         if steps.images and model:
             # The results are pruned only if their index could be.
             indexed = recorder.summary.index
@@ -86,6 +91,15 @@ class _Run:
             if step:
                 self._check_limits(step)
         return recorder.summary
+
+    def _reindex(self, steps: Steps) -> None:
+        """No index is switched before all are ready, so that until then the job can go on with its old recipe."""
+        for each in steps.reindexings.values():
+            each.stage()
+        if self.job.target and (steps.reindexings or self.job.retrains):
+            note_target(self.job.folder, self.job.target)
+        for each in steps.reindexings.values():
+            each.finish()
 
     def _finish(self, name: str, step: TableSummary) -> None:
         step = replace(step, version=compact_on(self.cluster, step.location, DUE_SHARDS).version)
@@ -104,3 +118,8 @@ class _Run:
         except FuzzydistError as error:
             error.summary = self.recorder.summary
             raise
+
+
+def _indexed(indexing: Sync, steps: Steps) -> TableSummary:
+    reindexing, summary = steps.reindexings.get(indexing.location), indexing.run()
+    return reindexing.noted_in(summary) if reindexing else summary

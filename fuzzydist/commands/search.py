@@ -198,7 +198,7 @@ def _text_query(index: Table, text: str) -> SimilarityQuery:
 def _fuzzy_query(
     model: Model, index: Table, class_: Names | None, and_: Names | None, not_: Names | None
 ) -> FuzzyQuery:
-    index.require_recipe(model.recipe, "Search an index that has the model's recipe")
+    index.require_recipe(model.recipe, "search an index that has the model's recipe")
     known = list(model.classes)
     wanted = list(dict.fromkeys(split_names(class_, known) + split_names(and_, known)))
     unwanted = split_names(not_, known)

@@ -6,7 +6,7 @@ A descriptor's module imports its image libraries only when an extractor is made
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -121,6 +121,10 @@ class Recipe:
         stated = {name: tuple(value) if isinstance(value, list) else value for name, value in asked.items()}
         return self if all(value in (None, getattr(self, name, None)) for name, value in stated.items()) else None
 
+    @property
+    def latest_edition(self) -> int:
+        return self.new(self.descriptor, self.size).edition
+
     def is_supported(self) -> bool:
         """Whether this release can compute a stored recipe. A descriptor with several editions accepts them all."""
         latest = self.new(self.descriptor, self.size)
@@ -140,10 +144,19 @@ class Recipe:
     def __str__(self) -> str:
         return f"{self.descriptor} at {self.size} px"
 
+    def options(self) -> dict[str, Any]:
+        """Return the options that give the latest edition of this recipe."""
+        return {name: value for name, value in stored_fields(self).items() if name not in ("edition", "weights")}
+
     def flags(self) -> list[str]:
         """Return the flags that make `index` use this recipe."""
-        asked = {name: value for name, value in stored_fields(self).items() if name not in ("edition", "weights")}
-        return as_flags(asked)
+        return as_flags(self.options() | {"edition": None if self.edition == self.latest_edition else self.edition})
+
+    def told_from(self, other: "Recipe") -> str:
+        """Return its name, and where the other recipe has the same name, the fields in which this one differs."""
+        own = {name: value for name, value in asdict(self).items() if value != getattr(other, name, None)}
+        details = ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in own.items())
+        return f"{self} ({details})" if details and str(self) == str(other) else str(self)
 
     def to_json(self) -> str:
         return json.dumps(stored_fields(self), sort_keys=True)

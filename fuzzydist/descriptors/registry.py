@@ -1,12 +1,13 @@
 """The descriptors, by the name that `--descriptor` takes."""
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import fields
+from dataclasses import fields, replace
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from fuzzydist.descriptors.names import split_network
+from fuzzydist.descriptors.names import located, split_network
 from fuzzydist.errors import FuzzydistError, UsageError
 
 if TYPE_CHECKING:
@@ -38,13 +39,40 @@ def recipe_class(descriptor: str | None) -> "type[Recipe]":
     return found
 
 
-def new_recipe(descriptor: str | None = None, size: int | None = None, **more: Any) -> "Recipe":
-    """Return a descriptor's latest recipe, for a new index. `more` sets the fields that the descriptor adds."""
+def new_recipe(
+    descriptor: str | None = None, size: int | None = None, edition: int | None = None, **more: Any
+) -> "Recipe":
+    """Return a recipe for a new index, by default in its latest edition. `more` sets the descriptor's own fields."""
     descriptor = descriptor or DEFAULT_DESCRIPTOR
     given = {name: value for name, value in more.items() if value is not None}
     if unknown := given.keys() - {each.name for each in fields(recipe_class(descriptor))}:
         raise UsageError(f"{descriptor} has no option --{min(unknown).replace('_', '-')}. Leave it out.")
-    return recipe_class(descriptor).new(descriptor, size, **given)
+    latest = recipe_class(descriptor).new(descriptor, size, **given)
+    if edition is None:
+        return latest
+    if not (recipe := replace(latest, edition=edition)).is_supported():
+        raise UsageError(f"{descriptor} has no edition {edition}; its latest is {latest.edition}. Leave out --edition.")
+    return recipe
+
+
+def renewed_recipe(current: "Recipe", asked: Mapping[str, Any]) -> "Recipe":
+    """Return the recipe that --reindex goes to: the latest edition of `current`, with the options that are `asked` for.
+
+    Another descriptor starts from its own defaults. A hub's network stays at its revision unless another is named.
+    """
+    given = {name: value for name, value in asked.items() if value is not None}
+    if recipe_class(given.get("descriptor", current.descriptor)).reads_images != current.reads_images:
+        raise UsageError("--reindex cannot turn vectors into images, or images into vectors. Start in a new folder.")
+    if not current.reads_images:
+        return current
+    same = None
+    with suppress(FuzzydistError):  # the file that is named is another network
+        same = current.matching({"descriptor": given.get("descriptor")})
+    if same is None:
+        is_replaced = located(given["descriptor"]) == current.descriptor
+        return new_recipe(**(current.options() if is_replaced else {}) | given)
+    given.pop("descriptor", None)
+    return same.matching({"edition": same.latest_edition} | given) or new_recipe(**same.options() | given)
 
 
 def stored_recipe(text: str, where: str) -> "Recipe":

@@ -21,5 +21,5 @@ class VectorsRecipe(Recipe):
     def __str__(self) -> str:
         return f"vectors of length {self.size}"
 
-    def flags(self) -> list[str]:
-        return ["--descriptor", self.descriptor]
+    def options(self) -> dict[str, Any]:
+        return {"descriptor": self.descriptor}

@@ -62,7 +62,7 @@ def read_images(images: pa.Table, reader: ImageReader, known: KnownImages, timeo
     listed = images.to_pylist()
     for image, content in zip(listed, _read(reader, listed, timeout), strict=True):
         if isinstance(content, ImageError):
-            yield _failed(image, content), None
+            yield _failed(image, content) | {"digest": image["digest"]}, None  # only a reindex lists digests
         else:
             row = image | {"digest": digest(content)}
             yield row, None if known.recognises(row["uri"], row["digest"]) else content

@@ -96,11 +96,13 @@ class Sync:
             listings = self.table.listings
             listings.save(replace(listings.of(self.source.location), unfinished_since=since))
         if plan.has_work and not tally.conflicts:
-            self._carry_out(plan, tally)
+            self.carry_out(plan, tally)
         if tally.conflicts:
             return plan, None
         assert self.table
         all_unknown = self.recipe.reads_images and not (self.model or tally.reused or policy.redo or is_resumed)
+        # A reindex leaves a moved image's row without descriptors, so none is reused.
+        all_unknown &= not (self.table.was_reindexed and any(s.good < s.rows for s in self.table.shards()))
         settlement = Settlement(plan, self.table, policy, space, since=since, all_unknown=all_unknown)
         counts = settlement.counts
         if counts["marked"] or counts["inherits"]:
@@ -127,10 +129,11 @@ class Sync:
     def _revise(self, work: Revisions, tally: Tally) -> None:
         """These edits are of where an image is, and do not count as `updated`."""
         updated = tally.updated
-        self._carry_out(work, tally)
+        self.carry_out(work, tally)
         tally.updated = updated
 
-    def _carry_out(self, plan: Work, tally: Tally) -> None:
+    def carry_out(self, plan: Work, tally: Tally) -> None:
+        """Have workers do the work, and commit it. The table is created if there is none."""
         # Imported late, so that a run with nothing to do loads no image library.
         from fuzzydist.execution.dispatch import Dispatcher
         from fuzzydist.execution.worker import TaskContext, sendable
@@ -169,7 +172,8 @@ class Sync:
     def _create_table(self) -> Table:
         table = Table.create(self.location, "results" if self.model else "index", None if self.model else self.recipe)
         if not self.model and table.recipe != self.recipe:
-            raise BusyError(f"Another run has just started {self.location} with {table.recipe}. Name another index.")
+            other = table.recipe.told_from(self.recipe)
+            raise BusyError(f"Another run has just started {self.location} with {other}. Name another index.")
         # If another run created it first, the plan knows nothing of that run's rows, and so starts from version 0.
         return Table(self.location, 0) if table.version else table
 

@@ -136,6 +136,16 @@ class Disk:
             self.write(uri, data)
             return True
 
+    def create(self, uri: str, data: bytes) -> None:
+        """A hard link is never made over an existing file. deltalake commits in the same way."""
+        partial = Path(uri).with_name(PARTIAL + uuid.uuid4().hex)
+        self.write(str(partial), data)
+        try:
+            with _as_storage_error(uri), suppress(FileExistsError):
+                os.link(partial, uri)
+        finally:
+            self.delete(str(partial))
+
     def delete(self, uri: str) -> None:
         with _as_storage_error(uri):
             Path(uri).unlink(missing_ok=True)

@@ -100,10 +100,9 @@ class Writer:
         actions: list[AddAction | RemoveAction] = []
         for change in changes:
             actions += [RemoveAction(old.name, change.alters_rows, now, old.size, {}) for old in change.remove]
-            for shard in change.add:
-                nulls = {"error": shard.good, "gone_at": shard.rows - shard.gone}
-                statistics = {"numRecords": shard.rows, "nullCount": nulls}
-                actions.append(AddAction(shard.name, shard.size, {}, now, change.alters_rows, json.dumps(statistics)))
+            actions += [
+                AddAction(new.name, new.size, {}, now, change.alters_rows, statistics(new)) for new in change.add
+            ]
         notes = {"fuzzydist.commit": identity, "fuzzydist.work": self.source or ""}
         self.table.delta.create_write_transaction(
             actions,
@@ -131,6 +130,12 @@ class Writer:
         self.live = {shard.name for shard in shards}
         self._known_version = self.table.version
         return len(others) < len(history)
+
+
+def statistics(shard: Shard) -> str:
+    """Return what the log says of a shard, from which `Table.shards` knows its counts."""
+    nulls = {"error": shard.good, "gone_at": shard.rows - shard.gone}
+    return json.dumps({"numRecords": shard.rows, "nullCount": nulls})
 
 
 def _hashes(uris: pa.ChunkedArray) -> NDArray[np.int64]:

@@ -31,6 +31,11 @@ class KeySet:
         return np.fromiter(map(self._keys.__contains__, column.to_pylist()), bool, len(column))
 
 
+def described_digests(rows: pa.Table) -> pa.ChunkedArray:
+    """Return null for each row with an `error`. One that has lost its descriptors in a reindex keeps its digest."""
+    return pc.if_else(rows["error"].is_null(), rows["digest"], None)
+
+
 def features_of(rows: pa.Table, recipe: Recipe) -> Features:
     """Return the descriptors of good index rows. Without the column `local`, the images get none."""
     vectors = _one_array(rows["vector"]).flatten().to_numpy().reshape(len(rows), -1)

@@ -196,7 +196,7 @@ class Plan:
         elif self.added:
             self._space.derive("additions", f"{_ROWS} WHERE action = 'add' ORDER BY position")
             for part in self._space.read("additions"):
-                yield from self._space.vectors.restored_in_parts(_as_listing(part))
+                yield from self._space.vectors.restored_in_parts(as_listing(part))
 
     def revisions(self) -> Iterator[Revision]:
         if not (self.redone or self.edited or self.dropped):
@@ -205,7 +205,7 @@ class Plan:
         for number, rows in by_shard(self._space.read("revisions")):
             redo, edit, drop = (rows.filter(pc.equal(rows["action"], action)) for action in ("redo", "edit", "drop"))
             edit = edit.select(["uri", *_EDITED, *(["model"] if self._is_of_results else [])])
-            yield Revision(self._shards[number], self._space.vectors.restored(_as_listing(redo)), edit, drop)
+            yield Revision(self._shards[number], self._space.vectors.restored(as_listing(redo)), edit, drop)
 
     def _counted(self) -> Iterator[pa.Table]:
         for batch in self.source.batches():
@@ -303,5 +303,5 @@ def by_shard(parts: Iterable[pa.Table]) -> Iterator[tuple[int, pa.Table]]:
         yield number, pa.concat_tables(part for _, part in group)
 
 
-def _as_listing(rows: pa.Table) -> pa.Table:
+def as_listing(rows: pa.Table) -> pa.Table:
     return rows.select(LISTING.names).cast(LISTING)

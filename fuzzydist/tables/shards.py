@@ -17,6 +17,9 @@ from fuzzydist.storage.location import is_s3, storage
 from fuzzydist.tables.schema import COLUMNS
 
 NAME = re.compile(r"shard-[0-9a-f]{32}\.parquet")
+# A folder of an index, in which a reindex builds a table of the new recipe. Its shards stay there after the switch.
+STAGING = re.compile(r"recipe-[0-9a-f]{12}")
+STARTED = "started"  # a file in there, which each run of the reindex writes anew
 # Changing one row rewrites its shard, so shards stay small.
 FULL_BYTES = 32 << 20
 FULL_ROWS = 32_768

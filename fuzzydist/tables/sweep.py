@@ -1,13 +1,15 @@
 """Finding the shards worth merging, and deleting the files that nothing refers to."""
 
 import json
+import os
 import time
+from contextlib import suppress
 
 from fuzzydist.storage.disk import PARTIAL
-from fuzzydist.storage.location import storage
+from fuzzydist.storage.location import is_s3, storage
 from fuzzydist.storage.threads import map_ahead
 from fuzzydist.tables.commits import FRESH_SECONDS
-from fuzzydist.tables.shards import FULL_BYTES, FULL_ROWS, NAME, Shard
+from fuzzydist.tables.shards import FULL_BYTES, FULL_ROWS, NAME, STAGING, STARTED, Shard
 from fuzzydist.tables.table import Table
 
 GRACE_HOURS = 7 * 24
@@ -41,9 +43,14 @@ def sweep(table: Table, grace_hours: float) -> tuple[int, int]:
     """
     store = storage(table.location)
     cutoff = time.time() - grace_hours * 3600
+    entries = list(store.children(table.location))
+    folders = [name for name, file in entries if not file and STAGING.fullmatch(name)]
+    files = [("", name, file) for name, file in entries]
+    for folder in (folder for folder in folders if _end_if_idle(f"{table.location}/{folder}", cutoff)):
+        files += [(f"{folder}/", name, file) for name, file in store.children(f"{table.location}/{folder}")]
     old = {
-        name: file.size
-        for name, file in store.children(table.location)
+        prefix + name: file.size
+        for prefix, name, file in files
         if file and file.modified < cutoff and (NAME.fullmatch(name) or name.startswith(PARTIAL))
     }
     table.refresh()
@@ -59,4 +66,24 @@ def sweep(table: Table, grace_hours: float) -> tuple[int, int]:
         for entry in map_ahead(store.read, recent, 8):
             unused -= {json.loads(line).get("remove", {}).get("path") for line in entry.splitlines()}
     deleted = sum(1 for _ in map_ahead(store.delete, (f"{table.location}/{name}" for name in unused), 8))
+    for folder in () if is_s3(table.location) else folders:
+        for path in (f"{folder}/_delta_log", folder):
+            with suppress(OSError):  # it is not empty
+                os.rmdir(f"{table.location}/{path}")
     return deleted, sum(old[name] for name in unused)
+
+
+def _end_if_idle(staging: str, cutoff: float) -> bool:
+    """Delete a staged table's log unless a reindex has used it since the cutoff. Return whether it has none now.
+
+    Its shards then count as the index's own, and stay for as long as that refers to them.
+    """
+    store, log = storage(staging), f"{staging}/_delta_log"
+    files = {f"{log}/{name}": file for name, file in store.children(log)}
+    files[f"{staging}/{STARTED}"] = store.stat(f"{staging}/{STARTED}")
+    if any(file and file.modified >= cutoff for file in files.values()):
+        return False
+    for uri in sorted(files, reverse=True):  # the newest first, so that a kill leaves an earlier version
+        if files[uri]:
+            store.delete(uri)
+    return True

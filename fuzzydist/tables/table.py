@@ -1,6 +1,7 @@
 """Indexes and results as Delta tables: opening, creating and reading them."""
 
 import re
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Self, TypeVar
@@ -12,7 +13,7 @@ from deltalake import CommitProperties, DeltaTable, Field
 
 from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.descriptors.registry import stored_recipe
-from fuzzydist.errors import FuzzydistError, UsageError
+from fuzzydist.errors import BusyError, FuzzydistError, UsageError
 from fuzzydist.fuzzy.features import IntArray
 from fuzzydist.migrations.side_files import SideFiles
 from fuzzydist.storage.location import is_s3, require_vacant, storage
@@ -26,6 +27,7 @@ T = TypeVar("T")
 FORMAT = 1
 EXTRA_FILES = "_fuzzydist"
 PROVENANCE = f"{EXTRA_FILES}/origin.json"  # in results: the locations of the latest `model` and `input`
+RECIPE, PREVIOUS_RECIPE = "fuzzydist.recipe", "fuzzydist.previous_recipe"  # properties of an index
 
 _NOUNS = {"index": "an index", "results": "a result table", None: "an index or a result table"}
 _LOG_ENTRY = re.compile(r"\d{20}\.(json|checkpoint.*parquet)")
@@ -47,7 +49,8 @@ class Table:
             )
         self.kind: Kind = "index" if properties["fuzzydist.kind"] == "index" else "results"
         self.schema = SCHEMAS[self.kind]
-        self._recipe = properties.get("fuzzydist.recipe", "")
+        self._recipe = properties.get(RECIPE, "")
+        self.was_reindexed = PREVIOUS_RECIPE in properties
 
     @classmethod
     def find(cls, location: str, kind: Kind | None = None) -> Self | None:
@@ -91,7 +94,7 @@ class Table:
         """Create a table, or open the one that another run has just created."""
         properties = {"fuzzydist.format": str(FORMAT), "fuzzydist.kind": kind, "delta.checkpointInterval": "20"}
         if recipe:
-            properties["fuzzydist.recipe"] = recipe.to_json()
+            properties[RECIPE] = recipe.to_json()
         for last_try in (False, True):
             options = _storage_options(location)
             try:
@@ -123,11 +126,12 @@ class Table:
     def version(self) -> int:
         return self.delta.version()
 
-    def require_recipe(self, needed: Recipe, remedy: str) -> None:
-        if self.recipe != needed:
-            wanted = "another preprocessing" if str(needed) == str(self.recipe) else needed
+    def require_recipe(self, needed: Recipe, alternative: str, reindex: str | None = None) -> None:
+        """The error says how to `reindex`, by default this index alone, and then names the `alternative`."""
+        if (own := self.recipe) != needed:
             raise FuzzydistError(
-                f"{self.location} was built with {self.recipe}, but the model needs {wanted}. {remedy}."
+                f"{self.location} was built with {own.told_from(needed)}, but the model needs {needed.told_from(own)}. "
+                + recipe_remedy(own, needed, alternative, reindex)
             )
 
     def require_outside(self, file: str) -> None:
@@ -208,6 +212,9 @@ class Table:
 
     def refresh(self) -> None:
         self.read_log(lambda: self.delta.update_incremental())
+        # Every writer refreshes before it commits on top of another's work, so none can add rows of an earlier recipe.
+        if self.delta.metadata().configuration.get(RECIPE, "") != self._recipe:
+            raise BusyError(f"Another run has reindexed {self.location} meanwhile, so this one stops. Run it again.")
 
     def renew_credentials(self) -> None:
         """Give deltalake the credentials and settings that hold now, because deltalake cannot renew them."""
@@ -239,6 +246,14 @@ class Table:
                 s3_client.pause(attempt)
                 if not reopen:
                     self._options = _storage_options(self.location)
+
+
+def recipe_remedy(found: Recipe, needed: Recipe, alternative: str, reindex: str | None = None) -> str:
+    """Say what to do about an index that has another recipe. The user's own vectors cannot be made again."""
+    if not (found.reads_images and needed.reads_images):
+        return f"{alternative[0].upper()}{alternative[1:]}."
+    reindex = reindex or f"Repeat its `fuzzydist index` command with --reindex {shlex.join(needed.flags())}"
+    return f"{reindex}, or {alternative}."
 
 
 def one_line(error: BaseException) -> str:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.errors import UsageError
 from fuzzydist.fuzzy.methods.base import Method
 from fuzzydist.models.files import read_file, write_file
@@ -19,7 +20,7 @@ from fuzzydist.tables.features import DESCRIPTOR_COLUMNS, KeySet
 from fuzzydist.tables.shards import encoded_rows
 from fuzzydist.tables.table import Table
 from fuzzydist.training.example_set import ExampleReader, ExampleSet
-from fuzzydist.training.examples import Example
+from fuzzydist.training.examples import Example, scan_described
 
 MAX_IMAGES = 1000
 
@@ -63,6 +64,10 @@ class BackgroundChoice:
         return bool(self.draw_from or (self.kept and self.kept.images))
 
 
+def require_background(index: str, recipe: Recipe) -> None:
+    Table.open(index, "index").require_recipe(recipe, "name another --background")
+
+
 def draw_sample(indexes: Sequence[Table], examples: Collection[str], most: int = MAX_IMAGES) -> list[Example]:
     """Return the readable images with the smallest digests, but none that is gone or one of these `examples`.
 
@@ -71,7 +76,7 @@ def draw_sample(indexes: Sequence[Table], examples: Collection[str], most: int =
     excluded = KeySet(examples)
     sample: dict[str, Example] = {}
     for index in indexes:
-        for shard, keys in index.scan(["digest", "group", "gone_at"]):
+        for shard, keys in scan_described(index, ["digest", "group", "gone_at"]):
             is_small = pc.less_equal(keys["digest"], max(sample)) if len(sample) == most else keys["digest"].is_valid()
             rows = np.flatnonzero(pc.fill_null(is_small, False).to_numpy() & keys["gone_at"].is_null().to_numpy())
             rows = rows[~excluded.has(keys["digest"].take(rows))]

@@ -24,7 +24,7 @@ from fuzzydist.storage.location import storage
 from fuzzydist.stored import stored_fields
 from fuzzydist.tables.shards import read_shard
 from fuzzydist.tables.table import Table
-from fuzzydist.training.background import draw_sample
+from fuzzydist.training.background import draw_sample, require_background
 from fuzzydist.training.choices import require_contrast
 from fuzzydist.training.example_set import ExampleSet
 from fuzzydist.training.facts import Facts, read_facts
@@ -56,8 +56,7 @@ def train_model(
     facts = read_facts(tables, location, stored, open_log(location, stored), settings, collection)
     plan, threshold_plan = checked_plan(facts, settings), ThresholdPlan(settings.thresholds, facts)
     if draw_from := plan.background.draw_from:
-        remedy = f"Name an index made with {' '.join(facts.recipe.flags())} as --background"
-        Table.open(draw_from, "index").require_recipe(facts.recipe, remedy)
+        require_background(draw_from, facts.recipe)
     save_log(location, facts.log)  # only now, so that a file that is refused leaves nothing behind
     facts, asked = teach(cluster, plan, tables, settings.sync)
     plan = plan if facts is plan.facts else plan_training(facts, settings)

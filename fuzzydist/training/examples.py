@@ -17,7 +17,7 @@ from fuzzydist.labels.log import LabelLog
 from fuzzydist.labels.verdicts import Verdict
 from fuzzydist.models.files import read_file
 from fuzzydist.sources.labels.files import LabelRow, forget_links, spellings
-from fuzzydist.tables.features import KeySet
+from fuzzydist.tables.features import KeySet, described_digests
 from fuzzydist.tables.locations import paths
 from fuzzydist.tables.shards import Shard
 
@@ -70,13 +70,19 @@ class Images:
     unreadable: int = 0  # images with source labels
 
 
+def scan_described(index: Index, columns: Sequence[str]) -> Iterator[tuple[Shard, pa.Table]]:
+    """Yield each shard's rows, with a `digest` only in those that have descriptors."""
+    for shard, rows in index.scan([*columns, "error"]):
+        yield shard, rows.set_column(columns.index("digest"), "digest", described_digests(rows))
+
+
 def find_images(indexes: Sequence[Index], log: LabelLog, *, source_labels: bool, has_examples: bool) -> Images:
     """Find the rows of the log's images. If the first index `has_examples`, it may give `source_labels` too."""
     images, logged, verdict = Images(), KeySet(log.images), cache(_whole_set)
     for number, index in enumerate(indexes):
         labelled = source_labels and number == 0
         columns = ["digest", "group", "gone_at", "source_labels", "none_of_these"]
-        for shard, keys in index.scan(columns) if labelled or log.images else ():
+        for shard, keys in scan_described(index, columns) if labelled or log.images else ():
             is_gone, is_logged = keys["gone_at"].is_valid().to_numpy(), logged.has(keys["digest"])
             has_labels = pc.fill_null(pc.list_value_length(keys["source_labels"]), 0).to_numpy() > 0
             has_labels = (has_labels | keys["none_of_these"].is_valid().to_numpy()) & ~is_gone & labelled
@@ -169,7 +175,7 @@ def find_by_digest(indexes: Sequence[Index], digests: Collection[str]) -> dict[s
     """Return a row for each of these images that an index has, without labels. One that is not gone is preferred."""
     wanted, present, gone = KeySet(digests), dict[str, Example](), dict[str, Example]()
     for index in indexes if digests else ():
-        for shard, keys in index.scan(["digest", "group", "gone_at"]):
+        for shard, keys in scan_described(index, ["digest", "group", "gone_at"]):
             rows = np.flatnonzero(wanted.has(keys["digest"]))
             for row, key in zip(rows.tolist(), keys.take(rows).to_pylist(), strict=True):
                 example = Example(key["digest"], shard, row, key["group"])

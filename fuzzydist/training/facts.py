@@ -19,7 +19,7 @@ from fuzzydist.settings import Settings
 from fuzzydist.sources.labels.files import LabelRow, read_label_file
 from fuzzydist.sources.labels.ranks import Ranks, read_ranks
 from fuzzydist.storage.location import locate, locations
-from fuzzydist.tables.table import Table
+from fuzzydist.tables.table import Table, recipe_remedy
 from fuzzydist.training.examples import Images, Index, find_images, find_pictures, stored_examples
 from fuzzydist.training.word_choice import WordChoice, asked_words
 
@@ -134,10 +134,10 @@ def _warn_of_edited_examples(index: Index, images: Images, label_log: LabelLog) 
 def _common_recipe(indexes: Sequence[Index]) -> Recipe:
     first, *others = indexes
     for index in others:
-        if index.recipe != first.recipe:
+        if (own := index.recipe) != (needed := first.recipe):
             raise FuzzydistError(
-                f"{index.location} was built with {index.recipe}, but {first.location} with {first.recipe}. "
-                f"Index its source anew with {' '.join(first.recipe.flags())}."
+                f"{index.location} was built with {own.told_from(needed)}, but {first.location} with "
+                f"{needed.told_from(own)}. {recipe_remedy(own, needed, 'name indexes of one recipe')}"
             )
     return first.recipe
 

@@ -64,6 +64,8 @@ def summary_of(
             "The teacher looks again when the collection has doubled.",
             abridged(unmatched, 20),
         )
+    if facts.previous and facts.previous.recipe != facts.recipe:
+        _warn_of_new_recipe(model, plan)
     if due := sorted(filter(plan.is_due, plan.frozen)):
         log.info("These classes are frozen, and would otherwise have been trained: %s.", abridged(due, 20))
     written = {label for example in facts.images.from_source.values() for label in example.labels}
@@ -88,3 +90,17 @@ def summary_of(
         teacher_asked=asked,
         unmatched_words=unmatched,
     )
+
+
+def _warn_of_new_recipe(model: Model, plan: TrainingPlan) -> None:
+    facts, found = plan.facts, {example.digest for example in plan.labelled}
+    trained_before = facts.log.images & (facts.earlier_examples or facts.log.images)
+    if lost := sorted(path for key in trained_before - found for path in facts.log.standing(key)[-1].paths[:1]):
+        log.warning(
+            "%d labelled images, such as %s, no longer train: they are gone, or in no index of the new recipe. "
+            "Their labels stay in the log, and count again when the images are indexed.",
+            *(len(lost), lost[0]),
+        )
+    if by_hand := [name for name, threshold in model.thresholds.items() if threshold.by_hand]:
+        text = "These thresholds were set by hand, and stay, but the new recipe gives other scores: %s. Check them."
+        log.warning(text, abridged(by_hand, 20))

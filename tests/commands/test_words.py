@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tarfile
 
+import pyarrow.parquet as pq
 import pytest
 
 import fuzzydist
@@ -242,3 +243,12 @@ def test_search_by_text_and_words_on_the_teachers_own_index(folder):
         fuzzydist.search(folder / "out/index", text="trees")
     trained = fuzzydist.train(folder / "text-index", folder / "own", words=WORDS, source_labels=False)
     assert (trained.teacher_asked, trained.model_labelled) == (0, 6)
+
+
+def test_a_reindex_teaches_the_words_again(folder):
+    done = run(folder, words=None, size=126, reindex=True)
+    assert (done.train.trained, done.train.model_labelled) == (["coast", "forest"], 40)
+    assert share_right(folder / "out/results", ("coast", "forest")) > 0.9
+    taught = pq.read_table(folder / "out/model" / Model.open(folder / "out/model").teaching.rows).to_pylist()
+    index = rows(folder / "out/index")
+    assert all(row["local"] == index[row["uri"]]["local"] for row in taught)

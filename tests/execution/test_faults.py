@@ -17,9 +17,13 @@ import fuzzydist
 from fuzzydist import FuzzydistError
 from fuzzydist.descriptors.decode import decode
 from fuzzydist.descriptors.keypoint_extractors import KeypointExtractor
+from fuzzydist.descriptors.recipe import as_flags
+from fuzzydist.descriptors.registry import new_recipe
 from fuzzydist.execution import dispatch, worker
 from fuzzydist.models.model import Model
 from fuzzydist.options import SyncOptions
+from fuzzydist.storage.base import digest
+from fuzzydist.storage.location import storage
 from fuzzydist.tables.commits import Change, Writer
 from fuzzydist.tables.index_source import IndexSource
 from fuzzydist.tables.revise import copy_rows
@@ -105,6 +109,27 @@ def test_a_killed_driver_costs_only_uncommitted_work(calm, on_ray, tmp_path, ste
         return
     assert_same_rows(rows(out), rows(calm / ("results" if step == "classify" else "index")))
     assert step == "compact" or summary.skipped == kept
+
+
+@pytest.mark.parametrize("moment", ["staging", "switch"])
+def test_a_killed_reindex_is_finished_by_the_same_command(calm, on_ray, tmp_path, place, moment):
+    out, job = f"{place}/out", {"train": calm / "train", "input": calm / "few"}
+    fuzzydist.run(**job, out=out, **CHEAP)
+    old, examples = rows(f"{out}/results"), Table(f"{out}/train-index")
+    staging = f"{examples.location}/recipe-{digest(new_recipe('orb', 48).to_json().encode())[:12]}"
+    table, version = (staging, 1) if moment == "staging" else (examples.location, examples.version + 1)
+    awaited = f"{table}/_delta_log/{version:020}.json"
+    driver = start("run", *as_flags(job), "--out", out, "--size", 48, "--reindex", env=on_ray)
+    wait_until(lambda: storage(awaited).stat(awaited), what="the commit")
+    driver.kill()
+    assert finish(driver, None).returncode == -signal.SIGKILL
+    assert rows(f"{out}/results") == old
+
+    done = fuzzydist.run(**job, out=out, size=48, reindex=True)
+    assert getattr(done.train_index, "reindexed", 0) < done.train_index.seen
+    fuzzydist.run(**job, out=tmp_path / "new", **CHEAP | {"size": 48})
+    for table in ("train-index", "index", "results"):
+        assert_same_rows(rows(f"{out}/{table}"), rows(tmp_path / "new" / table))
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])

@@ -2,7 +2,7 @@
 
 from dataclasses import field, replace
 
-from fuzzydist.commands.jobs.projection import ProjectedIndex
+from fuzzydist.commands.jobs.projection import ProjectedIndex, Reindexed
 from fuzzydist.commands.jobs.steps import Job, Steps
 from fuzzydist.execution.sync import Sync
 from fuzzydist.labels.verdicts import encoded_verdicts
@@ -17,6 +17,7 @@ from fuzzydist.tables.index_source import IndexSource
 from fuzzydist.tables.plan import Plan, RedoPolicy
 from fuzzydist.tables.table import Table
 from fuzzydist.training.driver import checked_plan
+from fuzzydist.training.examples import Index
 from fuzzydist.training.facts import read_facts
 from fuzzydist.training.thresholds import ThresholdPlan
 
@@ -66,14 +67,25 @@ class ClassifyDryRun(Summary):
         return f"{self.location}: {self.new:,} new rows, {self.rescored:,} would be rescored"
 
 
+class ReindexDryRun(Summary):
+    location: str
+    change: str  # such as "from dinov2 at 168 px to dinov2 at 224 px"
+    images: int  # those that are left to describe again
+
+    def __str__(self) -> str:
+        return f"{self.location}: would reindex {self.images:,} images {self.change}"
+
+
 class DryRun(Summary):
     train_index: IndexDryRun | None = None
     train: TrainDryRun | None = None
     index: IndexDryRun | None = None
     classify: ClassifyDryRun | None = None
+    reindex: list[ReindexDryRun] = field(default_factory=list)
 
     def __str__(self) -> str:
-        return "\n".join([*(str(step) for step in vars(self).values() if step), "Dry run: nothing was written."])
+        steps = (*self.reindex, self.train_index, self.train, self.index, self.classify)
+        return "\n".join([*(str(step) for step in steps if step), "Dry run: nothing was written."])
 
 
 def dry_run(job: Job, steps: Steps) -> DryRun:
@@ -93,8 +105,11 @@ def dry_run(job: Job, steps: Steps) -> DryRun:
 
     examples, images = projected(steps.examples), projected(steps.images)
     answer = DryRun(train_index=_indexing(examples) if examples else None, index=_indexing(images) if images else None)
+    reindexings = steps.reindexings.items()
+    answer = replace(answer, reindex=[ReindexDryRun(at, each.change, each.images_left()) for at, each in reindexings])
     if job.training_indexes:
-        training, model_id = _training(job, {each.location: each for each in (examples, images) if each})
+        indexes: dict[str, Index] = {at: Reindexed(each.index, each.recipe) for at, each in reindexings}
+        training, model_id = _training(job, indexes | {each.location: each for each in (examples, images) if each})
         answer = replace(answer, train=training)
     if steps.images and answer.index and model_id:
         answer = replace(answer, classify=_scoring(steps.images.table, answer.index, job.last_table, model_id))
@@ -117,7 +132,7 @@ def _indexing(index: ProjectedIndex) -> IndexDryRun:
     )
 
 
-def _training(job: Job, projected: dict[str, ProjectedIndex]) -> tuple[TrainDryRun, str]:
+def _training(job: Job, projected: dict[str, Index]) -> tuple[TrainDryRun, str]:
     """Return the training's summary, and the model's id afterwards: "new" if only training could tell it."""
     indexes = [projected.get(location) or Table.open(location, "index") for location in job.training_indexes]
     log, collection = open_log(job.model, job.previous), projected.get(job.input_index or "")

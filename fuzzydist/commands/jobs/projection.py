@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import pyarrow as pa
 
+from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.execution.sync import Sync
 from fuzzydist.sources.listing import KEYS, Record
 from fuzzydist.sources.member_cache import MemberCache
@@ -16,6 +17,15 @@ from fuzzydist.tables.features import KeySet, index_table
 from fuzzydist.tables.locations.settlement import Settlement
 from fuzzydist.tables.plan import Plan, RedoPolicy
 from fuzzydist.tables.shards import Shard
+from fuzzydist.tables.table import Table
+
+
+class Reindexed:
+    """An index that would only change its recipe."""
+
+    def __init__(self, table: Table, recipe: Recipe) -> None:
+        self.location, self.recipe = table.location, recipe
+        self.scan, self.count_readable, self.lost_labels = table.scan, table.count_readable, table.lost_labels
 
 
 class ProjectedIndex:

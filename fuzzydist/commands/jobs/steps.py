@@ -1,9 +1,11 @@
 """Which steps a job has, and all that can be checked before any of them writes."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from fuzzydist.audits.answers import read_answers
 from fuzzydist.commands.index import prepare_index, recipe_options
+from fuzzydist.commands.jobs.target import choose_target
 from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.errors import UsageError
 from fuzzydist.execution.cluster import Cluster
@@ -15,6 +17,7 @@ from fuzzydist.labels.wishes import import_wishes
 from fuzzydist.models.model import Model
 from fuzzydist.option_kinds import Place, options_in
 from fuzzydist.options import TRAINING
+from fuzzydist.reindexing.driver import Reindexing
 from fuzzydist.settings import Settings
 from fuzzydist.sources.labels.files import read_label_file
 from fuzzydist.sources.registry import require_label_columns_used
@@ -22,7 +25,7 @@ from fuzzydist.sources.source import preview_labels
 from fuzzydist.storage.location import locate, locations
 from fuzzydist.tables.locations.retiring import check_retired
 from fuzzydist.tables.table import Table
-from fuzzydist.training.background import BackgroundChoice
+from fuzzydist.training.background import BackgroundChoice, require_background
 from fuzzydist.training.choices import ClassChoice, choose_options, require_contrast, require_thresholds_known
 from fuzzydist.training.layout_labels import require_real_classes
 from fuzzydist.training.word_choice import WordChoice, asked_words
@@ -33,6 +36,7 @@ class Steps:
     examples: Sync | None
     images: Sync | None
     model: Model | None  # one that is used as it is
+    reindexings: dict[str, Reindexing]  # by location; these come before all else
 
 
 class Job:
@@ -42,7 +46,14 @@ class Job:
         self.input_index = f"{self.folder}/index" if asked.input else None
         self.previous = None if asked.model else Model.find(self.model)
         wishes = [each.flag for name, each in options_in(*TRAINING).items() if name in settings.given]
-        self.training_indexes = [] if asked.model else self._training_indexes(settings, has_wishes=bool(wishes))
+        self.target = None if asked.model else choose_target(self.folder, self._recipes, settings)
+        self.retrains = bool(self.target and self.previous and self.previous.recipe != self.target)
+        has_wishes = bool(wishes) or self.retrains
+        self.training_indexes = [] if asked.model else self._training_indexes(settings, has_wishes=has_wishes)
+        if self.retrains and not self.training_indexes:
+            raise UsageError(
+                f"{self.model} has to be trained again, but the index of its examples is gone. Add --train."
+            )
         if wishes and not self.training_indexes:
             raise UsageError(f"{wishes[0]} is an option of training. Add --train or --words, or leave it out.")
         classifies = asked.input and (self.training_indexes or asked.model or self.previous)
@@ -54,6 +65,14 @@ class Job:
         if settings.training.source_labels is None and not is_remembered:
             settings = settings.having(source_labels=bool(asked.train))
         self.settings = settings
+
+    def _own_indexes(self) -> list[Table]:
+        found = (Table.find(f"{self.folder}/{name}", "index") for name in ("train-index", "index"))
+        return [table for table in found if table]
+
+    def _recipes(self) -> list[Recipe]:
+        """Return those of the job's indexes and of its model."""
+        return [each.recipe for each in (*self._own_indexes(), self.previous) if each]
 
     def _training_indexes(self, settings: Settings, *, has_wishes: bool) -> list[str]:
         """Return none if the job does not train. The first has the examples."""
@@ -76,13 +95,18 @@ class Job:
     def prepare(self, cluster: Cluster) -> Steps:
         settings, asked, trains = self.settings, self.settings.job, bool(self.training_indexes)
 
-        def prepared(source: Place, table: str, recipe: Recipe | None) -> Sync:
-            return prepare_index(cluster, locate(source), f"{self.folder}/{table}", settings, recipe)
-
         existing = Model.open(asked.model) if asked.model else None if trains else self.previous
+        # A model from elsewhere cannot be trained here, so the index goes to that model's recipe.
+        target = existing.recipe if existing and asked.model and settings.recipe.reindex else self.target
+
+        def prepared(source: Place, table: str, recipe: Recipe | None) -> Sync:
+            location = f"{self.folder}/{table}"
+            recipe = target or recipe or self._inherited_recipe(location)
+            return prepare_index(cluster, locate(source), location, settings, recipe, reindex=bool(target))
+
         previous = Model.for_writing(self.model) if trains else None
         kept = previous.recipe if previous and not settings.training.refresh else None
-        examples = prepared(asked.train, "train-index", kept or self._recipe_so_far()) if asked.train else None
+        examples = prepared(asked.train, "train-index", kept) if asked.train else None
         images = None
         if asked.input:
             images = prepared(
@@ -95,23 +119,40 @@ class Job:
         syncs = [each for each in (examples, images) if each]
         require_label_columns_used(settings.source, (each.source for each in syncs))
         check_retired(locations(settings.sync.retire), [each.table for each in syncs if each.table])
+        reindexings = self._reindexings(cluster, syncs) if target else {}
         if trains:
-            self._check_training(examples, syncs[0].recipe)
-        return Steps(examples, images, existing)
+            self._check_training(examples, syncs[0].recipe, {*reindexings, *(each.location for each in syncs)})
+        return Steps(examples, images, existing, reindexings)
 
-    def _recipe_so_far(self) -> Recipe | None:
-        """A job that has only indexed until now keeps its recipe for the examples, unless it asks for another."""
-        if self.input_index is None or Table.for_writing(f"{self.folder}/train-index", "index"):
+    def _inherited_recipe(self, location: str) -> Recipe | None:
+        """A new index gets the recipe that the job has, in the same edition, unless the job asks for another."""
+        if Table.for_writing(location, "index"):
             return None
-        table = Table.for_writing(self.input_index, "index")
-        return table.recipe.matching(recipe_options(self.settings)) if table else None
+        # With --refresh and without its indexes, a model may take vectors of another length.
+        recipes = (each for each in self._recipes() if each.reads_images or self._own_indexes())
+        return next((each.matching(recipe_options(self.settings)) for each in recipes), None)
 
-    def _check_training(self, examples: Sync | None, recipe: Recipe) -> None:
+    def _reindexings(self, cluster: Cluster, syncs: list[Sync]) -> dict[str, Reindexing]:
+        """An index whose source this run does not name moves too, unless the job has a model from elsewhere."""
+        named, recipe = {each.location: each for each in syncs}, syncs[0].recipe
+        tables = {} if self.settings.job.model else {table.location: table for table in self._own_indexes()}
+        return {
+            location: Reindexing(cluster, table, recipe, self.settings.sync, named.get(location))
+            for location, table in (tables | {each.location: each.table for each in syncs if each.table}).items()
+            if table.recipe != recipe
+        }
+
+    def _check_training(self, examples: Sync | None, recipe: Recipe, own_indexes: Collection[str]) -> None:
+        """The `own_indexes` will have the `recipe` by the time of the training."""
         settings, asked, previous = self.settings, self.settings.training, self.previous
-        method = method_of(choose_options(settings, previous, recipe)[0])
-        background = BackgroundChoice.of(asked, previous, method, self.input_index, redraw=asked.refresh)
-        if background.draw_from not in (None, self.input_index):
-            Table.open(str(background.draw_from), "index")
+        method, starts_afresh = method_of(choose_options(settings, previous, recipe)[0]), asked.refresh or self.retrains
+        if self.retrains and asked.freeze:
+            raise UsageError("A reindex trains every class again, so none can be frozen. Leave out --freeze.")
+        background = BackgroundChoice.of(asked, previous, method, self.input_index, redraw=starts_afresh)
+        if background.draw_from and background.draw_from not in own_indexes:
+            require_background(background.draw_from, recipe)
+        if self.retrains and self.training_indexes[0] not in own_indexes:
+            Table.open(self.training_indexes[0], "index").require_recipe(recipe, "give the examples with --train")
         if settings.thresholds.audit:
             read_answers(locate(settings.thresholds.audit))
         label_sets = {row.labels for file in locations(asked.labels) for row in read_label_file(file)}
@@ -127,7 +168,7 @@ class Job:
             has_negatives = bool(words) or "" in found or frozenset() in label_sets
             require_contrast(classes, has_negatives or background.may_have_images, where)
             require_thresholds_known(settings.thresholds, [*classes, *log.renamed])
-        if previous is None or previous.teaching is None:
-            choice = WordChoice.of(words, settings.words, previous, recipe, starts_afresh=asked.refresh)
+        if previous is None or previous.teaching is None or self.retrains:
+            choice = WordChoice.of(words, settings.words, previous, recipe, starts_afresh=starts_afresh)
             if choice and not settings.job.dry_run:
                 choice.encode()  # so that a wrong teacher or description is refused before the input is indexed

@@ -17,7 +17,7 @@ from fuzzydist.descriptors.names import is_local, located, split_network
 from fuzzydist.descriptors.networks.local import find_local
 from fuzzydist.descriptors.neural import Floats, NeuralRecipe, Pixels, descriptors_of
 from fuzzydist.descriptors.quantisation.session import Session, cpu_session
-from fuzzydist.descriptors.recipe import WHOLE, Box, Descriptors, Extractor, as_flags, normalise_rows
+from fuzzydist.descriptors.recipe import WHOLE, Box, Descriptors, Extractor, normalise_rows
 from fuzzydist.descriptors.weights import WeightFiles, Weights
 from fuzzydist.errors import INSTALL_TORCH, FuzzydistError, UsageError, explained
 from fuzzydist.stored import stored_fields
@@ -101,6 +101,10 @@ class NetworkRecipe(NeuralRecipe):
 
         return taking_pixels(model, self.size, self.mean, self.std, self.bgr, outputs)
 
+    @property
+    def latest_edition(self) -> int:
+        return 1
+
     def is_supported(self) -> bool:
         return self.edition == 1 and bool(self.weights)
 
@@ -125,7 +129,7 @@ class NetworkRecipe(NeuralRecipe):
         if self.weights != _DIGEST + files.digest:
             raise FuzzydistError(
                 f"{path} is not the network that these descriptors were made with: its digest is {files.digest[:12]}, "
-                f"and not {self._version}. Put the earlier one back, or start in a new folder."
+                f"and not {self._version}. Put the earlier one back, or name this one as --descriptor with --reindex."
             )
         return files
 
@@ -184,13 +188,11 @@ class NetworkRecipe(NeuralRecipe):
     def __str__(self) -> str:
         return f"{self.descriptor} ({self._version}) at {self.size} px"
 
-    def flags(self) -> list[str]:
+    def options(self) -> dict[str, Any]:
         kind = split_network(self.descriptor)[0]
         names = ["size", "mean", "std", "bgr", "interpolation", *([] if self.crops_square else ["crop"])]
         options = {name: getattr(self, name) for name in names} | {"onnx_outputs": self.onnx_outputs or None}
-        return as_flags(
-            {"descriptor": self.descriptor if is_local(self.descriptor) else f"{kind}{self.weights}"} | options
-        )
+        return {"descriptor": self.descriptor if is_local(self.descriptor) else f"{kind}{self.weights}"} | options
 
     def with_options(self, published: Mapping[str, Any], given: Mapping[str, Any]) -> Self:
         """Return this recipe with the published preprocessing, under the user's size and options."""

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fuzzydist.sources.listing import columns_of, table_of
 from fuzzydist.storage.location import is_s3
 from fuzzydist.storage.threads import map_ahead
-from fuzzydist.tables.features import DESCRIPTOR_COLUMNS
+from fuzzydist.tables.features import DESCRIPTOR_COLUMNS, described_digests
 from fuzzydist.tables.schema import INDEX
 from fuzzydist.tables.shards import Shard, read_rows, read_shard
 
@@ -33,7 +33,8 @@ class DigestBlock:
     @classmethod
     def of(cls, shards: Sequence[Shard]) -> Self:
         starts = np.cumsum([0, *(shard.rows for shard in shards[:-1])])
-        columns = map_ahead(lambda shard: read_shard(shard, ["digest"])[0], shards, 8 if is_s3(shards[0].table) else 1)
+        threads = 8 if is_s3(shards[0].table) else 1
+        columns = map_ahead(lambda shard: described_digests(read_shard(shard, ["digest", "error"])), shards, threads)
         found, numbers = [], []
         for start, column in zip(starts, columns, strict=True):
             found.append(np.frombuffer(bytes.fromhex("".join(column.drop_null().to_pylist())), "S16"))
