@@ -59,13 +59,19 @@ class Reindexing:
 
     def stage(self) -> Table:
         """Describe the images that are left, and refuse to go on if some that have descriptors cannot get new ones."""
-        if self._staged is None:
+        for _ in range(_ROUNDS):
+            # A sweep ends a staged table that has been idle, as this one may have been while another was described.
+            storage(self.staging).write(f"{self.staging}/{STARTED}", b"")
+            found = Table.find(self.staging, "index")
+            if found and self._staged and found.version == self._staged.version:
+                return found
             log.info("Reindexing %s %s.", self.index.location, self.change)
-            started, staged = time.monotonic(), self._described()
+            started = time.monotonic()
+            self._staged = self._described(found or Table.create(self.staging, "index", self.recipe))
             self._seconds += time.monotonic() - started
-            require_no_losses(self.index, staged, self.indexing, self.options.max_failed)
-            self._staged = staged
-        return self._staged
+            if self._staged:
+                require_no_losses(self.index, self._staged, self.indexing, self.options.max_failed)
+        raise self._busy()
 
     def finish(self) -> None:
         """Switch the index to its new recipe."""
@@ -85,21 +91,15 @@ class Reindexing:
         summary = replace(summary, seconds=round(summary.seconds + self._seconds, 2))
         return ReindexedSummary(**vars(summary), reindexed=self._tally.processed)
 
-    def _described(self) -> Table:
+    def _described(self, staged: Table) -> Table | None:
+        """Give the staged table the rows that it lacks. Return None if another writer got in the way."""
         retired = locations(self.options.retire) if self.indexing else ()
         images = IndexedImages(self.index, member_cache(self.cluster, self.index.location), retired)
-        options = replace(self.options, redo=None, retire=None)
-        sync = Sync(self.cluster, images, self.staging, None, self.recipe, options)
-        storage(self.staging).write(f"{self.staging}/{STARTED}", b"")  # so that no sweep takes it for abandoned
-        for _ in range(_ROUNDS):
-            sync.table = Table.find(self.staging, "index") or Table.create(self.staging, "index", self.recipe)
-            self._tally.conflicts = 0
-            with scratch() as space:
-                if (plan := StagingPlan(images, sync.table, space)).has_work:
-                    sync.carry_out(plan, self._tally)
-            if not self._tally.conflicts:
-                return sync.table
-        raise self._busy()
+        options, self._tally.conflicts = replace(self.options, redo=None, retire=None), 0
+        with scratch() as space:
+            if (plan := StagingPlan(images, staged, space)).has_work:
+                Sync(self.cluster, images, self.staging, staged, self.recipe, options).carry_out(plan, self._tally)
+        return None if self._tally.conflicts else staged
 
     def _busy(self) -> BusyError:
         return BusyError(f"Other runs keep changing {self.index.location}. Run again when they end; nothing is lost.")

@@ -164,8 +164,8 @@ def find_pictures(indexes: Sequence[Index], rows: Sequence[LabelRow], *, has_exa
     digests = find_by_digest(indexes, {row.digest for row in rows if row.digest})
     present = {key for key, row in found.items() if row["uri"] == key and not row["gone_at"]}
     vacated = {path for path in by_path if present.isdisjoint(keys[path])}
-    lost = {row.path for row in rows if row.digest and row.digest not in digests} - vacated
-    replaced = {path: key for path in lost if (key := by_path.get(path))}
+    lost = {row.path for row in rows if row.digest not in (None, by_path.get(row.path)) and row.digest not in digests}
+    replaced = {path: key for path in lost - vacated if (key := by_path.get(path))}
     examples = find_by_digest(indexes[:1], set(replaced.values()) if has_examples else ())
     where = " or ".join(index.location for index in indexes)
     return Pictures(by_path, digests, where, vacated, {path: key in examples for path, key in replaced.items()})

@@ -76,7 +76,9 @@ def test_touched_and_copied_files_get_their_descriptors_from_the_index(in_proces
 
 def test_a_digest_that_ends_in_zeros_is_told_from_its_neighbours(monkeypatch):
     digests = ["ab" + "00" * 15, None, "ab" + "00" * 14 + "01", "00" * 16]
-    monkeypatch.setattr(known, "read_shard", lambda *_: pa.table({"digest": digests}))
+    monkeypatch.setattr(
+        known, "read_shard", lambda *_: pa.table({"digest": digests, "error": [None, "empty", None, None]})
+    )
     block = known.DigestBlock.of([known.Shard("/index", "shard", 0, 4, 3)])
     assert [block.find(each)[1] for each in digests if each] == [0, 2, 3]
     assert block.find("ab" + "00" * 14 + "02") is None

@@ -1,5 +1,6 @@
 """`--reindex` takes a job to another recipe. The reference is a job that has had that recipe from the start."""
 
+import csv
 import os
 import re
 import shutil
@@ -324,6 +325,21 @@ def test_a_threshold_stays_with_a_warning(small, caplog):
     assert "set by hand, and stay, but the new recipe gives other scores: red" in caplog.text
 
 
+def test_an_audited_threshold_stays_and_its_promise_ends(small, caplog):
+    collection(small.photos, 20, ["red"], first=60)
+    small.run()
+    fuzzydist.audit(small.out / "results", sample := small.folder / "audit.csv")
+    asked = csv.DictReader(sample.read_text("utf-8-sig").splitlines())
+    lines = [f"{row['path']},red,{'yes' if '/red/' in row['path'] else 'no'}" for row in asked if row["class"] == "red"]
+    nightly = {"audit": small.file("answers.csv", *lines, header="path,class,correct"), "precision": 0.7}
+    before = small.run(**nightly).train.classes["red"]
+    assert before["promised_precision"] == 0.7
+    for _ in range(2):
+        after = small.run(**nightly, **LARGER).train.classes["red"]
+        assert (after["threshold"], after["promised_precision"]) == (before["threshold"], None)
+    assert "no longer promised: red" in caplog.text
+
+
 def test_what_would_stop_the_training_is_refused_before_any_work(small):
     background = small.folder / "background"
     fuzzydist.index(collection(small.folder / "other", 2, ["grey"]), background, **CHEAP)
@@ -341,7 +357,7 @@ def test_what_would_stop_the_training_is_refused_before_any_work(small):
 def test_an_index_goes_to_the_recipe_of_a_model_from_elsewhere(small):
     small.run(out=small.folder / "new", size=48)
     job = {"train": None, "model": small.folder / "new/model"} | UNSTATED
-    with pytest.raises(FuzzydistError, match="but the model needs orb at 48 px. Add --reindex"):
+    with pytest.raises(FuzzydistError, match=r"but the model needs orb at 48 px\. Add --reindex"):
         small.run(**job)
     with pytest.raises(FuzzydistError, match="The model needs orb at 48 px, and cannot take --size 64"):
         small.run(**job | {"size": 64}, reindex=True)
@@ -385,6 +401,16 @@ def test_old_shards_and_an_abandoned_reindex_are_swept(small):
     fuzzydist.compact(index)
     assert set(map(str, index.rglob("shard-*"))) == {shard.uri for shard in Table(str(index)).shards()}
     assert (rows(index), list(index.glob("recipe-*/_delta_log"))) == (expected, [])
+
+
+def test_a_staged_table_that_is_swept_while_it_waits_is_made_again(small, monkeypatch):
+    def after_a_long_time(*_):
+        age(small.out / "train-index", 8)
+        assert fuzzydist.compact(small.out / "train-index").files_deleted
+
+    monkeypatch.setattr(run_module, "note_target", after_a_long_time)
+    small.run(**LARGER)
+    assert_as_if_new(small)
 
 
 def test_a_sweep_keeps_the_staged_shards_that_the_index_refers_to(small):

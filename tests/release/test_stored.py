@@ -307,22 +307,20 @@ def test_a_withdrawal_and_an_overruled_label_are_carried_over(job, in_process, s
     assert (results[f"{photos}/red/100.png"]["labels"], done.train.examples) == (["red"], 17 + 3)
 
 
-@pytest.mark.parametrize("job", jobs("rounds", "audited"), ids=str)
+@pytest.mark.parametrize("job", jobs("corrections", "rounds"), ids=str)
 def test_a_released_job_is_reindexed_with_its_labels_and_its_history(job, in_process, s3):
     job.upload(s3)
 
     def kept():
         found = exported(f"{job.out}/index", gone=True).items()
         places = {uri: (row["digest"], row["earlier_uris"], row["gone_at"] is None) for uri, row in found}
-        thresholds = {name: each["threshold"] for name, each in fuzzydist.status(f"{job.out}/model").classes.items()}
-        return places, thresholds, fuzzydist.labels(job.out).labels
+        return places, fuzzydist.labels(job.out).labels
 
     before = kept()
     done = fuzzydist.run(**job.keywords | {"size": 56}, reindex=True)
     assert kept() == before
     assert {part.recipe["size"] for part in fuzzydist.status(job.out).parts.values() if part.recipe} == {56}
     assert {row["model"] for row in exported(f"{job.out}/results").values()} == {done.train.model}
-    assert {each["promised_precision"] for each in done.train.classes.values()} == {None}
 
 
 @pytest.mark.parametrize("job", jobs("corrections"), ids=str)
