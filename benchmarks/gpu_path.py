@@ -22,7 +22,7 @@ from benchmarks.turns import Gate, Side
 from fuzzydist.commands.index import prepare_index
 from fuzzydist.descriptors.decode import decode
 from fuzzydist.descriptors.dinov2 import Dinov2Recipe
-from fuzzydist.descriptors.neural import Floats, Pixels, Regions, quantised
+from fuzzydist.descriptors.neural import Boxes, Floats, Pixels, Regions, quantised
 from fuzzydist.descriptors.registry import DESCRIPTORS, new_recipe
 from fuzzydist.descriptors.weights import WeightFiles
 from fuzzydist.execution import dispatch
@@ -39,10 +39,14 @@ class InstantNetwork:
     def __init__(self) -> None:
         values = np.random.default_rng(0).normal(size=(512, 18, 384)).astype(np.float32)
         self.vectors, self.regions = values[:, :2].reshape(512, -1), quantised(values[:, 2:])
+        self.boxes = values[:, 2:, :4].astype(np.float16)
 
-    def __call__(self, batches: list[Pixels]) -> tuple[Floats, Regions]:
+    def __call__(self, batches: list[Pixels]) -> tuple[Floats, Regions, Boxes]:
         count = sum(map(len, batches))
-        return self.vectors[:count].copy(), self.regions[:count].copy()
+        return self.vectors[:count].copy(), self.regions[:count].copy(), self.boxes[:count].copy()
+
+    def comparable(self, pixels: Pixels) -> tuple[Floats, Regions]:
+        return self([pixels])[:2]
 
 
 class InstantRecipe(Dinov2Recipe):

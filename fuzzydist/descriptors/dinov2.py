@@ -1,6 +1,10 @@
-"""The default descriptor: DINOv2's class and mean tokens, and its patch tokens pooled to 4×4 regions."""
+"""The default descriptor: DINOv2's class and mean tokens, and 16 regions of its patch tokens.
+
+The regions are the cells of a grid in edition 1, and clusters in edition 2.
+"""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +18,9 @@ from fuzzydist.descriptors.recipe import Descriptors, Extractor, normalise_rows
 from fuzzydist.descriptors.weights import WeightFiles, Weights
 from fuzzydist.errors import UsageError
 
+_EDITIONS = (1, 2)
+_WEIGHTS = f"{HUB_REPOSITORY}@{HUB_REVISION}"
+
 
 class Dinov2Recipe(NeuralRecipe):
     default_size, size_range, local_bytes = 168, (56, 518), WIDTH
@@ -21,7 +28,7 @@ class Dinov2Recipe(NeuralRecipe):
 
     @classmethod
     def new(cls, descriptor: str, size: int | None, **given: Any) -> Self:
-        return super().new(descriptor, size, weights=f"{HUB_REPOSITORY}@{HUB_REVISION}")
+        return super().new(descriptor, size, edition=_EDITIONS[-1], weights=_WEIGHTS)
 
     @classmethod
     def check_size(cls, descriptor: str, size: int) -> None:
@@ -32,8 +39,16 @@ class Dinov2Recipe(NeuralRecipe):
                 f"Use --size {round(size / PATCH) * PATCH}."
             )
 
+    def is_supported(self) -> bool:
+        self.check_size(self.descriptor, self.size)
+        return self.edition in _EDITIONS and self.weights == _WEIGHTS
+
+    @property
+    def is_clustered(self) -> bool:
+        return self.edition > 1
+
     def load_weights(self) -> bytes:
-        """Return the ONNX graph. Building it takes seconds, so it is kept in the cache."""
+        """Return the ONNX graph. Building it takes seconds, so it is kept in the cache, once for all editions."""
 
         def build() -> bytes:
             from fuzzydist.descriptors.dinov2_graph import build_graph
@@ -42,7 +57,7 @@ class Dinov2Recipe(NeuralRecipe):
 
         modules = ("dinov2_graph.py", "dinov2_weights.py", "quantisation/graphs.py", "quantisation/rounding.py")
         code = [Path(__file__).parent / name for name in modules]
-        return cached_file(self.to_json(), code, ".onnx", build).read_bytes()
+        return cached_file(replace(self, edition=1).to_json(), code, ".onnx", build).read_bytes()
 
     def extractor(self, weights: Weights) -> "Dinov2Extractor":
         assert isinstance(weights, bytes)
@@ -62,7 +77,7 @@ class Dinov2Recipe(NeuralRecipe):
 class Dinov2Extractor(Extractor):
     def __init__(self, recipe: NeuralRecipe, graph: bytes) -> None:
         super().__init__(recipe)
-        self.session = cpu_session(graph)
+        self.session, self.is_clustered = cpu_session(graph), recipe.is_clustered
 
     def tokens(self, pixels: Pixels) -> Floats:
         """Run the network. Return (1 + patches, WIDTH): the class token, then the patches row by row."""
@@ -75,4 +90,4 @@ class Dinov2Extractor(Extractor):
 
     def _pooled(self, tokens: Floats) -> Descriptors:
         vector = normalise_rows(np.stack([tokens[0], tokens[1:].mean(axis=0)])).ravel() * np.float32(0.5**0.5)
-        return descriptors_of(vector, tokens[1:])
+        return descriptors_of(vector, tokens[1:], is_clustered=self.is_clustered)

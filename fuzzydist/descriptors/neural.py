@@ -1,24 +1,24 @@
-"""What the recipes of all networks share: a vector, and a grid of patches that is pooled to 4×4 regions."""
+"""What the recipes of all networks share: a vector, and a grid of patches that is reduced to 16 regions."""
 
 import math
 from collections.abc import Iterator
-from functools import cache
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fuzzydist.descriptors.recipe import Descriptors, Recipe, normalise_rows
+from fuzzydist.descriptors.regions.clusters import clustered_regions
+from fuzzydist.descriptors.regions.grid import POSITIONS, grid_regions, pooling
 from fuzzydist.descriptors.weights import WeightFiles
 from fuzzydist.errors import ErrorKind, ImageError
 
-REGIONS = 4  # along each side
-POSITIONS = (np.array([(x, y, x + 1, y + 1) for y in range(REGIONS) for x in range(REGIONS)]) / REGIONS).astype("f2")
 _MOST_EXTRA_TOKENS = 16  # class tokens and registers, which come before the patches
 
 Pixels = NDArray[np.uint8]  # (size, size, 3), or (images, size, size, 3)
 Floats = NDArray[np.float32]
 Regions = NDArray[np.int8]  # (images, regions, width)
+Boxes = NDArray[np.float16]  # (images, regions, 4)
 
 
 class BatchNetwork(Protocol):
@@ -27,10 +27,17 @@ class BatchNetwork(Protocol):
     device: str  # "cpu" where the GPU is only a logical one
     precision: str
 
-    def __call__(self, batches: list[Pixels]) -> tuple[Floats, Regions]:
-        """Join the batches, and return (images, length) vectors and their `quantised` regions.
+    def __call__(self, batches: list[Pixels]) -> tuple[Floats, Regions, Boxes]:
+        """Join the batches, and return (images, length) vectors, their `quantised` regions and the boxes of those.
 
         If any of an image's values is not finite, nor is its vector. Raise `MemoryError` if the device has too little.
+        """
+
+    def comparable(self, pixels: Pixels) -> tuple[Floats, NDArray[Any]]:
+        """Return the vectors, and local values that a small error changes only a little, to compare precisions by.
+
+        Those are a grid's regions. In place of clusters they are the patches, because the least change to a patch
+        can reorder the clusters, or move a patch to another.
         """
 
 
@@ -40,6 +47,11 @@ class NeuralRecipe(Recipe):
     mean: tuple[float, ...]
     std: tuple[float, ...]
     bgr: bool
+
+    @property
+    def is_clustered(self) -> bool:
+        """Whether its regions are clusters of patches, and not the cells of a grid."""
+        return False
 
     def published_weights(self) -> WeightFiles:
         """Return the float weights, which is what a GPU takes."""
@@ -77,17 +89,14 @@ def vectors_and_patches(pooled: Any, features: Any) -> tuple[Any, Any]:
     return pooled.reshape(len(pooled), -1), patches
 
 
-@cache
-def pooling(patches: int) -> Floats:
-    """Return (regions, patches): the share of each region's area that each patch covers."""
-    grid = math.isqrt(patches)
-    along = np.repeat(np.eye(grid), REGIONS, axis=0).reshape(REGIONS, grid, grid).mean(axis=1)
-    return np.kron(along, along).astype(np.float32)
-
-
 def regions_of(patches: Floats | None, images: int) -> Floats:
-    """Return (images, regions, width), from (images, patches, width). Without patches there are 0 regions."""
+    """Return the grid's (images, regions, width), from (images, patches, width). Without patches, regions is 0."""
     return np.zeros((images, 0, 1), np.float32) if patches is None else pooling(patches.shape[1]) @ patches
+
+
+def grid_boxes(regions: NDArray[Any]) -> Boxes:
+    """Return the boxes of a batch's regions on the grid."""
+    return np.tile(POSITIONS[: regions.shape[1]], (len(regions), 1, 1))
 
 
 def quantised(regions: Floats) -> NDArray[np.int8]:
@@ -96,14 +105,15 @@ def quantised(regions: Floats) -> NDArray[np.int8]:
     return np.asarray(np.rint(scaled, out=scaled), np.int8)
 
 
-def descriptors_of(vector: Floats, patches: Floats | None) -> Descriptors:
+def descriptors_of(vector: Floats, patches: Floats | None, *, is_clustered: bool = False) -> Descriptors:
     """Return one image's descriptors, from its vector of length 1 and its (patches, width) patches."""
     if not np.isfinite(vector).all() or (patches is not None and not np.isfinite(patches).all()):
         raise not_finite()
     if patches is None:
         return Descriptors(vector, np.zeros((0, 1), np.int8), POSITIONS[:0])
     side = math.isqrt(len(patches))
-    return Descriptors(vector, quantised(pooling(len(patches)) @ patches), POSITIONS, patches.reshape(side, side, -1))
+    regions, boxes = clustered_regions(patches) if is_clustered else grid_regions(patches)
+    return Descriptors(vector, quantised(regions), boxes, patches.reshape(side, side, -1))
 
 
 def not_finite() -> ImageError:

@@ -13,12 +13,13 @@ from fuzzydist.descriptors.dinov2 import Dinov2Extractor, Dinov2Recipe
 from fuzzydist.descriptors.dinov2_graph import HEADS, GraphBuilder, build_graph
 from fuzzydist.descriptors.dinov2_weights import FILE_NAME, weights_path
 from fuzzydist.descriptors.recipe import normalise_rows, position_values
+from fuzzydist.descriptors.regions.clusters import clustered_regions
 from fuzzydist.descriptors.registry import new_recipe, stored_recipe
 from fuzzydist.report.figures.sketches import sketch
 from tests.descriptors.make_reference import PATCHES, SIZE, pattern
 from tests.support.collections import DATA, needs_data
 
-RECIPE = new_recipe()
+RECIPE, FIRST_EDITION = new_recipe(), new_recipe(edition=1)
 PATTERN = pattern()
 REFERENCE = np.array(json.loads(Path(__file__).with_name("reference.json").read_text())["tokens"], np.float32)
 ROWS = [0, *(1 + patch for patch in PATCHES)]
@@ -49,12 +50,25 @@ def test_int8_graph_stays_close_to_transformers(extract):
     assert cosines.min() > 0.96
 
 
-def test_regions_are_the_means_of_their_patches(extract):
+def test_the_regions_of_edition_1_are_the_means_of_their_patches():
+    extract = FIRST_EDITION.extractor(FIRST_EDITION.load_weights())
     grid = extract.tokens(PATTERN)[1:].reshape(4, 3, 4, 3, -1).mean(axis=(1, 3)).reshape(16, -1)
     result = extract(Picture(Image.fromarray(PATTERN), SIZE, SIZE))
     assert (RECIPE.local_values(result.local.tobytes()) * normalise_rows(grid)).sum(axis=1).min() > 0.999
     assert position_values(result.positions.tobytes())[6].tolist() == [0.5, 0.25, 0.75, 0.5]
     assert result.vector.nbytes + result.local.nbytes + result.positions.nbytes < 10_000
+
+
+def test_edition_2_has_the_same_vector_and_bytes_but_its_regions_are_clusters(extract):
+    picture = Picture(Image.fromarray(PATTERN), SIZE, SIZE)
+    first, second = FIRST_EDITION.extractor(FIRST_EDITION.load_weights())(picture), extract(picture)
+    assert (first.vector == second.vector).all() and (first.patches == second.patches).all()
+    assert (first.local.nbytes, first.positions.nbytes) == (second.local.nbytes, second.positions.nbytes)
+    centres, boxes = clustered_regions(extract.tokens(PATTERN)[1:])
+    assert np.vecdot(RECIPE.local_values(second.local.tobytes()), centres).min() > 0.999
+    assert (position_values(second.columns()["positions"]) == boxes).all()
+    blank = np.zeros_like(PATTERN)
+    assert (extract.describe([blank, PATTERN, blank])[1].local == second.local).all()
 
 
 def saved(image, format, **more):
@@ -109,7 +123,7 @@ def test_the_network_is_built_once_and_again_when_its_copy_is_damaged(tmp_path, 
     monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path))
     monkeypatch.setattr(dinov2_graph, "build_graph", lambda size: built.append(size) or b"graph of %d" % size)
     first = load(small)
-    assert load(RECIPE) == load(RECIPE) != first == load(small)
+    assert load(RECIPE) == load(FIRST_EDITION) != first == load(small)
     assert built == [56, 168]
     for path in tmp_path.glob("fuzzydist/*"):
         path.write_bytes(path.read_bytes()[:-1])
@@ -122,6 +136,8 @@ def test_the_network_is_built_once_and_again_when_its_copy_is_damaged(tmp_path, 
 def test_recipes_are_checked():
     with pytest.raises(UsageError, match="Use --size 98"):
         new_recipe(size=100)
-    assert stored_recipe(RECIPE.to_json(), "here") == RECIPE
+    assert [stored_recipe(each.to_json(), "here").edition for each in (FIRST_EDITION, RECIPE)] == [1, 2]
+    with pytest.raises(UsageError, match="no edition 3; its latest is 2"):
+        new_recipe(edition=3)
     with pytest.raises(FuzzydistError, match="here has a recipe that this release does not know"):
-        stored_recipe(RECIPE.to_json().replace('"edition": 1', '"edition": 99'), "here")
+        stored_recipe(RECIPE.to_json().replace('"edition": 2', '"edition": 99'), "here")

@@ -15,7 +15,7 @@ RAISES, NEVER_FINITE, OVERFLOWS_HALF = 201, 202, 203  # the values of the plain 
 
 
 class StandIn:
-    """An image's vector is (1, its first value)."""
+    """An image's vector is (1, its first value), and its boxes hold that value too."""
 
     device = "cpu"
 
@@ -35,7 +35,10 @@ class StandIn:
             raise RuntimeError("an illegal memory access")
         values[(values == NEVER_FINITE) | ((values == OVERFLOWS_HALF) & (self.precision != "float32"))] = np.inf
         vectors = np.column_stack([np.ones_like(values), values + self.noise])
-        return vectors, np.ones((len(pixels), 16, 4), np.int8)
+        return vectors, np.ones((len(pixels), 16, 4), np.int8), np.tile(values[:, None, None], (1, 16, 4))
+
+    def comparable(self, pixels):
+        return self([pixels])[:2]
 
 
 def stage_of(*halves):
@@ -48,7 +51,9 @@ def pictures(values):
 
 def answers(future):
     """Return each image's value, or the kind of its error."""
-    found = future.result(30)
+    found = list(future.result(30))
+    for each in found:
+        assert isinstance(each, ImageError) or (each.positions == round(each.vector[1] / each.vector[0])).all()
     return [each.kind if isinstance(each, ImageError) else round(each.vector[1] / each.vector[0]) for each in found]
 
 

@@ -16,8 +16,9 @@ from PIL import Image
 
 from fuzzydist.descriptors.decode import Picture
 from fuzzydist.descriptors.networks import recipe as network_recipe
-from fuzzydist.descriptors.neural import pooling, vectors_and_patches
+from fuzzydist.descriptors.neural import vectors_and_patches
 from fuzzydist.descriptors.probes import sample_photos
+from fuzzydist.descriptors.regions.grid import pooling
 from fuzzydist.descriptors.registry import new_recipe, stored_recipe
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.options import JOB_KEYS

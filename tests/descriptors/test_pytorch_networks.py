@@ -12,7 +12,8 @@ import pytest
 
 from fuzzydist.descriptors.decode import Picture
 from fuzzydist.descriptors.gpu.stage import GpuStage
-from fuzzydist.descriptors.probes import sample_photos
+from fuzzydist.descriptors.probes import probes, sample_photos
+from fuzzydist.descriptors.regions.clusters import clustered_regions
 from fuzzydist.descriptors.registry import new_recipe, stored_recipe
 from fuzzydist.errors import FuzzydistError, UsageError
 from tests.support.deployment import ROOT
@@ -231,8 +232,37 @@ def test_a_failed_export_prints_nothing_and_a_full_disk_is_not_remembered(tmp_pa
 
 
 def test_the_default_network_and_an_onnx_file_give_the_same_descriptors_on_the_gpu_stage(tmp_path):
-    assert_same_on_both(new_recipe(size=56))
+    assert_same_on_both(new_recipe(size=56, edition=1))
     assert_same_on_both(new_recipe(onnx_file(tmp_path / "net.onnx")))
+
+
+def test_the_gpu_stage_gives_each_image_the_clusters_of_its_own_patches():
+    recipe, pixels = new_recipe(size=84), probes(84, 3, seed=0)
+    stage = GpuStage(recipe.batch_networks(recipe.published_weights()), recipe.size)
+    assert stage.network.precision == "float16"
+    for found, patches in zip(stage.submit(pixels).result(120), stage.network.comparable(pixels)[1], strict=True):
+        centres, boxes = clustered_regions(patches)
+        assert cosines(recipe.local_values(found.local.tobytes()), centres).min() > 0.999
+        np.testing.assert_allclose(found.positions, boxes, atol=1e-3)
+
+
+@pytest.mark.parametrize(("error", "precision"), [(0.02, "float16"), (0.08, "float32")])
+def test_half_precision_is_judged_by_the_patches_and_not_by_their_clusters(torch, error, precision):
+    """The smaller error changes the clusters. The larger would pass once a grid had averaged it."""
+    from fuzzydist.descriptors.gpu.torch_network import Backbone, torch_networks
+
+    patches, noise = torch.randn(2, 144, 64)
+    patches += torch.randn(64)
+
+    class Noisy(Backbone):
+        def forward(self, x):
+            found = patches if x.dtype == torch.float32 else patches + error * noise
+            return torch.ones(len(x), 2), found.to(x.dtype).expand(len(x), -1, -1)
+
+    networks = list(torch_networks(Noisy(), new_recipe()))
+    exact, half = (network([probes(168, 1, seed=0)])[1].astype(float) for network in networks[:2])
+    assert cosines(exact, half).mean() < 0.999
+    assert GpuStage(iter(networks), 168).network.precision == precision
 
 
 def test_pytorchs_out_of_memory_halves_the_batch(torch):
@@ -257,7 +287,8 @@ def test_the_gpu_benchmark_needs_no_ray_and_both_of_its_sides_compute_the_same()
     assert float(re.search(r"mean cosine of (\S+)", done.stdout)[1]) > 0.999
 
 
-def test_regions_that_overflow_half_precision_are_described_again_in_float32(torch):
+@pytest.mark.parametrize("edition", [1, 2])
+def test_regions_that_overflow_half_precision_are_described_again_in_float32(torch, edition):
     from fuzzydist.descriptors.gpu.torch_network import Backbone, torch_networks
 
     class LoudOnWhite(Backbone):
@@ -265,7 +296,7 @@ def test_regions_that_overflow_half_precision_are_described_again_in_float32(tor
             is_white = (x.amin((1, 2, 3), keepdim=True) > 2).to(x.dtype)
             return x.mean((2, 3)), x * (1 + 50_000 * is_white)
 
-    stage = GpuStage(torch_networks(LoudOnWhite(), new_recipe(size=56)), 56)
+    stage = GpuStage(torch_networks(LoudOnWhite(), new_recipe(size=56, edition=edition)), 56)
     found = stage.submit(np.full((1, 56, 56, 3), 255, np.uint8)).result(60)
     assert (stage.network.precision, found.errors) == ("float16", [None])
     assert found.regions[0].tolist() == [[108, 117, 127]] * 16  # white, less ImageNet's mean, over its deviation

@@ -8,7 +8,7 @@ import numpy as np
 import onnxruntime
 from onnx import ModelProto
 
-from fuzzydist.descriptors.neural import Floats, Pixels, Regions, quantised
+from fuzzydist.descriptors.neural import Boxes, Floats, Pixels, Regions, grid_boxes, quantised
 from fuzzydist.descriptors.quantisation.session import Session, session_options
 
 _CUDA = "CUDAExecutionProvider"
@@ -28,7 +28,7 @@ class OnnxNetwork:
         self.device, self.precision = "cuda" if _CUDA in session.get_providers() else "cpu", precision
         self._session = Session(session)
 
-    def __call__(self, batches: list[Pixels]) -> tuple[Floats, Regions]:
+    def __call__(self, batches: list[Pixels]) -> tuple[Floats, Regions, Boxes]:
         try:
             vectors, regions = self._session.pooled(np.concatenate(batches))
         except Exception as error:
@@ -37,7 +37,10 @@ class OnnxNetwork:
             raise
         bad = ~np.isfinite(regions).all(axis=(1, 2))
         vectors[bad], regions[bad] = np.nan, 0
-        return vectors, quantised(regions)
+        return vectors, quantised(regions), grid_boxes(regions)
+
+    def comparable(self, pixels: Pixels) -> tuple[Floats, Regions]:
+        return self([pixels])[:2]
 
 
 def onnx_networks(model: ModelProto) -> Iterator[OnnxNetwork]:

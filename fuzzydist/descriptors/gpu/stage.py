@@ -7,16 +7,17 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fuzzydist.descriptors.neural import POSITIONS, BatchNetwork, Floats, Pixels, Regions, not_finite
+from fuzzydist.descriptors.neural import BatchNetwork, Boxes, Floats, Pixels, Regions, not_finite
 from fuzzydist.descriptors.probes import agreement, probes
 from fuzzydist.descriptors.recipe import Descriptors, normalise_rows
 from fuzzydist.errors import ErrorKind, FuzzydistError, ImageError, first_line
 
-MIN_HALF_COSINE = 0.999  # of the probes' vectors and regions, against float32
+MIN_HALF_COSINE = 0.999  # of the probes' `comparable` values, against float32
 BATCH_PIXELS = 256 * 224**2
 REQUEST_BYTES = 16 << 20  # of pixels from one task at a time; Ray takes some milliseconds for each request
 LANES = 2  # threads that each run one batch at a time
@@ -34,19 +35,26 @@ class Described:
 
     vectors: Floats  # (images, length)
     regions: Regions
+    boxes: Boxes
     errors: list[ImageError | None]
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
         vectors, regions = np.concatenate([p.vectors for p in parts]), np.concatenate([p.regions for p in parts])
-        return cls(vectors, regions, [error for part in parts for error in part.errors])
+        return cls(
+            vectors,
+            regions,
+            np.concatenate([p.boxes for p in parts]),
+            [error for part in parts for error in part.errors],
+        )
 
     def part(self, start: int, stop: int) -> Self:
-        return type(self)(self.vectors[start:stop], self.regions[start:stop], self.errors[start:stop])
+        rows = slice(start, stop)
+        return type(self)(self.vectors[rows], self.regions[rows], self.boxes[rows], self.errors[rows])
 
     def __iter__(self) -> Iterator[Descriptors | ImageError]:
-        for vector, regions, error in zip(self.vectors, self.regions, self.errors, strict=True):
-            yield error or Descriptors(vector, regions, POSITIONS[: len(regions)])
+        for vector, regions, boxes, error in zip(self.vectors, self.regions, self.boxes, self.errors, strict=True):
+            yield error or Descriptors(vector, regions, boxes)
 
 
 _Request = tuple[Pixels, Future[Described]]
@@ -57,9 +65,10 @@ class GpuStage:
         """`networks` gives one in float32, and then some in half precision. The first that keeps its values is used."""
         pictures = probes(size, _PROBES, seed=1)
         self.network = self._exact = next(networks)
-        self._probe, self._probed = pictures[:1], self._exact([pictures])
+        self._probe, self._probed = pictures[:1], self._exact([pictures[:1]])
+        expected = self._exact.comparable(pictures)
         with suppress(RuntimeError, MemoryError):  # there may be no room for a second copy of the weights
-            self.network = next((each for each in networks if self._keeps_values(each, pictures)), self._exact)
+            self.network = next((each for each in networks if _keeps_values(each, pictures, expected)), self._exact)
         self.batch_images = max(BATCH_PIXELS // size**2, 1)
         self._requests: queue.SimpleQueue[_Request] = queue.SimpleQueue()
         self._taking, self._entering, self._free_lanes = threading.Lock(), threading.Lock(), threading.Semaphore(LANES)
@@ -71,12 +80,6 @@ class GpuStage:
         """Describe (images, size, size, 3) pixels, together with any others that wait."""
         self._requests.put((pixels, future := Future[Described]()))
         return future
-
-    def _keeps_values(self, network: BatchNetwork, pictures: Pixels) -> bool:
-        try:
-            return min(agreement(network([pictures]), self._probed)) >= MIN_HALF_COSINE
-        except (RuntimeError, MemoryError):  # some operators have no half-precision kernel
-            return False
 
     def _serve(self) -> None:
         while requests := self._take():
@@ -106,7 +109,7 @@ class GpuStage:
         count = sum(map(len, batches))
         if count <= self.batch_images:
             try:
-                return self._checked(batches, *self._run(batches, network), network)
+                return self._checked(batches, self._run(batches, network), network)
             except BrokenGpuError:
                 raise
             except MemoryError:
@@ -117,12 +120,12 @@ class GpuStage:
                 self._require_sound()
                 if count == 1:
                     failure = ImageError(ErrorKind.UNAVAILABLE, f"{type(error).__name__}: {error}")
-                    return Described(self._probed[0][:1], self._probed[1][:1], [failure])
+                    return Described(*self._probed, [failure])
         return Described.joined(
             [self._described([half], network) for half in np.array_split(np.concatenate(batches), 2)]
         )
 
-    def _run(self, batches: list[Pixels], network: BatchNetwork) -> tuple[Floats, Regions]:
+    def _run(self, batches: list[Pixels], network: BatchNetwork) -> tuple[Floats, Regions, Boxes]:
         """A batch that does not fit beside another runs alone. Later batches are then half as large."""
         limit = self.batch_images
         with suppress(MemoryError), self._holding(1):
@@ -143,14 +146,17 @@ class GpuStage:
         finally:
             self._free_lanes.release(lanes)
 
-    def _checked(self, batches: list[Pixels], vectors: Floats, regions: Regions, network: BatchNetwork) -> Described:
+    def _checked(
+        self, batches: list[Pixels], outputs: tuple[Floats, Regions, Boxes], network: BatchNetwork
+    ) -> Described:
         """An image whose values overflow half precision is described again in float32."""
+        vectors, regions, boxes = outputs
         bad = np.asarray(~np.isfinite(vectors).all(axis=1))
         vectors[bad] = 0
-        found = Described(normalise_rows(vectors), regions, [not_finite() if each else None for each in bad])
+        found = Described(normalise_rows(vectors), regions, boxes, [not_finite() if each else None for each in bad])
         if bad.any() and network is not self._exact:
             again = self._described([np.concatenate(batches)[bad]], self._exact)
-            found.vectors[bad], found.regions[bad] = again.vectors, again.regions
+            found.vectors[bad], found.regions[bad], found.boxes[bad] = again.vectors, again.regions, again.boxes
             for row, error in zip(np.flatnonzero(bad), again.errors, strict=True):
                 found.errors[row] = error
         return found
@@ -160,6 +166,13 @@ class GpuStage:
             self._run([self._probe], self.network)
         except Exception as error:
             raise BrokenGpuError(f"The network fails on the GPU ({first_line(error)})") from None
+
+
+def _keeps_values(network: BatchNetwork, pictures: Pixels, expected: tuple[Floats, NDArray[Any]]) -> bool:
+    try:
+        return min(agreement(network.comparable(pictures), expected)) >= MIN_HALF_COSINE
+    except (RuntimeError, MemoryError):  # some operators have no half-precision kernel
+        return False
 
 
 @contextmanager

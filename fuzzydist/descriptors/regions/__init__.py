@@ -1,0 +1,1 @@
+"""The ways to reduce an image's patches to 16 regions, each with a box."""
