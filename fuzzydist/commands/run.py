@@ -9,6 +9,7 @@ from fuzzydist.commands.compact import DUE_SHARDS, compact_on
 from fuzzydist.commands.jobs.drift import drift
 from fuzzydist.commands.jobs.dry_run import DryRun, dry_run
 from fuzzydist.commands.jobs.recorder import RunRecorder, RunSummary
+from fuzzydist.commands.jobs.reindex_check import require_trainable
 from fuzzydist.commands.jobs.settings import gather_settings
 from fuzzydist.commands.jobs.steps import Job, Steps
 from fuzzydist.commands.jobs.target import forget_target, note_target
@@ -46,9 +47,15 @@ def run_job(settings: Settings) -> RunSummary | DryRun:
     with settings.buckets.applied(), Cluster(settings.cluster) as cluster:
         job = Job(settings)
         if settings.job.dry_run:
-            return dry_run(job, job.prepare(cluster))
+            return dry_run(job, _checked_steps(cluster, job))
         with RunRecorder(job.last_table) as recorder:
-            return _Run(cluster, job, recorder).carry_out(job.prepare(cluster))
+            return _Run(cluster, job, recorder).carry_out(_checked_steps(cluster, job))
+
+
+def _checked_steps(cluster: Cluster, job: Job) -> Steps:
+    steps = job.prepare(cluster)
+    require_trainable(cluster, job, steps)
+    return steps
 
 
 class _Run:

@@ -28,6 +28,7 @@ from tests.support.collections import CHEAP, assert_same_rows, collection, pictu
 from tests.support.commands import command_line
 from tests.support.listings import parquet_of
 from tests.support.networks import onnx_file
+from tests.support.review import page_data
 from tests.support.vectors import vector_file
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -248,6 +249,36 @@ def test_the_label_of_a_gone_image_stays_and_counts_again_when_it_is_back(small,
     done = small.run(size=48)
     assert (done.train.examples, done.index.reused, done.index.moved) == (17, 0, not prune)
     assert small.decided() == {"back.png": ["blue"], "red/21.png": ["red"]}
+
+
+@pytest.mark.parametrize("noticed", [None, {}, {"prune": True}], ids=["just deleted", "marked", "pruned"])
+@pytest.mark.parametrize("is_back", [False, True], ids=["dropped", "back"])
+def test_a_class_whose_only_examples_are_gone_stops_a_reindex_before_any_work(small, described, noticed, is_back):
+    put(small.photos / "odd.png", picture("grey", 1))
+    assert "grey" in small.run(labels=small.file("corrections.csv", "photos/odd.png,grey")).train.trained
+    remove(small.photos / "odd.png")
+    if noticed is not None:
+        small.run(**noticed)
+    before = files(small.out)
+    for dry_run in (True, False):
+        with pytest.raises(FuzzydistError, match=r"is not reindexed.*would lose grey.*--drop grey"):
+            small.run(**LARGER, dry_run=dry_run)
+    assert files(small.out) == before
+    if is_back:
+        put(small.photos / "back.png", picture("grey", 1))
+    done = small.run(**LARGER, drop=None if is_back else "grey")
+    assert ("grey" in done.train.trained, recipes(small.out)) == (is_back, [48] * 3)
+
+
+@pytest.mark.parametrize("step", [(driver, "switch", 2), (run_module, "train_model", 1)])
+def test_a_report_halfway_says_how_to_finish(small, monkeypatch, step):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        stop_at(patch, *step)
+        small.run(**LARGER)
+    fuzzydist.report(small.out / "results", small.folder / "page.html")
+    notes = " ".join(page_data(small.folder / "page.html")["notes"])
+    assert "now has orb at 48 px, but the model still has orb at 32 px. To finish a reindex" in notes
+    assert "--freeze" not in notes
 
 
 def test_all_sources_of_an_index_move_also_those_in_containers(small):

@@ -7,10 +7,7 @@ from fuzzydist.commands.jobs.steps import Job, Steps
 from fuzzydist.execution.sync import Sync
 from fuzzydist.labels.verdicts import encoded_verdicts
 from fuzzydist.models.files import file_name
-from fuzzydist.models.job_labels import open_log
-from fuzzydist.sources.labels.files import read_label_file, spellings
 from fuzzydist.sources.passed_over import described
-from fuzzydist.storage.location import locations
 from fuzzydist.storage.scratch import scratch
 from fuzzydist.summary import Summary
 from fuzzydist.tables.index_source import IndexSource
@@ -18,7 +15,6 @@ from fuzzydist.tables.plan import Plan, RedoPolicy
 from fuzzydist.tables.table import Table
 from fuzzydist.training.driver import checked_plan
 from fuzzydist.training.examples import Index
-from fuzzydist.training.facts import read_facts
 from fuzzydist.training.thresholds import ThresholdPlan
 
 
@@ -89,19 +85,12 @@ class DryRun(Summary):
 
 
 def dry_run(job: Job, steps: Steps) -> DryRun:
-    settings, model_id = job.settings, steps.model.id if steps.model else None
-    named = {
-        key
-        for file in locations(settings.training.labels)
-        for row in read_label_file(file)
-        for key in spellings(row.path)
-    }
+    model_id, named = steps.model.id if steps.model else None, job.labelled_keys()
 
     def projected(indexing: Sync | None) -> ProjectedIndex | None:
         if indexing is None:
             return None
-        has_examples = job.training_indexes[:1] == [indexing.location] and settings.training.source_labels is not False
-        return ProjectedIndex(indexing, None if has_examples else named, read=bool(job.previous))
+        return ProjectedIndex(indexing, None if job.has_examples(indexing) else named, read=bool(job.previous))
 
     examples, images = projected(steps.examples), projected(steps.images)
     answer = DryRun(train_index=_indexing(examples) if examples else None, index=_indexing(images) if images else None)
@@ -134,9 +123,7 @@ def _indexing(index: ProjectedIndex) -> IndexDryRun:
 
 def _training(job: Job, projected: dict[str, Index]) -> tuple[TrainDryRun, str]:
     """Return the training's summary, and the model's id afterwards: "new" if only training could tell it."""
-    indexes = [projected.get(location) or Table.open(location, "index") for location in job.training_indexes]
-    log, collection = open_log(job.model, job.previous), projected.get(job.input_index or "")
-    facts = read_facts(indexes, job.model, job.previous, log, job.settings, collection)
+    facts = job.training_facts(projected)
     plan, previous = checked_plan(facts, job.settings), facts.previous
     may_train = [name for name in plan.classes if name not in (*plan.to_train, *plan.frozen) and plan.new_examples]
     kept = [name for name in plan.classes if name not in (*plan.to_train, *may_train)]

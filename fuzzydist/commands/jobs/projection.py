@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.execution.sync import Sync
@@ -17,15 +18,20 @@ from fuzzydist.tables.features import KeySet, index_table
 from fuzzydist.tables.locations.settlement import Settlement
 from fuzzydist.tables.plan import Plan, RedoPolicy
 from fuzzydist.tables.shards import Shard
-from fuzzydist.tables.table import Table
+from fuzzydist.training.examples import Index
 
 
 class Reindexed:
-    """An index that would only change its recipe."""
+    """An index after a change of its recipe, which leaves the images that are gone without descriptors."""
 
-    def __init__(self, table: Table, recipe: Recipe) -> None:
-        self.location, self.recipe = table.location, recipe
-        self.scan, self.count_readable, self.lost_labels = table.scan, table.count_readable, table.lost_labels
+    def __init__(self, index: Index, recipe: Recipe) -> None:
+        self.location, self.recipe, self._index = index.location, recipe, index
+        self.count_readable, self.lost_labels = index.count_readable, index.lost_labels
+
+    def scan(self, columns: Sequence[str]) -> Iterator[tuple[Shard, pa.Table]]:
+        for shard, rows in self._index.scan(list({*columns, "error", "gone_at"})):
+            errors = pc.if_else(rows["gone_at"].is_valid(), "gone", rows["error"])
+            yield shard, rows.drop_columns("error").append_column("error", errors).select(columns)
 
 
 class ProjectedIndex:

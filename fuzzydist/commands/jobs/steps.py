@@ -1,6 +1,6 @@
 """Which steps a job has, and all that can be checked before any of them writes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from fuzzydist.audits.answers import read_answers
@@ -14,12 +14,13 @@ from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.labels.log import LabelLog
 from fuzzydist.labels.store import has_log
 from fuzzydist.labels.wishes import import_wishes
+from fuzzydist.models.job_labels import open_log
 from fuzzydist.models.model import Model
 from fuzzydist.option_kinds import Place, options_in
 from fuzzydist.options import TRAINING
 from fuzzydist.reindexing.driver import Reindexing
 from fuzzydist.settings import Settings
-from fuzzydist.sources.labels.files import read_label_file
+from fuzzydist.sources.labels.files import read_label_file, spellings
 from fuzzydist.sources.registry import require_label_columns_used
 from fuzzydist.sources.source import preview_labels
 from fuzzydist.storage.location import locate, locations
@@ -27,6 +28,8 @@ from fuzzydist.tables.locations.retiring import check_retired
 from fuzzydist.tables.table import Table
 from fuzzydist.training.background import BackgroundChoice, require_background
 from fuzzydist.training.choices import ClassChoice, choose_options, require_contrast, require_thresholds_known
+from fuzzydist.training.examples import Index
+from fuzzydist.training.facts import Facts, read_facts
 from fuzzydist.training.layout_labels import require_real_classes
 from fuzzydist.training.word_choice import WordChoice, asked_words
 
@@ -91,6 +94,21 @@ class Job:
         if earlier and (has_wishes or has_log(self.model)) and Table.find(earlier[0], "index"):
             return [earlier[0], input_index]
         return [input_index] if labels_input else []
+
+    def labelled_keys(self) -> set[str]:
+        """Return the keys that the images named in this run's label files may have."""
+        files = locations(self.settings.training.labels)
+        return {key for file in files for row in read_label_file(file) for key in spellings(row.path)}
+
+    def has_examples(self, indexing: Sync) -> bool:
+        """Whether any image of this index may be an example by its source's labels."""
+        return self.training_indexes[:1] == [indexing.location] and self.settings.training.source_labels is not False
+
+    def training_facts(self, projected: Mapping[str, Index]) -> Facts:
+        """Return what the training would start from, with the `projected` indexes in place of the stored ones."""
+        indexes = [projected.get(location) or Table.open(location, "index") for location in self.training_indexes]
+        log, collection = open_log(self.model, self.previous), projected.get(self.input_index or "")
+        return read_facts(indexes, self.model, self.previous, log, self.settings, collection)
 
     def prepare(self, cluster: Cluster) -> Steps:
         settings, asked, trains = self.settings, self.settings.job, bool(self.training_indexes)

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from fuzzydist.errors import FuzzydistError
 from fuzzydist.labels.log import LabelLog
 from fuzzydist.models.job_labels import open_log
 from fuzzydist.report.provenance import Provenance
@@ -71,6 +72,11 @@ def read_training_labels(provenance: Provenance) -> TrainingLabels:
         training.log = log = open_log(model.location, model)
         training.times = _times(log, ())  # in case the indexes are out of reach
         indexes = [Table.open(index, "index") for index in model.indexes]
+        if changed := next((index for index in indexes if index.recipe != model.recipe), None):
+            raise FuzzydistError(
+                f"{changed.location} now has {changed.recipe.told_from(model.recipe)}, but the model still has "
+                f"{model.recipe.told_from(changed.recipe)}. To finish a reindex, run the job or `train` again."
+            )
         # With its classes frozen, the plan is made although one of them may have lost its examples since.
         classes = sorted(set(map(log.name, model.classes)) - log.dropped)
         settings = Settings.of(classes=classes, freeze=classes)
