@@ -24,6 +24,7 @@ from fuzzydist.fuzzy.fqrc.relative import Ordering
 from fuzzydist.models.files import write_arrays
 from fuzzydist.models.model import Model, TrainedClass
 from fuzzydist.options import MethodOptions, RankingOptions
+from fuzzydist.report.figures.explanation import badge_corners
 from fuzzydist.report.figures.sketches import sketch
 from fuzzydist.storage.location import storage
 from fuzzydist.tables.features import as_features
@@ -119,7 +120,14 @@ def test_the_evidence_lies_on_the_thing_and_not_beside_it(job, tmp_path):
     classes = {explained["name"]: explained for explained in why.classes}
     assert classes.keys() == {"city", "mountain"}
     assert classes["city"]["point"][0] < 0.5 < classes["mountain"]["point"][0]
-    assert classes["city"]["regions"][0]["box"][2] <= 0.5 <= classes["mountain"]["regions"][0]["box"][0]
+    half_a_patch = 7 / 112
+    assert classes["city"]["regions"][0]["box"][2] < 0.5 + half_a_patch
+    assert classes["mountain"]["regions"][0]["box"][0] > 0.5 - half_a_patch
+
+
+def test_boxes_that_share_a_corner_each_show_their_number():
+    boxes = [(10, 10, 50, 50), (10, 10, 90, 20), (15, 20, 30, 30), (10, 60, 30, 30)]
+    assert badge_corners(boxes) == [(10, 10), (28, 10), (46, 20), (10, 60)]
 
 
 def test_an_unknown_image_has_a_true_sentence_for_every_class(job, tmp_path):

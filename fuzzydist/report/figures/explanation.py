@@ -1,5 +1,6 @@
 """The picture that `explain` draws: the ranking, and below it one band for each class explained."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 
@@ -11,6 +12,7 @@ from fuzzydist.fuzzy.features import FloatArray
 from fuzzydist.report.figures.canvas import AMBER, BLUE, INK, LINE, MARGIN, MUTED, PANEL, RED, Box, Canvas, open_canvas
 from fuzzydist.report.reasons import Json, score_formula
 
+_BADGE = 17  # the side of a box's number
 _COLUMN, _GUTTER, _COLUMNS = 384, 32, 3
 _INNER = _COLUMNS * (_COLUMN + _GUTTER) - _GUTTER
 _CHART = 144  # the height of an attribute's chart
@@ -173,15 +175,26 @@ def _evidence(
     ]
     for box in boxes:
         canvas.rectangle(box, edge=AMBER, width=2)
-    for place, box in reversed(list(enumerate(boxes))):
-        _badge(canvas, box[0], box[1], place)
+    for place, corner in enumerate(badge_corners(boxes)):
+        _badge(canvas, *corner, place)
     if explained["point"]:
         _ring(canvas, left + explained["point"][0] * width, top + explained["point"][1] * height)
 
 
+def badge_corners(boxes: Sequence[Box]) -> list[tuple[float, float]]:
+    """Return each box's top left corner, or where an earlier badge is in the way, the next free place to its right."""
+    corners: list[tuple[float, float]] = []
+    for left, top, *_ in boxes:
+        for x, y in sorted(corners):
+            if abs(x - left) < _BADGE and abs(y - top) < _BADGE:
+                left = x + _BADGE + 1
+        corners.append((left, top))
+    return corners
+
+
 def _badge(canvas: Canvas, left: float, top: float, place: int) -> None:
-    canvas.rectangle((left, top, 17, 17), AMBER)
-    canvas.text(left + 8.5, top + 8.5, str(place + 1), 12, bold=True, align="center")
+    canvas.rectangle((left, top, _BADGE, _BADGE), AMBER)
+    canvas.text(left + _BADGE / 2, top + _BADGE / 2, str(place + 1), 12, bold=True, align="center")
 
 
 def _ring(canvas: Canvas, x: float, y: float) -> None:
@@ -220,7 +233,7 @@ def _rules(canvas: Canvas, top: float, explained: Json, photo: Image.Image, exam
 
 
 def _crop(image: Image.Image, box: list[float]) -> Image.Image:
-    """Return a box of an image, squeezed into a square as the descriptors saw it."""
+    """Return a box of an image, squeezed into a square."""
     left, top, right, bottom = (np.array(box) * (image.size * 2)).tolist()
     return image.resize((2 * _PATCH, 2 * _PATCH), Image.Resampling.BICUBIC, (left, top, right, bottom))
 
