@@ -73,7 +73,7 @@ class Recipe:
 
     descriptor: str  # its name in the registry
     size: int  # in pixels
-    edition: int = 1  # a change to the preprocessing or quantisation needs a new edition, beside the old one
+    edition: int = 1  # a change to what is computed or stored needs a new edition, beside the old one
     weights: str | None = None  # names the network's weights
 
     format_1_fields: ClassVar = ("descriptor", "size", "edition", "weights")  # never add to these

@@ -274,7 +274,7 @@ def test_pytorchs_out_of_memory_halves_the_batch(torch):
                 raise torch.OutOfMemoryError("CUDA out of memory")
             return x.mean((2, 3)), None
 
-    stage = GpuStage(torch_networks(Cramped(), new_recipe(size=56)), 56)
+    stage = GpuStage(torch_networks(Cramped(), new_recipe(size=56, edition=1)), 56)
     found = stage.submit(np.zeros((20, 56, 56, 3), np.uint8)).result(60)
     assert (found.errors, stage.batch_images) == ([None] * 20, 5)
 

@@ -210,9 +210,9 @@ def local_values(descriptor, data):
 def test_fresh_descriptors_agree_with_the_stored_ones(job, in_process, s3, tmp_path):
     job.upload(s3)
     recipe = job.expected["status"]["parts"]["index"]["recipe"]
-    descriptor = recipe["descriptor"]
+    descriptor, edition = recipe["descriptor"], recipe["edition"]
     size = None if descriptor == "vectors" else recipe["size"]
-    fuzzydist.index(job.keywords["input"], tmp_path / "index", descriptor=descriptor, size=size)
+    fuzzydist.index(job.keywords["input"], tmp_path / "index", descriptor=descriptor, size=size, edition=edition)
     assert fuzzydist.status(tmp_path / "index").recipe == recipe
     fresh, stored = exported(tmp_path / "index"), exported(f"{job.out}/index")
     assert fresh.keys() == stored.keys()
@@ -336,6 +336,27 @@ def test_a_released_job_is_reindexed_with_its_labels_and_its_history(job, in_pro
     assert kept() == before
     assert {part.recipe["size"] for part in fuzzydist.status(job.out).parts.values() if part.recipe} == {56}
     assert {row["model"] for row in exported(f"{job.out}/results").values()} == {done.train.model}
+
+
+@pytest.mark.parametrize("job", [job for job in jobs("default") if job.release.name in ("v1", "v2")], ids=str)
+def test_a_job_of_edition_1_keeps_its_grid_until_it_is_reindexed(job, in_process, s3):
+    def editions():
+        return [part.recipe["edition"] for part in fuzzydist.status(job.out).parts.values() if part.recipe]
+
+    job.upload(s3)
+    add(s3, job.keywords["input"], "red", [200])
+    done = fuzzydist.run(**job.keywords)
+    before = {uri: row for uri, row in exported(f"{job.out}/index").items() if not row["error"]}
+    assert (done.index.processed, done.train.model, editions()) == (1, job.model_id, [1] * 3)
+    assert len({row["positions"] for row in before.values()}) == 1
+
+    done = fuzzydist.run(**job.keywords, reindex=True)
+    after = exported(f"{job.out}/index")
+    assert (done.index.reindexed, done.train.trained, editions()) == (len(before), ["blue", "green", "red"], [2] * 3)
+    for uri, row in before.items():
+        assert cosines(after[uri]["vector"], row["vector"]) > LEAST_COSINES["dinov2"][0]
+        assert after[uri]["positions"] != row["positions"] and len(after[uri]["local"]) == len(row["local"])
+    assert {row["model"] for row in exported(f"{job.out}/results").values()} == {done.train.model} != {job.model_id}
 
 
 @pytest.mark.parametrize("job", jobs("corrections"), ids=str)
