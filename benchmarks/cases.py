@@ -5,10 +5,11 @@ is what remains of the training splits instead. VOC then gives fewer examples, s
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
 
 from benchmarks.datasets import Split, load, manifest
 from fuzzydist.fuzzy.copies import group_codes
@@ -16,6 +17,8 @@ from fuzzydist.fuzzy.features import BoolArray, Features, IntArray
 
 FOUR = ("aeroplane", "cat", "dog", "train")
 SCENES = ("coast", "forest", "highway", "insidecity", "mountain", "opencountry", "street", "tallbuilding")
+FRUIT = ("royal-gala", "nectarine", "lime", "satsumas", "kiwi", "anjou")
+OUTDOORS = ("aeroplane", "bicycle", "bird", "boat", "bus", "car", "cow", "horse", "motorbike", "sheep", "train")
 INDOORS = ("cat", "sofa", "diningtable", "tvmonitor")
 BLUR = 2
 
@@ -96,6 +99,40 @@ class Draw:
         examples, photos = self.split("voc", ("cat",), 30)
         return examples, self.with_share(photos + self.collection("osr", ("cat",)), 0.02)
 
+    def first_by_name(self, name: str, classes: Sequence[str], per_class: int, size: int | None = None) -> Case:
+        """The first photos of a class come from one place, or a few bursts. For tuning, two fifths always remain."""
+        known = _images(_load(name, "train", size=size), classes)
+        chosen = np.zeros(len(known), bool)
+        for rows in map(np.flatnonzero, known.truth.T):
+            chosen[rows[: min(per_class, len(rows) * 3 // 5) if self.tuning else per_class]] = True
+        photos = known.take(~chosen) if self.tuning else _images(_load(name, "test", size=size), classes)
+        return known.take(chosen), photos
+
+    def narrow_scenes(self) -> Case:
+        """Three classes at 70 px, in 24 photos of each and of a fourth scene."""
+        examples, photos = self.first_by_name("osr", ("coast", "forest", "street", "tallbuilding"), 20, size=70)
+        examples, photos = examples.take(~examples.truth[:, 3]), photos.take(self.examples(photos, 24))
+        return replace(examples, truth=examples.truth[:, :3]), replace(photos, truth=photos.truth[:, :3])
+
+    def overlooked_group(self) -> Case:
+        """Of 300 photos, three of four groups of coasts are named, and 30 forests and mountains. New photos follow."""
+        known = _images(_load("osr", "train"), ("coast", "forest", "mountain"))
+        order = self.random.permutation(len(known))
+        seen, coasts = known.take(order[:300]), np.flatnonzero(known.truth[order[:300], 0])
+        chosen = self.examples(seen, 30)
+        groups = fcluster(linkage(seen.features.vectors[coasts], "ward"), 4, "maxclust")
+        chosen[coasts] = groups != self.random.integers(1, 5)
+        later = known.take(order[300:900]) if self.tuning else self.collection("osr", ("coast", "forest", "mountain"))
+        return seen.take(chosen), seen.take(~chosen) + later
+
+    def junk_among_scenes(self) -> Case:
+        """Eight scenes, of whose examples a tenth are replaced by outdoor photos of objects."""
+        examples, photos = self.split("osr", SCENES, 30)
+        objects = _images(_load("voc", "train"), OUTDOORS)
+        rows, count = self.random.permutation(len(examples)), len(examples) // 10
+        junk = objects.take(self.random.permutation(np.flatnonzero(objects.truth.any(axis=1)))[:count])
+        return examples.take(rows[count:]) + replace(junk, truth=examples.truth[rows[:count]]), photos
+
     def only_positives(self) -> Case:
         examples, photos = self.split("osr", ("coast",), 30)
         return examples, photos.take(photos.truth[:, 0])
@@ -136,6 +173,9 @@ def every_image(draw: Draw, name: str, classes: Sequence[str]) -> Case:
 
 
 CASES: dict[str, Callable[[Draw], Case]] = {
+    "fruit": partial(Draw.first_by_name, name="fruit", classes=FRUIT, per_class=25),
+    "narrow scenes": Draw.narrow_scenes,
+    "overlooked group": Draw.overlooked_group,
     "four objects": Draw.four_objects,
     "two scenes at 4%": partial(Draw.scenes, classes=("coast", "highway"), share=0.04),
     "person and cat": Draw.person_and_cat,

@@ -1,5 +1,6 @@
 """Accuracy of the classifier on the test splits: python -m benchmarks.classifier [osr voc few sift]"""
 
+import itertools
 import sys
 import time
 
@@ -9,7 +10,7 @@ from sklearn.metrics import average_precision_score
 from sklearn.model_selection import GridSearchCV
 
 from benchmarks.datasets import Split, load
-from benchmarks.training import best_scored, draw, micro_f1, top1, train
+from benchmarks.training import best_scored, draw, micro_f1, top1, train, train_with_figures
 from fuzzydist.fuzzy.features import BoolArray, FloatArray
 from fuzzydist.options import MethodOptions
 
@@ -48,13 +49,15 @@ def voc() -> None:
             )
 
 
-def with_few_examples(known: Split, test: Split, per_class: int) -> FloatArray:
+def with_few_examples(known: Split, test: Split, per_class: int, with_background: bool = False) -> FloatArray:
     """Return our top-1, that of our best-scored class, and the rival's: the means of five draws of the examples."""
     figures = []
     for seed in range(5):
         rows = draw(known.truth, per_class, seed)
         features, truth = known.features.take(rows), known.truth[rows]
-        found = train(features, truth)(test.features)
+        found = train_with_figures(features, truth, background=test.features if with_background else None)[0](
+            test.features
+        )
         rival = logistic_regression(features.vectors, truth, test.features.vectors, test.truth)
         figures.append((top1(test.truth, found), best_scored(test.truth, found), rival))
     return np.mean(figures, axis=0)
@@ -62,9 +65,11 @@ def with_few_examples(known: Split, test: Split, per_class: int) -> FloatArray:
 
 def few() -> None:
     known, test = load("osr", "train"), load("osr", "test")
-    for per_class in (5, 20):
-        ours, best, rival = with_few_examples(known, test, per_class)
-        print(f"OSR, {per_class} per class: top-1 {ours:.1%}, best-scored {best:.1%}, logistic regression {rival:.1%}")
+    for per_class, with_background in itertools.product((5, 20), (False, True)):
+        ours, best, rival = with_few_examples(known, test, per_class, with_background)
+        print(
+            f"OSR, {per_class} per class{', background' * with_background}: top-1 {ours:.1%}, best-scored {best:.1%}, logistic regression {rival:.1%}"
+        )
 
 
 if __name__ == "__main__":

@@ -28,9 +28,9 @@ class Split:
 
 
 def labelled_paths(collection: str, split: str) -> dict[Path, set[str]]:
-    """Return the labels of each image of `osr`, `voc` or `tiles`, in its `train` or `test` split."""
-    if collection == "osr":
-        return {path: {path.parent.name} for path in sorted((DATA / "osr" / split).glob("*/*.jpg"))}
+    """Return the labels of each image of `osr`, `fruit`, `voc` or `tiles`, in its `train` or `test` split."""
+    if collection in ("osr", "fruit"):
+        return {path: {path.parent.name} for path in sorted((DATA / collection / split).glob("*/*.jpg"))}
     labels: dict[Path, set[str]] = {}
     for row in manifest(collection, split):
         labels.setdefault(DATA / collection / row["path"], set()).add(row["label"])

@@ -1,12 +1,11 @@
 """Training as `fuzzydist train` does it, in one process and with no files."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from fuzzydist.fuzzy.features import Arrays, BoolArray, ClassExamples, Features, IntArray
 from fuzzydist.fuzzy.fqrc.relative import Ordering
-from fuzzydist.fuzzy.methods.base import ClassFit, HeldOutFigures, SharedExamples, held_out_figures, useful_rows
+from fuzzydist.fuzzy.methods.base import ClassFit, Method, SharedExamples
+from fuzzydist.fuzzy.methods.figures import CollectionBounds, collection_bounds
 from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.fuzzy.sampling import Sampler, class_examples
 from fuzzydist.fuzzy.scorer import Scorer, Scores
@@ -25,15 +24,14 @@ def fit_class(
     background: Features | None = None,
     groups: IntArray | None = None,
     sampler: Sampler | None = None,
+    method: Method | None = None,
 ) -> tuple[ClassExamples, ClassFit]:
-    """`groups` has the stated codes of the examples, and then those of the background."""
     corrected = np.zeros(len(truth), bool) if corrected is None else corrected
     sample = (sampler or sampler_of(features, truth, options))(target, corrected)
     rows = sample.rows
-    stated = None if groups is None else np.concatenate([groups[rows], groups[len(truth) :]])
+    stated = None if groups is None else groups[rows]
     examples = class_examples(features.take(rows), truth[rows], target, corrected[rows], background, stated)
-    fit = method_of(options).fit_class(examples, shared, options.seed + target)
-    return examples, replace(fit, arrays=fit.arrays | sample.arrays)
+    return examples, (method or method_of(options)).fit_class(examples, shared, options.seed + target)
 
 
 def sampler_of(features: Features, truth: BoolArray, options: MethodOptions = DEFAULTS) -> Sampler:
@@ -65,20 +63,15 @@ def train_with_figures(
     ordering: Ordering | None = None,
     background: Features | None = None,
     groups: IntArray | None = None,
-) -> tuple[Scorer, list[HeldOutFigures]]:
-    """Return the scorer, and the figures that `train` would print for each class."""
+) -> tuple[Scorer, list[CollectionBounds | None]]:
+    """Return the scorer, and the bounds that `train` would print for each class."""
     method, unlabelled = method_of(options), background.vectors if background else None
-    stated = None if groups is None else groups[: len(truth)]
-    shared = method.fit_shared(SharedExamples(features.vectors, truth, ordering, stated, unlabelled))
-    if background:
-        useful = useful_rows(shared, background.vectors)
-        background = background.take(useful)
-        groups = None if groups is None else groups[np.concatenate([np.ones(len(truth), bool), useful])]
+    shared = method.fit_shared(SharedExamples(features.vectors, truth, ordering, groups, unlabelled))
     classes, figures, sampler = [], [], sampler_of(features, truth, options)
     for target in range(truth.shape[1]):
-        examples, fit = fit_class(features, truth, target, shared, options, None, background, groups, sampler)
+        examples, fit = fit_class(features, truth, target, shared, options, None, background, groups, sampler, method)
         classes.append(fit.arrays)
-        figures.append(held_out_figures(examples, fit, np.ones(examples.labelled.sum())))
+        figures.append(collection_bounds(examples, fit))
     return method.scorer(shared, classes, RankingOptions()), figures
 
 

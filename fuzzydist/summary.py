@@ -59,24 +59,27 @@ def grid(header: Sequence[str], rows: Sequence[Sequence[str]], indent: str = "")
 
 
 def class_grid(classes: Mapping[str, Mapping[str, Any]]) -> str:
-    """Lay out a model's held-out figures, and below them the thresholds that have been set."""
-    columns = {"examples": ",", "model_labelled": ",", "distinct": ",", "precision": ".3f", "recall": ".3f"}
+    """Lay out a model's figures, and below them the thresholds that have been set.
+
+    The held-out precision and recall of the examples are left out, because they would be read as the collection's.
+    """
+    columns = {"examples": ("examples", ","), "distinct": ("distinct", ",")}
+    notes = ["  Only `audit` or `evaluate` can say how right the tags are in your collection."]
+    if any(row["least_recall"] is not None for row in classes.values()):
+        columns |= {"least_precision": ("precision", ".2f"), "least_recall": ("recall", ".2f")}
+        notes = ["  The ranges are estimates for the collection of the background. `audit` narrows them."]
     if any(row["agreement"] is not None for row in classes.values()):
-        columns["agreement"] = ".3f"
-    else:
-        del columns["model_labelled"]
-    if all(row["precision"] is None for row in classes.values()):
-        del columns["precision"], columns["recall"]
-    rows, notes = [], []
+        columns |= {"model_labelled": ("model-labelled", ","), "agreement": ("agreement", ".3f")}
+        notes.append("  Agreement is with the teacher's labels, which may be wrong.")
+    rows = []
     for name, row in classes.items():
-        cells = ["." if row[key] is None else format(row[key], form) for key, form in columns.items()]
+        cells = [
+            "." if row[key] is None else format(row[key], form) + " to 1" * key.startswith("least_")
+            for key, (_, form) in columns.items()
+        ]
         rows.append([name, *cells, row["confused_with"] or "-"])
         if row["threshold"] is not None:
             promise = f", at a promised precision of {row['promised_precision']:g}" if row["promised_precision"] else ""
             notes.append(f"  {name} is a tag from a score of {row['threshold']:.4g}{promise}")
-    if "agreement" in columns:
-        notes.insert(
-            0, "  Agreement is with the teacher's labels, which may be wrong. `audit` shows how right the tags are."
-        )
-    table = grid(["held out", *(key.replace("_", "-") for key in columns), "confused with"], rows, "  ")
+    table = grid(["class", *(title for title, _ in columns.values()), "confused with"], rows, "  ")
     return "\n".join([table, *notes])

@@ -1,5 +1,6 @@
 """The descriptors of a batch of images, and the training examples of one class."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
@@ -80,3 +81,8 @@ class ClassExamples:
     @property
     def positive(self) -> BoolArray:
         return self.truth[:, self.target]
+
+
+def checksums(vectors: FloatArray) -> IntArray:
+    """Return (vectors,): a checksum of each vector, by which a model's files name it."""
+    return np.array([zlib.crc32(row.tobytes()) for row in vectors.astype("<f4")], np.uint32)

@@ -7,8 +7,7 @@ import numpy as np
 from fuzzydist.fuzzy.features import BoolArray, FloatArray
 
 TAG_THRESHOLD = 0.25  # by default, a possible class is a tag if it scores at least this
-UNSURE_THRESHOLD = 0.05  # from this score on, a possible class that is no tag is unsure
-MAX_PRIOR_SHIFT = 1.5  # in log odds; a class that is absent from the background must still be found when it comes
+UNSURE_THRESHOLD = 0.01  # from this score on, a possible class that is no tag is unsure
 
 
 @dataclass(frozen=True)
@@ -21,22 +20,21 @@ class Prior:
     minimum: float
 
 
-LIKENESS = Prior(0.35, 9, 4, 1)
-TYPICALITY = Prior(0.3, 2, 2, 0)
-# Many classes lie closer together. So they reach less likeness, and a small difference says more.
-CROWDED_BELOW = 0.45  # the examples' median likeness
-CROWDED_LIKENESS = Prior(0.25, 20, 8, 1)
-CROWDED_TYPICALITY = Prior(0.3, 10, 4, 0)
-RULES = Prior(0.5, 4, 4, 1)
+RULES = Prior(0.5, 3, 15, 0)  # wide, so that each class learns how far to trust its rules
 RULES_ALONE = Prior(0.5, 12, 3, 1)
 RELATIVE = Prior(0, 0, 0.3, -np.inf)
-BIAS = Prior(0, 0, 2, -np.inf)
+BIAS = Prior(0, 0, 0.35, -np.inf)
 
 
-def fit_weights(inputs: FloatArray, targets: FloatArray, priors: dict[int, Prior]) -> FloatArray:
-    """Return (columns + 1,): the most probable weight of each column of (examples, columns) inputs, then the bias.
+def likeness_prior(level: float) -> Prior:
+    """`level` is the likeness that the class's images reach. It is low among near classes, or with few examples."""
+    return Prior(0.47 * level, 13.5 / level, 3.3 / level, 1)
 
-    `targets` are the examples' chances of being positives.
+
+def fit_weights(inputs: FloatArray, positive: BoolArray, weights: FloatArray, priors: dict[int, Prior]) -> FloatArray:
+    """Return (columns + 1,): the most probable weight of each column of (images, columns) inputs, then the bias.
+
+    `weights` say how much each image counts.
     `priors` maps a column's number to its prior. A column without a prior gets the weight 0.
     """
     from scipy.optimize import minimize
@@ -45,25 +43,17 @@ def fit_weights(inputs: FloatArray, targets: FloatArray, priors: dict[int, Prior
     neutral, mean, deviation = np.array([(each.neutral, each.mean, each.deviation) for each in used]).T
     design = np.column_stack([inputs[:, list(priors)], np.ones(len(inputs))]) - neutral
 
-    def loss(weights: FloatArray) -> tuple[float, FloatArray]:
-        logits, z_scores = design @ weights, (weights - mean) / deviation
-        value = (np.logaddexp(0, logits) - targets * logits).sum() + z_scores @ z_scores / 2
-        return float(value), (sigmoid(logits) - targets) @ design + z_scores / deviation
+    def loss(slopes: FloatArray) -> tuple[float, FloatArray]:
+        logits, z_scores = design @ slopes, (slopes - mean) / deviation
+        value = weights @ (np.logaddexp(0, logits) - positive * logits) + z_scores @ z_scores / 2
+        return float(value), (weights * (sigmoid(logits) - positive)) @ design + z_scores / deviation
 
     bounds = [(each.minimum, np.inf) for each in used]
     fitted = minimize(loss, mean, jac=True, method="L-BFGS-B", bounds=bounds).x
-    weights = np.zeros(inputs.shape[1] + 1)
-    weights[list(priors)] = fitted[:-1]
-    weights[-1] = fitted[-1] - fitted @ neutral
-    return weights
-
-
-def prior_shift(targets: FloatArray, labelled: BoolArray) -> float:
-    """Return the change of the bias from the class's share of the training images to its share of the background."""
-    if labelled.all():
-        return 0.0
-    collection, training = (np.log((each.sum() + 1) / ((1 - each).sum() + 1)) for each in (targets[~labelled], targets))
-    return float(np.clip(collection - training, -MAX_PRIOR_SHIFT, 0))
+    merging = np.zeros(inputs.shape[1] + 1)
+    merging[list(priors)] = fitted[:-1]
+    merging[-1] = fitted[-1] - fitted @ neutral
+    return merging
 
 
 def sigmoid(logits: FloatArray) -> FloatArray:

@@ -7,8 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from fuzzydist.fuzzy.copies import held_out_groups
-from fuzzydist.fuzzy.features import Arrays, BoolArray, ClassExamples, Features, FloatArray, IntArray, Truth
-from fuzzydist.fuzzy.precedence import CONSIDERED, checksums, needed_to_be_seen
+from fuzzydist.fuzzy.features import BoolArray, ClassExamples, Features, FloatArray, IntArray, Truth
 from fuzzydist.fuzzy.space import MAX_LANDMARKS, Anchors, Space, check_vectors, interleave_classes
 
 MAX_POSITIVES = 400
@@ -26,19 +25,15 @@ class Sample:
 
     rows: IntArray  # their sorted numbers
     weights: FloatArray  # (rows,): how many of all the examples each stands for
-    arrays: Arrays  # for the class's file: what `Precedence` must know of the examples that were left out
 
 
 class NegativePool:
     """The examples among which hard negatives are sought. It holds the first ones of each class, in rotation."""
 
     def __init__(self, truth: Truth, order: IntArray, vectors_of: Callable[[IntArray], FloatArray]) -> None:
-        # Twice what `Precedence` needs, as examples may be removed. "None of these" takes its turn too.
-        first_of_each = 2 * needed_to_be_seen(truth.shape[1]) * (truth.shape[1] + 1)
-        self.rows = interleave_classes(order, truth)[: max(MAX_POOLED, first_of_each)]
-        first = vectors_of(self.rows[: max(MAX_LANDMARKS, first_of_each)])
+        self.rows = interleave_classes(order, truth)[:MAX_POOLED]
+        first = vectors_of(self.rows[:MAX_LANDMARKS])
         check_vectors(first)
-        self.first_checksums = checksums(first[:first_of_each])
         self._space = Space.fit(first, np.zeros((len(first), 0), bool), seed=0)
         parts = np.array_split(self.rows, len(self.rows) // _ROWS_AT_ONCE + 1)
         self._parts = [Anchors(self._space.points(vectors_of(part))) for part in parts]
@@ -59,10 +54,7 @@ class Sampler:
     """
 
     def __init__(self, truth: Truth, order: IntArray, vectors_of: Callable[[IntArray], FloatArray]) -> None:
-        """`order` is a shuffle of the examples that may be used. `vectors_of` reads the vectors of some of them.
-
-        All classes share the order, so a class's negatives are among the others' positives. `Precedence` relies on it.
-        """
+        """`order` is a shuffle of the examples that may be used. `vectors_of` reads the vectors of some of them."""
         from scipy.sparse import csr_array
 
         self._truth, self._order, self._vectors_of = csr_array(truth), order, vectors_of
@@ -78,12 +70,11 @@ class Sampler:
         corrections = positives[corrected[positives]][: MAX_POSITIVES // 2]
         positives = np.concatenate([corrections, _without(positives, corrections)])[:MAX_POSITIVES]
         corrections = negatives[corrected[negatives]][: MAX_NEGATIVES // 2]
-        has_many_classes = self._truth.shape[1] > MANY_CLASSES
-        if has_many_classes and len(negatives) > MAX_NEGATIVES:
+        if self._truth.shape[1] > MANY_CLASSES and len(negatives) > MAX_NEGATIVES:
             return self._with_hard_negatives(positives, corrections, positive, len(negatives))
         in_rotation = interleave_classes(_without(negatives, corrections), self._truth)
         rows = np.sort(np.concatenate([positives, corrections, in_rotation[: MAX_NEGATIVES - len(corrections)]]))
-        return Sample(rows, self._weights(rows), {CONSIDERED: np.zeros(0, np.uint32)} if has_many_classes else {})
+        return Sample(rows, self._weights(rows))
 
     def _with_hard_negatives(
         self, positives: IntArray, corrections: IntArray, positive: BoolArray, all_negatives: int
@@ -97,7 +88,7 @@ class Sampler:
         other_weights = np.full(len(others), remaining / max(len(others), 1))
         rows = np.concatenate([positives, corrections, pool.rows[hard], pool.rows[others]])
         weights = np.concatenate([self._weights(positives), np.ones(len(corrections)), hard_weights, other_weights])
-        return Sample(np.sort(rows), weights[np.argsort(rows)], {CONSIDERED: pool.first_checksums})
+        return Sample(np.sort(rows), weights[np.argsort(rows)])
 
     def _weights(self, rows: IntArray) -> FloatArray:
         """Let each of the `rows` stand for an equal share of all examples with the same labels."""
@@ -121,11 +112,14 @@ def class_examples(
     background: Features | None = None,
     stated_groups: IntArray | None = None,
 ) -> ClassExamples:
-    """Join examples and a background, and group their near copies. `stated_groups` has the codes of both."""
+    """Join examples and a background, and group the examples' near copies."""
     check_vectors(features.vectors)
+    groups = held_out_groups(features.vectors, truth, stated_groups, [truth[:, target], ~truth[:, target]])
     extra = len(background) if background else 0
     features = Features.concatenate([features, background]) if background else features
     corrected = np.zeros(len(features), bool) if corrected is None else np.pad(corrected, (0, extra))
     labelled, truth = np.arange(len(features)) < len(truth), np.pad(truth, ((0, extra), (0, 0)))
-    groups = held_out_groups(features.vectors, truth, stated_groups, [truth[:, target], ~truth[:, target]])
-    return ClassExamples(features, truth, target, corrected, labelled, groups)
+    # An image of the background is held out alone, because a later image's near copies would be there too.
+    return ClassExamples(
+        features, truth, target, corrected, labelled, np.append(groups, groups.max() + 1 + np.arange(extra))
+    )

@@ -15,7 +15,7 @@ from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.fuzzy.scorer import Scorer
 from fuzzydist.labels.verdicts import Verdict, decoded_verdicts
 from fuzzydist.migrations.models import upgraded_model
-from fuzzydist.migrations.shifted_scores import scorer_class
+from fuzzydist.migrations.scores import scorer_class
 from fuzzydist.models.files import read_arrays, read_file, unfinished_entries
 from fuzzydist.models.teaching import Teaching
 from fuzzydist.option_kinds import Place
@@ -39,14 +39,15 @@ class TrainedClass:
     fingerprint: str  # a digest of its examples and corrections; the class is retrained when it changes
     corrections: list[str]  # digests of the labelled images that it must not tag; it is retrained if one is withdrawn
     examples: int
-    precision: float | None  # held out; None if the class has an `agreement` instead
+    precision: float | None  # among its held-out examples; None if the class has an `agreement` instead
     recall: float | None
     confused_with: str | None
     too_small: bool  # whether it has too few examples to catch foreign images
     distinct: int | None = None  # its examples, with each group of near copies counted once
-    is_shifted: bool = False  # whether it seemed to look otherwise in the background than in its examples
     model_labelled: int = 0  # those of its examples that the teacher labelled
     agreement: float | None = None  # the F1 of its held-out tags, where the teacher's labels are the reference
+    least_precision: float | None = None  # in the collection of its background; see `CollectionBounds`
+    least_recall: float | None = None
 
 
 @dataclass(frozen=True)
@@ -226,6 +227,9 @@ class Model:
         for name, trained in self.classes.items():
             threshold = self.thresholds.get(name)
             figures[name] = {key: getattr(trained, key) for key in shown} | {
+                # The bounds are those of the tags at the usual threshold.
+                "least_precision": None if threshold else trained.least_precision,
+                "least_recall": None if threshold else trained.least_recall,
                 "threshold": threshold.score if threshold else None,
                 "promised_precision": threshold.precision if threshold else None,
             }

@@ -4,8 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from fuzzydist.fuzzy.copies import copies_of
-from fuzzydist.fuzzy.features import BoolArray, IntArray
-from fuzzydist.fuzzy.precedence import checksums
+from fuzzydist.fuzzy.features import BoolArray, IntArray, checksums
 from fuzzydist.models.files import read_arrays
 from fuzzydist.models.job_labels import open_log
 from fuzzydist.models.model import Model

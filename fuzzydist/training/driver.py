@@ -147,7 +147,7 @@ def _with_wrong_tags(cluster: Cluster, plan: TrainingPlan) -> TrainingPlan:
 def _draw_background(plan: TrainingPlan, location: str) -> tuple[ExampleSet | None, Background]:
     """Return the new background's images, if its index holds more than examples, and its record without a file."""
     recipe, index = plan.facts.recipe, Table.open(location, "index")
-    sample = draw_sample([index], [example.digest for example in plan.examples])
+    sample = draw_sample([index], [each.digest for each in plan.examples if each.verdict.is_complete])
     has_negatives = any(not example.labels for example in plan.examples)
     require_contrast(plan.classes, has_negatives or bool(sample), plan.facts.indexes[0])
     record = Background(location, len(sample), None, plan.background.is_named, index.count_readable())

@@ -52,12 +52,6 @@ def summary_of(
     if small and trained:
         risk = "too few examples to catch foreign images, which may get their label instead of unknown"
         log.warning("These classes have %s: %s. Give each at least %d.", risk, ", ".join(small), ENOUGH_EXAMPLES)
-    if shifted := [name for name in trained if model.classes[name].is_shifted]:
-        log.warning(
-            "The collection has images that resemble the examples of %s, but differ from them all. They are taken "
-            "to be of these classes, and may be mere look-alikes. Audit the tags, or add examples from the collection.",
-            abridged(shifted, 10),
-        )
     if unmatched:
         log.warning(
             "No image that the teacher saw matches %s. Describe such a word otherwise with --words FILE.csv. "

@@ -12,13 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fuzzydist.errors import FuzzydistError
-from fuzzydist.fuzzy.copies import COUNTING_REACH, find_copies, group_codes
-from fuzzydist.fuzzy.features import Arrays, BoolArray, ClassExamples, Features, IntArray
+from fuzzydist.fuzzy.copies import COUNTING_REACH, find_copies
+from fuzzydist.fuzzy.features import BoolArray, ClassExamples, Features, IntArray
 from fuzzydist.fuzzy.fqrc.attributes import too_small
 from fuzzydist.fuzzy.fqrc.relative import Ordering
-from fuzzydist.fuzzy.methods.base import SharedExamples, held_out_figures, useful_rows
+from fuzzydist.fuzzy.methods.base import SharedExamples
+from fuzzydist.fuzzy.methods.figures import collection_bounds, held_out_figures
 from fuzzydist.fuzzy.methods.registry import method_of
-from fuzzydist.fuzzy.precedence import checksums
 from fuzzydist.fuzzy.sampling import Sampler, class_examples
 from fuzzydist.models.files import read_arrays, write_arrays
 from fuzzydist.models.model import Model, TrainedClass
@@ -52,7 +52,7 @@ class Trainer:
         self.example_set, self.location, self.method = example_set, location, method_of(options)
         self.reader = CachingReader(example_set, DESCRIPTOR_COLUMNS if self.method.uses_local else ["vector"])
         self._read_shared = cache(partial(read_arrays, location))
-        self._backgrounds: dict[str, pa.Table] = {}
+        self._read_background = cache(self._stored_background)
         self._sampler = lru_cache(4)(self._new_sampler)
 
     def ready(self) -> None:
@@ -67,7 +67,10 @@ class Trainer:
         if ranks:
             table = [[row.get(name, np.nan) for name in example_set.classes] for row in ranks.values()]
             ordering = Ordering(tuple(ranks), np.array(table))
-        rows = read_sample(background) if isinstance(background, ExampleSet) else self._background_rows(background)
+        if isinstance(background, ExampleSet):
+            rows = read_sample(background)
+        else:
+            rows = self._read_background(background)[0] if background else None
         unlabelled = None if rows is None else features_of(rows.select(["vector"]), example_set.recipe).vectors
         vectors, truth, groups = self.reader.vectors(chosen), example_set.truth(chosen), example_set.groups[chosen]
         with _as_user_error("Cannot train"):
@@ -87,26 +90,26 @@ class Trainer:
         by_teacher = example_set.model_labelled
         is_from_words = (by_teacher & positive).any()
         # The teacher's images may hold a class that it was not asked about. To such a class, they are more background.
-        unlabelled = by_teacher & (not is_from_words and self.method.takes_background(shared))
+        unlabelled = by_teacher & (not is_from_words and self.method.is_calibrated)
         unlabelled &= ~example_set.is_correction
         if is_from_words and not positive.all():
             background_file = None  # its negatives come from the collection already, and guessing more adds errors
-        background, background_groups = self._background(shared, background_file, np.flatnonzero(unlabelled))
+        background = self._background(background_file, usable, np.flatnonzero(unlabelled))
         with _as_user_error(f"Cannot train the class {task.name!r}"):
             sample = self._sampler((usable & ~unlabelled).tobytes())(target, corrected)
             chosen = sample.rows
             features, truth = self.reader.features(chosen), example_set.truth(chosen)
-            groups = np.concatenate([example_set.groups[chosen], background_groups])
-            examples = class_examples(features, truth, target, corrected[chosen], background, groups)
+            examples = class_examples(
+                features, truth, target, corrected[chosen], background, example_set.groups[chosen]
+            )
             fit = self.method.fit_class(examples, shared, seed)
         # A rule names the examples that it was built from by their number. These digests find them again.
-        arrays = fit.arrays | sample.arrays | {"examples.digests": example_set.digests[chosen]}
+        arrays = fit.arrays | {"examples.digests": example_set.digests[chosen]}
         if has_agreement := by_teacher[chosen].any():
             arrays["examples.model_labelled"] = by_teacher[chosen]
-        elif background and unlabelled.any():  # or the classes from words would take precedence over this one
-            arrays["examples.negative"] = np.append(arrays["examples.negative"], checksums(background.vectors))
         file = write_arrays(self.location, "classes", arrays)
         figures = held_out_figures(examples, fit, sample.weights)
+        bounds = collection_bounds(examples, fit)
         trained = TrainedClass(
             file,
             task.fingerprint,
@@ -119,9 +122,10 @@ class Trainer:
             else [*example_set.classes, NONE_OF_THESE][figures.confused_with],
             too_small=too_small(fit.arrays),
             distinct=self._distinct(examples, chosen, np.flatnonzero(positive)),
-            is_shifted=fit.is_shifted,
             model_labelled=int((by_teacher & positive).sum()),
             agreement=round(figures.f1, 4) if has_agreement else None,
+            least_precision=bounds.precision if bounds else None,
+            least_recall=bounds.recall if bounds else None,
         )
         storage(self.location).write(task.checkpoint, json.dumps(asdict(trained)).encode())
         return trained
@@ -132,27 +136,25 @@ class Trainer:
             self.example_set.sparse_truth(), np.flatnonzero(np.frombuffer(usable, bool)), self.reader.vectors
         )
 
-    def _background(self, shared: Arrays, file: str | None, unlabelled: IntArray) -> tuple[Features | None, IntArray]:
-        """Return a class's background and its groups: the useful stored images, and the `unlabelled` examples."""
-        recipe, parts = self.example_set.recipe, list[Features]()
-        groups: list[IntArray] = [np.zeros(0, np.int64)]
-        if (rows := self._background_rows(file)) is not None:
-            rows = rows.filter(useful_rows(shared, features_of(rows.select(["vector"]), recipe).vectors))
-            if len(rows):
-                parts.append(features_of(rows.select(self.reader.columns), recipe))
-                groups.append(group_codes(rows["group"].to_pylist()))
+    def _background(self, file: str | None, decided: BoolArray, unlabelled: IntArray) -> Features | None:
+        """Return a class's background: the `unlabelled` examples, and the stored images but those `decided` for it.
+
+        An image with answers for other classes only is still unlabelled for this one.
+        """
+        parts = []
+        if file:
+            rows, numbers = self._read_background(file)
+            if len(rows := rows.filter((numbers < 0) | ~decided[numbers])):
+                parts.append(features_of(rows.select(self.reader.columns), self.example_set.recipe))
         if len(unlabelled):
             parts.append(self.reader.features(unlabelled[:MAX_IMAGES]))
-            groups.append(self.example_set.groups[unlabelled[:MAX_IMAGES]])
-        return Features.concatenate(parts) if parts else None, np.concatenate(groups)
+        return Features.concatenate(parts) if parts else None
 
-    def _background_rows(self, file: str | None) -> pa.Table | None:
-        """Return a stored background, less the images that have been labelled since it was drawn."""
-        if file and file not in self._backgrounds:
-            rows = stored_rows(self.location, file)
-            labelled = pa.array([digest.tobytes().hex() for digest in self.example_set.digests])
-            self._backgrounds[file] = rows.filter(pc.invert(pc.is_in(rows["digest"], labelled)))
-        return self._backgrounds[file] if file and len(self._backgrounds[file]) else None
+    def _stored_background(self, file: str) -> tuple[pa.Table, IntArray]:
+        """Return its rows, and the number of each among the examples, or -1. It may have been labelled since."""
+        rows = stored_rows(self.location, file)
+        examples = pa.array([digest.tobytes().hex() for digest in self.example_set.digests])
+        return rows, pc.index_in(rows["digest"], examples).fill_null(-1).to_numpy()
 
     def _distinct(self, examples: ClassExamples, chosen: IntArray, positives: IntArray) -> int:
         """Count a class's examples, each group once. Past `MOST_PER_CLASS` examples, the count is extrapolated."""

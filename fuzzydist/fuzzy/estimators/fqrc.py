@@ -63,7 +63,7 @@ class FQRCClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         for target in range(truth.shape[1]):
             sample = sampler(target, corrected)
             examples = class_examples(Features.of_vectors(vectors[sample.rows]), truth[sample.rows], target)
-            classes.append(method.fit_class(examples, shared, seed + target).arrays | sample.arrays)
+            classes.append(method.fit_class(examples, shared, seed + target).arrays)
         self.scorer_ = method.scorer(shared, classes, RankingOptions.of(parameters))
         return self
 

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fuzzydist.fuzzy.features import Arrays, BoolArray, FloatArray, IntArray
+from fuzzydist.fuzzy.features import Arrays, BoolArray, FloatArray, IntArray, checksums
 from fuzzydist.fuzzy.space import Anchors, Space
 
 NAMES = ("likeness", "typicality")
@@ -37,11 +37,22 @@ def _typicality(distances: FloatArray) -> FloatArray:
     return typicality
 
 
+def likeness_of(space: Space, points: FloatArray, weights: FloatArray) -> FloatArray:
+    """Return (images, classes), from each class's `likeness.weights` as a column."""
+    values, kernel = np.empty((len(points), weights.shape[1])), space.kernel(points)
+    # Float64 keeps the batch size from changing a score. Taking a few rows at a time keeps them in the cache.
+    step = max(32, weights.shape[1])
+    for rows in (slice(start, start + step) for start in range(0, len(points), step)):
+        basis = np.concatenate([kernel[rows], points[rows]], axis=1, dtype=np.float64)
+        values[rows] = basis @ weights[:-1] + weights[-1]
+    return values
+
+
 class AttributeBank:
     """The likeness and typicality of any number of classes, computed together."""
 
     def __init__(self, space: Space, classes: Sequence[Arrays]) -> None:
-        self.space = space
+        self.space, self._classes = space, classes
         self.weights = np.stack([arrays["likeness.weights"] for arrays in classes], axis=1)
         self.prototypes = [arrays["typicality.prototypes"] for arrays in classes]
         # Classes with the same number of prototypes are stored side by side, and reduced as one block.
@@ -61,14 +72,17 @@ class AttributeBank:
 
     def likeness(self, points: FloatArray) -> FloatArray:
         """Return (images, classes)."""
-        values = np.empty((len(points), self.weights.shape[1]))
-        kernel = self.space.kernel(points)
-        # Float64 keeps the batch size from changing a score. Taking a few rows at a time keeps them in the cache.
-        step = max(32, self.weights.shape[1])
-        for rows in (slice(start, start + step) for start in range(0, len(points), step)):
-            basis = np.concatenate([kernel[rows], points[rows]], axis=1, dtype=np.float64)
-            values[rows] = basis @ self.weights[:-1] + self.weights[-1]
-        return values
+        return likeness_of(self.space, points, self.weights)
+
+    def own_offsets(self, vectors: FloatArray) -> FloatArray:
+        """Return (images, classes): what gives an image of the background the likeness that it has when held out."""
+        sums, offsets = self._offsets
+        if not len(sums):
+            return np.zeros((1, 1))
+        places = np.searchsorted(sums, found := checksums(vectors))
+        return np.asarray(
+            offsets.take(places, axis=0, mode="clip") * (sums.take(places, mode="clip") == found)[:, None]
+        )
 
     def typicality_where(self, points: FloatArray, wanted: BoolArray) -> FloatArray:
         """Return the typicalities that are `wanted`, an (images, classes) mask, and 0 for the others."""
@@ -77,6 +91,16 @@ class AttributeBank:
             images = np.flatnonzero(wanted[:, number])
             values[images, number] = _typicality(self._each[number].squared_distances(points[images]))
         return values
+
+    @cached_property
+    def _offsets(self) -> tuple[IntArray, FloatArray]:
+        """The sorted checksums of all classes' backgrounds, and (checksums, classes) offsets."""
+        own = [arrays.get("background.checksums", np.zeros(0, np.uint32)) for arrays in self._classes]
+        sums = np.unique(np.concatenate(own))
+        offsets = np.zeros((len(sums), len(own)), np.float32)
+        for number, arrays in enumerate(self._classes):
+            offsets[np.searchsorted(sums, own[number]), number] = arrays.get("background.offsets", 0)
+        return sums, offsets
 
     @cached_property
     def _together(self) -> Anchors:

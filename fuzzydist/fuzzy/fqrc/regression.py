@@ -16,7 +16,7 @@ class Kernel:
     """The sum of a Gaussian, a linear and a constant kernel, on fixed points."""
 
     def __init__(self, space: Space, points: FloatArray) -> None:
-        from scipy.linalg import blas, cholesky, solve_triangular
+        from scipy.linalg import cholesky, solve_triangular
 
         # Products of Nyström features approximate the Gaussian kernel, so a class needs only one weight per landmark.
         landmark_kernel = space.kernel(space.landmarks).astype(np.float64)
@@ -25,10 +25,15 @@ class Kernel:
         self._gaussian = solve_triangular(self._factor, space.kernel(points).T, lower=True, check_finite=False).T
         self._linear_scale = (WHITENED_LINEAR_WEIGHT if space.whitening else LINEAR_WEIGHT) ** 0.5 / STEPS
         self._linear = points.astype(np.float64) * self._linear_scale
-        # LAPACK works in place on the lower triangle, in Fortran order.
-        self.gram = np.ones((len(points), len(points)), order="F")
+
+    def gram(self) -> FloatArray:
+        """Return the lower triangle of (points, points), in Fortran order, on which LAPACK works in place."""
+        from scipy.linalg import blas
+
+        gram: FloatArray = np.ones((len(self._linear), len(self._linear)), order="F")
         for part in (self._gaussian, self._linear):
-            self.gram = blas.dsyrk(1, part.T, 1, self.gram, trans=True, lower=True, overwrite_c=True)
+            gram = blas.dsyrk(1, part.T, 1, gram, trans=True, lower=True, overwrite_c=True)
+        return gram
 
     def likeness_arrays(self, duals: FloatArray) -> Arrays:
         """Return the array with which a class computes the regression that has these (points,) dual coefficients."""
@@ -39,32 +44,14 @@ class Kernel:
         return {"likeness.weights": np.concatenate([landmarks, linear, [duals.sum()]])}
 
 
-class Regressions:
-    """The regressions on one set of images. Classes that train on the same images share them."""
-
-    def __init__(self, space: Space, points: FloatArray, groups: IntArray) -> None:
-        self.space, self.points, self.groups = space, points, groups
-        self.kernel = Kernel(space, points)
-        self._known: dict[tuple[int, float], Regression] = {}
-
-    def are_for(self, space: Space, points: FloatArray, groups: IntArray) -> bool:
-        pairs = (space.landmarks, self.space.landmarks), (points, self.points), (groups, self.groups)
-        return space.gamma == self.space.gamma and all(np.array_equal(*pair) for pair in pairs)
-
-    def on_first(self, images: int, ridge: float = RIDGE) -> "Regression":
-        if (images, ridge) not in self._known:
-            self._known[images, ridge] = Regression(self.kernel, self.groups[:images], ridge)
-        return self._known[images, ridge]
-
-
 class Regression:
-    """A regression on the kernel's first `len(groups)` points. Once it is set up, new targets cost very little."""
+    """A regression on the kernel's points, each with a weight. Once it is set up, new targets cost very little."""
 
-    def __init__(self, kernel: Kernel, groups: IntArray, ridge: float = RIDGE) -> None:
+    def __init__(self, kernel: Kernel, groups: IntArray, weights: FloatArray | float = 1) -> None:
         from scipy.linalg import cholesky, lapack
 
-        gram = kernel.gram[: len(groups), : len(groups)].copy(order="F")
-        gram[np.diag_indices_from(gram)] += ridge
+        self.kernel, gram = kernel, kernel.gram()
+        gram[np.diag_indices_from(gram)] += RIDGE / weights
         factor = cholesky(gram, lower=True, overwrite_a=True, check_finite=False)
         self._inverse_factor = inverse = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
         # A group's held-out residuals are its dual coefficients, divided by its block of the Gram matrix's inverse.

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fuzzydist.fuzzy.features import Arrays, BoolArray, FloatArray, IntArray
-from fuzzydist.fuzzy.precedence import checksums
+from fuzzydist.fuzzy.features import Arrays, BoolArray, FloatArray, IntArray, checksums
 from fuzzydist.fuzzy.space import column_spreads, interleave_classes
 
 PENALTY = 1.0  # on the squared weights, for vectors of unit spread. The pairs of one example have a total weight of 1

@@ -7,11 +7,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from fuzzydist.fuzzy.features import Arrays, BoolArray, ClassExamples, FloatArray, IntArray
-from fuzzydist.fuzzy.fqrc.coverage import useful_background
+from fuzzydist.fuzzy.features import Arrays, BoolArray, ClassExamples, FloatArray, IntArray, checksums
 from fuzzydist.fuzzy.fqrc.relative import Ordering
-from fuzzydist.fuzzy.metrics import precision_and_recall
-from fuzzydist.fuzzy.precedence import checksums, record_examples
 from fuzzydist.fuzzy.rules.forms import RuleForm
 from fuzzydist.fuzzy.scorer import Scorer
 from fuzzydist.fuzzy.space import check_vectors
@@ -23,8 +20,6 @@ class ClassFit:
     arrays: Arrays  # the class's file
     held_out: FloatArray  # (examples,): each example's score when it is held out
     tagged: BoolArray  # (examples,): whether each example is tagged when it is held out
-    targets: FloatArray  # (examples,): each example's chance of being a positive; 0 or 1 but in the background
-    is_shifted: bool = False  # whether the class seems to look otherwise in the background than in its examples
 
 
 @dataclass(frozen=True)
@@ -55,10 +50,6 @@ class Method(ABC):
     def fit_shared(self, examples: SharedExamples) -> Arrays:
         check_vectors(examples.vectors)
         arrays: Arrays = {"fitted.shape": np.array([*examples.vectors.shape, examples.truth.shape[1]], np.int64)}
-        if (background := examples.background) is not None:
-            useful = useful_background(examples.vectors, examples.truth, background, examples.stated_groups)
-            arrays["background.useful"] = checksums(background[useful])
-            examples = replace(examples, background=background[useful] if useful.any() else None)
         return _contiguous(arrays | self.learn_shared(examples))
 
     def fit_class(self, examples: ClassExamples, shared: Arrays, seed: int) -> ClassFit:
@@ -73,53 +64,17 @@ class Method(ABC):
                 "the rules need images that are not of the class, and found none: add some, or choose fqrc"
             )
         fit = self.learn_class(examples, shared, seed)
-        record = record_examples(
-            features.vectors[examples.labelled], examples.truth[examples.labelled], examples.target
-        )
+        record = {"examples.positive": checksums(features.vectors[examples.positive])}
         return replace(fit, arrays=_contiguous(fit.arrays | record), held_out=fit.held_out.astype(np.float32))
 
     def scorer(self, shared: Arrays, classes: Sequence[Arrays], ranking: RankingOptions) -> Scorer:
         return self.scorer_class(shared, classes, self.options, ranking, {}, self.rule_form)
-
-    def takes_background(self, shared: Arrays) -> bool:
-        """Whether a class can be given a background beside this shared part."""
-        return False
 
     def learn_shared(self, examples: SharedExamples) -> Arrays:
         return {}
 
     @abstractmethod
     def learn_class(self, examples: ClassExamples, shared: Arrays, seed: int) -> ClassFit: ...
-
-
-@dataclass(frozen=True)
-class HeldOutFigures:
-    """The figures that `train` prints for a class, from its held-out tags."""
-
-    precision: float
-    recall: float
-    confused_with: int | None  # the class that it tags most by mistake; one past the last is "none of these"
-
-    @property
-    def f1(self) -> float:
-        return 2 * self.precision * self.recall / (self.precision + self.recall or 1)
-
-
-def held_out_figures(examples: ClassExamples, fit: ClassFit, weights: FloatArray) -> HeldOutFigures:
-    """`weights` says how many examples each labelled one stands for."""
-    weights = np.concatenate([weights, (fit.targets == 0)[~examples.labelled]])
-    positive = examples.positive
-    hits = weights[fit.tagged & positive].sum()
-    precision, recall = precision_and_recall(hits, weights[fit.tagged].sum(), weights[positive].sum())
-    # Wrong tags decide, and the scores only break ties.
-    truth = np.column_stack([examples.truth, ~examples.truth.any(axis=1)])
-    mistaken = (weights * (fit.tagged + 0.01 * fit.held_out) * ~positive) @ truth
-    return HeldOutFigures(precision or 0.0, recall or 0.0, int(mistaken.argmax()) if mistaken.any() else None)
-
-
-def useful_rows(shared: Arrays, background: FloatArray) -> BoolArray:
-    """Mark the background's vectors that `Method.fit_shared` has chosen for the classes to learn from."""
-    return np.isin(checksums(background), shared.get("background.useful", []))
 
 
 def _contiguous(arrays: Arrays) -> Arrays:

@@ -13,7 +13,6 @@ from fuzzydist.fuzzy.features import BoolArray, Features, FloatArray, IntArray
 from fuzzydist.fuzzy.fqrc.attributes import NAMES, AttributeBank
 from fuzzydist.fuzzy.fqrc.relative import relative_names, relative_values
 from fuzzydist.fuzzy.fqrc.trapezoids import aggregate
-from fuzzydist.fuzzy.precedence import Precedence
 from fuzzydist.fuzzy.scorer import CHUNK_VALUES, Scorer
 from fuzzydist.fuzzy.space import Space
 
@@ -33,7 +32,6 @@ class RulesScorer(Scorer):
         super().__init__(*arguments)
         # (classes, attributes + 2): the attributes' weights, the rules' weight, and the constant.
         self.weights = np.stack([arrays["merge.weights"] for arrays in self.classes])
-        self.precedence = Precedence(self.classes)
         self.thresholds = np.full(len(self.classes), merge.TAG_THRESHOLD, np.float32)
         self.thresholds[list(self.given_thresholds)] = list(self.given_thresholds.values())
 
@@ -41,11 +39,11 @@ class RulesScorer(Scorer):
         return raw[..., None]
 
     def infer(self, values: FloatArray, raw: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-        log_products = aggregate(self.trapezoids(values), self.options.sum_memberships)
+        possible = aggregate(self.trapezoids(values), self.options.sum_memberships) > -np.inf
         logits = self.logits(values, raw)
         scores = merge.sigmoid(logits)
-        # Memberships tie at 1 wherever classes overlap, so the score is one more factor of the product.
-        return scores, logits, log_products + np.log(scores) + self.precedence(scores)
+        # The memberships say which classes are possible, and the scores rank those. So the best tag scores highest.
+        return scores, logits, np.where(possible, np.log(scores), -np.inf)
 
     def logits(self, values: FloatArray, raw: FloatArray) -> FloatArray:
         logits: FloatArray = np.einsum("ikj,kj->ik", values, self.weights[:, :-2])
@@ -112,6 +110,7 @@ class MergedScorer(RulesScorer):
 
     def completed(self, learnt: FloatArray, points: FloatArray, vectors: FloatArray) -> FloatArray:
         """Append the relative attributes to the learnt ones. The `points` are the `vectors` in the model's space."""
+        learnt[..., 0] += self.bank.own_offsets(vectors)
         if learnt.shape[2] == len(self.attribute_names):
             return learnt
         relative = np.repeat(relative_values(self.shared, vectors)[:, None], len(self.classes), axis=1)

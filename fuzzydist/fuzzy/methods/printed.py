@@ -55,7 +55,7 @@ class PrintedFqrc(Method):
             left_out = positive & (folds == fold)
             trapezoids = _fit_trapezoids(values[positive & ~left_out], self.options)[1]
             log_products[left_out] = aggregate(trapezoids(values[left_out]), self.options.sum_memberships)
-        return ClassFit(arrays, np.exp(log_products), log_products > -np.inf, positive.astype(np.float64))
+        return ClassFit(arrays, np.exp(log_products), log_products > -np.inf)
 
 
 class PrintedRulesScorer(Scorer):
@@ -90,9 +90,7 @@ class PrintedRules(Method):
             raw = fit_rules(*training, examples.groups)[1]
         no_attributes = _fit_trapezoids(np.zeros((count, 0)), self.options)[0]
         # Eq. 23 needs the other classes. Without them, a class with n positives tags its n best-scored examples.
-        return ClassFit(
-            no_attributes | rules, raw, (raw > 0) & (raw >= np.sort(raw)[-count]), examples.positive.astype(np.float64)
-        )
+        return ClassFit(no_attributes | rules, raw, (raw > 0) & (raw >= np.sort(raw)[-count]))
 
 
 def _attribute_values(shared: Arrays, vectors: FloatArray) -> FloatArray:

@@ -104,25 +104,26 @@ def fit_rules(
     form: RuleForm,
     seed: int,
     groups: IntArray | None = None,
-    used: BoolArray | None = None,
+    weights: FloatArray | None = None,
 ) -> tuple[Arrays, FloatArray]:
     """Return one class's rules, and (examples,): each example's raw score under rules learnt without it.
 
     `corrected` marks the examples that a user corrected. A lone positive or negative cannot be held out, so
     its score is optimistic. A class with no local descriptors on one side gets no rules.
-    Examples with equal `groups` are held out together. Those that are not `used` are only scored.
+    Examples with equal `groups` are held out together. `weights` are at most 1. An image of weight 0 is only scored.
     """
     rng, counts = np.random.default_rng(seed), examples.counts
     order = rng.permutation(np.flatnonzero(counts))
-    order = order[np.argsort(~corrected[order], kind="stable")]  # corrections first, so that every sample has them
+    weights = np.where(corrected, CORRECTION_WEIGHT, 1.0 if weights is None else weights)
+    order = order[np.argsort(-weights[order], kind="stable")]  # the heaviest first, so that every sample has them
     folds = _folds(order, positive, np.arange(len(examples)) if groups is None else groups)
-    order = order if used is None else order[used[order]]
+    order = order[weights[order] > 0]
     sides = order[positive[order]], order[~positive[order]]
     held_out = np.zeros(len(examples), np.float32)
     if min(map(len, sides)) == 0:
         return Rules.empty(examples.local.shape[1]).to_arrays(), held_out
     descriptors_per_dimension = min(counts[side].sum() for side in sides) / examples.local.shape[1]
-    data = TrainingSet(examples, *sides, np.where(corrected, CORRECTION_WEIGHT, 1.0), descriptors_per_dimension)
+    data = TrainingSet(examples, *sides, weights, descriptors_per_dimension)
     fold_rules = []
     for fold in range(FOLDS):
         # A side that lies wholly in this fold, such as a lone image, is kept.

@@ -26,9 +26,12 @@ class TrainingSet:
     def sides(self) -> tuple[IntArray, IntArray]:
         return self.positives, self.negatives
 
+    def descriptors_of(self, images: IntArray) -> int:
+        return int(self.examples.counts[images].sum())
+
     def first_images(self, side: IntArray, descriptors: int) -> IntArray:
-        """Return the first images of `side` that together have about so many descriptors, and at least 8 images."""
-        return side[: max(8, int(np.searchsorted(np.cumsum(self.examples.counts[side]), descriptors)))]
+        """Return the first images of `side` that together have about so many descriptors."""
+        return side[: 1 + np.searchsorted(np.cumsum(self.examples.counts[side]), descriptors)]
 
 
 @dataclass(frozen=True)
@@ -63,9 +66,6 @@ class Rules:
             for key, array in arrays.items()
         }
 
-    def take(self, rules: IntArray) -> Self:
-        return type(self)(*(getattr(self, field.name)[rules] for field in fields(self)))
-
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         nonempty = [part for part in parts if len(part)] or [cls.empty(1)]
@@ -78,7 +78,10 @@ def soft_votes(log_activations: FloatArray, thresholds: FloatArray, slopes: Floa
 
 
 def patches(examples: Features, rows: IntArray) -> tuple[IntArray, FloatArray]:
-    """Return `Rules.patch_examples` and `Rules.patch_boxes`, from (rules, any) rows of `examples.local`, best first."""
+    """Return `Rules.patch_examples` and `Rules.patch_boxes`, from (rules, any) rows of `examples.local`, best first.
+
+    The row -1 gives the example -1.
+    """
     rows = rows[:, :PATCHES]
     patch_examples = np.full((len(rows), PATCHES), -1)
     boxes = np.zeros((len(rows), PATCHES, 4), np.float32)

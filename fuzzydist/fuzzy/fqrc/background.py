@@ -1,0 +1,56 @@
+"""The background as weak evidence: how much each of its images counts, and how far it raises a class's cut.
+
+Its images are never given labels. Each is a negative of small weight, so a class's hidden members among them cannot
+outweigh its examples.
+"""
+
+import numpy as np
+
+from fuzzydist.fuzzy.features import BoolArray, FloatArray, IntArray
+from fuzzydist.fuzzy.fqrc.attributes import fit_typicality
+from fuzzydist.fuzzy.merge import sigmoid
+
+WEIGHT = 0.025  # of an image, against an example's 1, if the whole collection is foreign to the examples
+LEAST_FOREIGN = 0.05  # a smaller share is taken for chance
+FULL_FOREIGN = 0.55  # from this share on, the background has its full say in a class's cut
+# Likenesses, as shares of the examples' level: from these on, an image is near the class, perhaps of it, and like it.
+NEAR, DOUBTFUL, LIKE = 0.23, 0.53, 0.65
+DOUBT_WIDTH = 0.1
+RISE, PLATEAU = 0.7, 0.35  # see `cut_rise`
+HIGHEST = 5  # images, whose mean likeness is the background's peak
+
+
+def foreign_share(points: FloatArray, labelled: BoolArray, has_class: BoolArray, groups: IntArray) -> float:
+    """Estimate the share of the background that is of no class.
+
+    An image of some class lies nearer to the examples than a held-out example does half of the time. A foreign image
+    never does. Distances learn nothing, so they still find the classes in a collection that looks otherwise.
+    """
+    if labelled.all():
+        return 0.0
+    typicality = fit_typicality(points, np.flatnonzero(has_class), groups)[1]
+    share = float(2 * (typicality[has_class, None] > typicality[~labelled]).mean() - 1)
+    return share if share > LEAST_FOREIGN else 0.0
+
+
+def say(foreign: float) -> float:
+    """Return, from 0 to 1, how far a background with this share of foreign images counts in a class's cut."""
+    return float(np.interp(foreign, [LEAST_FOREIGN, FULL_FOREIGN], [0, 1]))
+
+
+def unlikeness(likeness: FloatArray, level: float) -> FloatArray:
+    """Return (images,): near 1 for an image that is unlike the class, and near 0 for one that may be of it."""
+    return sigmoid((DOUBTFUL - likeness / level) / DOUBT_WIDTH)
+
+
+def cut_rise(likeness: FloatArray, level: float) -> float:
+    """Return how much more likeness a tag needs in a collection whose images have this likeness.
+
+    If most of the images near a class are fully like it, it is common there, and those that trail off are its own.
+    If few are, it is rare, and they are look-alikes. If even the best fall short of the examples' `level`, the class
+    looks otherwise in the collection, and the cut falls with them.
+    """
+    if not len(likeness):
+        return 0.0
+    plateau = (likeness > LIKE * level).sum() / ((likeness > NEAR * level).sum() + 1)
+    return max(RISE * float(PLATEAU - plateau + np.sort(likeness)[-HIGHEST:].mean() - level), 0)
