@@ -68,7 +68,8 @@ def few() -> None:
     for per_class, with_background in itertools.product((5, 20), (False, True)):
         ours, best, rival = with_few_examples(known, test, per_class, with_background)
         print(
-            f"OSR, {per_class} per class{', background' * with_background}: top-1 {ours:.1%}, best-scored {best:.1%}, logistic regression {rival:.1%}"
+            f"OSR, {per_class} per class{', background' * with_background}: "
+            f"top-1 {ours:.1%}, best-scored {best:.1%}, logistic regression {rival:.1%}"
         )
 
 

@@ -8,6 +8,7 @@ from fuzzydist.fuzzy.features import BoolArray, FloatArray
 
 TAG_THRESHOLD = 0.25  # by default, a possible class is a tag if it scores at least this
 UNSURE_THRESHOLD = 0.01  # from this score on, a possible class that is no tag is unsure
+USUAL_EXAMPLES, WIDEST = 150, 4  # see `prior_width`
 
 
 @dataclass(frozen=True)
@@ -28,19 +29,27 @@ BIAS = Prior(0, 0, 0.35, -np.inf)
 
 def likeness_prior(level: float) -> Prior:
     """`level` is the likeness that the class's images reach. It is low among near classes, or with few examples."""
-    return Prior(0.47 * level, 13.5 / level, 3.3 / level, 1)
+    return Prior(0.5 * level, 13.5 / level, 3.3 / level, 1)
 
 
-def fit_weights(inputs: FloatArray, positive: BoolArray, weights: FloatArray, priors: dict[int, Prior]) -> FloatArray:
+def prior_width(examples: int) -> float:
+    """Narrow the priors for few examples, whose held-out values would decide by chance which class ranks first."""
+    return min(examples / USUAL_EXAMPLES, WIDEST)
+
+
+def fit_weights(
+    inputs: FloatArray, positive: BoolArray, weights: FloatArray, priors: dict[int, Prior], width: float
+) -> FloatArray:
     """Return (columns + 1,): the most probable weight of each column of (images, columns) inputs, then the bias.
 
-    `weights` say how much each image counts.
+    `weights` say how much each image counts, and `width` multiplies the deviations of the priors.
     `priors` maps a column's number to its prior. A column without a prior gets the weight 0.
     """
     from scipy.optimize import minimize
 
     used = [*priors.values(), BIAS]
     neutral, mean, deviation = np.array([(each.neutral, each.mean, each.deviation) for each in used]).T
+    deviation *= width
     design = np.column_stack([inputs[:, list(priors)], np.ones(len(inputs))]) - neutral
 
     def loss(slopes: FloatArray) -> tuple[float, FloatArray]:

@@ -6,30 +6,27 @@ outweigh its examples.
 
 import numpy as np
 
-from fuzzydist.fuzzy.features import BoolArray, FloatArray, IntArray
-from fuzzydist.fuzzy.fqrc.attributes import fit_typicality
+from fuzzydist.fuzzy.features import FloatArray
 from fuzzydist.fuzzy.merge import sigmoid
 
-WEIGHT = 0.025  # of an image, against an example's 1, if the whole collection is foreign to the examples
+WEIGHT = 0.03  # of an image, against an example's 1, if the whole collection is foreign to the examples
 LEAST_FOREIGN = 0.05  # a smaller share is taken for chance
 FULL_FOREIGN = 0.55  # from this share on, the background has its full say in a class's cut
 # Likenesses, as shares of the examples' level: from these on, an image is near the class, perhaps of it, and like it.
 NEAR, DOUBTFUL, LIKE = 0.23, 0.53, 0.65
 DOUBT_WIDTH = 0.1
 RISE, PLATEAU = 0.7, 0.35  # see `cut_rise`
+JUNK_QUANTILE = 0.01  # an example is junk if only this share of the background lies as far from the other examples
 HIGHEST = 5  # images, whose mean likeness is the background's peak
 
 
-def foreign_share(points: FloatArray, labelled: BoolArray, has_class: BoolArray, groups: IntArray) -> float:
-    """Estimate the share of the background that is of no class.
+def foreign_share(of_examples: FloatArray, of_background: FloatArray) -> float:
+    """Estimate the share of the background that is of no class, from each image's typicality among all examples.
 
     An image of some class lies nearer to the examples than a held-out example does half of the time. A foreign image
     never does. Distances learn nothing, so they still find the classes in a collection that looks otherwise.
     """
-    if labelled.all():
-        return 0.0
-    typicality = fit_typicality(points, np.flatnonzero(has_class), groups)[1]
-    share = float(2 * (typicality[has_class, None] > typicality[~labelled]).mean() - 1)
+    share = float(2 * (of_examples[:, None] > of_background).mean() - 1)
     return share if share > LEAST_FOREIGN else 0.0
 
 

@@ -41,16 +41,14 @@ def fit_attributes(
     truth, target = examples.truth[:, present], int(np.searchsorted(present, examples.target))
     points, own_likeness, rng = likeness.points, likeness.values, np.random.default_rng(seed)
 
-    def held_out_typicality(rows: IntArray) -> FloatArray:
-        return fit_typicality(points[rows], np.arange(len(rows))[:MAX_PROTOTYPES], groups[rows])[1]
-
     trusted, labelled = np.ones(len(truth), bool), examples.labelled
     trusted[labelled] = corrected[labelled] | ~mislabelled(likeness.of_classes, truth[labelled], target)
     positives = rng.permutation(np.flatnonzero(examples.positive & trusted))
     # Each group gives one prototype before any gives a second.
     positives = positives[np.argsort(places_in_groups(groups[positives]), kind="stable")]
     distinct = len(np.unique(groups[positives]))
-    typical = positives[~outliers(held_out_typicality(positives), groups[positives])]
+    is_junk = likeness.is_junk[positives] | outliers(_own_typicality(points[positives], groups[positives]), distinct)
+    typical = positives if is_junk.mean() > 0.5 else positives[~is_junk]  # then the collection just lacks the class
     # Corrections become extra prototypes, so that a missed image and similar ones do not count as foreign.
     corrections, others = positives[corrected[positives]], typical[~corrected[typical]]
     chosen = np.concatenate([corrections[:MAX_PROTOTYPES], others[:MAX_PROTOTYPES]])
@@ -60,7 +58,7 @@ def fit_attributes(
     peers = rng.permutation(np.setdiff1d(np.arange(len(present)), target))[:MAX_PEERS]
     samples = [rng.permutation(np.flatnonzero(truth[:, peer]))[:MAX_PROTOTYPES] for peer in peers]
     peer_likeness = [likeness.of_classes[rows, peer] for peer, rows in zip(peers, samples, strict=True)]
-    peer_typicality = list(map(held_out_typicality, samples))
+    peer_typicality = [_own_typicality(points[rows], groups[rows]) for rows in samples]
 
     relative_share = RELATIVE_SHARE if relative.size else 0
     likeness_rate = options.miss_rate * (1 - TYPICALITY_SHARE - relative_share)
@@ -91,6 +89,11 @@ def votes_as_attribute(examples: ClassExamples, raw: FloatArray, options: Method
     edge = min(lower_edge(raw[positive & trusted], distinct, options.miss_rate), _edge_limit(MIXED_VOTES, options))
     # The edge is above 0, so that an image on which no rule fires is unknown.
     return FittedAttributes({}, raw[:, None], trusted, np.array([max(edge, 1e-6)]), np.array([np.inf]))
+
+
+def _own_typicality(points: FloatArray, groups: IntArray) -> FloatArray:
+    """Return the held-out typicality of one class's examples."""
+    return fit_typicality(points, np.arange(len(points))[:MAX_PROTOTYPES], groups)[1]
 
 
 def _edge_limit(mixed_value: float, options: MethodOptions) -> float:

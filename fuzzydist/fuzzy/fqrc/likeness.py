@@ -5,13 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from fuzzydist.fuzzy.features import Arrays, ClassExamples, FloatArray, checksums
+from fuzzydist.fuzzy.features import Arrays, BoolArray, ClassExamples, FloatArray, checksums
 from fuzzydist.fuzzy.fqrc import background
-from fuzzydist.fuzzy.fqrc.attributes import likeness_of
+from fuzzydist.fuzzy.fqrc.attributes import fit_typicality, likeness_of
 from fuzzydist.fuzzy.fqrc.regression import Kernel, Regression
 from fuzzydist.fuzzy.space import Space
 
-PEER_EXAMPLES = 4  # the other classes' level counts as much as this many of a class's own examples
+PEER_EXAMPLES = 10  # the other classes' level counts as much as this many of a class's own examples
 USUAL_LEVEL, LEAST_LEVEL = 0.6, 0.1
 
 
@@ -21,7 +21,13 @@ class SharedRegression:
     def __init__(self, space: Space, examples: ClassExamples) -> None:
         self.space, self._examples, self.points = space, examples, space.points(examples.features.vectors)
         labelled, has_class = examples.labelled, np.asarray(examples.truth.any(axis=1))
-        self.foreign = background.foreign_share(self.points, labelled, has_class, examples.groups)
+        self.foreign, self.is_junk = 0.0, np.zeros(len(labelled), bool)
+        if not labelled.all():
+            typicality = fit_typicality(self.points, np.flatnonzero(has_class), examples.groups)[1]
+            self.foreign = background.foreign_share(typicality[has_class], typicality[~labelled])
+            # With under 100 images, the bar is -inf, as they cannot show so rare a distance.
+            bar = np.quantile(np.append(typicality[~labelled], -np.inf), background.JUNK_QUANTILE, method="lower")
+            self.is_junk = typicality < bar
         if examples.positive[labelled].all():  # a lone class has nothing else to be told from
             self.foreign = max(self.foreign, background.LEAST_FOREIGN)
         self.weights = np.where(labelled, 1, background.WEIGHT * self.foreign)
@@ -46,6 +52,7 @@ class Likeness:
     values: FloatArray  # (images,): the class's own, held out
     level: float  # what an image of the class can be expected to reach
     foreign: float  # the share of the background that is of no class
+    is_junk: BoolArray  # (images,): those that are foreign to the collection
 
     @classmethod
     def fit(cls, examples: ClassExamples, shared: SharedRegression) -> Self:
@@ -66,4 +73,4 @@ class Likeness:
         usual = of_classes[judged].mean() if judged.any() else USUAL_LEVEL
         own = values[examples.positive] if examples.positive.sum() > 1 else np.zeros(0)
         level = max(float(own.sum() + PEER_EXAMPLES * usual) / (len(own) + PEER_EXAMPLES), LEAST_LEVEL)
-        return cls(arrays, shared.points, of_classes, values, level, shared.foreign)
+        return cls(arrays, shared.points, of_classes, values, level, shared.foreign, shared.is_junk)

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fuzzydist.fuzzy.features import BoolArray, FloatArray, IntArray
+from fuzzydist.fuzzy.features import BoolArray, FloatArray
 from fuzzydist.fuzzy.fqrc.trapezoids import Histograms, Trapezoids
 from fuzzydist.options import MethodOptions
 
 MIN_DEVIATION = 0.01  # copies of one image would otherwise leave a support of no width
 OTHER_CLASS_LIKENESS = 0.45  # above this likeness, an example looks like that class
-OUTLIER_DEVIATIONS, LEAST_FOR_OUTLIERS = 3, 10
+OUTLIER_DEVIATIONS, LEAST_FOR_OUTLIERS = 3.5, 10
 MAD_TO_DEVIATION = 1.4826  # of a normal distribution
 PRIOR_FREEDOM = 6  # the most degrees of freedom that the other classes' variance counts for
 
@@ -54,16 +54,17 @@ def with_supports(histograms: Histograms, low: FloatArray, high: FloatArray, opt
     return Trapezoids(a, b, alpha, np.subtract(high, b, out=np.zeros(len(b)), where=np.isfinite(high)))
 
 
-def outliers(values: FloatArray, groups: IntArray) -> BoolArray:
-    """Mark the held-out values that lie far below the others of their class, as those of junk examples do.
+def outliers(typicality: FloatArray, distinct: int) -> BoolArray:
+    """Mark the examples that lie much further from the rest of their class than the others do.
 
-    A few of those would stretch a support until it lets foreign images in.
+    A few of those would stretch a support until it lets foreign images in. Distances have a long tail of their own,
+    so their logarithms are compared.
     """
-    if len(np.unique(groups)) < LEAST_FOR_OUTLIERS:
-        return np.zeros(len(values), bool)
-    median = np.median(values)
-    deviation = max(MAD_TO_DEVIATION * np.median(np.abs(values - median)), MIN_DEVIATION)
-    return np.asarray(values < median - OUTLIER_DEVIATIONS * deviation)
+    if distinct < LEAST_FOR_OUTLIERS:
+        return np.zeros(len(typicality), bool)
+    logs = np.log(1 + MIN_DEVIATION - typicality)
+    excess = logs - np.median(logs)
+    return np.asarray(excess > OUTLIER_DEVIATIONS * MAD_TO_DEVIATION * np.median(np.abs(excess)) + MIN_DEVIATION)
 
 
 def mislabelled(likeness: FloatArray, truth: BoolArray, target: int) -> BoolArray:

@@ -55,7 +55,7 @@ class _CalibratedMethod(Method):
         inputs, positive, labelled = np.column_stack([fitted.values, raw]), examples.positive, examples.labelled
         say, level = background.say(likeness.foreign), likeness.level
         weights = np.where(labelled, fitted.trusted, say * background.unlikeness(likeness.values, level))
-        merging = merge.fit_weights(inputs, positive, weights, priors)
+        merging = merge.fit_weights(inputs, positive, weights, priors, max(merge.prior_width(int(labelled.sum())), say))
         if (rise := say * background.cut_rise(likeness.values[~labelled], level)) and weights[~positive].any():
             sides = (np.average(inputs[side], axis=0, weights=weights[side]) for side in (positive, ~positive))
             merging[-1] -= rise / level * max(float(np.subtract(*sides) @ merging[:-1]), 0)

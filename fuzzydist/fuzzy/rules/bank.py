@@ -12,7 +12,8 @@ from fuzzydist.fuzzy.rules.base import Rules, TrainingSet
 from fuzzydist.fuzzy.rules.forms import RuleForm
 from fuzzydist.fuzzy.rules.memberships import Premises, t_conorm
 
-FOLDS = 3
+# With few descriptors, a rule base needs most of them. With many, each fold is costly.
+FOLDS, FOLDS_OF_MANY = 5, 3
 HELD_OUT_BATCH = 2048  # descriptors that are copied and scored at once
 CORRECTION_WEIGHT = 4.0  # a correction weighs as much as this many other examples
 
@@ -116,16 +117,16 @@ def fit_rules(
     order = rng.permutation(np.flatnonzero(counts))
     weights = np.where(corrected, CORRECTION_WEIGHT, 1.0 if weights is None else weights)
     order = order[np.argsort(-weights[order], kind="stable")]  # the heaviest first, so that every sample has them
-    folds = _folds(order, positive, np.arange(len(examples)) if groups is None else groups)
-    order = order[weights[order] > 0]
-    sides = order[positive[order]], order[~positive[order]]
+    sides = tuple(order[side[order] & (weights[order] > 0)] for side in (positive, ~positive))
     held_out = np.zeros(len(examples), np.float32)
     if min(map(len, sides)) == 0:
         return Rules.empty(examples.local.shape[1]).to_arrays(), held_out
     descriptors_per_dimension = min(counts[side].sum() for side in sides) / examples.local.shape[1]
-    data = TrainingSet(examples, *sides, weights, descriptors_per_dimension)
+    data = TrainingSet(examples, sides[0], sides[1], weights, descriptors_per_dimension)
+    count = FOLDS if descriptors_per_dimension < FOLDS else FOLDS_OF_MANY
+    folds = _folds(order, positive, np.arange(len(examples)) if groups is None else groups, count)
     fold_rules = []
-    for fold in range(FOLDS):
+    for fold in range(count):
         # A side that lies wholly in this fold, such as a lone image, is kept.
         positives, negatives = (side if (folds[side] == fold).all() else side[folds[side] != fold] for side in sides)
         fold_rules.append(form.learn(replace(data, positives=positives, negatives=negatives), rng))
@@ -136,10 +137,10 @@ def fit_rules(
     return form.final_rules(fold_rules, data, rng).to_arrays(), held_out
 
 
-def _folds(order: IntArray, positive: BoolArray, groups: IntArray) -> IntArray:
+def _folds(order: IntArray, positive: BoolArray, groups: IntArray, count: int) -> IntArray:
     """Return (examples,): the fold of each example in `order`, and -1 for the others. Every fold gets both sides."""
     folds = np.full(len(positive), -1)
     with_positives = np.isin(groups[order], groups[order[positive[order]]])
     for side in (order[with_positives], order[~with_positives]):
-        folds[side] = deal_folds(groups, side, FOLDS)
+        folds[side] = deal_folds(groups, side, count)
     return folds

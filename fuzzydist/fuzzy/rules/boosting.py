@@ -13,19 +13,18 @@ from fuzzydist.fuzzy.rules.memberships import LN2, Logic, Premises
 from fuzzydist.fuzzy.rules.tuning import MAX_GAMMA, tune
 
 SAMPLE = 12_000  # descriptors that one rule base is learnt from; this bounds time and memory
-MIN_RULES, MAX_RULES = 8, 20
-DESCRIPTORS_PER_RULE = 8  # per dimension; this sets the number of rules between those limits
+MIN_RULES, MAX_RULES = 3, 20  # between these, there is one for each descriptor per dimension
 MANY_DESCRIPTORS = 16  # per dimension; with fewer on either side, rules against the class would overfit
-STEPS = 40  # that the rules share; in a step, one moves toward the descriptors that fire it most
+STEPS = 20  # that the rules share; in a step, one moves toward the descriptors that fire it most
 REPULSION = 0.5  # of the other side's descriptors, against an attraction of 1
-SHARPNESS = 1.5  # the change of a rule's log activation for one standard deviation of the descriptors
+SHARPNESS = 2.0  # the change of a rule's log activation for one standard deviation of the descriptors
 
 
 def learn_rules(data: TrainingSet, logic: Logic, rng: np.random.Generator) -> Rules:
     positives = data.first_images(data.positives, SAMPLE // 2)
     images = np.concatenate([positives, data.first_images(data.negatives, SAMPLE - data.descriptors_of(positives))])
     sample, signs = data.examples.take(images), np.where(np.arange(len(images)) < len(positives), 1.0, -1.0)
-    count = int(np.clip(data.descriptors_per_dimension / DESCRIPTORS_PER_RULE, MIN_RULES, MAX_RULES))
+    count = int(np.clip(data.descriptors_per_dimension, MIN_RULES, MAX_RULES))
     # Of the negatives alone, or it would mute the very things that the positives show.
     descriptor_weights, first_negative = np.repeat(data.weights[images], sample.counts), sample.offsets[len(positives)]
     covariance = Covariance.of(sample.local[first_negative:], descriptor_weights[first_negative:])
@@ -34,7 +33,7 @@ def learn_rules(data: TrainingSet, logic: Logic, rng: np.random.Generator) -> Ru
         # Logistic boosting (Friedman et al., 2000) never raises an image above its own weight, as eq. 18 would.
         weights = _balanced(data.weights[images] * sigmoid(-margins), signs)
         side = -1 if number % 2 and data.descriptors_per_dimension >= MANY_DESCRIPTORS else 1
-        centre, radii, logs = _premise(sample, weights * side * signs, covariance, logic, STEPS // count)
+        centre, radii, logs = _premise(sample, weights * side * signs, covariance, logic, max(STEPS // count, 2))
         threshold = weights @ logs / 2  # halfway between the two sides' means
         slope = side / np.maximum(np.sqrt(weights @ np.square(logs - threshold) / 2), 1e-3)
         votes = signs * (2 * soft_votes(logs, threshold, slope) - 1)
