@@ -7,7 +7,7 @@ import numpy as np
 from fuzzydist.fuzzy.features import BoolArray, FloatArray
 
 TAG_THRESHOLD = 0.25  # by default, a possible class is a tag if it scores at least this
-UNSURE_THRESHOLD = 0.01  # from this score on, a possible class that is no tag is unsure
+UNSURE_THRESHOLD = 0.005  # from this score on, a possible class that is no tag is unsure
 USUAL_EXAMPLES, WIDEST = 150, 4  # see `prior_width`
 
 
@@ -22,7 +22,7 @@ class Prior:
 
 
 RULES = Prior(0.5, 3, 15, 0)  # wide, so that each class learns how far to trust its rules
-RULES_ALONE = Prior(0.5, 12, 3, 1)
+RULES_ALONE, BIAS_OF_RULES_ALONE = Prior(0.5, 12, 6, 1), Prior(0, 0, 2, -np.inf)
 RELATIVE = Prior(0, 0, 0.3, -np.inf)
 BIAS = Prior(0, 0, 0.35, -np.inf)
 
@@ -38,7 +38,7 @@ def prior_width(examples: int) -> float:
 
 
 def fit_weights(
-    inputs: FloatArray, positive: BoolArray, weights: FloatArray, priors: dict[int, Prior], width: float
+    inputs: FloatArray, positive: BoolArray, weights: FloatArray, priors: dict[int, Prior], bias: Prior, width: float
 ) -> FloatArray:
     """Return (columns + 1,): the most probable weight of each column of (images, columns) inputs, then the bias.
 
@@ -47,7 +47,7 @@ def fit_weights(
     """
     from scipy.optimize import minimize
 
-    used = [*priors.values(), BIAS]
+    used = [*priors.values(), bias]
     neutral, mean, deviation = np.array([(each.neutral, each.mean, each.deviation) for each in used]).T
     deviation *= width
     design = np.column_stack([inputs[:, list(priors)], np.ones(len(inputs))]) - neutral

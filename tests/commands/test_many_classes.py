@@ -71,7 +71,6 @@ def test_many_fine_classes_are_told_apart_and_one_more_is_added_alone(index, tmp
 
     fuzzydist.index(vector_file(tmp_path / "more.csv", [CLASSES], 20, 4), index)
     assert fuzzydist.train(index, model, freeze="all").trained == [f"c{CLASSES}"]
-    assert Model.open(model).scorer().precedence.later.size == 1
     fuzzydist.classify(model, tmp_path / "test.csv", results)
-    assert fuzzydist.evaluate(results).classes[f"c{CLASSES}"]["label_recall"] >= 0.9
+    assert fuzzydist.evaluate(results).classes[f"c{CLASSES}"]["tag_recall"] >= 0.9
     assert 0 < len(fuzzydist.train(index, model).trained) < CLASSES / 5

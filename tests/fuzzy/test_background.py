@@ -1,13 +1,18 @@
-"""Learning "none of these" from a background that holds hidden positives."""
+"""Learning "none of these" from a background that holds hidden members."""
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from benchmarks.training import micro_f1, train, train_with_figures
-from fuzzydist.fuzzy.fqrc.coverage import useful_background
+from fuzzydist.fuzzy.features import Features
+from fuzzydist.fuzzy.fqrc.likeness import SharedRegression
+from fuzzydist.fuzzy.fqrc.regression import RIDGE, Kernel, Regression
 from fuzzydist.fuzzy.methods.base import SharedExamples
 from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.fuzzy.sampling import class_examples
+from fuzzydist.fuzzy.space import Space
 from fuzzydist.options import MethodOptions
 from tests.fuzzy.test_model import CENTRES, sample
 
@@ -48,13 +53,73 @@ def test_a_background_of_nothing_but_the_classes_costs_no_recall():
     assert found.is_label[truth].mean() > 0.98
 
 
-@pytest.mark.parametrize(
-    ("collection", "least", "most"), [([150, 150], 0, 0), ([130, 130, 0, 0, 0, 0, 45], 45, 60), (RARE, 340, 340)]
-)
-def test_only_the_part_of_a_background_that_the_examples_do_not_cover_is_used(collection, least, most):
-    examples, truth = sample([100] * 2, centres=KINDS)
-    background = sample(collection, seed=2, centres=KINDS)[0]
-    assert least <= useful_background(examples.vectors, truth, background.vectors, None).sum() <= most
+@pytest.mark.parametrize(("collection", "share"), [([150, 150], 0), ([100, 100, *[0] * 4, 100], 1 / 3), (RARE, 0.94)])
+def test_the_share_of_a_collection_that_is_of_no_class_is_estimated(collection, share):
+    (features, truth), background = sample([100] * 2, centres=KINDS), sample(collection, seed=2, centres=KINDS)[0]
+    examples = class_examples(features, truth, 0, background=background)
+    found = SharedRegression(Space.fit(examples.features.vectors, examples.truth, 0), examples).foreign
+    assert found == pytest.approx(share, abs=0.12)
+
+
+@settings(derandomize=True, deadline=None, max_examples=20)
+@given(seed=st.integers(0, 999), weight=st.floats(0.001, 1))
+def test_held_out_values_are_those_of_a_fit_without_the_group(seed, weight):
+    features, truth = sample([6, 6], seed)
+    space, groups = Space.fit(features.vectors, truth, 0), np.arange(12) // [*[2] * 4, *[1] * 8]
+    kernel, weights = Kernel(space, space.points(features.vectors)), np.where(np.arange(12) < 8, 1, weight)
+    gram, targets = np.tril(kernel.gram()) + np.tril(kernel.gram(), -1).T, truth[:, 0] * 1.0
+    held_out = Regression(kernel, groups, weights).held_out(targets)
+    for row, rest in enumerate(groups[:, None] != groups):
+        duals = np.linalg.solve(gram[rest][:, rest] + np.diag(RIDGE / weights[rest]), targets[rest])
+        assert held_out[row] == pytest.approx(gram[row, rest] @ duals, abs=1e-8)
+
+
+def test_an_image_has_the_same_likeness_whether_or_not_it_was_drawn():
+    examples, collection = sample([25] * 2, centres=KINDS), sample(RARE, 2, centres=KINDS)[0]
+    drawn = train_with_figures(*examples, background=collection)[0]
+    method = method_of(drawn.options)
+    for row in (0, 25, 70):
+        image, others = collection.take(np.array([row])), collection.take(np.arange(len(collection)) != row)
+        arrays = method.fit_class(class_examples(*examples, 0, background=others), drawn.shared, 0).arrays
+        inside, outside = (
+            each.explain(image, 0) for each in (drawn, method.scorer(drawn.shared, [arrays], drawn.ranking))
+        )
+        assert inside.attributes[0].value == pytest.approx(outside.attributes[0].value, abs=5e-4)
+
+
+def test_a_group_near_the_examples_is_unsure_and_other_images_are_none_of_these():
+    kinds = np.concatenate([CENTRES[:2], [0.75 * CENTRES[0] + 0.65 * CENTRES[2]], CENTRES[6:10]])
+    sizes = [15, 15, 40, *[60] * 4]
+    (background, _), (images, truth) = (sample(sizes, seed, centres=kinds) for seed in (2, 3))
+    found = train_with_figures(*sample([25] * 2, centres=kinds), background=background)[0](images)
+    assert found.tagged[truth[:, 0], 0].mean() > 0.9
+    assert found.unsure[truth[:, 2], 0].mean() > 0.6
+    assert (found.tagged | found.unsure)[truth[:, 3:].any(axis=1)].mean() < 0.01
+
+
+@pytest.mark.parametrize("shift", [0, 0.2, 0.4])
+def test_the_printed_bounds_hold_in_the_collection(shift):
+    collection, truth = sample([40, 40, *[30] * 8], seed=2, centres=KINDS + shift * CENTRES[20])
+    scorer, bounds = train_with_figures(*sample([25] * 2, centres=KINDS), background=collection)
+    tagged = scorer(collection).tagged
+    for number, least in enumerate(bounds):
+        hits = (tagged & truth[:, :2])[:, number].sum()
+        assert 0 < least.precision <= hits / tagged[:, number].sum()
+        assert 0 < least.recall <= hits / 40
+
+
+def test_without_a_background_there_are_no_bounds():
+    assert train_with_figures(*sample([25] * 2))[1] == [None, None]
+
+
+@pytest.mark.parametrize("has_background", [False, True])
+def test_junk_among_the_examples_lets_no_foreign_images_in(has_background):
+    features, truth = sample([40] * 3)
+    features.vectors[::10] = 1.3 * CENTRES[100:112]
+    background = sample([100] * 3, seed=2)[0] if has_background else None
+    scorer = train_with_figures(features, truth, background=background)[0]
+    assert not scorer(Features.of_vectors(1.3 * CENTRES[120:])).possible.any()
+    assert scorer(sample([100] * 3, seed=3)[0]).tagged.any(axis=1).mean() > 0.98
 
 
 @pytest.mark.parametrize("count", [1, 2, 3])
@@ -83,6 +148,7 @@ def test_a_collection_without_the_classes_gets_no_tags():
     assert tags(2, [0, 0, 0, 0, 0, 0, *[60] * 4])[1].tagged.mean() < 0.01
 
 
-def test_a_collection_that_looks_otherwise_keeps_its_recall():
+def test_in_a_collection_that_looks_otherwise_a_class_is_tagged_or_unsure():
     truth, found = tags(2, [40, 40, 0, 0, 0, 0, *[60] * 4], shift=0.4 * CENTRES[20])
-    assert found.tagged[truth].mean() > 0.9
+    assert found.tagged[truth].mean() > 0.6
+    assert (found.tagged | found.unsure)[truth].mean() > 0.95

@@ -5,11 +5,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.training import train_with_figures
+from benchmarks.training import DEFAULTS, fit_class, train_with_figures
 from fuzzydist.fuzzy.copies import MAX_CHAIN, copies_of, deal_folds, find_copies, group_codes
 from fuzzydist.fuzzy.fqrc.attributes import AttributeBank
 from fuzzydist.fuzzy.fqrc.regression import Kernel, Regression
 from fuzzydist.fuzzy.fqrc.relative import Ordering, fit_rankers, held_out_relative_values
+from fuzzydist.fuzzy.methods.base import SharedExamples
+from fuzzydist.fuzzy.methods.figures import held_out_figures
+from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.fuzzy.sampling import class_examples
 from fuzzydist.fuzzy.space import Space
 from fuzzydist.fuzzy.suspects import find_suspects
@@ -83,12 +86,18 @@ def test_a_group_has_one_fold_and_the_folds_have_equally_many(groups, count):
     assert np.ptp([len(set(groups[folds == fold])) for fold in range(count)]) <= 1
 
 
+def held_out_precisions(features, truth, options=DEFAULTS, groups=None):
+    shared = method_of(options).fit_shared(SharedExamples(features.vectors, truth))
+    fits = (fit_class(features, truth, target, shared, options, groups=groups) for target in range(truth.shape[1]))
+    return [held_out_figures(*fit, np.ones(len(truth))).precision for fit in fits]
+
+
 @pytest.mark.parametrize(
     "options", [MethodOptions(), MethodOptions("rules"), MethodOptions("fqrc"), MethodOptions("rules", paper=True)]
 )
 def test_bursts_with_random_labels_get_no_good_figures(options):
     features, truth, _ = bursts(sample([60], local=4)[0], np.eye(2, dtype=bool)[[0, 1] * 30])
-    assert max(each.precision for each in train_with_figures(features, truth, options)[1]) < 0.7
+    assert max(held_out_precisions(features, truth, options)) < 0.7
 
 
 def test_bursts_do_not_raise_the_miss_rate():
@@ -103,8 +112,8 @@ def test_a_stated_group_is_held_out_although_its_images_differ():
     features, cameras = sample([10] * 16, noise=1.2)
     numbers = cameras.argmax(axis=1)
     truth = np.eye(2, dtype=bool)[numbers % 2]
-    assert min(each.precision for each in train_with_figures(features, truth)[1]) > 0.9
-    assert max(each.precision for each in train_with_figures(features, truth, groups=numbers + 1)[1]) < 0.7
+    assert min(held_out_precisions(features, truth)) > 0.9
+    assert max(held_out_precisions(features, truth, groups=numbers + 1)) < 0.7
 
 
 def test_a_class_from_one_camera_is_still_learnt():

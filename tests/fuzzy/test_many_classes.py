@@ -1,4 +1,4 @@
-"""What changes with many classes: hard negatives, precedence, whitening and the cascade."""
+"""What changes with many classes: hard negatives, whitening and the cascade."""
 
 from dataclasses import replace
 
@@ -13,9 +13,9 @@ from benchmarks.training import fit_class, top1, train
 from fuzzydist.fuzzy.features import Features
 from fuzzydist.fuzzy.fqrc.relative import Ordering
 from fuzzydist.fuzzy.fqrc.space_choice import whitening_helps
+from fuzzydist.fuzzy.merge import UNSURE_THRESHOLD
 from fuzzydist.fuzzy.methods import merged, merged_scorers
 from fuzzydist.fuzzy.methods.registry import method_of
-from fuzzydist.fuzzy.precedence import POWER_AMONG_MANY, Precedence, record_examples
 from fuzzydist.fuzzy.sampling import HARD_NEGATIVES, OTHER_NEGATIVES, Sampler
 from fuzzydist.fuzzy.space import STEPS, Space, interleave_classes
 from fuzzydist.options import MethodOptions
@@ -32,14 +32,6 @@ def fine_classes(classes, per_class, seed, nuisance=4.0):
     centres = np.random.default_rng(0).normal(size=(classes, 64))[truth.argmax(axis=1)]
     vectors = centres + random.normal(size=centres.shape) * np.where(np.arange(64) < 16, nuisance, 0.9)
     return Features.of_vectors((vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)), truth
-
-
-def records(truth, targets, usable=None):
-    """Return what `Precedence` reads of these classes, when they train on the `usable` examples."""
-    vectors, order = np.arange(len(truth), dtype=np.float32)[:, None], np.random.default_rng(0).permutation(len(truth))
-    sampler = Sampler(truth, order if usable is None else order[usable[order]], vectors.__getitem__)
-    samples = {target: sampler(target, np.zeros(len(truth), bool)) for target in targets}
-    return [record_examples(vectors[each.rows], truth[each.rows], n) | each.arrays for n, each in samples.items()]
 
 
 @given(arrays(bool, st.tuples(st.integers(1, 30), st.integers(1, 5))))
@@ -59,22 +51,6 @@ def test_hard_negatives_are_the_nearest_and_the_weights_stand_for_all():
     assert {*range(HARD_NEGATIVES), 3999} <= set(chosen.rows)
     assert chosen.weights.sum() == pytest.approx(len(truth))
     assert chosen.weights[:HARD_NEGATIVES].max() == 1
-
-
-@pytest.mark.parametrize("sizes", [[50_000] + [200] * 7, [3000] * 30, [30] * 100, [4] * 500, [1] * 800, [3] * 1000])
-def test_only_a_class_that_is_added_later_takes_precedence(sizes):
-    truth, count = truth_of([*sizes, 5]), len(sizes)
-    classes = records(truth[:, :count], range(count), ~truth[:, count])
-    assert not Precedence(classes)(np.full((1, count), 0.9)).any()
-    lowered = Precedence(classes + records(truth, [count]))(np.full((1, count + 1), 0.9))[0]
-    assert lowered == pytest.approx([np.log(0.1) * (POWER_AMONG_MANY if count > 50 else 1)] * count + [0])
-
-
-def test_a_class_that_retrains_without_one_of_its_examples_takes_no_precedence():
-    truth = truth_of([30] * 100)
-    order = np.random.default_rng(0).permutation(len(truth))
-    kept = np.arange(len(truth)) != order[truth[order, 0]][0]
-    assert not Precedence(records(truth, [0], kept) + records(truth, range(1, 100)))(np.full((1, 100), 0.9)).any()
 
 
 @pytest.mark.parametrize(("per_class", "nuisance", "helps"), [(8, 4.0, True), (8, 0.9, False), (2, 4.0, False)])
@@ -129,9 +105,10 @@ def test_the_cascade_changes_only_the_scores_of_classes_that_are_ruled_out(monke
     assert len(images) > scorer.chunk_images
     assert (quick.possible == full.possible).all()
     assert (quick.tagged == full.tagged).all()
+    assert (quick.unsure == full.unsure).all()
     assert (quick.is_label == full.is_label).all()
     assert quick.confidences == pytest.approx(full.confidences, abs=1e-5)
     assert quick.scores[full.possible] == pytest.approx(full.scores[full.possible], abs=1e-5)
     skipped = ~np.isclose(quick.scores, full.scores, atol=1e-5)
     assert skipped.any()
-    assert quick.scores[skipped].max() < merged_scorers.NEGLIGIBLE_SCORE
+    assert quick.scores[skipped].max() < UNSURE_THRESHOLD

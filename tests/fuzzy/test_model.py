@@ -62,8 +62,19 @@ def test_results_agree_with_each_other(scorer, images):
     assert result.confidences.sum(axis=1) == pytest.approx(result.confidences.any(axis=1) * 1.0, abs=1e-6)
     assert (np.diff(np.take_along_axis(result.confidences, result.order, axis=1)) <= 0).all()
     assert not (result.tagged & (result.confidences == 0)).any()
+    assert not (result.unsure & (result.tagged | ~result.possible)).any()
     assert not (result.is_label & ~result.tagged).any()
     assert (result.is_label.sum(axis=1) == result.tagged.any(axis=1)).all()
+
+
+@pytest.mark.parametrize("method", ["merged", "fqrc", "rules"])
+def test_the_label_is_the_tag_with_the_highest_score_and_the_ranking_agrees(method):
+    found = train(*sample([25] * 6, noise=2.5, local=4), MethodOptions(method))(
+        sample([60] * 6, 2, noise=2.5, local=4)[0]
+    )
+    assert (found.tagged.sum(axis=1) > 1).sum() > 10
+    assert ((found.scores * found.is_label).max(axis=1) == (found.scores * found.tagged).max(axis=1)).all()
+    assert (np.diff(np.take_along_axis(found.scores * found.possible, found.order, axis=1)) <= 0).all()
 
 
 def test_scores_depend_on_neither_neighbours_nor_other_classes(scorer, images):
@@ -144,15 +155,6 @@ def test_wrong_labels_do_not_stretch_a_support():
     features, truth = sample([60] * 4)
     truth[::20] = np.roll(truth[::20], 1, axis=1)
     assert (train(features, truth)(sample([50] * 4, seed=2)[0]).confidences > 0).sum(axis=1).mean() < 1.2
-
-
-def test_an_old_class_gives_way_to_a_similar_new_one():
-    centres = np.stack([CENTRES[0], CENTRES[1], CENTRES[0] + 0.5 * CENTRES[2]])
-    features, truth = sample([40] * 3, centres=centres)
-    first = train(features.take(~truth[:, 2]), truth[:80, :2])
-    classes = [*first.classes, train_class(features, truth, 2, first.shared)]
-    test, answers = sample([100] * 3, seed=2, centres=centres)
-    assert top1(answers, method_of(first.options).scorer(first.shared, classes, first.ranking)(test)) > 0.9
 
 
 def test_corrections_move_their_scores_and_spare_other_images():

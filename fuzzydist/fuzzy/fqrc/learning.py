@@ -76,6 +76,10 @@ def fit_attributes(
         # A background pulls the likeness of its hidden members toward 0, and those must stay possible.
         likeness_limit = _edge_limit(MIXED_LIKENESS, options) * (1 - say(likeness.foreign))
         low[:2] = np.minimum(low[:2], [likeness_limit, typicality_limit])
+        if distinct > 1:
+            # Student's bound of a few examples lies so low that it would let foreign images in.
+            least = typicality[typical].min() - typicality[negative].std()
+            low[1] = max(low[1], min(baseline, least))
 
     values = np.column_stack([own_likeness, typicality, relative])
     return FittedAttributes(likeness.arrays | prototypes, values, trusted, low, high)

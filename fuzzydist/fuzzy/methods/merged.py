@@ -50,12 +50,14 @@ class _CalibratedMethod(Method):
         fitted: FittedAttributes,
         raw: FloatArray,
         priors: dict[int, merge.Prior],
+        bias: merge.Prior = merge.BIAS,
     ) -> ClassFit:
         """Fit the trapezoids and the merging weights to the held-out attributes and `raw` rule scores."""
         inputs, positive, labelled = np.column_stack([fitted.values, raw]), examples.positive, examples.labelled
         say, level = background.say(likeness.foreign), likeness.level
         weights = np.where(labelled, fitted.trusted, say * background.unlikeness(likeness.values, level))
-        merging = merge.fit_weights(inputs, positive, weights, priors, max(merge.prior_width(int(labelled.sum())), say))
+        width = max(merge.prior_width(int(labelled.sum())), say)
+        merging = merge.fit_weights(inputs, positive, weights, priors, bias, width)
         if (rise := say * background.cut_rise(likeness.values[~labelled], level)) and weights[~positive].any():
             sides = (np.average(inputs[side], axis=0, weights=weights[side]) for side in (positive, ~positive))
             merging[-1] -= rise / level * max(float(np.subtract(*sides) @ merging[:-1]), 0)
@@ -113,5 +115,5 @@ class RulesAlone(_CalibratedMethod):
         likeness = self.fit_likeness(examples, Space.fit(examples.features.vectors, examples.truth, self.options.seed))
         rules, raw = self.learn_rules(examples, likeness, seed)
         fitted = votes_as_attribute(examples, raw, self.options)
-        fit = self.calibrate(examples, likeness, fitted, raw, {1: merge.RULES_ALONE})
+        fit = self.calibrate(examples, likeness, fitted, raw, {1: merge.RULES_ALONE}, merge.BIAS_OF_RULES_ALONE)
         return replace(fit, arrays=rules | fit.arrays)

@@ -17,8 +17,7 @@ from fuzzydist.fuzzy.scorer import CHUNK_VALUES, Scorer
 from fuzzydist.fuzzy.space import Space
 
 CASCADE_CLASSES = 200  # a model with more is scored in a cascade; with fewer, that would save no time
-NEGLIGIBLE_SCORE = 0.005
-_NEGLIGIBLE_LOGIT = math.log(NEGLIGIBLE_SCORE / (1 - NEGLIGIBLE_SCORE))
+_NEGLIGIBLE_LOGIT = math.log(merge.UNSURE_THRESHOLD / (1 - merge.UNSURE_THRESHOLD))
 _TYPICALITY = NAMES.index("typicality")
 
 
