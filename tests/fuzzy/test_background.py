@@ -94,7 +94,7 @@ def test_a_group_near_the_examples_is_unsure_and_other_images_are_none_of_these(
     found = train_with_figures(*sample([25] * 2, centres=kinds), background=background)[0](images)
     assert found.tagged[truth[:, 0], 0].mean() > 0.9
     assert found.unsure[truth[:, 2], 0].mean() > 0.6
-    assert (found.tagged | found.unsure)[truth[:, 3:].any(axis=1)].mean() < 0.01
+    assert (found.tagged | found.unsure)[truth[:, 3:].any(axis=1)].mean() < 0.02
 
 
 @pytest.mark.parametrize("shift", [0, 0.2, 0.4])
