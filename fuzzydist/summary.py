@@ -67,7 +67,9 @@ def class_grid(classes: Mapping[str, Mapping[str, Any]]) -> str:
     notes = ["  Only `audit` or `evaluate` can say how right the tags are in your collection."]
     if any(row["least_recall"] is not None for row in classes.values()):
         columns |= {"least_precision": ("precision", ".2f"), "least_recall": ("recall", ".2f")}
-        notes = ["  The ranges are estimates for the collection of the background. `audit` narrows them."]
+        notes = [
+            "  The ranges are estimates for your collection, and miss images unlike all examples. `audit` measures."
+        ]
     if any(row["agreement"] is not None for row in classes.values()):
         columns |= {"model_labelled": ("model-labelled", ","), "agreement": ("agreement", ".3f")}
         notes.append("  Agreement is with the teacher's labels, which may be wrong.")

@@ -66,7 +66,7 @@ class ExplainSummary(Summary):
         if more := len(self.ruled_out) - len(sentences):
             sentences.append(f"{more:,} more ruled out; --json gives every reason.")
         for each in self.classes if self.label is None and self.model_labels is None else ():
-            if not each["ruled_out"] and each["threshold"] is not None and not each["unsure"]:
+            if not each["ruled_out"] and each["threshold"] is not None:
                 sentences.insert(
                     0, f"{each['name']} is no tag: it scores below its threshold of {each['threshold']:.4g}."
                 )

@@ -8,6 +8,7 @@ from fuzzydist.fuzzy.features import BoolArray, FloatArray
 
 TAG_THRESHOLD = 0.25  # by default, a possible class is a tag if it scores at least this
 UNSURE_THRESHOLD = 0.005  # from this score on, a possible class that is no tag is unsure
+PARTLY = 0.35  # the likeness of an image that shows two classes side by side
 USUAL_EXAMPLES, WIDEST = 150, 4  # see `prior_width`
 
 
@@ -27,9 +28,13 @@ RELATIVE = Prior(0, 0, 0.3, -np.inf)
 BIAS = Prior(0, 0, 0.35, -np.inf)
 
 
-def likeness_prior(level: float) -> Prior:
-    """`level` is the likeness that the class's images reach. It is low among near classes, or with few examples."""
-    return Prior(0.5 * level, 13.5 / level, 3.3 / level, 1)
+def likeness_prior(level: float, say: float) -> Prior:
+    """`level` is the likeness that the class's images reach. It is low among near classes, or with few examples.
+
+    The odds are even at half of it. Unless a background has its `say`, an image that is half of the class is a tag too.
+    """
+    neutral = level / 2 - (1 - say) * max(level / 2 - PARTLY, 0)
+    return Prior(neutral, 13.5 / level, 3.3 / level, 1)
 
 
 def prior_width(examples: int) -> float:

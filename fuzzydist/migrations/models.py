@@ -27,14 +27,14 @@ def upgraded_model(fields: Fields) -> Fields:
     if digest(json.dumps(parts, sort_keys=True).encode())[:12] != fields["id"]:
         raise ValueError("its id does not match its content")
     upgraded = {key: each for key, each in fields.items() if key not in ("statements", "withdrawn", "label_needs_tag")}
-    upgraded["classes"] = {
-        name: {key: each for key, each in entry.items() if key != "is_shifted"}
-        for name, entry in fields["classes"].items()
-    }
     if teaching := fields.get("teaching"):
         upgraded["teaching"] = {key: each for key, each in teaching.items() if key not in ("labels", "source_labels")}
         upgraded["source_labels"] = teaching["source_labels"]
     return upgraded
+
+
+def upgraded_class(entry: Fields) -> Fields:
+    return {key: each for key, each in entry.items() if key != "is_shifted"}
 
 
 class EarlierModel:

@@ -14,7 +14,7 @@ from fuzzydist.fuzzy.methods.base import Method
 from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.fuzzy.scorer import Scorer
 from fuzzydist.labels.verdicts import Verdict, decoded_verdicts
-from fuzzydist.migrations.models import upgraded_model
+from fuzzydist.migrations.models import upgraded_class, upgraded_model
 from fuzzydist.migrations.scores import scorer_class
 from fuzzydist.models.files import read_arrays, read_file, unfinished_entries
 from fuzzydist.models.teaching import Teaching
@@ -226,10 +226,10 @@ class Model:
         figures = {}
         for name, trained in self.classes.items():
             threshold = self.thresholds.get(name)
+            has_other_tags = threshold or self.ranking.alpha_cut  # than those that the bounds are for
             figures[name] = {key: getattr(trained, key) for key in shown} | {
-                # The bounds are those of the tags at the usual threshold.
-                "least_precision": None if threshold else trained.least_precision,
-                "least_recall": None if threshold else trained.least_recall,
+                "least_precision": None if has_other_tags else trained.least_precision,
+                "least_recall": None if has_other_tags else trained.least_recall,
                 "threshold": threshold.score if threshold else None,
                 "promised_precision": threshold.precision if threshold else None,
             }
@@ -262,7 +262,9 @@ class Model:
                 "recipe": stored_recipe(json.dumps(fields["recipe"]), uri),
                 "options": MethodOptions(**fields["options"]),
                 "ranking": RankingOptions(**fields["ranking"]),
-                "classes": {name: TrainedClass(**entry) for name, entry in sorted(fields["classes"].items())},
+                "classes": {
+                    name: TrainedClass(**upgraded_class(entry)) for name, entry in sorted(fields["classes"].items())
+                },
                 "background": Background(**fields["background"]) if fields.get("background") else None,
                 "teaching": Teaching(**fields["teaching"]) if fields.get("teaching") else None,
                 "thresholds": {name: Threshold(**entry) for name, entry in fields.get("thresholds", {}).items()},

@@ -149,7 +149,8 @@ def _draw_background(plan: TrainingPlan, location: str) -> tuple[ExampleSet | No
     recipe, index = plan.facts.recipe, Table.open(location, "index")
     sample = draw_sample([index], [each.digest for each in plan.examples if each.verdict.is_complete])
     has_negatives = any(not example.labels for example in plan.examples)
-    require_contrast(plan.classes, has_negatives or bool(sample), plan.facts.indexes[0])
+    has_unlabelled = bool({each.digest for each in sample}.difference(each.digest for each in plan.examples))
+    require_contrast(plan.classes, has_negatives or has_unlabelled, plan.facts.indexes[0])
     record = Background(location, len(sample), None, plan.background.is_named, index.count_readable())
     return ExampleSet.of(sample, plan.classes, recipe) if sample else None, record
 
@@ -195,5 +196,5 @@ def _fit(
 def _read_checkpoint(uri: str) -> TrainedClass | None:
     try:
         return TrainedClass(**json.loads(storage(uri).read(uri)))
-    except StorageError:  # the run that wrote it has just finished, and deleted it
+    except (StorageError, TypeError):  # the run that wrote it has just deleted it, or was of another release
         return None

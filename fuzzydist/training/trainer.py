@@ -93,7 +93,7 @@ class Trainer:
         unlabelled = by_teacher & (not is_from_words and self.method.is_calibrated)
         unlabelled &= ~example_set.is_correction
         if is_from_words and not positive.all():
-            background_file = None  # its negatives come from the collection already, and guessing more adds errors
+            background_file = None  # its negatives come from the collection already
         background = self._background(background_file, usable, np.flatnonzero(unlabelled))
         with _as_user_error(f"Cannot train the class {task.name!r}"):
             sample = self._sampler((usable & ~unlabelled).tobytes())(target, corrected)

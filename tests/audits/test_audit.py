@@ -141,12 +141,12 @@ def test_another_models_audit_promises_nothing_on_any_night(job, tmp_path):
 def test_a_threshold_by_hand_outlasts_the_same_audit_and_so_does_a_prune(job, tmp_path, caplog):
     promising = job | {"audit": audited(job["out"] / "results", tmp_path / "audit.csv"), "precision": 0.9}
     fuzzydist.run(**promising)
-    fuzzydist.run(**promising, threshold={"cat": 0.999})
-    assert fuzzydist.run(**promising).train.classes["cat"]["threshold"] == 0.999
+    fuzzydist.run(**promising, threshold={"cat": 0.9999})
+    assert fuzzydist.run(**promising).train.classes["cat"]["threshold"] == 0.9999
     vector_file(job["input"], {"cat": 5}, first=5000)
     assert [fuzzydist.run(**promising, prune=True, max_gone="100%").classify.seen for _ in range(2)] == [5, 5]
     assert "match no image" in caplog.text
-    assert "cat is no tag: it scores below its threshold of 0.999" in str(
+    assert "cat is no tag: it scores below its threshold of 0.9999" in str(
         fuzzydist.explain(
             job["out"] / "model",
             min(rows(job["out"] / "results").values(), key=lambda row: row["scores"]["cat"])["uri"],

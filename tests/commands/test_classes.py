@@ -191,7 +191,7 @@ def test_a_damaged_class_cannot_be_frozen(small):
 
 def test_a_refused_run_drops_nothing(small):
     fuzzydist.index(small.photos, small.folder / "other", descriptor="orb", size=48)
-    with pytest.raises(FuzzydistError, match="as --background"):
+    with pytest.raises(FuzzydistError, match="another --background"):
         small.run(drop="blue", background=small.folder / "other")
     assert "blue" in small.run().train.classes
 

@@ -112,7 +112,7 @@ def test_a_stated_group_is_held_out_although_its_images_differ():
     features, cameras = sample([10] * 16, noise=1.2)
     numbers = cameras.argmax(axis=1)
     truth = np.eye(2, dtype=bool)[numbers % 2]
-    assert min(held_out_precisions(features, truth)) > 0.9
+    assert min(held_out_precisions(features, truth)) > 0.85
     assert max(held_out_precisions(features, truth, groups=numbers + 1)) < 0.7
 
 

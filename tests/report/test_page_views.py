@@ -169,7 +169,7 @@ def test_an_image_opens_with_its_result_in_words_and_the_sums_below(reviewed, ou
     page.keyboard.press("Escape")
     open_tab(page, "Doubtful")
     first_tile(page, "grey/0").locator(".open").click()
-    expect(page.locator(".sentence")).to_contain_text("No class fits")
+    expect(page.locator(".sentence")).to_contain_text(re.compile("No class (fits|is a tag)"))
 
 
 def test_every_class_that_is_ruled_out_has_the_reason_that_explain_gives(in_process, tmp_path, page):

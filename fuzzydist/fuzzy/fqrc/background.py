@@ -4,14 +4,16 @@ Its images are never given labels. Each is a negative of small weight, so a clas
 outweigh its examples.
 """
 
+import math
+
 import numpy as np
 
 from fuzzydist.fuzzy.features import FloatArray
 from fuzzydist.fuzzy.merge import sigmoid
 
 WEIGHT = 0.03  # of an image, against an example's 1, if the whole collection is foreign to the examples
-LEAST_FOREIGN = 0.05  # a smaller share is taken for chance
-FULL_FOREIGN = 0.55  # from this share on, the background has its full say in a class's cut
+LONE_FOREIGN = 0.05  # the least share that a lone class assumes, as it has little else to be told from
+FULL_FOREIGN = 0.5  # from this share on, the background has its full say in a class's cut
 # Likenesses, as shares of the examples' level: from these on, an image is near the class, perhaps of it, and like it.
 NEAR, DOUBTFUL, LIKE = 0.23, 0.53, 0.65
 DOUBT_WIDTH = 0.1
@@ -27,12 +29,12 @@ def foreign_share(of_examples: FloatArray, of_background: FloatArray) -> float:
     never does. Distances learn nothing, so they still find the classes in a collection that looks otherwise.
     """
     share = float(2 * (of_examples[:, None] > of_background).mean() - 1)
-    return share if share > LEAST_FOREIGN else 0.0
+    return max(share - math.sqrt(1 / len(of_background)), 0)  # a few images show some share by chance
 
 
 def say(foreign: float) -> float:
     """Return, from 0 to 1, how far a background with this share of foreign images counts in a class's cut."""
-    return float(np.interp(foreign, [LEAST_FOREIGN, FULL_FOREIGN], [0, 1]))
+    return min(foreign / FULL_FOREIGN, 1)
 
 
 def unlikeness(likeness: FloatArray, level: float) -> FloatArray:

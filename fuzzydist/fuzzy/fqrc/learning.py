@@ -48,7 +48,9 @@ def fit_attributes(
     positives = positives[np.argsort(places_in_groups(groups[positives]), kind="stable")]
     distinct = len(np.unique(groups[positives]))
     is_junk = likeness.is_junk[positives] | outliers(_own_typicality(points[positives], groups[positives]), distinct)
-    typical = positives if is_junk.mean() > 0.5 else positives[~is_junk]  # then the collection just lacks the class
+    is_junk &= ~corrected[positives]
+    # If half of them or more look like junk, the collection just lacks the class, and all are kept.
+    typical = positives[~is_junk] if is_junk.mean() < 0.5 else positives
     # Corrections become extra prototypes, so that a missed image and similar ones do not count as foreign.
     corrections, others = positives[corrected[positives]], typical[~corrected[typical]]
     chosen = np.concatenate([corrections[:MAX_PROTOTYPES], others[:MAX_PROTOTYPES]])
@@ -64,7 +66,8 @@ def fit_attributes(
     likeness_rate = options.miss_rate * (1 - TYPICALITY_SHARE - relative_share)
     rate_per_side = options.miss_rate * relative_share / max(2 * relative.shape[1], 1)
     likeness_edge = lower_edge(own_likeness[positives], distinct, likeness_rate, peer_likeness)
-    typicality_edge = lower_edge(typicality[typical], distinct, options.miss_rate * TYPICALITY_SHARE, peer_typicality)
+    typicality_rate = options.miss_rate * TYPICALITY_SHARE
+    typicality_edge = lower_edge(typicality[typical], len(np.unique(groups[typical])), typicality_rate, peer_typicality)
     low = np.array(
         [likeness_edge, typicality_edge, *(lower_edge(x, distinct, rate_per_side) for x in relative[positives].T)]
     )

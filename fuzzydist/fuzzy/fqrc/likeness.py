@@ -28,8 +28,8 @@ class SharedRegression:
             # With under 100 images, the bar is -inf, as they cannot show so rare a distance.
             bar = np.quantile(np.append(typicality[~labelled], -np.inf), background.JUNK_QUANTILE, method="lower")
             self.is_junk = typicality < bar
-        if examples.positive[labelled].all():  # a lone class has nothing else to be told from
-            self.foreign = max(self.foreign, background.LEAST_FOREIGN)
+        if examples.truth.any(axis=0).sum() == 1:
+            self.foreign = max(self.foreign, background.LONE_FOREIGN)
         self.weights = np.where(labelled, 1, background.WEIGHT * self.foreign)
         self.used = self.weights > 0
         self.regression = Regression(
@@ -38,8 +38,7 @@ class SharedRegression:
 
     def is_for(self, space: Space, examples: ClassExamples) -> bool:
         def parts(space: Space, each: ClassExamples) -> tuple[object, ...]:
-            is_lone = each.positive[each.labelled].all()
-            return space.gamma, space.landmarks, each.features.vectors, each.truth, each.labelled, each.groups, is_lone
+            return space.gamma, space.landmarks, each.features.vectors, each.truth, each.labelled, each.groups
 
         return all(map(np.array_equal, parts(space, examples), parts(self.space, self._examples)))  # type: ignore[arg-type]
 

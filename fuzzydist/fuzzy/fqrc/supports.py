@@ -10,7 +10,7 @@ from fuzzydist.options import MethodOptions
 
 MIN_DEVIATION = 0.01  # copies of one image would otherwise leave a support of no width
 OTHER_CLASS_LIKENESS = 0.45  # above this likeness, an example looks like that class
-OUTLIER_DEVIATIONS, LEAST_FOR_OUTLIERS = 3.5, 10
+OUTLIER_DEVIATIONS, LEAST_FOR_OUTLIERS = 3.5, 20
 MAD_TO_DEVIATION = 1.4826  # of a normal distribution
 PRIOR_FREEDOM = 6  # the most degrees of freedom that the other classes' variance counts for
 

@@ -29,7 +29,7 @@ class HeldOutFigures:
 
 def held_out_figures(examples: ClassExamples, fit: ClassFit, weights: FloatArray) -> HeldOutFigures:
     """`weights` says how many examples each labelled one stands for."""
-    weights = np.pad(weights, (0, len(examples.labelled) - len(weights)))
+    weights = np.pad(weights, (0, len(examples.labelled) - len(weights)))  # nothing is known of the background
     positive = examples.positive
     hits = weights[fit.tagged & positive].sum()
     precision, recall = precision_and_recall(hits, weights[fit.tagged].sum(), weights[positive].sum())
@@ -41,7 +41,7 @@ def held_out_figures(examples: ClassExamples, fit: ClassFit, weights: FloatArray
 
 @dataclass(frozen=True)
 class CollectionBounds:
-    """What the tags reach at least, in the collection that the background was drawn from."""
+    """Lower ends for the tags in the collection of the background. They cannot see members unlike every example."""
 
     precision: float
     recall: float

@@ -92,7 +92,7 @@ class Merged(_CalibratedMethod):
             rules, raw = self.learn_rules(examples, likeness, seed)
         fitted = fit_attributes(examples, likeness, shared, self.options, seed)
         # Typicality only rules a class out. In the score, it would add nothing to likeness.
-        priors = {0: merge.likeness_prior(likeness.level)}
+        priors = {0: merge.likeness_prior(likeness.level, background.say(likeness.foreign))}
         priors |= dict.fromkeys(range(len(NAMES), fitted.values.shape[1]), merge.RELATIVE)
         if len(rules.get("rules.centres", ())):
             priors[fitted.values.shape[1]] = merge.RULES
@@ -113,6 +113,10 @@ class RulesAlone(_CalibratedMethod):
     def learn_class(self, examples: ClassExamples, shared: Arrays, seed: int) -> ClassFit:
         """Likeness serves only to weigh the background here, and is not stored."""
         likeness = self.fit_likeness(examples, Space.fit(examples.features.vectors, examples.truth, self.options.seed))
+        if examples.positive[examples.labelled].all() and likeness.foreign <= background.LONE_FOREIGN:
+            raise ValueError(
+                "the rules need images that are not of the class, and the background has none: choose fqrc"
+            )
         rules, raw = self.learn_rules(examples, likeness, seed)
         fitted = votes_as_attribute(examples, raw, self.options)
         fit = self.calibrate(examples, likeness, fitted, raw, {1: merge.RULES_ALONE}, merge.BIAS_OF_RULES_ALONE)
