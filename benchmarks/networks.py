@@ -1,4 +1,4 @@
-"""Networks that a user names, on CPUs: python -m benchmarks.networks cosines|accuracy|race [PART OF A NAME ...]
+"""Networks that a user names, on CPUs: python -m benchmarks.networks cosines|scenes|accuracy|race [PART OF A NAME ...]
 
 It needs the extra `torch`, and the networks in the model hub's cache; the part `download` puts them there.
 """
@@ -105,10 +105,14 @@ def multilabel_regression(known: Split, test: Split) -> float:
     return average_precision_score(test.truth, best.decision_function(test.features.vectors))
 
 
-def accuracy(descriptor: str) -> None:
+def scenes(descriptor: str) -> None:
     known = load("osr", "train", descriptor, per_class=2 * EXAMPLES_PER_CLASS)
     labelled, best, rival = with_few_examples(known, load("osr", "test", descriptor), EXAMPLES_PER_CLASS)
     print(f"{descriptor}: OSR best-scored {best:.2%}, label {labelled:.2%}; logistic regression {rival:.2%}")
+
+
+def accuracy(descriptor: str) -> None:
+    scenes(descriptor)
     known, test = load("voc", "train", descriptor), load("voc", "test", descriptor)
     ours = average_precision_score(test.truth, train(known.features, known.truth)(test.features).scores)
     print(f"{descriptor}: VOC mAP {ours:.4f}; logistic regression {multilabel_regression(known, test):.4f}", flush=True)
@@ -138,7 +142,7 @@ def race(descriptor: str) -> None:
 if __name__ == "__main__":
     logging.basicConfig(format="%(message)s")
     logging.getLogger("fuzzydist.descriptors.quantisation").setLevel(logging.DEBUG)
-    part = {each.__name__: each for each in (download, cosines, accuracy, race)}[sys.argv[1]]
+    part = {each.__name__: each for each in (download, cosines, scenes, accuracy, race)}[sys.argv[1]]
     print(conditions())
     for each in NETWORKS:
         if any(word in each for word in sys.argv[2:] or [""]):

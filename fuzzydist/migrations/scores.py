@@ -53,6 +53,8 @@ class _RulesScorer(RulesScorer):
 
 
 class _MergedScorer(_RulesScorer, MergedScorer):
+    negligible_score = 0.005
+
     def completed(self, learnt: FloatArray, points: FloatArray, vectors: FloatArray) -> FloatArray:
         """A shift is full near its centre, and then fades."""
         for number, centres in self._centres.items():

@@ -112,11 +112,11 @@ def test_without_a_background_there_are_no_bounds():
     assert train_with_figures(*sample([25] * 2))[1] == [None, None]
 
 
-@pytest.mark.parametrize("has_background", [False, True])
-def test_junk_among_the_examples_lets_no_foreign_images_in(has_background):
+@pytest.mark.parametrize("images", [10, 100])
+def test_junk_among_the_examples_lets_no_foreign_images_in(images):
     features, truth = sample([40] * 3)
     features.vectors[::10] = 1.3 * CENTRES[100:112]
-    background = sample([100] * 3, seed=2)[0] if has_background else None
+    background = sample([images] * 3, seed=2)[0]
     scorer = train_with_figures(features, truth, background=background)[0]
     assert not scorer(Features.of_vectors(1.3 * CENTRES[120:])).possible.any()
     assert scorer(sample([100] * 3, seed=3)[0]).tagged.any(axis=1).mean() > 0.98

@@ -13,7 +13,6 @@ from benchmarks.training import fit_class, top1, train
 from fuzzydist.fuzzy.features import Features
 from fuzzydist.fuzzy.fqrc.relative import Ordering
 from fuzzydist.fuzzy.fqrc.space_choice import whitening_helps
-from fuzzydist.fuzzy.merge import UNSURE_THRESHOLD
 from fuzzydist.fuzzy.methods import merged, merged_scorers
 from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.fuzzy.sampling import HARD_NEGATIVES, OTHER_NEGATIVES, Sampler
@@ -111,4 +110,4 @@ def test_the_cascade_changes_only_the_scores_of_classes_that_are_ruled_out(monke
     assert quick.scores[full.possible] == pytest.approx(full.scores[full.possible], abs=1e-5)
     skipped = ~np.isclose(quick.scores, full.scores, atol=1e-5)
     assert skipped.any()
-    assert quick.scores[skipped].max() < UNSURE_THRESHOLD
+    assert quick.scores[skipped].max() < scorer.negligible_score

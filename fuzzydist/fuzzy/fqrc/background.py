@@ -13,7 +13,7 @@ from fuzzydist.fuzzy.merge import sigmoid
 
 WEIGHT = 0.03  # of an image, against an example's 1, if the whole collection is foreign to the examples
 LONE_FOREIGN = 0.05  # the least share that a lone class assumes, as it has little else to be told from
-FULL_FOREIGN = 0.5  # from this share on, the background has its full say in a class's cut
+FULL_FOREIGN = 0.35  # from this share on, the background has its full say in a class's cut
 # Likenesses, as shares of the examples' level: from these on, an image is near the class, perhaps of it, and like it.
 NEAR, DOUBTFUL, LIKE = 0.23, 0.53, 0.65
 DOUBT_WIDTH = 0.1

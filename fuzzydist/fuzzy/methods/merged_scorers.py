@@ -1,6 +1,5 @@
 """Scoring with the default method, and with each of its two halves alone."""
 
-import math
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, Self
@@ -17,7 +16,6 @@ from fuzzydist.fuzzy.scorer import CHUNK_VALUES, Scorer
 from fuzzydist.fuzzy.space import Space
 
 CASCADE_CLASSES = 200  # a model with more is scored in a cascade; with fewer, that would save no time
-_NEGLIGIBLE_LOGIT = math.log(merge.UNSURE_THRESHOLD / (1 - merge.UNSURE_THRESHOLD))
 _TYPICALITY = NAMES.index("typicality")
 
 
@@ -69,6 +67,7 @@ class MergedScorer(RulesScorer):
     """The attributes are likeness, typicality and the user's relative ones. Rules are optional."""
 
     rule_out_reasons = ("the image lacks what sets this class apart", "the image is far from all of its examples")
+    negligible_score = 0.05  # of a class that is ruled out, in the cascade
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -141,4 +140,4 @@ class MergedScorer(RulesScorer):
         low, high = supports.a - supports.alpha, supports.b + supports.beta
         for number in known:
             possible &= (values[..., number] >= low[:, number]) & (values[..., number] <= high[:, number])
-        return possible | (self.logits(values, raw) >= _NEGLIGIBLE_LOGIT)
+        return possible | (self.logits(values, raw) >= np.log(self.negligible_score / (1 - self.negligible_score)))
