@@ -8,7 +8,6 @@ Times are CPU seconds on one thread, after extraction, and the least of `REPEATS
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -20,9 +19,6 @@ from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
 from benchmarks.datasets import Split, load
-from fuzzydist.descriptors.decode import decode
-from fuzzydist.descriptors.recipe import normalise_rows
-from fuzzydist.descriptors.registry import new_recipe
 from fuzzydist.fuzzy.features import BoolArray, Features, FloatArray
 from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.fuzzy.rules.bank import RuleBank, fit_rules
@@ -154,28 +150,8 @@ def variants() -> None:
         measure(name, partial(rules, options), train, test, repeats=1)
 
 
-def bits() -> None:
-    """What storing the dinov2 regions in 8 bits costs."""
-    from fuzzydist.descriptors.dinov2 import Dinov2Extractor
-
-    recipe = new_recipe("dinov2")
-    network = Dinov2Extractor(recipe, recipe.load_weights())
-
-    def unrounded(split: Split) -> Split:
-        squares = (decode(path.read_bytes(), recipe.size).resized_square(recipe.size) for path in split.paths)
-        local = normalise_rows(np.concatenate([network.pooling @ network.tokens(square)[1:] for square in squares]))
-        return replace(split, features=replace(split.features, local=local))
-
-    stored = splits("voc", "dinov2")
-    exact = [unrounded(split) for split in stored]
-    cosines = (stored[1].features.local * exact[1].features.local).sum(axis=1)
-    print(f"VOC mAP of the rules; the least cosine between a stored and a float region is {cosines.min():.5f}")
-    measure("8-bit regions", partial(rules, MethodOptions()), *stored)
-    measure("float32 regions", partial(rules, MethodOptions()), *exact)
-
-
 if __name__ == "__main__":
-    parts = {"rival": against_rival, "variants": variants, "bits": bits}
+    parts = {"rival": against_rival, "variants": variants}
     with threadpool_limits(1):
         for part in sys.argv[1:] or parts:
             parts[part]()

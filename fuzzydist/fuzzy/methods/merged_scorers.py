@@ -1,5 +1,6 @@
 """Scoring with the default method, and with each of its two halves alone."""
 
+import math
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, Self
@@ -140,4 +141,4 @@ class MergedScorer(RulesScorer):
         low, high = supports.a - supports.alpha, supports.b + supports.beta
         for number in known:
             possible &= (values[..., number] >= low[:, number]) & (values[..., number] <= high[:, number])
-        return possible | (self.logits(values, raw) >= np.log(self.negligible_score / (1 - self.negligible_score)))
+        return possible | (self.logits(values, raw) >= math.log(self.negligible_score / (1 - self.negligible_score)))
