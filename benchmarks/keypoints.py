@@ -1,6 +1,6 @@
 """The boosted rules against their paper's rival, a bag of features with a χ² SVM; and the rules' variants.
 
-    python -m benchmarks.keypoints [rival] [variants] [bits]
+    python -m benchmarks.keypoints [rival] [variants]
 
 Times are CPU seconds on one thread, after extraction, and the least of `REPEATS` runs.
 """
