@@ -113,7 +113,7 @@ def against_rival() -> None:
     ):
         print(f"{title}: SIFT, {len(train.paths)} training and {len(test.paths)} test images")
         ours = measure("rules", partial(rules, MethodOptions()), train, test, repeats)
-        measure("rules as printed", partial(rules, MethodOptions(paper=True)), train, test, repeats)
+        measure("rules as printed", partial(rules, MethodOptions("rules", paper=True)), train, test, repeats)
         rivals = {
             words: measure(f"bag of {words} words", partial(bag_of_features, words), train, test, repeats)
             for words in WORDS
@@ -143,8 +143,8 @@ def variants() -> None:
         MethodOptions(t_norm="min"),
         MethodOptions(membership="triangular"),
         MethodOptions(membership="bell"),
-        MethodOptions(paper=True),
-        MethodOptions(paper=True, t_norm="product"),
+        MethodOptions("rules", paper=True),
+        MethodOptions("rules", paper=True, t_norm="product"),
     ):
         name = f"{options.t_norm or 'default'}, {options.membership}{', as printed' * options.paper}"
         measure(name, partial(rules, options), train, test, repeats=1)
