@@ -42,8 +42,12 @@ class _RulesScorer(RulesScorer):
         required = np.minimum(sizes, np.clip(700 // len(classes), 1, 3))
         has_seen = np.empty((len(classes), len(classes)), bool)
         for row, arrays in zip(has_seen, classes, strict=True):
-            examples = [arrays[key] for key in arrays.keys() & {"examples.positive", _NEGATIVES, _CONSIDERED}]
-            seen = np.isin(unique, np.concatenate(examples)).astype(np.int32)
+            keys = arrays.keys() & {"examples.positive", _NEGATIVES, _CONSIDERED}
+            examples = np.concatenate([arrays[key] for key in keys])
+            # np.isin would sort all classes' examples again for each class.
+            matches = np.minimum(np.searchsorted(unique, examples), len(unique) - 1)
+            seen = np.zeros(len(unique), np.int32)
+            seen[matches[unique[matches] == examples]] = 1
             row[:] = np.add.reduceat(seen[inverse], np.cumsum(sizes) - sizes) >= required
         precedes = has_seen & ~has_seen.T
         later = np.flatnonzero(precedes.any(axis=1))

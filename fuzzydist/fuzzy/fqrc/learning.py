@@ -47,8 +47,10 @@ def fit_attributes(
     # Each group gives one prototype before any gives a second.
     positives = positives[np.argsort(places_in_groups(groups[positives]), kind="stable")]
     distinct = len(np.unique(groups[positives]))
-    is_junk = likeness.is_junk[positives] | outliers(_own_typicality(points[positives], groups[positives]), distinct)
-    is_junk &= ~corrected[positives] & ~labelled.all()  # without a background, the examples are all that is known
+    is_junk = likeness.is_junk[positives]
+    if not labelled.all():  # without a background, the examples are all that is known
+        is_junk |= outliers(_own_typicality(points[positives], groups[positives]), distinct)
+    is_junk &= ~corrected[positives]
     # If half of them or more look like junk, the collection just lacks the class, and all are kept.
     typical = positives[~is_junk] if is_junk.mean() < 0.5 else positives
     # Corrections become extra prototypes, so that a missed image and similar ones do not count as foreign.
