@@ -12,9 +12,6 @@ from fuzzydist.fuzzy.rules.base import Rules, TrainingSet
 from fuzzydist.fuzzy.rules.forms import RuleForm
 from fuzzydist.fuzzy.rules.memberships import Premises, t_conorm
 
-# With few descriptors, a rule base needs most of them. With many, each fold is costly.
-FOLDS, FOLDS_OF_MANY = 5, 3
-FEW_DESCRIPTORS = 5  # per dimension
 HELD_OUT_BATCH = 2048  # descriptors that are copied and scored at once
 CORRECTION_WEIGHT = 4.0  # a correction weighs as much as this many other examples
 
@@ -124,7 +121,7 @@ def fit_rules(
         return Rules.empty(examples.local.shape[1]).to_arrays(), held_out
     descriptors_per_dimension = min(counts[side].sum() for side in sides) / examples.local.shape[1]
     data = TrainingSet(examples, sides[0], sides[1], weights, descriptors_per_dimension)
-    count = FOLDS if descriptors_per_dimension < FEW_DESCRIPTORS else FOLDS_OF_MANY
+    count = form.fold_count(data)
     folds = _folds(order, positive, np.arange(len(examples)) if groups is None else groups, count)
     fold_rules = []
     for fold in range(count):

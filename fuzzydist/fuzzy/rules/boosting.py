@@ -13,7 +13,7 @@ from fuzzydist.fuzzy.rules.memberships import LN2, Logic, Premises
 from fuzzydist.fuzzy.rules.tuning import MAX_GAMMA, tune
 
 SAMPLE = 12_000  # descriptors that one rule base is learnt from; this bounds time and memory
-MIN_RULES, MAX_RULES = 3, 20  # between these, there is one for each descriptor per dimension
+MIN_RULES, MAX_RULES = 3, 20  # between these, their number grows with the root of the descriptors per dimension
 MANY_DESCRIPTORS = 16  # per dimension; with fewer on either side, rules against the class would overfit
 STEPS = 20  # that the rules share; in a step, one moves toward the descriptors that fire it most
 REPULSION = 0.5  # of the other side's descriptors, against an attraction of 1
@@ -24,7 +24,7 @@ def learn_rules(data: TrainingSet, logic: Logic, rng: np.random.Generator) -> Ru
     positives = data.first_images(data.positives, SAMPLE // 2)
     images = np.concatenate([positives, data.first_images(data.negatives, SAMPLE - data.descriptors_of(positives))])
     sample, signs = data.examples.take(images), np.where(np.arange(len(images)) < len(positives), 1.0, -1.0)
-    count = int(np.clip(data.descriptors_per_dimension, MIN_RULES, MAX_RULES))
+    count = int(np.clip(2 * np.sqrt(data.descriptors_per_dimension), MIN_RULES, MAX_RULES))
     # Of the negatives alone, or it would mute the very things that the positives show.
     descriptor_weights, first_negative = np.repeat(data.weights[images], sample.counts), sample.offsets[len(positives)]
     covariance = Covariance.of(sample.local[first_negative:], descriptor_weights[first_negative:])

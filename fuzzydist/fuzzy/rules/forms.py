@@ -12,6 +12,9 @@ from fuzzydist.fuzzy.rules.memberships import LOG_ZERO, Logic
 from fuzzydist.fuzzy.rules.printed import learn_as_printed
 from fuzzydist.options import MethodOptions, TNorm
 
+FOLDS, FOLDS_OF_FEW = 3, 5
+FEW_DESCRIPTORS = 5  # per dimension
+
 
 @dataclass(frozen=True)
 class RuleForm:
@@ -24,6 +27,10 @@ class RuleForm:
     @classmethod
     def of(cls, options: MethodOptions) -> Self:
         return cls(Logic(options.t_norm or cls.default_t_norm, options.membership))
+
+    def fold_count(self, data: TrainingSet) -> int:
+        """With few descriptors, a rule base needs most of them. With many, each fold is costly."""
+        return FOLDS_OF_FEW if data.descriptors_per_dimension < FEW_DESCRIPTORS else FOLDS
 
     def learn(self, data: TrainingSet, rng: np.random.Generator) -> Rules:
         return learn_rules(data, self.logic, rng)
@@ -51,6 +58,9 @@ class PrintedRuleForm(RuleForm):
 
     default_t_norm = "min"
     needs_unit_length = False
+
+    def fold_count(self, data: TrainingSet) -> int:
+        return FOLDS  # they give the held-out scores, and are no part of the final rules
 
     def learn(self, data: TrainingSet, rng: np.random.Generator) -> Rules:
         return learn_as_printed(data, self.logic, rng)
