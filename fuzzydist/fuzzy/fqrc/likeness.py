@@ -35,6 +35,8 @@ class SharedRegression:
         self.regression = Regression(
             Kernel(space, self.points[self.used]), examples.groups[self.used], self.weights[self.used]
         )
+        # (images used, classes that have any example)
+        self.held_out = self.regression.held_out(examples.truth[self.used][:, examples.truth.any(axis=0)])
 
     def is_for(self, space: Space, examples: ClassExamples) -> bool:
         def parts(space: Space, each: ClassExamples) -> tuple[object, ...]:
@@ -56,17 +58,16 @@ class Likeness:
     @classmethod
     def fit(cls, examples: ClassExamples, shared: SharedRegression) -> Self:
         labelled, used, regression = examples.labelled, shared.used, shared.regression
-        truth, targets = examples.truth[:, examples.truth.any(axis=0)], examples.positive[used].astype(np.float64)
-        duals = regression.duals(targets)
-        arrays = regression.kernel.likeness_arrays(duals)
+        present = np.asarray(examples.truth.any(axis=0))
+        truth, held_out = examples.truth[:, present], shared.held_out[:, int(present[: examples.target].sum())]
+        arrays = regression.kernel.likeness_arrays(regression.duals(examples.positive[used]))
         values = likeness_of(shared.space, shared.points, arrays["likeness.weights"][:, None])[:, 0]
-        held_out = regression.held_out(targets)
         if (weighed := used & ~labelled).any():
             # An image would lower its own likeness. These amounts undo that, so it scores as if it had not been drawn.
             arrays["background.checksums"] = checksums(examples.features.vectors[weighed])
             arrays["background.offsets"] = (held_out[weighed[used]] - values[weighed]).astype(np.float32)
         values[used] = held_out
-        of_classes = regression.held_out(truth[used].astype(np.float64))[labelled[used]]
+        of_classes = shared.held_out[labelled[used]]
         # A lone example cannot be held out. A few give an unsteady mean, which would decide between the classes.
         judged = (truth & (truth.sum(axis=0) > 1))[labelled]
         usual = of_classes[judged].mean() if judged.any() else USUAL_LEVEL
