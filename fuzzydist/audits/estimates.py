@@ -11,6 +11,7 @@ import numpy as np
 
 from fuzzydist.audits.strata import STRATA, stratum_of
 from fuzzydist.fuzzy.features import BoolArray, FloatArray, IntArray
+from fuzzydist.fuzzy.metrics import lower_bound
 
 RISK = 0.1  # a promise, and an interval, hold with 90% confidence
 _MOST_ANSWERS = 10_000  # more than this are not asked for
@@ -105,7 +106,7 @@ class ClassAudit:
         for place in np.flatnonzero(np.diff(scores, append=-np.inf)):  # a threshold cannot part equal scores
             while reached < len(starts) and sizes[place] + _SLACK >= starts[reached]:
                 reached, running = reached + 1, running + 1
-            if running and _lower_bound(shares[place], sizes[place], RISK * running / len(starts)) >= precision:
+            if running and lower_bound(shares[place], sizes[place], RISK * running / len(starts)) >= precision:
                 # Going on past the last right answer would add no tag that is known to be right.
                 threshold = float(scores[np.flatnonzero(correct[: place + 1])[-1]])
             else:
@@ -152,11 +153,5 @@ def _count(images: int, weights: FloatArray, correct: BoolArray) -> Estimate:
     share = float(others @ correct / estimated)
     # The images without an answer are a finite sample too, which adds its variance.
     size = 1 / (others @ others / estimated**2 + 1 / estimated)
-    low, high = _lower_bound(share, size, RISK / 2), 1 - _lower_bound(1 - share, size, RISK / 2)
+    low, high = lower_bound(share, size, RISK / 2), 1 - lower_bound(1 - share, size, RISK / 2)
     return Estimate(known + share * estimated, known + low * estimated, known + high * estimated + unrepresented)
-
-
-def _lower_bound(share: float, size: float, risk: float) -> float:
-    from scipy.special import betaincinv
-
-    return float(betaincinv(share * size, max(1 - share, 0) * size + 1, risk)) if share > 1e-12 else 0.0

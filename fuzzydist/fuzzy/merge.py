@@ -8,6 +8,7 @@ from fuzzydist.fuzzy.features import BoolArray, FloatArray
 
 TAG_THRESHOLD = 0.25  # by default, a possible class is a tag if it scores at least this
 UNSURE_THRESHOLD = 0.005  # from this score on, a possible class that is no tag is unsure
+LEAST_UNSURE = 1e-4  # see `unsure_threshold`
 PARTLY = 0.35  # the likeness of an image that shows two classes side by side
 USUAL_EXAMPLES, WIDEST = 150, 4  # see `prior_width`
 
@@ -68,6 +69,17 @@ def fit_weights(
     merging[list(priors)] = fitted[:-1]
     merging[-1] = fitted[-1] - fitted @ neutral
     return merging
+
+
+def unsure_threshold(scores: FloatArray) -> float:
+    """Return a class's bar for being unsure, from its scores in the background, which are 0 where it is ruled out.
+
+    A rare class scores its own hard images very low, as most images like them are not of it. They still rank right
+    after the tags. So the bar falls until the class has as many unsure images as tags.
+    """
+    if not (tags := np.count_nonzero(scores >= TAG_THRESHOLD)):
+        return UNSURE_THRESHOLD
+    return float(np.clip(np.sort(scores)[-2 * tags :][0], LEAST_UNSURE, UNSURE_THRESHOLD))
 
 
 def sigmoid(logits: FloatArray) -> FloatArray:

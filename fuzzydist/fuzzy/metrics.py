@@ -40,3 +40,10 @@ def vote_error(votes: FloatArray, confidences: FloatArray) -> tuple[FloatArray, 
     totals = votes.sum(axis=1, keepdims=True)
     errors = np.abs(confidences - votes / np.where(totals > 0, totals, 1))
     return errors.mean(axis=1), errors.std(axis=1)
+
+
+def lower_bound(share: float, size: float, risk: float) -> float:
+    """Return Clopper and Pearson's lower bound on a share that was seen in a sample of this size."""
+    from scipy.special import betaincinv
+
+    return float(betaincinv(share * size, max(1 - share, 0) * size + 1, risk)) if share > 1e-12 else 0.0

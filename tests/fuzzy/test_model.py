@@ -9,6 +9,7 @@ from benchmarks.training import top1, train, train_class
 from fuzzydist.fuzzy.features import Features
 from fuzzydist.fuzzy.fqrc.attributes import too_small
 from fuzzydist.fuzzy.fqrc.relative import Ordering
+from fuzzydist.fuzzy.fqrc.supports import lower_edge_of_typicality
 from fuzzydist.fuzzy.methods.base import SharedExamples
 from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.fuzzy.sampling import MAX_NEGATIVES, MAX_POSITIVES, Sampler, class_examples
@@ -234,3 +235,9 @@ def test_an_embedding_with_a_few_loud_columns_is_not_taken_for_a_table_of_mixed_
     table = np.random.default_rng(0).normal(size=(50, 40)) * [*[30] * 4, *[1] * 36]
     assert np.ptp(column_spreads(table / np.linalg.norm(table, axis=1, keepdims=True))) == 0
     assert column_spreads(table)[0] > 20 * column_spreads(table)[-1]
+
+
+def test_the_edge_of_typicality_keeps_its_rate_although_distances_have_a_long_tail():
+    distances = np.random.default_rng(0).lognormal(-1, 0.5, (300, 230))
+    edges = np.array([lower_edge_of_typicality(1 - each[:30], 30, 0.005, []) for each in distances])
+    assert (1 - distances[:, 30:] < edges[:, None]).mean() == pytest.approx(0.005, abs=0.002)

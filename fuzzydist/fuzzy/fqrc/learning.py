@@ -10,7 +10,7 @@ from fuzzydist.fuzzy.fqrc.attributes import MAX_PROTOTYPES, fit_typicality
 from fuzzydist.fuzzy.fqrc.background import DOUBTFUL, say
 from fuzzydist.fuzzy.fqrc.likeness import Likeness
 from fuzzydist.fuzzy.fqrc.relative import held_out_relative_values
-from fuzzydist.fuzzy.fqrc.supports import lower_edge, mislabelled, outliers
+from fuzzydist.fuzzy.fqrc.supports import lower_edge, lower_edge_of_typicality, mislabelled, outliers
 from fuzzydist.options import MethodOptions
 
 # Shares of the miss rate. Typicality gets a small one, because its misses mostly leave the image unknown.
@@ -19,6 +19,7 @@ RELATIVE_SHARE = 0.25
 # The values expected of a mixed image, which shows a class only in part. The one for typicality is a fraction of
 # the way from the negatives' mean to the positives' mean.
 MIXED_LIKENESS, MIXED_TYPICALITY, MIXED_VOTES = 0.05, 0.25, 0.25
+FLOOR_MARGIN = 0.75  # below the least typical example, in standard deviations of the negatives
 MAX_PEERS = 16  # the other classes whose variances a small class borrows
 
 
@@ -69,7 +70,9 @@ def fit_attributes(
     rate_per_side = options.miss_rate * relative_share / max(2 * relative.shape[1], 1)
     likeness_edge = lower_edge(own_likeness[positives], distinct, likeness_rate, peer_likeness)
     typicality_rate = options.miss_rate * TYPICALITY_SHARE
-    typicality_edge = lower_edge(typicality[typical], len(np.unique(groups[typical])), typicality_rate, peer_typicality)
+    typicality_edge = lower_edge_of_typicality(
+        typicality[typical], len(np.unique(groups[typical])), typicality_rate, peer_typicality
+    )
     low = np.array(
         [likeness_edge, typicality_edge, *(lower_edge(x, distinct, rate_per_side) for x in relative[positives].T)]
     )
@@ -83,7 +86,7 @@ def fit_attributes(
         low[:2] = np.minimum(low[:2], [likeness_limit, typicality_limit])
         if distinct > 1:
             # Student's bound of a few examples lies so low that it would let foreign images in.
-            least = typicality[typical].min() - typicality[negative].std()
+            least = typicality[typical].min() - FLOOR_MARGIN * typicality[negative].std()
             low[1] = max(low[1], min(baseline, least))
 
     values = np.column_stack([own_likeness, typicality, relative])

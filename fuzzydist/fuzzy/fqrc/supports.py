@@ -39,6 +39,19 @@ def lower_edge(values: FloatArray, distinct: int, miss_rate: float, peers: Seque
     return weight * quantile + (1 - weight) * min(student, quantile)
 
 
+def lower_edge_of_typicality(
+    typicality: FloatArray, distinct: int, miss_rate: float, peers: Sequence[FloatArray]
+) -> float:
+    """Student's bound on the distances themselves would miss several times the stated share."""
+    edge = lower_edge(-_log_distances(typicality), distinct, miss_rate, [-_log_distances(each) for each in peers])
+    return 1 + MIN_DEVIATION - float(np.exp(-edge))
+
+
+def _log_distances(typicality: FloatArray) -> FloatArray:
+    """Distances have a long tail. Their logarithms are nearly normal."""
+    return np.asarray(np.log(1 + MIN_DEVIATION - typicality))
+
+
 def with_supports(histograms: Histograms, low: FloatArray, high: FloatArray, options: MethodOptions) -> Trapezoids:
     """Return trapezoids whose supports run from `low` to `high`. An infinite edge leaves that side open.
 
@@ -57,12 +70,11 @@ def with_supports(histograms: Histograms, low: FloatArray, high: FloatArray, opt
 def outliers(typicality: FloatArray, distinct: int) -> BoolArray:
     """Mark the examples that lie much further from the rest of their class than the others do.
 
-    A few of those would stretch a support until it lets foreign images in. Distances have a long tail of their own,
-    so their logarithms are compared.
+    A few of those would stretch a support until it lets foreign images in.
     """
     if distinct < LEAST_FOR_OUTLIERS:
         return np.zeros(len(typicality), bool)
-    logs = np.log(1 + MIN_DEVIATION - typicality)
+    logs = _log_distances(typicality)
     excess = logs - np.median(logs)
     return np.asarray(excess > OUTLIER_DEVIATIONS * MAD_TO_DEVIATION * np.median(np.abs(excess)) + MIN_DEVIATION)
 

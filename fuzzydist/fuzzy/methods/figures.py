@@ -8,9 +8,10 @@ import numpy as np
 from fuzzydist.fuzzy.features import ClassExamples, FloatArray
 from fuzzydist.fuzzy.merge import UNSURE_THRESHOLD
 from fuzzydist.fuzzy.methods.base import ClassFit
-from fuzzydist.fuzzy.metrics import precision_and_recall
+from fuzzydist.fuzzy.metrics import lower_bound, precision_and_recall
 
 LEAST_TAGS = 3
+RISK = 0.05  # that the sample alone puts a lower end too high
 TOO_HIGH, TOO_LOW = 8, 40  # the factors by which the odds of a score may be wrong in a collection
 
 
@@ -58,15 +59,9 @@ def collection_bounds(examples: ClassExamples, fit: ClassFit) -> CollectionBound
         return None
     low, high = (scores * odds / (scores * odds + 1 - scores) for odds in (1 / TOO_HIGH, TOO_LOW))
     high *= scores >= UNSURE_THRESHOLD
-    recall = min(_lower_bound(high[tagged].sum(), high.sum()), float(fit.tagged[examples.positive].mean()))
-    return CollectionBounds(_rounded_down(_lower_bound(low[tagged].sum(), tagged.sum())), _rounded_down(recall))
-
-
-def _lower_bound(hits: float, trials: float) -> float:
-    """Clopper and Pearson's, at a confidence of 95%."""
-    from scipy.special import betaincinv
-
-    return float(betaincinv(hits, trials - hits + 1, 0.05))
+    precision = lower_bound(low[tagged].mean(), tagged.sum(), RISK)
+    recall = lower_bound(high[tagged].sum() / high.sum(), high.sum(), RISK)
+    return CollectionBounds(_rounded_down(precision), _rounded_down(min(recall, fit.tagged[examples.positive].mean())))
 
 
 def _rounded_down(share: float) -> float:

@@ -66,6 +66,7 @@ class _CalibratedMethod(Method):
         scores = merge.sigmoid(inputs @ merging[:-1] + merging[-1])
         possible = aggregate(trapezoids(fitted.values), self.options.sum_memberships) > -np.inf
         arrays = fitted.arrays | histograms.arrays() | {"trapezoids": trapezoids.table(), "merge.weights": merging}
+        arrays["merge.unsure"] = np.array([merge.unsure_threshold((scores * possible)[~labelled])])
         return ClassFit(arrays, scores, possible & (scores >= merge.TAG_THRESHOLD))
 
 

@@ -32,6 +32,9 @@ class RulesScorer(Scorer):
         self.weights = np.stack([arrays["merge.weights"] for arrays in self.classes])
         self.thresholds = np.full(len(self.classes), merge.TAG_THRESHOLD, np.float32)
         self.thresholds[list(self.given_thresholds)] = list(self.given_thresholds.values())
+        self.unsure_thresholds = np.concatenate(
+            [arrays.get("merge.unsure", [merge.UNSURE_THRESHOLD]) for arrays in self.classes]
+        )
 
     def attribute_values(self, vectors: FloatArray, raw: FloatArray) -> FloatArray:
         return raw[..., None]
@@ -55,7 +58,7 @@ class RulesScorer(Scorer):
         return scores.astype(np.float32) >= self.thresholds  # the scores as they are stored, and as an audit sees them
 
     def undenied(self, scores: FloatArray) -> BoolArray:
-        return scores >= merge.UNSURE_THRESHOLD
+        return scores >= self.unsure_thresholds
 
     def split_score(self, class_number: int, values: FloatArray, rule_votes: FloatArray, raw: float) -> ScoreParts:
         *weights, rules_weight, constant = self.weights[class_number]
