@@ -124,7 +124,8 @@ def rare(folder: Path) -> None:
     for names in (FOUR, ("coast", "highway")):
         words = {name: (OBJECTS | SCENES)[name] for name in names}
         file = write_csv(folder / "words.csv", ["label", "description"], words.items())
-        done = fuzzydist.run(words=file, teacher_images=500, input=source, out=folder / "rare", refresh=True)
+        shutil.rmtree(folder / "rare/model", ignore_errors=True)  # the index serves again
+        done = fuzzydist.run(words=file, teacher_images=500, input=source, out=folder / "rare")
         rows = done.to_arrow().select(["uri", "labels"]).to_pylist()
         true = np.array([[name in truth[Path(row["uri"])] for name in words] for row in rows])
         tagged = np.array([[name in row["labels"] for name in words] for row in rows])
