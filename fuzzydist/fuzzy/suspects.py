@@ -10,7 +10,8 @@ from fuzzydist.fuzzy.space import STEPS, Space
 
 RIDGE = 0.5
 ROUNDS = 3
-MIN_MARGIN = 0.2  # below this, an example lies between two classes, and either label will do
+MIN_MARGIN = 0.5  # below this, most examples are only hard, and their labels are right
+SUPPORT = 0.3  # the most that a fitting label makes up for one that does not fit, such as that of a small object
 MIN_LIKENESS = 0.3  # below this, an example is unusual but resembles no other class
 CLASSES_AT_ONCE = 100  # whose examples are searched for near copies together
 
@@ -41,7 +42,8 @@ def find_suspects(vectors: FloatArray, truth: BoolArray, stated_groups: IntArray
         own[judged] = likeness[judged]
         likeness[truth] = -np.inf
         likely, doubted = likeness.argmax(axis=1), own.argmin(axis=1)
-        margins = likeness[rows, likely] - own[rows, doubted]
+        least, best = own[rows, doubted], own.max(axis=1, where=np.isfinite(own), initial=-np.inf)
+        margins = likeness[rows, likely] - np.clip(best, least, least + SUPPORT)
         before, suspect = suspect, (margins > 0) & (likeness[rows, likely] > MIN_LIKENESS)
         if (suspect == before).all():
             break

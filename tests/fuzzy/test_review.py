@@ -21,6 +21,13 @@ def test_flipped_labels_are_the_suspects_and_their_true_class_is_suggested():
     assert dict(zip(suspects.examples.tolist(), suspects.likely.tolist(), strict=True)) == {4: 0, 40: 1, 70: 2, 71: 2}
 
 
+def test_the_label_of_a_small_object_is_no_suspect_beside_one_that_fits():
+    vectors, classes = clouds(3, 30)
+    truth = np.eye(3, dtype=bool)[classes]
+    vectors[0], truth[0, 1] = 0.55 * vectors[0] + 0.45 * vectors[60:].mean(axis=0), True
+    assert len(find_suspects(vectors, truth).examples) == 0
+
+
 def test_the_only_example_of_a_class_is_no_suspect():
     vectors, classes = clouds(2, 20)
     classes[0] = 2
