@@ -83,5 +83,7 @@ def class_grid(classes: Mapping[str, Mapping[str, Any]]) -> str:
         if row["threshold"] is not None:
             promise = f", at a promised precision of {row['promised_precision']:g}" if row["promised_precision"] else ""
             notes.append(f"  {name} is a tag from a score of {row['threshold']:.4g}{promise}")
+        if row["audit"]:
+            notes.append(f"  audit of {name}: {row['audit']}")
     table = grid(["class", *(title for title, _ in columns.values()), "confused with"], rows, "  ")
     return "\n".join([table, *notes])

@@ -1,4 +1,4 @@
-"""The audit file: `path,class,correct`, in which a person writes yes or no."""
+"""The file of an audit, or of questions: `path,class,correct`, in which a person writes yes or no."""
 
 import csv
 import io
@@ -8,6 +8,8 @@ from fuzzydist.sources.labels.files import one_class, spellings, yes_or_no
 from fuzzydist.sources.sheets import fold, guarded, has_columns, open_sheet, text
 from fuzzydist.sources.tabular.paths import image_path
 from fuzzydist.storage.location import storage
+from fuzzydist.tables.origin import moved_images
+from fuzzydist.tables.table import Table
 
 COLUMNS = ("path", "class", "correct")
 
@@ -57,12 +59,29 @@ def require_no_notes(file: str) -> None:
         others = [number for number, name in enumerate(sheet.header) if fold(name) not in COLUMNS]
         for line, cells in sheet.rows:
             if any(text(cells[number]) for number in others):
-                raise sheet.error(
-                    line, "this row has a note that `audit` would not keep. Give it a copy without notes."
-                )
+                raise sheet.error(line, "this row has a note that would not be kept. Give a copy without notes.")
 
 
 def answered(answers: Answers) -> dict[str, dict[str, bool]]:
     """Leave out the rows without an answer, and the classes that then have none."""
     given = {name: {path: each for path, each in rows.items() if each is not None} for name, rows in answers.items()}
     return {name: rows for name, rows in given.items() if rows}
+
+
+def earlier_answers(file: str, table: Table, renamed: Mapping[str, str]) -> dict[str, dict[str, bool]]:
+    """Return the answers that a file holds which is about to be written, under the paths that their images have now."""
+    if not storage(file).stat(file):
+        return {}
+    earlier = answered(read_answers(file, renamed))
+    require_no_notes(file)
+    moved = moved_images(table, {path for answers in earlier.values() for path in answers})
+    return {name: {moved.get(path, path): each for path, each in rows.items()} for name, rows in earlier.items()}
+
+
+def with_answers(questions: Mapping[str, list[str]], earlier: Mapping[str, Mapping[str, bool]]) -> Answers:
+    """Return each class's rows: those that have an answer, asked again or not, and then the new ones."""
+    rows: Answers = {}
+    for name in sorted({*questions, *earlier}):
+        known = listed_uris(answers := earlier.get(name, {}))
+        rows[name] = {**answers, **dict.fromkeys(uri for uri in questions.get(name, ()) if uri not in known)}
+    return rows

@@ -77,9 +77,25 @@ class ClassAudit:
                 return total - answers
         return None
 
-    def lacks_only_tags(self, precision: float) -> bool:
-        """Whether answers like these would give a safe threshold, if the collection had more images like them."""
-        return replace(self, sizes=self.sizes * _MOST_ANSWERS).answers_needed(precision) is not None
+    def tags_needed(self, precision: float) -> int | None:
+        """Return how many tags a collection like this one would need for a safe threshold, if any number would do."""
+        growth = 1.0
+        while (growth := growth * 1.25) * len(self.scores) < 2 * _MOST_ANSWERS:
+            sizes = np.rint(self.sizes * growth).astype(np.int64)
+            if replace(self, sizes=sizes)._safe_threshold(precision, growth) is not None:
+                return int(sizes[1].sum())
+        return None
+
+    def highest_promise(self, below: float) -> float | None:
+        """Return the highest precision, in hundredths from 0.5 on, that the answers show at some threshold."""
+        candidates = (hundredths / 100 for hundredths in range(math.ceil(100 * below) - 1, 49, -1))
+        return next((each for each in candidates if self.safe_threshold(each) is not None), None)
+
+    def tags_below(self, threshold: float) -> tuple[int, int]:
+        """Estimate how many of the tags score below a threshold, and how many of those are right."""
+        scores, correct = self.scores[self.tagged], self.correct[self.tagged]
+        weights = _weights(self.sizes[1], stratum_of(scores)) * (scores < threshold)
+        return round(weights.sum()), round(weights[correct].sum())
 
     def _right_tags(self) -> Estimate:
         weights = _weights(self.sizes[1], stratum_of(self.scores[self.tagged]))
@@ -148,10 +164,12 @@ def _count(images: int, weights: FloatArray, correct: BoolArray) -> Estimate:
     known, others = int(correct.sum()), np.maximum(weights - 1, 0)
     estimated = float(others.sum())
     unrepresented = max(images - len(correct) - estimated, 0)  # they may all be right, or all wrong
+    guessed = unrepresented * weights[correct].sum() / weights.sum() if len(correct) else 0
+    value = min(float(known + others[correct].sum() + guessed), images)
     if not estimated:
-        return Estimate(known, known, known + unrepresented)
+        return Estimate(value, known, known + unrepresented)
     share = float(others @ correct / estimated)
     # The images without an answer are a finite sample too, which adds its variance.
     size = 1 / (others @ others / estimated**2 + 1 / estimated)
     low, high = lower_bound(share, size, RISK / 2), 1 - lower_bound(1 - share, size, RISK / 2)
-    return Estimate(known + share * estimated, known + low * estimated, known + high * estimated + unrepresented)
+    return Estimate(value, known + low * estimated, known + high * estimated + unrepresented)

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 
 from fuzzydist.audits.answers import Answers, answered, listed_uris
 from fuzzydist.audits.estimates import ClassAudit
-from fuzzydist.audits.records import outdated_images, read_records
+from fuzzydist.audits.pictures import Picture, scored_pictures
+from fuzzydist.audits.records import AuditRecord, outdated_images, read_records, record_of
 from fuzzydist.audits.strata import STRATA, allocate, stratum_of
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.fuzzy.features import BoolArray, FloatArray
@@ -32,7 +33,7 @@ _COLUMNS = ["uri", "version", "error_kind", "model", "labels", "model_labels", "
 
 
 @dataclass(frozen=True)
-class _Batch:
+class Batch:
     uris: pa.Array
     versions: list[str]
     classes: list[str]
@@ -55,11 +56,11 @@ class Population:
         sizes: dict[str, list[int]] = defaultdict(lambda: [0] * STRATA)
         # Each stratum keeps the images with the smallest random keys.
         kept: dict[tuple[str, int], list[tuple[int, str]]] = defaultdict(list)
-        for batch in self._batches():
+        for batch in self.batches():
             uris = batch.uris.to_pylist()
             # A key leaves out the image's folder, so a collection gives the same sample wherever it is.
             names = (f"{uri.rpartition('/')[2]} {version}" for uri, version in zip(uris, batch.versions, strict=True))
-            keys = np.array([_random_key(f"{seed} {name}") for name in names], np.uint64)
+            keys = np.array([random_key(f"{seed} {name}") for name in names], np.uint64)
             order = np.argsort(keys)
             for name, strata in zip(batch.classes, stratum_of(batch.scores[order]).T, strict=True):
                 for stratum in np.unique(strata).tolist():
@@ -73,7 +74,7 @@ class Population:
         for name in sorted(sizes):
             counts = allocate(np.array(sizes[name]), per_class)
             drawn = [entry for stratum, count in enumerate(counts) for entry in kept[name, stratum][:count]]
-            sample[name] = [uri for _, uri in sorted(drawn, key=lambda entry: _random_key(str(entry[0])))]
+            sample[name] = [uri for _, uri in sorted(drawn, key=lambda entry: random_key(str(entry[0])))]
         return sample
 
     def match(self, listed: Answers, file: str, *, refuse_all: bool = True) -> dict[str, ClassAudit]:
@@ -93,10 +94,14 @@ class Population:
             for name, trained in (self.model.classes.items() if self.model else ())
             if name in answers
         }
+        pictures = scored_pictures(self.table, drawn_as) if any(each.pictures for each in records) else {}
+        pictures = {drawn_as[uri]: picture for uri, picture in pictures.items()}
+        for name, unusable in outdated.items():
+            unusable |= _replaced_since(record_of(records, name, listed_uris(listed[name])), pictures)
         sizes = {name: np.zeros((2, STRATA), np.int64) for name in answers}
         found: dict[str, list[tuple[float, bool, bool]]] = defaultdict(list)
         matched: set[str] = set()
-        for batch in self._batches():
+        for batch in self.batches():
             uris = {row: drawn_as[batch.uris[row].as_py()] for row in np.flatnonzero(wanted.has(batch.uris)).tolist()}
             matched.update(path_of[uri] for uri in uris.values())
             for name, scores, tagged in zip(batch.classes, batch.scores.T, batch.tagged.T, strict=True):
@@ -117,13 +122,16 @@ class Population:
             if refuse_all and len(unknown) == len(answers):
                 raise FuzzydistError(f"{message} Check the spelling.")
             log.warning("%s", message)
+        counted = {name: len(rows) for name, rows in found.items() if rows}
+        unused = {name: len(matched & answers[name].keys()) - count for name, count in counted.items()}
+        _warn_of_unused(file, {name: count for name, count in unused.items() if count > 0})
         return {
             name: ClassAudit(sizes[name], *map(np.array, zip(*rows, strict=True)))
             for name, rows in found.items()
             if rows
         }
 
-    def _batches(self) -> Iterator[_Batch]:
+    def batches(self) -> Iterator[Batch]:
         for rows in map(with_model_tags, self.table.scan_present(_COLUMNS)):
             for start in range(0, len(rows), _ROWS_AT_ONCE):
                 part = rows.slice(start, _ROWS_AT_ONCE)
@@ -131,12 +139,12 @@ class Population:
                 for model_id in pc.unique(part["model"]).to_pylist():
                     yield self._batch(part.filter(pc.equal(part["model"], model_id)), model_id)
 
-    def _batch(self, rows: pa.Table, model_id: str) -> _Batch:
+    def _batch(self, rows: pa.Table, model_id: str) -> Batch:
         classes = scored_classes(rows)
         current = np.isin(classes, self._current(classes, model_id))
         scores, tagged = tagging_scores(rows, classes), label_mask(rows["labels"], classes)
         names = [name for name, is_current in zip(classes, current, strict=True) if is_current]
-        return _Batch(
+        return Batch(
             rows["uri"].combine_chunks(), rows["version"].to_pylist(), names, scores[:, current], tagged[:, current]
         )
 
@@ -150,5 +158,18 @@ class Population:
         return [name for name, trained in self.model.classes.items() if then.get(name) == trained.file]
 
 
-def _random_key(text: str) -> int:
+def _replaced_since(record: AuditRecord | None, pictures: Mapping[str, Picture]) -> set[str]:
+    then = {uri: Picture(str(version), key) for uri, (version, key) in record.pictures.items()} if record else {}
+    return {uri for uri, picture in pictures.items() if uri in then and picture.differs_from(then[uri])}
+
+
+def _warn_of_unused(file: str, by_class: Mapping[str, int]) -> None:
+    if by_class:
+        log.warning(
+            "%s answers in %s do not count (%s). They are of another draw, or their images have been replaced since.",
+            *(f"{sum(by_class.values()):,}", file, abridged([f"{n:,} of {name}" for name, n in by_class.items()], 5)),
+        )
+
+
+def random_key(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())

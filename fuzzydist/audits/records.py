@@ -6,9 +6,10 @@ of its new scores, and the audit file alone does not show that.
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 
+from fuzzydist.audits.pictures import Picture
 from fuzzydist.models.files import read_file, write_file
 from fuzzydist.models.model import Model
 from fuzzydist.storage.location import storage
@@ -24,11 +25,20 @@ class AuditRecord:
     images: dict[str, list[str]]  # by class, the `uri` of each image drawn
     drawn: str
     model: str | None = None  # its location then
+    pictures: dict[str, list[str | None]] = field(default_factory=dict)  # by `uri`, the version and digest then
 
 
-def write_record(model: str, results: str, class_files: Mapping[str, str], images: dict[str, list[str]]) -> None:
-    files = {name: class_files[name] for name in images}
-    record = AuditRecord(results, files, images, datetime.now(UTC).isoformat(), model)
+def write_record(
+    model: str,
+    results: str,
+    class_files: Mapping[str, str],
+    images: dict[str, list[str]],
+    pictures: Mapping[str, Picture],
+) -> None:
+    """A class that is not among the `class_files` has images that were chosen, and not drawn at random."""
+    files = {name: class_files[name] for name in images if name in class_files}
+    seen = {uri: [each.version, each.digest] for uri, each in pictures.items()}
+    record = AuditRecord(results, files, images, datetime.now(UTC).isoformat(), model, seen)
     write_file(model, "audits", json.dumps(asdict(record)).encode(), "json")
 
 
@@ -51,14 +61,18 @@ def _as_now(record: AuditRecord, model: Model) -> AuditRecord:
 
 
 def record_of(records: list[AuditRecord], name: str, listed: set[str]) -> AuditRecord | None:
-    """Return the latest audit that a file's rows for one class come from, or None if they were drawn in another way."""
+    """Return the audit that a file's rows for one class come from, or None if they were drawn in another way.
 
-    def agreement(record: AuditRecord) -> float:
+    A file that has grown holds several draws. It is then that of the latest one which drew rows that no other did.
+    """
+    best, explained = None, set[str]()
+    for record in records:
         drawn = set(record.images.get(name, ()))
-        return len(drawn & listed) / max(min(len(drawn), len(listed)), 1)
-
-    best = max(reversed(records), key=agreement, default=None)
-    return best if best and agreement(best) >= _LEAST_AGREEMENT else None
+        shared = drawn & listed
+        is_in_file = len(shared) >= _LEAST_AGREEMENT * max(min(len(drawn), len(listed)), 1)
+        if is_in_file and (not shared <= explained or drawn == shared == explained):
+            best, explained = record, explained | shared
+    return best
 
 
 def outdated_images(records: list[AuditRecord], name: str, listed: set[str], class_file: str) -> set[str]:
@@ -67,6 +81,8 @@ def outdated_images(records: list[AuditRecord], name: str, listed: set[str], cla
     They were drawn for another training of it, or only by another audit, perhaps while the collection was smaller.
     """
     own = record_of(records, name, listed)
+    if own and name in own.class_files:  # a later draw may have needed no answer that the file lacked
+        own = record_of([each for each in records if each.class_files.get(name) == class_file], name, listed) or own
     outdated: set[str] = set()
     current: set[str] = set()
     for record in records:

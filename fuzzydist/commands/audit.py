@@ -2,7 +2,8 @@
 
 import logging
 
-from fuzzydist.audits.answers import Answers, answered, listed_uris, read_answers, require_no_notes, write_answers
+from fuzzydist.audits.answers import earlier_answers, with_answers, write_answers
+from fuzzydist.audits.pictures import replaced_images, scored_pictures
 from fuzzydist.audits.population import Population
 from fuzzydist.audits.records import write_record
 from fuzzydist.errors import FuzzydistError, StorageError, UsageError
@@ -12,7 +13,6 @@ from fuzzydist.report.page.render import is_page, render_page
 from fuzzydist.report.provenance import Provenance
 from fuzzydist.storage.location import locate, storage
 from fuzzydist.summary import Summary
-from fuzzydist.tables.origin import moved_images
 from fuzzydist.tables.table import Table
 
 log = logging.getLogger(__name__)
@@ -48,19 +48,24 @@ def audit(results: Place, out: Place, *, per_class: int = 100, seed: int = 0) ->
     table.require_outside(target)
     provenance = Provenance(table)
     model = provenance.scoring_model()
-    earlier = {} if is_page(target) else _earlier_answers(target, table, model.renamed if model else {})
+    earlier = {} if is_page(target) else earlier_answers(target, table, model.renamed if model else {})
     sample = Population(table, model).draw(per_class, seed)
     if not sample:
         raise FuzzydistError(f"{table.location} has no scored images. Run `fuzzydist classify` first.")
+    pictures = scored_pictures(table, {uri for uris in sample.values() for uri in uris})
+    if replaced := replaced_images(table, pictures) if model is None or model.recipe.reads_images else ():
+        problem = f"{len(replaced):,} of the images drawn, such as {min(replaced)}, have changed since they were scored"
+        if len(replaced) == len(pictures):
+            raise FuzzydistError(f"{problem}. Run the job again first.")
+        log.warning("%s. They are left out.", problem)
+        sample = {name: [uri for uri in uris if uri not in replaced] for name, uris in sample.items()}
     page = audit_page(provenance, model, sample, seed) if is_page(target) else None
     if model:
         try:
-            write_record(model.location, table.location, model.class_files(model.id), sample)
+            write_record(model.location, table.location, model.class_files(model.id), sample, pictures)
         except StorageError as error:
             log.warning("The model has no record of this audit, so `train --audit` may not find its results. %s", error)
-    rows: Answers = {
-        name: _with_answers(sample.get(name, []), earlier.get(name, {})) for name in sorted({*sample, *earlier})
-    }
+    rows = with_answers(sample, earlier)
     if page:
         for note in page["notes"]:
             log.warning("%s", note)
@@ -69,19 +74,3 @@ def audit(results: Place, out: Place, *, per_class: int = 100, seed: int = 0) ->
         write_answers(target, rows)
     count, kept = (sum(map(len, each.values())) for each in (rows, earlier))
     return AuditSummary(target, count, kept, {name: len(uris) for name, uris in sample.items()})
-
-
-def _earlier_answers(file: str, table: Table, renamed: dict[str, str]) -> dict[str, dict[str, bool]]:
-    """Return the answers that the file holds already, under the paths that their images have now."""
-    if not storage(file).stat(file):
-        return {}
-    earlier = answered(read_answers(file, renamed))
-    require_no_notes(file)
-    moved = moved_images(table, {path for answers in earlier.values() for path in answers})
-    return {name: {moved.get(path, path): each for path, each in rows.items()} for name, rows in earlier.items()}
-
-
-def _with_answers(uris: list[str], answers: dict[str, bool]) -> dict[str, bool | None]:
-    """Return the rows of one class: those that have an answer, drawn again or not, and then the new ones."""
-    known = listed_uris(answers)
-    return {**answers, **dict.fromkeys(uri for uri in uris if uri not in known)}

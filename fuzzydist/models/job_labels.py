@@ -44,6 +44,7 @@ def with_present_names(model: Model, renamed: Mapping[str, str]) -> Model:
             for name, each in classes.items()
         },
         thresholds=thresholds | {name: each for name, each in model.thresholds.items() if name == now(name)},
+        audits={now(name): each for name, each in model.audits.items()},
         attributes={key: {name: row[old] for name, old in earlier.items() if old in row} for key, row in ranks} or None,
         source_classes=sorted(set(map(now, model.source_classes or ()))),
         renamed=dict(renamed),

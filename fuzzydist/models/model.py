@@ -77,6 +77,26 @@ class Threshold:
 
 
 @dataclass(frozen=True)
+class AuditFigures:
+    """What the latest audit of a class has shown, with a promise or without."""
+
+    class_file: str  # the class as it was audited
+    asked: float  # the precision
+    checked: int  # tags with an answer
+    right: int
+    obstacle: str | None = None  # why nothing is promised
+    tags_lost: int = 0  # an estimate of those that the promise costs
+    right_tags_lost: int = 0
+
+    def __str__(self) -> str:
+        found = f"{self.right:,} of {self.checked:,} checked tags are right"
+        if self.obstacle:
+            return f"{found}, which does not show a precision of {self.asked:g}. {self.obstacle}."
+        cost = f"about {self.tags_lost:,} tags, {self.right_tags_lost:,} of them right" if self.tags_lost else "no tag"
+        return f"{found}. The promise costs {cost}."
+
+
+@dataclass(frozen=True)
 class Model:
     location: str
     recipe: Recipe
@@ -97,6 +117,7 @@ class Model:
     examples: str | None = None  # the file with the verdict on each example
     kept_rows: list[str] = field(default_factory=list)  # files with corrected images' descriptors
     renamed: dict[str, str] = field(default_factory=dict)  # each earlier name of a class, with its present one
+    audits: dict[str, AuditFigures] = field(default_factory=dict)  # of the classes as they are now
     # These two decide the tags, so they are part of the id.
     thresholds: dict[str, Threshold] = field(default_factory=dict)
     verdicts: str | None = None  # the file of `read_verdicts`
@@ -220,6 +241,10 @@ class Model:
         """Return, by digest, what people had said of images when this version was made. It decides their tags."""
         return decoded_verdicts(read_file(self.location, self.verdicts)) if self.verdicts else {}
 
+    def read_examples(self) -> dict[str, Verdict]:
+        """Return, by digest, the labels of its examples, if it lists them."""
+        return decoded_verdicts(read_file(self.location, self.examples)) if self.examples else {}
+
     def figures(self) -> dict[str, dict[str, Any]]:
         """Return what a user is told of each class."""
         shown = ("examples", "precision", "recall", "confused_with", "distinct", "model_labelled", "agreement")
@@ -232,6 +257,7 @@ class Model:
                 "least_recall": None if has_other_tags else trained.least_recall,
                 "threshold": threshold.score if threshold else None,
                 "promised_precision": threshold.precision if threshold else None,
+                "audit": str(self.audits[name]) if name in self.audits else None,
             }
         return figures
 
@@ -268,6 +294,7 @@ class Model:
                 "background": Background(**fields["background"]) if fields.get("background") else None,
                 "teaching": Teaching(**fields["teaching"]) if fields.get("teaching") else None,
                 "thresholds": {name: Threshold(**entry) for name, entry in fields.get("thresholds", {}).items()},
+                "audits": {name: AuditFigures(**entry) for name, entry in fields.get("audits", {}).items()},
             }
             model = cls(location, **fields, etag=etag, given_id=stored_id)
             if checksum not in (None, model.checksum):

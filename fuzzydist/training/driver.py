@@ -32,7 +32,7 @@ from fuzzydist.training.kept_images import keep_corrected_images
 from fuzzydist.training.layout_labels import require_real_classes
 from fuzzydist.training.outcome import TrainSummary, summary_of
 from fuzzydist.training.plan import TrainingPlan, plan_training
-from fuzzydist.training.thresholds import ThresholdPlan
+from fuzzydist.training.thresholds import Checked, ThresholdPlan
 from fuzzydist.training.trainer import ClassTask, Trainer, wrong_tags
 from fuzzydist.training.words.teaching import teach
 
@@ -42,7 +42,12 @@ _EXAMPLES_PER_TASK = 512
 
 
 def train_model(
-    cluster: Cluster, indexes: list[str], location: str, settings: Settings, input_index: str | None = None
+    cluster: Cluster,
+    indexes: list[str],
+    location: str,
+    settings: Settings,
+    input_index: str | None = None,
+    checked: Mapping[str, Checked] | None = None,
 ) -> TrainSummary:
     """`input_index` is the index of the job's own input, which gives a new model its background."""
     if not indexes:
@@ -54,7 +59,7 @@ def train_model(
     )
     collection = Table.find(input_index, "index") if input_index else None
     facts = read_facts(tables, location, stored, open_log(location, stored), settings, collection)
-    plan, threshold_plan = checked_plan(facts, settings), ThresholdPlan(settings.thresholds, facts)
+    plan, threshold_plan = checked_plan(facts, settings), ThresholdPlan(settings.thresholds, facts, checked)
     if draw_from := plan.background.draw_from:
         require_background(draw_from, facts.recipe)
     save_log(location, facts.log)  # only now, so that a file that is refused leaves nothing behind
@@ -87,6 +92,7 @@ def train_model(
         examples=_store_examples(plan),
         kept_rows=keep_corrected_images(cluster, plan),
         renamed=facts.log.renamed,
+        audits=threshold_plan.figures,
         thresholds=thresholds,
         verdicts=_store_verdicts(facts, plan.verdicts()),
     )

@@ -39,7 +39,7 @@ class TrainSummary(PerClassSummary):
             f"{len(self.trained)} classes trained, {len(self.kept)} kept, {len(self.dropped)} dropped "
             f"in {self.seconds:.1f} s"
         )
-        has_thresholds = any(figures["threshold"] is not None for figures in self.classes.values())
+        has_thresholds = any(figures["threshold"] is not None or figures["audit"] for figures in self.classes.values())
         return f"{text}\n{class_grid(self.classes)}" if self.trained or has_thresholds else text
 
 

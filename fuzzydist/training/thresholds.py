@@ -11,7 +11,7 @@ from fuzzydist.audits.population import Population
 from fuzzydist.audits.records import AuditRecord, read_records, record_of
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.fuzzy.merge import TAG_THRESHOLD
-from fuzzydist.models.model import Model, Threshold
+from fuzzydist.models.model import AuditFigures, Model, Threshold
 from fuzzydist.options import ThresholdOptions
 from fuzzydist.storage.base import digest
 from fuzzydist.storage.location import locate, parent
@@ -29,12 +29,22 @@ class AuditOutcome:
     more_answers: int | None = None  # how many more would likely give the promise; None if no number would
 
 
+@dataclass(frozen=True)
+class Checked:
+    """The end of an audit that the review page has drawn."""
+
+    figures: AuditFigures
+    threshold: float | None  # None if nothing is promised
+
+
 class ThresholdPlan:
     """Reads the audit before anything is trained, so that a wrong file costs no work."""
 
-    def __init__(self, asked: ThresholdOptions, facts: Facts) -> None:
+    def __init__(self, asked: ThresholdOptions, facts: Facts, checked: Mapping[str, Checked] | None = None) -> None:
         self.asked, self.previous, self._renamed = asked, facts.previous, facts.log.renamed
         self.stored = facts.previous.thresholds if facts.previous else {}
+        self.figures = dict(facts.previous.audits) if facts.previous else {}  # `settle` brings them up to date
+        self._checked = checked or {}
         self.file = locate(self.asked.audit) if self.asked.audit else None
         listed = read_answers(self.file, self._renamed) if self.file else {}
         self.answers = answered(listed)
@@ -52,6 +62,17 @@ class ThresholdPlan:
         thresholds = {name: each for name, each in self.stored.items() if name in class_files}
         lost = [name for name, each in thresholds.items() if each.precision and each.class_file != class_files[name]]
         thresholds |= {name: replace(thresholds[name], precision=None) for name in lost}
+        for name, checked in self._checked.items():
+            if checked.figures.class_file != class_files.get(name):
+                log.warning(
+                    "%s was retrained after it was checked, so nothing is promised for it. Check it again.", name
+                )
+                continue
+            self.figures[name] = checked.figures
+            if checked.threshold is not None:
+                # An audit file that a nightly job goes on naming must not count as new.
+                earlier = self.stored[name].answers if name in self.stored else None
+                thresholds[name] = Threshold(checked.threshold, checked.figures.asked, earlier, class_files[name])
         # These may name a word that has no class yet.
         asked = [(self._renamed.get(name, name), score) for name, score in (self.asked.threshold or {}).items()]
         by_hand = {name: self._by_hand(name, score) for name, score in asked if name in class_files}
@@ -65,6 +86,11 @@ class ThresholdPlan:
                 "Their thresholds stay. Classify, and draw a new audit.",
                 abridged(lost, 20),
             )
+        self.figures = {
+            name: each
+            for name, each in sorted(self.figures.items())
+            if each.class_file == class_files.get(name) and (each.obstacle or name not in by_hand)
+        }
         return dict(sorted((thresholds | by_hand).items())), outcomes
 
     def _by_hand(self, name: str, score: float) -> Threshold:
@@ -95,20 +121,17 @@ class ThresholdPlan:
                 "%s promises nothing for %s: %s. Audit at least %d of its tags.", self.file, name, cause, needed
             )
             return AuditOutcome(0, promised=False, more_answers=needed)
+        figures = AuditFigures(class_file, precision, int(audit.tagged.sum()), int(audit.correct[audit.tagged].sum()))
         if (score := audit.safe_threshold(precision)) is not None:
+            lost, right = audit.tags_below(score)
+            self.figures[name] = replace(figures, tags_lost=lost, right_tags_lost=right)
             thresholds[name] = Threshold(score, precision, self._digest(name), class_file)
             return AuditOutcome(len(audit.scores), promised=True)
         if stored and not is_known:  # the promise rested on other answers
             thresholds[name] = replace(stored, precision=None)
-        if more := audit.answers_needed(precision):
-            remedy = f"It needs about {more:,} more answers: run `audit` with --per-class {len(audit.scores) + more}"
-        elif audit.lacks_only_tags(precision):
-            remedy = (
-                f"The collection has too few tags of it; it needs at least {2 * fewest_answers(precision)} right ones"
-            )
-        else:
-            remedy = "More answers would not help: too few of the images that it scores high are right"
-        log.warning("%s does not show a precision of %g for %s. %s.", self.file, precision, name, remedy)
+        more = audit.answers_needed(precision)
+        self.figures[name] = replace(figures, obstacle=(obstacle := _obstacle(audit, precision, more)))
+        log.warning("%s does not show a precision of %g for %s. %s.", self.file, precision, name, obstacle)
         return AuditOutcome(len(audit.scores), promised=False, more_answers=more)
 
     def _is_settled(self, name: str) -> bool:
@@ -117,6 +140,19 @@ class ThresholdPlan:
 
     def _digest(self, name: str) -> str:
         return digest(json.dumps(sorted(self.answers.get(name, {}).items())).encode())
+
+
+def _obstacle(audit: ClassAudit, precision: float, more_answers: int | None) -> str:
+    tags, wrong = int(audit.sizes[1].sum()), int((audit.tagged & ~audit.correct).sum())
+    if more_answers:
+        total = len(audit.scores) + more_answers
+        text = f"It needs about {more_answers:,} more answers: run `audit` with --per-class {total}"
+    elif needed := audit.tags_needed(precision):
+        cause = f"With {wrong:,} wrong, its {tags:,} tags are" if wrong else f"Its {tags:,} tags are"
+        text = f"{cause} too few to rule out chance. That would take about {needed:,} such tags"
+    else:
+        text = "More answers would not help: too few of the images that it scores high are right"
+    return f"{text}. These answers show {shown:g}" if (shown := audit.highest_promise(precision)) else text
 
 
 def _audited_results(model: Model, records: list[AuditRecord], *, required: bool) -> Table | None:

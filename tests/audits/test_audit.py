@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -116,7 +117,9 @@ def test_a_promise_is_made_kept_through_the_nights_and_lost_by_retraining(job, t
     assert true_precision(results, "cat") >= 0.9
     # Twelve dogs are too few to show a precision of 0.9.
     assert (first.audit["dog"]["promised"], first.classes["dog"]["threshold"]) == (False, None)
-    assert "does not show a precision of 0.9 for dog. The collection has too few tags" in caplog.text
+    assert "does not show a precision of 0.9 for dog. " in caplog.text
+    assert "tags are too few to rule out chance. That would take about" in str(fuzzydist.status(job["out"] / "model"))
+    assert "The promise costs about" in first.classes["cat"]["audit"] in str(first)
 
     vector_file(job["input"], PHOTOS | {"tiger": 400}, first=100)
     assert [fuzzydist.run(**each).train.model for each in (promising, promising, job)] == [first.model] * 3
@@ -155,7 +158,7 @@ def test_a_threshold_by_hand_outlasts_the_same_audit_and_so_does_a_prune(job, tm
     )
 
 
-def test_answers_from_a_smaller_collection_are_kept_and_do_not_bias_a_new_draw(job, tmp_path):
+def test_answers_from_a_smaller_collection_are_kept_and_do_not_bias_a_new_draw(job, tmp_path, caplog):
     results, file = job["out"] / "results", tmp_path / "audit.csv"
     audited(results, file)
     vector_file(job["input"], PHOTOS | {"tiger": 3000}, first=100)
@@ -163,6 +166,7 @@ def test_answers_from_a_smaller_collection_are_kept_and_do_not_bias_a_new_draw(j
     assert len(lines(audited(results, file))) > 250
     cat = fuzzydist.evaluate(results, audit=file).classes["cat"]
     assert cat["answers"] == 100
+    assert "do not count" in caplog.text
     assert cat["precision_low"] <= true_precision(results, "cat") <= cat["precision_high"]
 
 
@@ -177,6 +181,24 @@ def test_too_few_answers_say_how_many_more_and_those_suffice(job, tmp_path, capl
     assert f"needs about {more} more answers: run `audit` with --per-class {20 + more}" in caplog.text
     audited(out / "results", file, per_class=20 + more)
     assert train()["promised"]
+
+
+def test_a_draw_that_is_never_answered_costs_no_answer_of_another(job, tmp_path, caplog):
+    results = job["out"] / "results"
+    file = audited(results, tmp_path / "full.csv")
+    for seed in (0, 1):
+        fuzzydist.audit(results, tmp_path / f"small-{seed}.csv", per_class=10, seed=seed)
+    assert fuzzydist.evaluate(results, audit=file).answers == 200
+    assert "do not count" not in caplog.text
+
+
+def test_an_answer_about_a_picture_that_has_been_replaced_does_not_count_and_is_named(job, tmp_path, caplog):
+    file = audited(job["out"] / "results", tmp_path / "audit.csv")
+    row = next(path for path, name, _ in lines(file) if name == "cat").rpartition("#")[2]
+    put(job["input"], re.sub(f"(?m)^({row},\\w+,)\\S+", r"\g<1>0.5", Path(job["input"]).read_text()))
+    fuzzydist.run(**job)
+    assert fuzzydist.evaluate(job["out"] / "results", audit=file).classes["cat"]["answers"] == 99
+    assert "do not count (1 of cat" in caplog.text
 
 
 def test_train_finds_results_that_lie_elsewhere_and_on_s3(in_process, bucket, tmp_path):

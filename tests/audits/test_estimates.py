@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from benchmarks.audits import simulated_audit
 from fuzzydist.audits.estimates import ClassAudit, fewest_answers
-from fuzzydist.audits.strata import STRATA, allocate
+from fuzzydist.audits.strata import STRATA, allocate, stratum_of
 
 
 def collection(sharpness):
@@ -96,3 +96,25 @@ def test_one_early_wrong_answer_does_not_end_the_search():
 
 def test_no_answers_are_asked_for_where_none_would_help():
     assert top_answers([False, True] * 50).answers_needed(0.9) is None
+
+
+def answered_tags(scores, correct, unanswered=()):
+    sizes = np.bincount(STRATA + stratum_of(np.array([*scores, *unanswered])), minlength=2 * STRATA).reshape(2, -1)
+    return ClassAudit(sizes, np.array(scores), np.ones(len(scores), bool), np.array(correct))
+
+
+def test_an_audit_that_is_stopped_early_does_not_take_unanswered_tags_for_wrong():
+    precision = answered_tags([0.99] * 9, [True] * 9, unanswered=[0.99] * 21 + [0.3] * 9).precision()
+    assert (precision.value, precision.high) == pytest.approx((1, 1))
+    assert precision.low < 0.7
+
+
+def test_a_few_wrong_tags_are_the_obstacle_of_a_small_class():
+    audit = answered_tags(np.linspace(0.99, 0.3, 32), [place not in (2, 9, 20) for place in range(32)])
+    assert (audit.safe_threshold(0.8), audit.answers_needed(0.8)) == (None, None)
+    assert 32 < audit.tags_needed(0.8) < 200
+    assert audit.safe_threshold(shown := audit.highest_promise(0.8)) and not audit.safe_threshold(shown + 0.01)
+
+
+def test_the_cost_of_a_threshold_is_exact_where_all_tags_are_answered():
+    assert answered_tags([0.995] * 30 + [0.6] * 11, [True] * 38 + [False] * 3).tags_below(0.99) == (11, 8)
