@@ -1,24 +1,29 @@
-"""Whether audits keep their promises: python -m benchmarks.audits
+"""Whether audits keep their promises: python -m benchmarks.audits [fixed | sequential] [--tuning]
 
 A model is trained on 30 examples per class and a background. Each audit is answered from the true labels, and its
 promise of a precision of 0.9 is checked on the images that it did not ask about.
 """
 
+import sys
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from benchmarks.cases import SCENES, Draw, Images, every_image
+from benchmarks.cases import FOUR, FRUIT, SCENES, Case, Draw, Images, every_image
 from benchmarks.training import train_with_figures
-from fuzzydist.audits.estimates import ClassAudit
+from fuzzydist.audits.estimates import RISK, ClassAudit
+from fuzzydist.audits.sequential import SequentialAudit
 from fuzzydist.audits.strata import STRATA, allocate, stratum_of
 from fuzzydist.fuzzy.features import BoolArray, FloatArray
 from fuzzydist.fuzzy.merge import TAG_THRESHOLD
+from fuzzydist.fuzzy.metrics import lower_bound
 from fuzzydist.report.curves import curve_of
 from fuzzydist.summary import grid
 from fuzzydist.training.background import MAX_IMAGES
 
 AUDITS, PRECISION, DRAWS = 200, 0.9, 3
+SEQUENTIAL_AUDITS = 50
 
 
 def simulated_audit(
@@ -62,7 +67,7 @@ def outcomes(scores: FloatArray, truth: BoolArray, per_class: int, random: np.ra
     return rows
 
 
-def main() -> None:
+def fixed(_: bool) -> None:
     random, table = np.random.default_rng(0), []
     cases = {
         "OSR, all": partial(every_image, name="osr", classes=SCENES),
@@ -82,5 +87,74 @@ def main() -> None:
     print(grid(["", "promised", "kept", "recall", "best recall", "precision covered", "count covered"], table))
 
 
+def sequential_outcomes(scores: FloatArray, truth: BoolArray, random: np.random.Generator) -> list[list[float]]:
+    """Return a row for each audit of one class, as the review page draws it.
+
+    A class can reach the precision if all of its labels would show that, at the best threshold, with 90% confidence.
+    """
+    tags = np.flatnonzero(scores >= TAG_THRESHOLD)
+    right = np.cumsum(truth[tags[np.argsort(-scores[tags])]])
+    has_it = right >= PRECISION * np.arange(1, len(tags) + 1)
+    can_reach = any(lower_bound(hits / count, count, RISK) >= PRECISION for count, hits in enumerate(right, 1))
+    rows = []
+    for _ in range(SEQUENTIAL_AUDITS):
+        order = random.permutation(tags)
+        found = SequentialAudit(scores[order], TAG_THRESHOLD, PRECISION).progress(
+            dict(enumerate(truth[order].tolist()))
+        )
+        promise = [np.nan] * 4
+        if found.threshold is not None:
+            kept = scores >= found.threshold
+            others = np.setdiff1d(np.flatnonzero(kept), order[found.asked])
+            of_others = truth[others].mean() >= PRECISION if len(others) else np.nan
+            promise = [
+                truth[kept].mean() >= PRECISION,
+                of_others,
+                kept[truth].mean(),
+                right[has_it].max(initial=0) / truth.sum(),
+            ]
+        promised = found.threshold is not None
+        rows.append(
+            [
+                can_reach,
+                promised if can_reach else np.nan,
+                promised if has_it.any() else np.nan,
+                *promise,
+                len(found.asked),
+            ]
+        )
+    return rows
+
+
+def sequential_cases(tuning: bool) -> dict[str, Callable[[Draw], Case]]:
+    def case(name: str, classes: tuple[str, ...]) -> Callable[[Draw], Case]:
+        if tuning:
+            return partial(Draw.split, name=name, classes=classes, per_class=30)
+        return partial(every_image, name=name, classes=classes)
+
+    return {
+        "OSR": case("osr", SCENES),
+        "VOC's person": case("voc", ("person",)),
+        "fruit": case("fruit", FRUIT),
+        "VOC's four objects": case("voc", FOUR),
+    }
+
+
+def sequential(tuning: bool) -> None:
+    random, by_case = np.random.default_rng(0), dict[str, list[list[float]]]()
+    for title, case in sequential_cases(tuning).items():
+        for seed in range(DRAWS):
+            examples, collection = case(Draw(seed, tuning))
+            for scores, truth in zip(scored(examples, collection, random).T, collection.truth.T, strict=True):
+                by_case.setdefault(title, []).extend(sequential_outcomes(scores, truth, random))
+    by_case["all"] = [row for rows in by_case.values() for row in rows]
+    means = {title: np.ma.masked_invalid(rows).mean(axis=0).filled(np.nan) for title, rows in by_case.items()}
+    header = ["", "can reach it", "of those promised", "of all that have it", "kept", "by the tags not asked about"]
+    table = [[title, *(f"{each:.3f}" for each in row)] for title, row in means.items()]
+    print(grid([*header, "recall", "best recall", "answers"], table))
+
+
 if __name__ == "__main__":
-    main()
+    for part in (fixed, sequential):
+        if part.__name__ in sys.argv or not {"fixed", "sequential"} & set(sys.argv):
+            part("--tuning" in sys.argv)

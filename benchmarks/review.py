@@ -9,7 +9,7 @@ import json
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +18,11 @@ import pyarrow as pa
 from PIL import Image, ImageEnhance
 
 import fuzzydist
-from benchmarks.datasets import CACHE, Split, labelled_paths, load
+from benchmarks.datasets import Split, labelled_paths, load
+from benchmarks.indexes import RECIPE, commit, index_rows, shows
 from benchmarks.measure import command, say
 from benchmarks.training import micro_f1, top1
 from fuzzydist.commands.report import IMAGES
-from fuzzydist.descriptors.registry import new_recipe
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.fuzzy.features import BoolArray
 from fuzzydist.fuzzy.suspects import find_suspects
@@ -33,39 +33,16 @@ from fuzzydist.report.page.scan import ResultScan
 from fuzzydist.report.page.thumbnails import DescribedThumbnails
 from fuzzydist.report.provenance import Provenance
 from fuzzydist.sources.labels.truth import TruthFiles
-from fuzzydist.sources.listing import table_of
-from fuzzydist.storage.base import digest
 from fuzzydist.storage.location import storage
-from fuzzydist.tables.commits import Change, Writer
-from fuzzydist.tables.schema import INDEX
-from fuzzydist.tables.shards import write_shard
 from fuzzydist.tables.table import PROVENANCE, Table
 
-RECIPE = new_recipe()
 NAMED_FROM = 2 / 3  # the share of a group that must show the class, for the user to name it
 
 
 def write_index(location: Path, collection: str, part: str, without: str | None = None) -> str:
-    """Write the index that `fuzzydist index` would, from the cached descriptors."""
-    split = load(collection, part)
-    with np.load(CACHE / f"{collection}-{part}-dinov2-{RECIPE.size}-{RECIPE.edition}.npz") as arrays:
-        stored = {name: np.split(arrays[name], split.features.offsets[1:-1]) for name in ("local", "positions")}
-    labels = [[name for name, true in zip(split.classes, row, strict=True) if true] for row in split.truth]
-    columns = {
-        "uri": list(map(str, split.paths)),
-        "source": [collection] * len(labels),
-        "version": ["1"] * len(labels),
-        "source_labels": labels,
-        "digest": [digest(path.read_bytes()) for path in split.paths],
-        "vector": list(split.features.vectors),
-    } | {name: [each.tobytes() for each in values] for name, values in stored.items()}
-    rows = table_of(INDEX, len(labels), columns).filter([without not in names for names in labels])
-    commit(Table.create(str(location), "index", RECIPE), [rows])
+    rows = index_rows(collection, part)
+    commit(Table.create(str(location), "index", RECIPE), [rows.filter(~shows(rows, without))])
     return str(location)
-
-
-def commit(table: Table, parts: Iterable[pa.Table]) -> None:
-    Writer(table).commit([Change([write_shard(table.location, rows) for rows in parts])])
 
 
 def first_round(folder: Path, collection: str, without: str | None = None) -> list[str]:
@@ -98,6 +75,18 @@ def flipped(_: Path) -> None:
         suspects = find_suspects(training.features.vectors, np.eye(8, dtype=bool)[labels]).examples
         shares.append(np.isin(flips, suspects[: len(flips)]).mean())
     say(f"OSR, {len(flips)} flipped labels among as many suspects", f"{np.mean(shares):.1%}, least {min(shares):.1%}")
+    objects, figures = load("voc", "test"), []
+    for seed in range(5):
+        random = np.random.default_rng(seed)
+        rows = random.permutation(len(objects.truth))[:120]
+        vectors, truth = objects.features.vectors[rows], objects.truth[rows]
+        of_true_labels = len(find_suspects(vectors, truth).examples)
+        for row in range(6):
+            truth[row] = np.arange(truth.shape[1]) == random.choice(np.flatnonzero(~truth[row]))
+        suspects = find_suspects(vectors, truth).examples
+        figures.append((of_true_labels, len(suspects), (suspects < 6).sum()))
+    text = "{:.1f}; with 6 wrong labels {:.1f}, of which {:.1f} are wrong".format(*np.mean(figures, axis=0))
+    say("VOC, suspects among 120 examples with true labels", text)
     suspects = find_suspects(training.features.vectors, training.truth).examples
     say("OSR, suspects with no label flipped", str(len(suspects)))
 

@@ -8,6 +8,7 @@ _MODULES = {
     **dict.fromkeys(("BusyError", "FuzzydistError", "UsageError"), "errors"),
     "BoostedRulesClassifier": "fuzzy.estimators.rules",
     "FQRCClassifier": "fuzzy.estimators.fqrc",
+    **dict.fromkeys(("ask", "AskSummary"), "commands.ask"),
     **dict.fromkeys(("audit", "AuditSummary"), "commands.audit"),
     "classify": "commands.classify",
     **dict.fromkeys(("compact", "CompactSummary"), "commands.compact"),
@@ -19,6 +20,7 @@ _MODULES = {
     "index": "commands.index",
     **dict.fromkeys(("labels", "LabelsSummary"), "commands.labels"),
     **dict.fromkeys(("report", "ReportSummary"), "commands.report"),
+    **dict.fromkeys(("review", "ReviewSummary"), "commands.review"),
     "run": "commands.run",
     **dict.fromkeys(("search", "SearchSummary"), "commands.search"),
     **dict.fromkeys(("status", "FolderStatus", "ModelStatus", "TableStatus"), "commands.status"),
@@ -35,9 +37,9 @@ _MODULES = {
 }
 __all__ = sorted(_MODULES)
 
-# Two verbs share their names with subpackages. Python binds such a name to the subpackage only on its first import,
+# Three verbs share their names with subpackages. Python binds such a name to the subpackage only on its first import,
 # so import them now and unbind the names.
-for _name in ("labels", "report"):
+for _name in ("labels", "report", "review"):
     import_module(f"fuzzydist.{_name}")
     del globals()[_name]
 

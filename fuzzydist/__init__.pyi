@@ -2,6 +2,7 @@
 from collections.abc import Sequence
 from typing import Literal, overload
 
+from fuzzydist.commands.ask import AskSummary
 from fuzzydist.commands.audit import AuditSummary
 from fuzzydist.commands.compact import CompactSummary
 from fuzzydist.commands.compare import CompareSummary
@@ -12,6 +13,7 @@ from fuzzydist.commands.jobs.dry_run import ClassifyDryRun, DryRun, IndexDryRun,
 from fuzzydist.commands.jobs.recorder import RunSummary
 from fuzzydist.commands.labels import LabelsSummary
 from fuzzydist.commands.report import ReportSummary
+from fuzzydist.commands.review import ReviewSummary
 from fuzzydist.commands.search import SearchSummary
 from fuzzydist.commands.status import FolderStatus, ModelStatus, TableStatus
 from fuzzydist.commands.submit import SubmitSummary
@@ -38,6 +40,7 @@ from fuzzydist.tables.runs import RunRecord
 from fuzzydist.training.outcome import TrainSummary
 
 __all__ = [
+    "AskSummary",
     "AuditEvaluation",
     "AuditSummary",
     "BoostedRulesClassifier",
@@ -57,6 +60,7 @@ __all__ = [
     "LabelsSummary",
     "ModelStatus",
     "ReportSummary",
+    "ReviewSummary",
     "RunRecord",
     "RunSummary",
     "SearchSummary",
@@ -67,6 +71,7 @@ __all__ = [
     "TrainDryRun",
     "TrainSummary",
     "UsageError",
+    "ask",
     "audit",
     "classify",
     "compact",
@@ -78,12 +83,34 @@ __all__ = [
     "index",
     "labels",
     "report",
+    "review",
     "run",
     "search",
     "status",
     "submit",
     "train",
 ]
+
+def ask(
+    results: Place,
+    out: Place,
+    *,
+    per_class: int = 10,
+    unsigned: Names | None = None,
+    requester_pays: Names | None = None,
+) -> AskSummary:
+    """Write to `out` the `per_class` images of `results` whose answers would teach each class most.
+
+    That is a page that asks about one image at a time, or a CSV file to fill in. If the CSV file exists, its answers
+    are kept. `run` takes the answers as `labels`.
+
+    Args:
+        results: A result table.
+        out: A page (.html), or a sheet (.csv) whose answers so far are kept.
+        per_class: Ask about this many images for each class.
+        unsigned: Public buckets, to read without credentials.
+        requester_pays: Buckets whose requests you agree to pay for.
+    """
 
 def audit(
     results: Place,
@@ -444,6 +471,36 @@ def report(
         index: The input's index, if it has moved.
         unsigned: Public buckets, to read without credentials.
         requester_pays: Buckets whose requests you agree to pay for.
+    """
+
+def review(
+    out: Place,
+    *,
+    port: int | None = None,
+    labels: Places | None = None,
+    images: int = 1500,
+    teacher: str | None = None,
+    teacher_images: int | None = None,
+    unsigned: Names | None = None,
+    requester_pays: Names | None = None,
+    address: str | None = None,
+    workers: int | None = None,
+) -> ReviewSummary:
+    """Serve the review page of the job in the folder `out` on this machine, until Ctrl-C. Its address is printed.
+
+    `labels` and `images` are as for `report`. Ray starts only to apply the answers.
+
+    Args:
+        out: A `run` folder. It needs no model yet.
+        port: Listen on this port. Default: 8377, or any if that is in use.
+        labels: The truth for the confusion matrix. Default: folders.
+        images: Show at most this many images in the galleries.
+        teacher: Finds images from words. Default: hf:google/siglip2-base-patch16-224.
+        teacher_images: The most that it looks at. Default: 200.
+        unsigned: Public buckets, to read without credentials.
+        requester_pays: Buckets whose requests you agree to pay for.
+        address: A cluster's head node. Default: RAY_ADDRESS, or start Ray here.
+        workers: Use at most this many cores.
     """
 
 def run(

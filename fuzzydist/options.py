@@ -312,8 +312,13 @@ OPTIONS_OF_VERB = {
     "classify": options_in(SourceOptions, SyncOptions, BucketOptions, RayOptions),
     "compare": {key: JOB_KEYS[key] for key in ("label_columns", "label_depth", "include", "exclude")}
     | options_in(NetworkOptions, BucketOptions, RayOptions),
+    "review": {
+        "teacher": replace(JOB_KEYS["teacher"], help=f"Finds images from words. Default: {DEFAULT_TEACHER}."),
+        "teacher_images": replace(JOB_KEYS["teacher_images"], help="The most that it looks at. Default: 200."),
+    }
+    | options_in(BucketOptions, RayOptions),
     "search": options_in(BucketOptions, RayOptions),
-    **dict.fromkeys(("explain", "report"), options_in(BucketOptions)),
+    **dict.fromkeys(("ask", "explain", "report"), options_in(BucketOptions)),
     **dict.fromkeys(("compact", "demo"), options_in(RayOptions)),
 }
 

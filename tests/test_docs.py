@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from fuzzydist.report.figures.sketches import sketch
+from fuzzydist.review.tasks import Tasks
 from tests.support.collections import put, rows
 from tests.support.commands import command_line
 from tests.support.deployment import ROOT
@@ -51,7 +52,8 @@ def test_the_pages_without_examples_are_the_expected_ones():
 @pytest.mark.parametrize(
     "page", [page for page in WITH_EXAMPLES if page.name != "operations.md"], ids=lambda page: page.name
 )
-def test_a_pages_examples_run(page, fuzzydist, folder):
+def test_a_pages_examples_run(page, fuzzydist, folder, monkeypatch):
+    monkeypatch.setattr(Tasks, "work", lambda _: None)  # or `review` would serve until Ctrl-C
     if not (folder / "out").exists():
         fuzzydist("fuzzydist run --train examples --input photos --out out")
     if "inventory" in page.read_text():

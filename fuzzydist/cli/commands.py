@@ -119,6 +119,15 @@ def audit(
 
 
 @_command
+def ask(
+    results: Results,
+    out: Annotated[str, _flag("A page (.html), or a sheet (.csv) whose answers so far are kept.", "FILE")],
+    per_class: Annotated[int, _flag("Ask about this many images for each class.", "N")] = 10,
+) -> None:
+    """Write the questions whose answers would teach each class most."""
+
+
+@_command
 def export(
     results: Annotated[str, _argument("A result table, or an index.", "RESULTS")],
     file: Annotated[str, _argument("Ends in .csv, .jsonl or .parquet.", "FILE")],
@@ -185,3 +194,13 @@ def report(
     index: Annotated[str | None, _flag("The input's index, if it has moved.", "LOCATION")] = None,
 ) -> None:
     """Write a page for reviewing results and correcting labels, or for labelling from nothing."""
+
+
+@_command
+def review(
+    out: Annotated[str, _argument("A `run` folder. It needs no model yet.", "OUT")],
+    port: Annotated[int | None, _flag("Listen on this port. Default: 8377, or any if that is in use.", "N")] = None,
+    labels: Annotated[list[str] | None, _flag("The truth for the confusion matrix. Default: folders.", "FILE")] = None,
+    images: Annotated[int, _flag("Show at most this many images in the galleries.", "N")] = 1500,
+) -> None:
+    """Serve the page on which classes are taught, checked and applied."""

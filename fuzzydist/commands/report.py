@@ -4,7 +4,7 @@ import logging
 
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.option_kinds import Place, Places, check_range
-from fuzzydist.report.page.index_page import index_page
+from fuzzydist.report.page.index_page import index_page, with_first_commands
 from fuzzydist.report.page.render import is_page, render_page
 from fuzzydist.report.page.results_page import results_page
 from fuzzydist.report.provenance import Provenance
@@ -75,7 +75,7 @@ def report(
     if table.kind == "index":
         if labels or model is not None or index is not None:
             raise UsageError(f"{table.location} is an index, but --labels, --model and --index are for results.")
-        data = index_page(table, images)
+        data = with_first_commands(index_page(table, images))
     elif table.shards():
         moved = (None if place is None else locate(place) for place in (model, index))
         data = results_page(Provenance(table, *moved), TruthFiles(locations(labels)), images)

@@ -1,6 +1,7 @@
 """`run`: index, train and classify on one start of Ray."""
 
 import logging
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -27,6 +28,7 @@ from fuzzydist.training.driver import train_model
 log = logging.getLogger(__name__)
 
 _WARNINGS_SHOWN = 5
+_MANY_UNSURE = 10  # and at least one for every four tagged images
 
 
 @with_options
@@ -93,6 +95,7 @@ class _Run:
             for warning in scored.drift[:_WARNINGS_SHOWN]:
                 log.warning("%s Look at the new images, and at the model.", warning)
             self._finish("classify", scored)
+            _advise_teaching(scored, job.folder)
         # The limits are checked last, so that a night with too many failures still has results for its good images.
         for step in (recorder.summary.train_index, recorder.summary.index, recorder.summary.classify):
             if step:
@@ -125,6 +128,13 @@ class _Run:
         except FuzzydistError as error:
             error.summary = self.recorder.summary
             raise
+
+
+def _advise_teaching(scored: TableSummary, folder: str) -> None:
+    if (unsure := sum(scored.unsure.values())) >= max(_MANY_UNSURE, (scored.processed - scored.unknown) / 4):
+        review, ask = ["review", folder], ["ask", scored.location, "--out", "questions.csv"]
+        text = "%s tags are unsure. A few answers settle many: run `fuzzydist %s`, or `fuzzydist %s`."
+        log.info(text, f"{unsure:,}", shlex.join(review), shlex.join(ask))
 
 
 def _indexed(indexing: Sync, steps: Steps) -> TableSummary:

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 
 log = logging.getLogger(__name__)
@@ -12,6 +13,8 @@ log = logging.getLogger(__name__)
 _LINE_SECONDS = 15
 
 Update = Callable[[int, int | None], None]  # takes how many are done, and of how many if that is known
+watcher: ContextVar[Callable[[str, float | None], None] | None] = ContextVar("watcher", default=None)
+"""Whoever sets this gets the progress instead: a line of text, and the share that is done if that is known."""
 
 
 @contextmanager
@@ -33,6 +36,10 @@ def progress(step: str, unit: str = "images") -> Iterator[Update]:
             shown = time.monotonic()
             log.info("%s: %s", step, describe(done, total))
 
+    if watch := watcher.get():
+        watch(step, None)
+        yield lambda done, total: watch(f"{step}: {describe(done, total)}", done / total if total else None)
+        return
     if not sys.stderr.isatty():
         yield write_line
         return

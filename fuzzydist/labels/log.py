@@ -86,6 +86,10 @@ class LabelLog:
                 break
         return [*found.values()][::-1]
 
+    def latest_by_people(self, digest: str) -> list[Entry]:
+        """Return all that people have said of an image since a file last labelled it."""
+        return [*takewhile(lambda each: each.by == "person", reversed(self._said.get(digest, [])))][::-1]
+
     def verdict(self, digest: str, otherwise: frozenset[str] | None = None) -> Verdict:
         """`otherwise` are the labels that the image has from its source or the teacher, as those write them."""
         denied = (part for part, file in self._denied_parts.get(digest, {}).items() if file not in self.withdrawn_files)
@@ -191,7 +195,7 @@ class LabelLog:
         if time and any((each.corrected_at or "") > time for each in entries):  # it comes from an old download
             self._take_back(entry.digest, [each for each in entries if (each.corrected_at or "~") <= time])
         elif entries:
-            latest = [*takewhile(lambda each: each.by == "person", reversed(entries))] or entries[-1:]
+            latest = self.latest_by_people(entry.digest)[::-1] or entries[-1:]
             self._withdrawn_by[entry.file] += [(len(entries) - len(latest), each) for each in latest]
             self._take_back(entry.digest, latest)
         else:

@@ -1,9 +1,9 @@
-"""The label log's files. Each run that has news adds one, and none is ever changed."""
+"""The label log's files. Each run or page that has news adds one, and none is ever changed."""
 
 import itertools
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import fields
 from datetime import UTC, datetime
 from functools import cache
@@ -21,6 +21,7 @@ from fuzzydist.storage.presence import rebased
 from fuzzydist.storage.threads import map_ahead
 
 FOLDER = "label-log"
+AUDIT_FOLDER = "audit-log"  # a second log, of the answers that nothing may be trained on
 _NAME = re.compile(r"\d{8}\.parquet")
 _TYPES = {"labels": STRINGS, "paths": STRINGS, "is_overruled": pa.bool_()}
 # `model` is where the model was, by which a label file that has moved with it is known again.
@@ -29,14 +30,20 @@ _REMEDY = "Restore it from a backup"
 
 
 def has_log(model: str) -> bool:
-    return bool(_names(model))
+    return bool(_names(model, FOLDER))
 
 
 def read_entries(model: str) -> Iterator[Entry]:
-    names = _names(model)
+    return read_news(model, FOLDER, 0)[0]
+
+
+def read_news(model: str, folder: str, known_files: int) -> tuple[Iterator[Entry], int]:
+    """Return the entries of all but a log's first `known_files`, and how many files it has now."""
+    names = _names(model, folder)
     if missing := {_name(number) for number in range(len(names))}.difference(names):
-        raise FuzzydistError(f"The label log lacks its file {model}/{FOLDER}/{min(missing)}. {_REMEDY}.")
-    return entries_of(model, itertools.chain.from_iterable(map_ahead(_rows, (_uri(model, name) for name in names), 8)))
+        raise FuzzydistError(f"The label log lacks its file {model}/{folder}/{min(missing)}. {_REMEDY}.")
+    files = map_ahead(_rows, (f"{model}/{folder}/{name}" for name in names[known_files:]), 8)
+    return entries_of(model, itertools.chain.from_iterable(files)), len(names)
 
 
 def entries_of(model: str, rows: Iterator[dict[str, Any]]) -> Iterator[Entry]:
@@ -51,35 +58,35 @@ def entries_of(model: str, rows: Iterator[dict[str, Any]]) -> Iterator[Entry]:
 
 
 def save_log(model: str, log: LabelLog) -> None:
-    """Append the unsaved entries in one step, after those of any run that comes first."""
-    if not log.unsaved:
+    append_entries(model, FOLDER, log.unsaved)
+    log.unsaved.clear()
+
+
+def append_entries(model: str, folder: str, entries: Sequence[Entry]) -> None:
+    """Append the entries in one step, after those of any other writer that comes first."""
+    if not entries:
         return
     now, sink = time_text(datetime.now(UTC)), pa.BufferOutputStream()
-    columns: dict[str, Any] = {f.name: [getattr(entry, f.name) for entry in log.unsaved] for f in fields(Entry)}
+    columns: dict[str, Any] = {f.name: [getattr(entry, f.name) for entry in entries] for f in fields(Entry)}
     columns["labels"] = list(map(sorted, columns["labels"]))
-    columns |= {"logged_at": [time or now for time in columns["logged_at"]], "model": [model] * len(log.unsaved)}
+    columns |= {"logged_at": [time or now for time in columns["logged_at"]], "model": [model] * len(entries)}
     pq.write_table(pa.table(columns, _SCHEMA), sink, compression="zstd", write_page_checksum=True)
     data = sink.getvalue().to_pybytes()
-    for number in itertools.count(len(_names(model))):
-        if storage(model).replace(_uri(model, _name(number)), data, None):
+    for number in itertools.count(len(_names(model, folder))):
+        if storage(model).replace(f"{model}/{folder}/{_name(number)}", data, None):
             break
-    log.unsaved.clear()
 
 
 def _beside(path: str, old_file: str, new_file: str) -> str:
     return resolve(parent(new_file), posixpath.relpath(f"/{path}", f"/{parent(old_file)}"))
 
 
-def _names(model: str) -> list[str]:
-    return sorted(name for name, _ in storage(model).children(f"{model}/{FOLDER}") if _NAME.fullmatch(name))
+def _names(model: str, folder: str) -> list[str]:
+    return sorted(name for name, _ in storage(model).children(f"{model}/{folder}") if _NAME.fullmatch(name))
 
 
 def _name(number: int) -> str:
     return f"{number:08}.parquet"
-
-
-def _uri(model: str, name: str) -> str:
-    return f"{model}/{FOLDER}/{name}"
 
 
 def _rows(uri: str) -> Iterator[dict[str, Any]]:

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from functools import cache, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -13,13 +13,13 @@ import pyarrow.compute as pc
 
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.fuzzy.copies import COUNTING_REACH, find_copies
-from fuzzydist.fuzzy.features import BoolArray, ClassExamples, Features, IntArray
+from fuzzydist.fuzzy.features import Arrays, BoolArray, ClassExamples, Features, IntArray
 from fuzzydist.fuzzy.fqrc.attributes import too_small
 from fuzzydist.fuzzy.fqrc.relative import Ordering
-from fuzzydist.fuzzy.methods.base import SharedExamples
+from fuzzydist.fuzzy.methods.base import ClassFit, Method, SharedExamples
 from fuzzydist.fuzzy.methods.figures import collection_bounds, held_out_figures
 from fuzzydist.fuzzy.methods.registry import method_of
-from fuzzydist.fuzzy.sampling import Sampler, class_examples
+from fuzzydist.fuzzy.sampling import Sample, Sampler, class_examples
 from fuzzydist.models.files import read_arrays, write_arrays
 from fuzzydist.models.model import Model, TrainedClass
 from fuzzydist.options import MethodOptions
@@ -45,6 +45,60 @@ class ClassTask:
     checkpoint: str  # where the outcome is saved, so that a killed run's successor need not train the class again
 
 
+class ClassFitter:
+    """Fits any class of one set of examples, and stores nothing."""
+
+    def __init__(self, method: Method, reader: ExampleReader) -> None:
+        self.method, self.reader, self.example_set = method, reader, reader.example_set
+        self._sampler = lru_cache(4)(self._new_sampler)
+
+    def fit(self, name: str, shared: Arrays, background: pa.Table | None) -> tuple[ClassExamples, Sample, ClassFit]:
+        """The rows of the `background` have a `digest`, and the reader's columns."""
+        example_set = self.example_set
+        target = example_set.classes.index(name)
+        positive = example_set.label_sets[example_set.set_numbers, target]
+        # Corrections get extra weight, unless they are most of the examples.
+        corrected = example_set.is_correction & (example_set.is_correction.mean() < 0.5)
+        usable = example_set.decided[example_set.set_numbers, target]
+        is_from_words = (example_set.model_labelled & positive).any()
+        # The teacher's images may hold a class that it was not asked about. To such a class, they are more background.
+        unlabelled = example_set.model_labelled & (not is_from_words and self.method.is_calibrated)
+        unlabelled &= ~example_set.is_correction
+        if is_from_words and not positive.all():
+            background = None  # its negatives come from the collection already
+        images = self._background(background, usable, np.flatnonzero(unlabelled))
+        with _as_user_error(f"Cannot train the class {name!r}"):
+            sample = self._sampler((usable & ~unlabelled).tobytes())(target, corrected)
+            chosen, seed = sample.rows, zlib.crc32(f"{self.method.options.seed} {name}".encode())
+            features, truth = self.reader.features(chosen), example_set.truth(chosen)
+            examples = class_examples(features, truth, target, corrected[chosen], images, example_set.groups[chosen])
+            return examples, sample, self.method.fit_class(examples, shared, seed)
+
+    def _new_sampler(self, usable: bytes) -> Sampler:
+        """`usable` is a mask of the examples. They are in the order of their digests, which is a shuffle."""
+        return Sampler(
+            self.example_set.sparse_truth(), np.flatnonzero(np.frombuffer(usable, bool)), self.reader.vectors
+        )
+
+    def _background(self, rows: pa.Table | None, decided: BoolArray, unlabelled: IntArray) -> Features | None:
+        """Return a class's background: the `unlabelled` examples, and the `rows` but those `decided` for it since.
+
+        An image with answers for other classes only is still unlabelled for this one.
+        """
+        parts = []
+        if rows is not None:
+            numbers = pc.index_in(rows["digest"], self._digests).fill_null(-1).to_numpy()
+            if len(rows := rows.filter((numbers < 0) | ~decided[numbers])):
+                parts.append(features_of(rows.select(self.reader.columns), self.example_set.recipe))
+        if len(unlabelled):
+            parts.append(self.reader.features(unlabelled[:MAX_IMAGES]))
+        return Features.concatenate(parts) if parts else None
+
+    @cached_property
+    def _digests(self) -> pa.Array:
+        return pa.array([digest.tobytes().hex() for digest in self.example_set.digests])
+
+
 class Trainer:
     """An actor that trains one class at a time."""
 
@@ -52,8 +106,8 @@ class Trainer:
         self.example_set, self.location, self.method = example_set, location, method_of(options)
         self.reader = CachingReader(example_set, DESCRIPTOR_COLUMNS if self.method.uses_local else ["vector"])
         self._read_shared = cache(partial(read_arrays, location))
-        self._read_background = cache(self._stored_background)
-        self._sampler = lru_cache(4)(self._new_sampler)
+        self._read_background = cache(partial(stored_rows, location))
+        self._fitter = ClassFitter(self.method, self.reader)
 
     def ready(self) -> None:
         """Return as soon as the actor has a core."""
@@ -70,7 +124,7 @@ class Trainer:
         if isinstance(background, ExampleSet):
             rows = read_sample(background)
         else:
-            rows = self._read_background(background)[0] if background else None
+            rows = self._read_background(background) if background else None
         unlabelled = None if rows is None else features_of(rows.select(["vector"]), example_set.recipe).vectors
         vectors, truth, groups = self.reader.vectors(chosen), example_set.truth(chosen), example_set.groups[chosen]
         with _as_user_error("Cannot train"):
@@ -79,30 +133,10 @@ class Trainer:
         return shared_file, store_rows(self.location, rows) if isinstance(background, ExampleSet) else background
 
     def fit_class(self, task: ClassTask, shared_file: str, background_file: str | None) -> TrainedClass:
-        example_set = self.example_set
-        target = example_set.classes.index(task.name)
-        positive = example_set.label_sets[example_set.set_numbers, target]
-        # Corrections get extra weight, unless they are most of the examples.
-        corrected = example_set.is_correction & (example_set.is_correction.mean() < 0.5)
-        usable = example_set.decided[example_set.set_numbers, target]
-        seed = zlib.crc32(f"{self.method.options.seed} {task.name}".encode())
-        shared = self._read_shared(shared_file)
+        example_set, background = self.example_set, self._read_background(background_file) if background_file else None
+        examples, sample, fit = self._fitter.fit(task.name, self._read_shared(shared_file), background)
+        positive, chosen = example_set.label_sets[example_set.set_numbers, examples.target], sample.rows
         by_teacher = example_set.model_labelled
-        is_from_words = (by_teacher & positive).any()
-        # The teacher's images may hold a class that it was not asked about. To such a class, they are more background.
-        unlabelled = by_teacher & (not is_from_words and self.method.is_calibrated)
-        unlabelled &= ~example_set.is_correction
-        if is_from_words and not positive.all():
-            background_file = None  # its negatives come from the collection already
-        background = self._background(background_file, usable, np.flatnonzero(unlabelled))
-        with _as_user_error(f"Cannot train the class {task.name!r}"):
-            sample = self._sampler((usable & ~unlabelled).tobytes())(target, corrected)
-            chosen = sample.rows
-            features, truth = self.reader.features(chosen), example_set.truth(chosen)
-            examples = class_examples(
-                features, truth, target, corrected[chosen], background, example_set.groups[chosen]
-            )
-            fit = self.method.fit_class(examples, shared, seed)
         # A rule names the examples that it was built from by their number. These digests find them again.
         arrays = fit.arrays | {"examples.digests": example_set.digests[chosen]}
         if has_agreement := by_teacher[chosen].any():
@@ -129,32 +163,6 @@ class Trainer:
         )
         storage(self.location).write(task.checkpoint, json.dumps(asdict(trained)).encode())
         return trained
-
-    def _new_sampler(self, usable: bytes) -> Sampler:
-        """`usable` is a mask of the examples. They are in the order of their digests, which is a shuffle."""
-        return Sampler(
-            self.example_set.sparse_truth(), np.flatnonzero(np.frombuffer(usable, bool)), self.reader.vectors
-        )
-
-    def _background(self, file: str | None, decided: BoolArray, unlabelled: IntArray) -> Features | None:
-        """Return a class's background: the `unlabelled` examples, and the stored images but those `decided` for it.
-
-        An image with answers for other classes only is still unlabelled for this one.
-        """
-        parts = []
-        if file:
-            rows, numbers = self._read_background(file)
-            if len(rows := rows.filter((numbers < 0) | ~decided[numbers])):
-                parts.append(features_of(rows.select(self.reader.columns), self.example_set.recipe))
-        if len(unlabelled):
-            parts.append(self.reader.features(unlabelled[:MAX_IMAGES]))
-        return Features.concatenate(parts) if parts else None
-
-    def _stored_background(self, file: str) -> tuple[pa.Table, IntArray]:
-        """Return its rows, and the number of each among the examples, or -1. It may have been labelled since."""
-        rows = stored_rows(self.location, file)
-        examples = pa.array([digest.tobytes().hex() for digest in self.example_set.digests])
-        return rows, pc.index_in(rows["digest"], examples).fill_null(-1).to_numpy()
 
     def _distinct(self, examples: ClassExamples, chosen: IntArray, positives: IntArray) -> int:
         """Count a class's examples, each group once. Past `MOST_PER_CLASS` examples, the count is extrapolated."""

@@ -50,12 +50,14 @@ def new_page(browser):
     """Each call opens another user's browser, in which any error, alert or request to the network fails the test."""
     contexts, faults = [], []
 
-    def open_page(**options):
-        contexts.append(context := browser.new_context(offline=True, **options))
+    def open_page(server=None, **options):
+        """A page of a `server` may ask that one, and be refused."""
+        contexts.append(context := browser.new_context(offline=server is None, **options))
+        allowed = ("file:", "data:", "blob:", *([f"http://{server.parts.netloc}/"] if server else []))
         context.on("weberror", lambda error: faults.append(error.error))
-        context.on("console", lambda message: faults.append(message.text))
+        context.on("console", lambda line: (server and "Failed to load" in line.text) or faults.append(line.text))
         context.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        context.on("request", lambda sent: sent.url.startswith(("file:", "data:", "blob:")) or faults.append(sent))
+        context.on("request", lambda sent: sent.url.startswith(allowed) or faults.append(sent))
         return context.new_page()
 
     yield open_page

@@ -16,6 +16,7 @@ from tests.support.review import (
     MARKUP,
     ODD_FILE,
     download,
+    enter_name,
     first_tile,
     labels_in,
     open_tab,
@@ -55,7 +56,7 @@ def titles(locator):
 def test_every_count_equals_its_column_and_galleries_hold_only_tagged_images(drawn, tmp_path, page):
     show(page, tmp_path)
     page.get_by_role("button", name="List them all").click()
-    expect(page.locator(".classes th")).to_contain_text(["In labels", "As label"])
+    expect(page.locator(".classes th")).to_contain_text(["Tagged", "Best tag"])
     for name in CLASSES:
         tagged = sorted(row["uri"] for row in drawn if name in row["labels"])
         labelled = sum(row["label"] == name for row in drawn)
@@ -64,7 +65,7 @@ def test_every_count_equals_its_column_and_galleries_hold_only_tagged_images(dra
         link.click()
         assert titles(page.locator(".tile")) == tagged
     unknown = sum(row["label"] is None for row in drawn)
-    expect(page.locator("#totals div")).to_contain_text(["scored120", f"with no label{unknown}", "failed30"])
+    expect(page.locator("#totals div")).to_contain_text(["scored120", f"with no tag{unknown}", "failed30"])
 
 
 def test_a_label_that_is_no_tag_is_in_no_gallery(tmp_path, page):
@@ -211,7 +212,7 @@ def test_the_focus_stays_where_the_keys_can_go_on(out, page):
     expect(page.locator(".tile[title$='red/100.png'] .open")).to_be_focused()
     page.get_by_label("Filter by path").fill("")
     page.locator(".open").first.press("l")
-    page.keyboard.type("new\n")
+    page.keyboard.type("new\n\n")
     page.keyboard.press("ArrowRight")
     page.keyboard.press("n")
     page.keyboard.press("Escape")
@@ -219,8 +220,7 @@ def test_the_focus_stays_where_the_keys_can_go_on(out, page):
     expect(page.locator(".open").nth(1)).to_be_focused()
     show(page, out, table="index")
     fields = page.locator("main").get_by_label("Class")
-    fields.first.fill("first")
-    page.keyboard.press("Enter")
+    fields.first.press_sequentially("first\n\n")
     expect(fields.nth(1)).to_be_focused()
 
 
@@ -289,8 +289,7 @@ def test_naming_groups_of_an_index_gives_a_first_model(in_process, tmp_path, pag
         if colour == "grey":
             group.get_by_role("button", name="None of these").click()
         else:
-            group.get_by_label("Class").fill(f"so {colour}")
-            page.keyboard.press("Enter")
+            enter_name(group.get_by_label("Class"), f"so {colour}")
     retrain(page, out)
     found = {(uri.split("/")[-2], row["label"]) for uri, row in rows(out / "results").items()}
     assert found == {("red", "so red"), ("green", "so green"), ("grey", None)}

@@ -23,7 +23,7 @@ from tests.support.deployment import program
 from tests.support.review import report
 
 BROWSER_GLOBALS = "document,location,history,localStorage,addEventListener,scrollTo,matchMedia,getComputedStyle"
-BROWSER_GLOBALS += ",setTimeout,Event,CustomEvent,Blob,URL,TextEncoder"
+BROWSER_GLOBALS += ",setTimeout,Event,CustomEvent,Blob,URL,TextEncoder,fetch,innerHeight,queueMicrotask"
 
 
 def test_counts_are_the_tables_and_figures_are_those_of_evaluate(reviewed, out):

@@ -143,7 +143,7 @@ def test_the_keys_label_unsure_images(results, tmp_path, page):
 
 def test_tiles_and_details_tell_unsure_from_none_of_these(results, tmp_path, page):
     show(page, tmp_path, "groups")
-    expect(page.locator("main")).to_contain_text("With no label: 2 unsure, 1 none of these.")
+    expect(page.locator("main")).to_contain_text("With no tag: 2 unsure, 1 none of these.")
     for name, caption, facts, verdict, sentence in (
         ("faint", "unsure: cat0.10", ["(no label)", "–", "cat", "cat"], "unsure", "but cat is unsure"),
         ("none", "(none of these)", ["(none of these)", "–", "cat"], "no tag", "No class fits well enough"),

@@ -47,8 +47,14 @@ def first_tile(page, words):
 def type_label(page, words, name):
     """Tick the first image whose path has these words, and give it a label."""
     first_tile(page, words).get_by_role("checkbox").check()
-    page.locator("#selection").get_by_label("Class").fill(name)
-    page.keyboard.press("Enter")
+    enter_name(page.locator("#selection").get_by_label("Class"), name)
+
+
+def enter_name(field, name):
+    """Type a name, and confirm it if it is that of a new class."""
+    field.fill(name)
+    confirmation = field.locator("..").locator(".create")
+    confirmation.click() if confirmation.is_visible() else field.press("Enter")
 
 
 def press_on(page, words, key):
@@ -60,8 +66,7 @@ def name_groups(page, words, name):
     """Name every group that has images whose paths have these words."""
     first_tile(page, words)
     for field in page.locator("main").get_by_label("Class").all():
-        field.fill(name)
-        field.press("Enter")
+        enter_name(field, name)
 
 
 def download(page, folder):

@@ -37,16 +37,8 @@ def index_page(index: Table, images: int) -> Json:
     for card in cards:
         card["picture"] = thumbnails.encoded.get(card["uri"])
     mark_copies(cards, vectors[shown], thumbnails)
-    model, results = vacant_places(index.location)
-    notes = thumbnails.notes()
-    if not model.endswith("/model"):
-        notes.append(
-            f"A model or results lie beside this index already, so these labels start another, {model}. "
-            "To correct the earlier one, make the report from its results."
-        )
     return {
         "table": index.location,
-        "results": results,
         "made": time_text(datetime.now(UTC)),
         "hasResults": False,
         "indexed": index.count_readable(),
@@ -61,8 +53,23 @@ def index_page(index: Table, images: int) -> Json:
         "earlier": [],
         "withdrawn": [],
         "earlierCount": None,
-        "commands": asdict(first_model_commands(index.location, model, results)),
         "cards": cards,
+        "notes": thumbnails.notes(),
+    }
+
+
+def with_first_commands(data: Json) -> Json:
+    """Add what the offline page needs: where its first model goes, and the commands that make it."""
+    (model, results), notes = vacant_places(data["table"]), data["notes"]
+    if not model.endswith("/model"):
+        notes = [
+            *notes,
+            f"A model or results lie beside this index already, so these labels start another, {model}. "
+            "To correct the earlier one, make the report from its results.",
+        ]
+    return data | {
+        "results": results,
+        "commands": asdict(first_model_commands(data["table"], model, results)),
         "notes": notes,
     }
 

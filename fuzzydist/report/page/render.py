@@ -8,15 +8,18 @@ from importlib.resources import files
 from fuzzydist.report.reasons import Json
 
 # A page's scripts are joined in this order, and share one scope.
-_VIEWS = ("tagged", "unsure", "overlaps", "groups", "suspects", "failures", "accuracy", "corrections")
+_VIEWS = ("teach", "check", "tagged", "unsure", "overlaps", "groups", "suspects", "failures", "accuracy", "corrections")
 _SCRIPTS = {
     "review": (
-        *("elements", "files", "cards", "record", "download", "labelling", "filters", "galleries"),
-        *("sentences", "scores", "dialog", *(f"views/{name}" for name in _VIEWS), "main"),
+        *("elements", "files", "server", "cards", "record", "download", "names", "labelling", "filters", "galleries"),
+        *("question", "sentences", "scores", "dialog", *(f"views/{name}" for name in _VIEWS), "main"),
     ),
-    "audit": ("elements", "files", "audit"),
+    "audit": ("elements", "files", "question", "audit"),
 }
-_STYLES = {"review": ("base", "frame", "galleries", "tables", "dialog", "small-screens"), "audit": ("base", "audit")}
+_STYLES = {
+    "review": ("base", "frame", "galleries", "tables", "dialog", "question", "teach", "small-screens"),
+    "audit": ("base", "question", "audit"),
+}
 
 
 def is_page(file: str) -> bool:
@@ -28,6 +31,7 @@ def render_page(kind: str, data: Json) -> bytes:
     from jinja2 import Environment, FunctionLoader, StrictUndefined
 
     style, script = "\n".join(_asset(f"styles/{name}.css") for name in _STYLES[kind]), page_script(kind)
+    sources = "img-src data: 'self'; connect-src 'self'" if "served" in data else "img-src data:"
     environment = Environment(loader=FunctionLoader(_asset), autoescape=True, undefined=StrictUndefined)
     page = environment.get_template(f"{kind}.html").render(
         data=data,
@@ -35,7 +39,7 @@ def render_page(kind: str, data: Json) -> bytes:
         json=json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c"),
         style=style,
         script=script,
-        policy=f"default-src 'none'; img-src data:; style-src {_csp_hash(style)}; script-src {_csp_hash(script)}",
+        policy=f"default-src 'none'; {sources}; style-src {_csp_hash(style)}; script-src {_csp_hash(script)}",
     )
     return page.encode()
 

@@ -41,6 +41,8 @@ def results_page(provenance: Provenance, truth: TruthFiles, images: int) -> Json
         **_unused_files(provenance),
         "withTruth": scan.accuracy.images if scan.has_truth else 0,
         "hasSeveralTruths": scan.accuracy.multi_label,
+        "top1": round(scan.accuracy.top1(), 3) if scan.has_truth and scan.accuracy.images else None,
+        "wrong": scan.wrong_images(),
         "figures": scan.figures(),
         "multiLabel": training.multi_label if training.examples else scan.accuracy.multi_label,
         "exampleCount": len(training.examples),
@@ -94,7 +96,8 @@ def _classes(scan: ResultScan, provenance: Provenance) -> list[Json]:
         model, scorer = version
         for number, name in enumerate(model.classes):
             promised = model.thresholds[name].precision if name in model.thresholds else None
-            classes.get(name, {}).update(threshold=scorer.threshold(number), auditedPrecision=promised)
+            audit = str(model.audits[name]) if name in model.audits else None
+            classes.get(name, {}).update(threshold=scorer.threshold(number), auditedPrecision=promised, audit=audit)
     return list(classes.values())
 
 

@@ -29,6 +29,7 @@ Row = dict[str, Any]
 CLOSE_WITHIN = 0.3  # the gap between the first two confidences
 UNKNOWN, DOUBTFUL, SURE = range(3)  # the buckets of `certainty`
 OTHER = "(other labels)"
+MOST_WRONG = 5000  # images that a page lists
 _MOST_FOREIGN_LABELS = 200  # true labels that are not classes, such as countless folders; the rest count as OTHER
 _ROWS_AT_ONCE = 4096
 _PAIR = 1 << 24  # the bucket of two label numbers is first * _PAIR + second
@@ -52,6 +53,7 @@ class ResultScan:
         depth = max(images, MAX_GROUPED_IMAGES)
         self.galleries, self.overlaps, self.certainty, self.unsure, self.close = map(BucketSamples, [depth] * 5)
         self.confusion, self.wrong_tags, self.misses = map(BucketSamples, [depth] * 3)
+        self.wrong = BucketSamples(MOST_WRONG)  # the images whose tags are not just their true classes
         self.notes: list[str] = []
         self._folded_classes: set[str] = set()
         self.accuracy = Accuracy()  # of the scored rows that have a truth
@@ -97,6 +99,14 @@ class ResultScan:
             for number, row, outcome in zip(its_numbers, keys, Outcome.of_rows(rows), strict=True):
                 found[number] = row | {"outcome": outcome}
         return found
+
+    def wrong_images(self) -> Row:
+        """Return the `count` of the images with a wrong or a missed tag, and the `uri`, truth and tags of the first."""
+        numbers, listed = self.wrong.rows().get(0, []) if self.has_truth else [], list[Any]()
+        for _, rows in self._batches(numbers, ["uri", "source_labels", "none_of_these", "labels", "model_labels"]):
+            columns = rows["uri"], self.ground_truth.of(rows), pc.coalesce(rows["model_labels"], rows["labels"])
+            listed += zip(*(column.to_pylist() for column in columns), strict=True)
+        return {"count": self.wrong.counts[0] if self.has_truth else 0, "rows": sorted(listed)}
 
     def read_keys(self, numbers: Iterable[int]) -> dict[int, Row]:
         batches = self._batches(numbers, _KEYS)
@@ -194,6 +204,8 @@ class ResultScan:
         images, true = self.accuracy.add(self.names, truth[with_truth], labels[with_truth], tags[with_truth])
         sample(self.confusion, with_truth[images], true * _PAIR + labels[with_truth[images]])
         is_true, is_tagged = truth[np.ix_(with_truth, class_numbers)], tagged[with_truth]
+        wrong = with_truth[(is_true != is_tagged).any(axis=1)]
+        sample(self.wrong, wrong, np.zeros(len(wrong), np.int64))
         for samples, mask in ((self.wrong_tags, is_tagged & ~is_true), (self.misses, is_true & ~is_tagged)):
             images, columns = np.nonzero(mask)
             sample(samples, with_truth[images], class_numbers[columns])

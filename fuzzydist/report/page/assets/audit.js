@@ -1,4 +1,4 @@
-// The audit: one image and one question at a time.
+// The offline page of an audit, or of questions that the classes learn from.
 
 const ANSWERS_KEY = `fuzzydist audit ${data.table}`;
 
@@ -27,7 +27,6 @@ function nextOpen(start) {
 }
 
 function answer(shows) {
-  if (!questions[current]?.image.picture) return;
   const wasOpen = isOpen(questions[current]);
   readAnswers(); // another tab may have written them
   answers.set(questions[current].key, { shows, time: now() });
@@ -37,14 +36,18 @@ function answer(shows) {
   goTo(isRevising ? current + 1 : nextOpen(current));
 }
 
-/** An open question cannot be skipped, because the answered ones must stay a random sample. */
-const mayGoOn = () => current < questions.length && !isOpen(questions[current]);
+/** An audit's open question cannot be skipped, because the answered ones must stay a random sample. */
+const mayGoOn = () => !data.isAudit || !isOpen(questions[current]);
+
+const panel = questionPanel({
+  answer,
+  back: () => goTo(current - 1),
+  next: () => goTo(current + 1 < questions.length || !data.isAudit ? current + 1 : nextOpen(0)),
+});
 
 function goTo(place) {
   current = Math.max(place, 0);
   drawPage();
-  // A download scrolls to the commands, and nobody must answer a question that is out of sight.
-  if (byId("asked").getBoundingClientRect().top < 0) byId("asked").scrollIntoView();
 }
 
 /** Questions without an answer are in the file too, so that it can be finished in a spreadsheet. */
@@ -52,27 +55,21 @@ function auditFile() {
   const word = (given) => (given ? (given.shows ? "yes" : "no") : "");
   const rows = questions.map((question) => [question.image.uri, question.name, word(answerTo(question))]);
   const time = latest(questions.map((question) => answerTo(question)?.time ?? ""));
-  return csvFile("audit", time, ["path", "class", "correct"], rows);
+  return csvFile(data.isAudit ? "audit" : "answers", time, ["path", "class", "correct"], rows);
 }
 
 function drawQuestion(question) {
-  const given = answerTo(question);
-  fill(byId("asked"), "Does this image show ", make("b", {}, question.name), "?");
-  // A file's name could sway the answer.
-  const source = `data:image/webp;base64,${question.image.picture}`;
-  const missing = make("p.blank", {}, `${question.image.uri} could not be read.`);
-  fill(byId("picture"), question.image.picture ? make("img", { src: source, alt: "The image in question" }) : missing);
-  for (const [id, shows] of [
-    ["yes", true],
-    ["no", false],
-  ]) {
-    byId(id).ariaPressed = given?.shows === shows;
-    byId(id).disabled = !question.image.picture;
-  }
-  byId("back").disabled = current === 0;
-  byId("next").disabled = !mayGoOn();
+  const { name, image, order, total } = question;
   const done = `${number(questions.filter(answerTo).length)} of ${number(questions.length)} answered in all`;
-  byId("progress").textContent = `Image ${question.order + 1} of ${question.total} for this class; ${done}.`;
+  panel.show({
+    name,
+    source: image.picture && `data:image/webp;base64,${image.picture}`,
+    missing: `${image.uri} could not be read.`,
+    given: answerTo(question)?.shows,
+    mayGoBack: current > 0,
+    mayGoOn: mayGoOn(),
+    progress: `Image ${order + 1} of ${total} for this class; ${done}.`,
+  });
 }
 
 function drawSteps(isFinished) {
@@ -82,9 +79,7 @@ function drawSteps(isFinished) {
     name === downloadedName
       ? ["The latest download, ", code(name), ", is up to date."]
       : make("b", {}, "Download the answers first.");
-  refill(
-    byId("steps"),
-    isFinished && [make("h2", {}, "Every question is answered"), button("", () => goTo(current - 1), "Back")],
+  const ofAudit = () => [
     lead(state, " In the folder of that file, this gives each class's precision:"),
     commands("evaluate", [`${data.evaluate} --audit ${name}`]),
     data.commands && [
@@ -93,6 +88,16 @@ function drawSteps(isFinished) {
       ),
       commands("commands", commandLines("--audit", name)),
     ],
+  ];
+  const ofQuestions = () => [
+    lead(state, " In the folder of that file, these learn from it and tag again. So does ", code("run --labels"), "."),
+    commands("commands", commandLines("--labels", name)),
+  ];
+  const title = questions.some(isOpen) ? "That was the last question" : "Every question is answered";
+  refill(
+    byId("steps"),
+    isFinished && [make("h2", {}, title), button("", () => goTo(current - 1), "Back")],
+    data.isAudit ? ofAudit() : ofQuestions(),
   );
 }
 
@@ -118,22 +123,16 @@ function drawPage() {
   drawClasses(question?.name);
 }
 
-const ACTIONS = {
-  yes: () => answer(true),
-  no: () => answer(false),
-  back: () => goTo(current - 1),
-  next: () => mayGoOn() && goTo(current + 1 < questions.length ? current + 1 : nextOpen(0)),
-};
-const KEYS = new Map(Object.entries({ y: "yes", n: "no", arrowleft: "back", backspace: "back", arrowright: "next" }));
-
-for (const [id, action] of Object.entries(ACTIONS)) byId(id).addEventListener("click", action);
+byId("steps").before(panel.element);
+if (data.isAudit) {
+  const advice =
+    "Answer the hard ones too, because leaving them out would bias the figures. You may stop at any point.";
+  panel.element.append(make("p.quiet", {}, advice));
+}
 document.addEventListener("keydown", (event) => {
   if (event.target === byId("class")) return; // letters and arrows choose a class there
-  const id = KEYS.get(event.key.toLowerCase());
-  if (!id || event.ctrlKey || event.metaKey || event.altKey) return;
-  event.preventDefault();
-  // A key that is held down would answer for images that nobody has seen.
-  if (!event.repeat) ACTIONS[id]();
+  if (questions[current]) panel.onKey(event);
+  else if (QUESTION_KEYS.get(event.key.toLowerCase()) === "back" && !event.repeat) goTo(current - 1);
 });
 // A class that is chosen with the pointer, or with Enter, gives the keys back to the question.
 let isPointing = false;

@@ -74,10 +74,19 @@ function photoColumn(card, outcome) {
   // The frames are positioned in percent of this element, so it must keep the picture's shape.
   photo.firstChild.onload = ({ target }) =>
     (photo.style.maxWidth = `${(TALLEST * target.naturalWidth) / target.naturalHeight}px`);
+  // The thumbnail stays until the real image has come.
+  const load = (size) => {
+    if (!served || card.changed || !photo.querySelector("img")) return;
+    const source = imageSource(card.id, size);
+    make("img", { src: source, onload: () => (photo.firstChild.src = source) });
+  };
+  const stage = make("div.stage", { title: "Click or press Z to zoom" }, photo);
+  zoomable(stage, photo, () => load("whole"));
+  load("question");
   return make(
     "div",
     {},
-    make("div.stage", {}, photo),
+    stage,
     frames.length > 0 && make("p.quiet", {}, `The frames are the parts that speak most for ${outcome.name}.`),
     card.changed &&
       make(
@@ -93,7 +102,7 @@ function resultColumn(stack) {
   const isScored = card.classes.length > 0;
   const result = isScored
     ? [
-        ["Label", card.label ?? (isNoneOfThese(card) ? NONE : NO_LABEL)],
+        ["Best tag", card.label ?? (isNoneOfThese(card) ? NONE : NO_LABEL)],
         ["Tags", card.labels.join(", ") || "–"],
         ["Unsure", card.unsure?.size > 0 && make("span.unsure", {}, unsureOf(card).join(", "))],
       ]

@@ -3,7 +3,9 @@
 /** Return the image's card. Its `uri` is the statement's, unless the image has moved since. */
 function cardOf(statement) {
   const atPath = cardsByUri.get(statement.uri);
-  return atPath?.id === statement.id ? atPath : (cardsById.get(statement.id) ?? blankCard(statement));
+  return atPath?.id === statement.id
+    ? atPath
+    : (cardsById.get(statement.id) ?? { ...blankCard(statement), source: served && imageSource(statement.id) });
 }
 
 /** The file holds what the label log lacks. The digest keeps each label with its picture, wherever that moves. */

@@ -55,6 +55,8 @@ function table(header, rows) {
 
 /** `image` has a `uri`, and a `picture` unless it could not be read. */
 function picture(image) {
+  if (!image.picture && image.source)
+    return make("img", { src: image.source, alt: fileName(image.uri), loading: "lazy" });
   if (!image.picture) return make("span.blank", {}, fileName(image.uri));
   return make("img", { src: `data:image/webp;base64,${image.picture}`, alt: fileName(image.uri), loading: "lazy" });
 }

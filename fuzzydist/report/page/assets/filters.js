@@ -8,9 +8,11 @@ const modelClassFilter = () => (modelClasses.includes(classFilter()) ? classFilt
 const filtersSingleImages = () => Boolean(pathFilter() || (classFilter() && !modelClassFilter()));
 const matchesPath = (uri) => uri.toLowerCase().includes(pathFilter());
 
-function filtered(cards) {
+/** `also` gives further classes that a card is shown for. */
+function filtered(cards, also = () => []) {
   const only = classFilter();
   const named = (card) => [
+    ...also(card),
     ...card.labels,
     ...unsureOf(card),
     ...(card.trainedAs ?? []),
@@ -76,7 +78,13 @@ function sampleNotice(...flags) {
   if (data.hasResults ? shown === all : !data.isSample || shown === all) return null;
   return notice(
     `This page holds ${number(shown)} of the table's ${counted(all, "image")}, and the filters search only those. `,
-    ["For more, run ", code("report"), " with a higher ", code("--images"), ". The rows of the whole table: "],
+    [
+      "For more, run ",
+      code(served ? "review" : "report"),
+      " with a higher ",
+      code("--images"),
+      ". The rows of the whole table: ",
+    ],
     exportCommand(...(data.hasResults ? flags : ["--columns", "uri"])),
   );
 }

@@ -54,10 +54,15 @@ function gallerySize(count, onPage, matching, tileCount) {
 
 /**
  * A titled grid of the page's `all` out of the table's `count` images, or null if the filter leaves none.
- * `caption` gives the lines under an image, and `actions` the controls for the gallery's cards.
+ * `caption` gives the lines under an image, and `actions` the controls for the gallery's cards. `about` is as in `filtered`.
  */
-function gallery(title, count, all, { caption = tagLines, whole = false, actions = null, isEstimate = false } = {}) {
-  const cards = filtered(all);
+function gallery(
+  title,
+  count,
+  all,
+  { caption = tagLines, whole = false, actions = null, isEstimate = false, about } = {},
+) {
+  const cards = filtered(all, about);
   if (!count || (!cards.length && (all.length || pathFilter()))) return null;
   const stacks = stacked(cards);
   const grid = make("div.grid");

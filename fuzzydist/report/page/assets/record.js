@@ -3,6 +3,7 @@
 // A statement is about an image's `id`, and has its `uri`, its `labels` and the `time` at which it was made.
 // An empty list of labels means "none of these", and WITHDRAWN stands in place of a label that was taken back.
 // The model's statements come with the page. Later ones, the changes, are in the browser's storage.
+// A served page comes with all that the label log has, and sends each change there.
 
 const WITHDRAWN = null;
 const UNDO = Symbol("undo"); // given in place of labels, it returns an image to what the model has
@@ -28,15 +29,16 @@ let downloadedName = null;
 let lastAction = { time: null, before: new Map() }; // `before` has the change that each of its images had
 
 function readRecord() {
-  const saved = readStored(RECORD_KEY);
+  const saved = !served && readStored(RECORD_KEY);
   if (!saved) return;
   stored = new Map(saved.statements.map((statement) => [statement.id, statement]));
   downloadedName = saved.downloadedName;
 }
 
-const writeRecord = () => writeStored(RECORD_KEY, { statements: [...stored.values()], downloadedName });
+const writeRecord = () => served || writeStored(RECORD_KEY, { statements: [...stored.values()], downloadedName });
 
 function openRecord() {
+  if (served) return;
   readRecord();
   adoptFirstReleaseCorrections();
   // A page that could not read an image knew it only by its path.
@@ -109,6 +111,25 @@ function record(images, labelsOf) {
   lastAction = { time, before: new Map(images.map((image) => [image, changeOf(image.id)])) };
   images.forEach((image, place) => store(image, wanted[place], time));
   writeRecord();
+  forgetGroupNames(images);
+  if (!served) return;
+  const sent = (labels) => (labels === UNDO ? { undo: true } : { labels });
+  saveChanges(images.map(({ id }, place) => ({ id, ...sent(wanted[place]) })));
+}
+
+/** Show on the tiles an answer about one class, which the log has already. */
+function noteAnswer({ id, uri }, name, shows) {
+  const before = said(id) ?? { labels: [], denied: [] };
+  const others = (names) => names.filter((each) => each !== name);
+  const labels = [...others(before.labels), ...(shows ? [name] : [])];
+  stored.delete(id);
+  learnt.set(id, {
+    id,
+    uri,
+    labels,
+    denied: before.denied && [...others(before.denied), ...(shows ? [] : [name])],
+    time: now(),
+  });
 }
 
 function store({ id, uri }, wanted, time) {

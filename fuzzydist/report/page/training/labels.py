@@ -25,6 +25,10 @@ class TrainingLabels:
     left_out: list[str] = field(default_factory=list)  # labels of the examples that are neither classes nor dropped
     times: dict[str, str] = field(default_factory=dict)  # by digest, when each correction was made; the latest first
 
+    @classmethod
+    def of_log(cls, log: LabelLog) -> "TrainingLabels":
+        return cls(log, times=_times(log, ()))
+
     @property
     def multi_label(self) -> bool:
         """A few files that lie in two folders do not make a collection multi-label."""
@@ -35,13 +39,13 @@ class TrainingLabels:
         logged = self.log.images if self.log else ()
         return sorted({label for key, each in self.examples.items() if key not in logged for label in each.labels})
 
-    def listed(self, provenance: Provenance, shown: Collection[str]) -> list[Json]:
+    def listed(self, provenance: Provenance | None, shown: Collection[str]) -> list[Json]:
         """Return the log's labels. Of very many, return the latest corrections and those of the `shown` digests."""
         if (log := self.log) is None:
             return []
         keys = list(dict.fromkeys([*self.times, *log.images]))[:MOST_LISTED]
         keys = list(dict.fromkeys([*keys, *(key for key in shown if key in log.images)]))
-        present = self._present_paths(provenance, keys)
+        present = self._present_paths(provenance, keys) if provenance else {}
         verdicts = {key: self.examples[key].verdict if key in self.examples else log.verdict(key) for key in keys}
         return [
             {
@@ -69,8 +73,7 @@ def read_training_labels(provenance: Provenance) -> TrainingLabels:
     if model is None:
         return training
     with provenance.noting_failure("The training examples are neither checked nor shown"):
-        training.log = log = open_log(model.location, model)
-        training.times = _times(log, ())  # in case the indexes are out of reach
+        training = TrainingLabels.of_log(log := open_log(model.location, model))  # in case the indexes are out of reach
         indexes = [Table.open(index, "index") for index in model.indexes]
         if changed := next((index for index in indexes if index.recipe != model.recipe), None):
             raise FuzzydistError(

@@ -39,7 +39,7 @@ function confusionList() {
   return [
     make("h2", {}, "The most frequent confusions"),
     isCut && notice(`These are the first ${rows.length}. `, code("fuzzydist evaluate --json"), " gives them all."),
-    table(["Truth", code("label"), "Images"], rows),
+    table(["Truth", "Best tag", "Images"], rows),
   ];
 }
 
@@ -55,7 +55,7 @@ function confusionMatrix(truths) {
   const severalTruths =
     "An image with several true labels counts once if its label is one of them, and else under each.";
   const headings = [...modelClasses.map((name, place) => (isNumbered ? `(${place + 1})` : name)), NO_LABEL];
-  const header = [["truth ↓ ", code("label"), " →"], ...headings.map((heading) => make("span", {}, heading))];
+  const header = ["truth ↓ best tag →", ...headings.map((heading) => make("span", {}, heading))];
   return [
     make("h2", {}, "Confusion matrix"),
     data.hasSeveralTruths && notice(severalTruths),
@@ -92,25 +92,50 @@ function openCellGallery() {
   ];
 }
 
+function wrongImages() {
+  const { count, rows } = data.wrong;
+  const wrong = new Set(rows.map(([uri]) => uri));
+  const cards = () => resultCards.filter((card) => wrong.has(card.uri));
+  const cut = `These are ${number(rows.length)} of them. `;
+  return make(
+    "section",
+    { id: "wrong" },
+    make(
+      "h2",
+      {},
+      "All images with a wrong or a missed tag: ",
+      count ? cellButton({ title: "Wrong images", count, cards }, 0.5) : "0",
+    ),
+    rows.length < count && notice(cut, exportCommand("--columns", "uri,labels,source_labels")),
+    count > 0 &&
+      longTable(
+        ["Path", "Truth", "Tags"],
+        rows.map(([uri, truth, tags]) => [uri, listed(truth), tags.join(", ") || "–"]),
+        FIRST_FILES,
+        "wrong images",
+      ),
+  );
+}
+
 function accuracyView() {
   const truths = [...new Set([...modelClasses, ...data.cells.map((cell) => cell.names[0])])];
   const fitsMatrix = truths.length <= WIDEST_MATRIX && data.cells.length === data.cellCount;
-  const of = (figure, column) => [`${figure} of `, code(column)];
   const header = [
     "Class",
     "Wrong tags",
     "Missed",
     "True images",
-    of("Precision", "labels"),
-    of("Recall", "labels"),
-    of("Precision", "label"),
-    of("Recall", "label"),
+    "Precision of tags",
+    "Recall of tags",
+    "Precision of best tags",
+    "Recall of best tags",
   ];
   const figures = [
     make("h2", {}, "Each class"),
     longTable(header, data.figures.map(classFigures), WIDEST_MATRIX, "classes"),
   ];
   return [
+    make("h2", { id: "overall" }, `Overall accuracy: ${percent(data.top1)} of the images have a right best tag`),
     lead(
       `Against the true labels of ${counted(data.withTruth, "image")}. Precision is the share of a class's tags that are right, and recall the share of its images that are found. Click a count to see its images.`,
     ),
@@ -121,5 +146,6 @@ function accuracyView() {
       make("section", {}, fitsMatrix ? confusionMatrix(truths) : confusionList()),
     ),
     make("div", { id: "cell" }, openCell && openCellGallery()),
+    wrongImages(),
   ];
 }

@@ -1,6 +1,8 @@
 // The tab "Your labels": the record of every round, and how to train with it.
 
 function trainingSteps() {
+  if (served)
+    return lead("Each label goes into the job's log at once. Apply learns from them, and so does the next run.");
   if (!changes().length)
     return lead("Nothing new is labelled. Label some images, and this tab shows how to train with them.");
   const { name } = labelFile();
@@ -24,7 +26,7 @@ function renamingTable(statements) {
   const rows = [...counts].map(([name, count]) => [
     name,
     number(count),
-    nameForm("Rename", (to) => renameLabel(name, to), `New name for ${name}`),
+    textForm("Rename", (to) => renameLabel(name, to), `New name for ${name}`),
   ]);
   return (
     rows.length > 0 &&
@@ -41,7 +43,7 @@ function correctionsView() {
   const earlier = data.earlier.filter(({ id }) => !changeOf(id));
   const sections = [
     section(
-      "Not yet learnt",
+      served ? "Given just now" : "Not yet learnt",
       changes().filter(({ labels }) => labels),
       undoAll,
     ),
@@ -51,7 +53,7 @@ function correctionsView() {
       undoAll,
     ),
     section(
-      "Learnt in earlier rounds",
+      served ? "Given earlier" : "Learnt in earlier rounds",
       earlier.filter(({ time }) => time),
     ),
     section(
@@ -60,7 +62,7 @@ function correctionsView() {
     ),
   ];
   const cut = `This page lists ${number(learnt.size)} of the model's ${counted(data.earlierCount ?? 0, "label")}.`;
-  const lacksPictures = data.hasPictures && earlier.some(({ id, time }) => time && !cardsById.has(id));
+  const lacksPictures = !served && data.hasPictures && earlier.some(({ id, time }) => time && !cardsById.has(id));
   return [
     trainingSteps(),
     learnt.size < data.earlierCount && notice(`${cut} `, code("fuzzydist labels"), " lists them all."),

@@ -13,14 +13,21 @@ function groupActions(cards) {
     if (name !== null && next !== form) next.closest("section").scrollIntoView({ block: "start" });
   };
   const form = nameForm("Name group", give);
-  return [form, button("", () => give(null), "None of these")];
+  const teach =
+    served &&
+    button(
+      "",
+      () => startFromImages(cards.filter((card) => isSetByPerson(card) || ticked.has(card))),
+      "More like these",
+    );
+  return [form, button("", () => give(null), "None of these"), teach];
 }
 
 function unknownNotice() {
   const { unknown, noneOfThese } = data.unsureCounts;
   const unrecorded = data.unknown - unknown - noneOfThese;
   return notice(
-    `With no label: ${number(unknown)} `,
+    `With no tag: ${number(unknown)} `,
     make("a", { href: "#unsure" }, "unsure"),
     `, ${number(noneOfThese)} none of these`,
     unrecorded > 0 ? `, ${number(unrecorded)} scored by an earlier release.` : ".",
@@ -33,16 +40,15 @@ function groupsView() {
     gallery(`Group ${place + 1}`, count, cardsOf(group), { whole: true, actions: groupActions, isEstimate: isSampled }),
   );
   const what = data.hasResults
-    ? "These images have no label or a doubtful one, or look like such images. A group may be a class that the model lacks."
-    : "Similar images are grouped. Name the groups that show a class you want, giving several the same name where they do, and skip the others. Then download the labels to train a first model.";
+    ? "These images have no tag or a doubtful one, or look like such images. A group may be a class that the model lacks."
+    : `Similar images are grouped. Name the groups that show a class you want, giving several the same name where they do, and skip the others. ${served ? "Then teach those classes, or apply them." : "Then download the labels to train a first model."}`;
   return [
     lead(
       what,
-      " A name goes to the group's ticked images, or else to all. It never changes a label that a person has set, so label any strays first.",
+      " A name goes to the group's ticked images, or else to all. It replaces the group's earlier name, but never a label that an image was given by itself, so label any strays first.",
     ),
     data.unsureCounts && data.unknown > 0 && unknownNotice(),
     sampleNotice(),
-    modeSwitch(),
-    orEmptyMessage(galleries, "No image is without a label, or doubtful."),
+    orEmptyMessage(galleries, "No image is without a tag, or doubtful."),
   ];
 }

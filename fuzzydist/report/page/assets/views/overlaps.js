@@ -15,7 +15,7 @@ function overlapsView() {
   const cut = `This page lists ${number(pairs.length)} of ${counted(all, "pair")}, the most frequent. For all: `;
   const galleries = orEmptyMessage(pagedGalleries(matching, "pairs", pairGallery), "No image has two tags.");
   return [
-    lead(`Pairs of classes that are in `, code("labels"), ` together: ${number(all)}. The most frequent come first.`),
+    lead(`Pairs of classes that tag the same image: ${number(all)}. The most frequent come first.`),
     pairs.length < all && notice(cut, exportCommand(...flags)),
     sampleNotice(...flags),
     only && !all ? make("p.empty", {}, `No image has both ${only} and another tag.`) : galleries,

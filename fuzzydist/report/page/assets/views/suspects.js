@@ -10,7 +10,10 @@ const withLikelyLabel = ({ trainedAs, suspicion }) => present([trainedAs, suspic
 function settleSuspects(cards, labelsOf, outcome) {
   readRecord();
   const open = cards.filter((card) => !isCorrected(card));
-  applyLabels(open, labelsOf, outcome, cards.length - open.length);
+  applyLabels(open, labelsOf, outcome, {
+    kept: cards.length - open.length,
+    remark: cards.length ? "" : "Tick some images first.",
+  });
 }
 
 const acceptSuggestions = (cards) => settleSuspects(cards, suggestedLabels, "suggestion accepted");
@@ -27,7 +30,7 @@ function suspectsView() {
     const forTicked = (act) => () => act(cards.filter((card) => ticked.has(card)));
     return [
       button("", forTicked(acceptSuggestions), "Accept for ticked"),
-      data.multiLabel && button("", forTicked(addSuggestions), "Only add for ticked"),
+      (data.multiLabel || preferences.severalLabels) && button("", forTicked(addSuggestions), "Only add for ticked"),
       button("", forTicked(keepLabels), "Keep for ticked"),
     ];
   };

@@ -7,7 +7,7 @@ function unsureGallery({ name, count, ...section }) {
 
 function closeCalls() {
   const leading = (card) => card.classes.slice(0, 2).map(({ name }) => name);
-  const options = { caption: (card) => tagLines(card, leading(card)), whole: !data.unsure.length };
+  const options = { caption: (card) => tagLines(card, leading(card)), whole: !data.unsure.length, about: leading };
   const section = gallery("Close calls between two classes", data.close.count, cardsOf(data.close), options);
   section?.lastChild.before(
     notice("The first two classes are about equally likely, the closest first. A class in italics is no tag."),

@@ -1,0 +1,37 @@
+"""Training on all that a job's log has, and tagging its index again. No source is listed."""
+
+from collections.abc import Mapping
+
+from fuzzydist.commands.classify import classify_on
+from fuzzydist.commands.compact import DUE_SHARDS, compact_on
+from fuzzydist.commands.jobs.recorder import RunRecorder, RunSummary
+from fuzzydist.execution.cluster import Cluster
+from fuzzydist.models.job_labels import open_log
+from fuzzydist.models.model import Model
+from fuzzydist.review.job import ReviewedJob
+from fuzzydist.settings import Settings
+from fuzzydist.training.driver import train_model
+from fuzzydist.training.plan import plan_training
+from fuzzydist.training.thresholds import Checked
+
+
+def apply_log(job: ReviewedJob, checked: Mapping[str, Checked], given: Settings) -> RunSummary:
+    settings, index = _without_left_out(job, job.settings(given)), job.index.location
+    with Cluster(settings.cluster) as cluster, RunRecorder(job.results_location) as recorder:
+        trained = train_model(cluster, job.training_indexes, job.model_location, settings, index, checked)
+        model = Model.open(job.model_location)
+        recorder.model = model.id
+        recorder.record_steps(train=trained)
+        cluster.release()
+        scored = classify_on(cluster, model, index, job.results_location, settings)
+        compact_on(cluster, scored.location, DUE_SHARDS)
+        recorder.record_steps(classify=scored)
+        return recorder.summary
+
+
+def _without_left_out(job: ReviewedJob, settings: Settings) -> Settings:
+    """A folder's or a file's label that is no class by now has been left out with --classes, and stays so."""
+    log = open_log(job.model_location, job.model)
+    classes, wanted = plan_training(job.facts(log), settings).classes, job.classes(log)
+    kept = [name for name in classes if name in wanted]
+    return settings if kept == classes or not job.model else settings.having(classes=kept)
