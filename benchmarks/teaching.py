@@ -91,7 +91,9 @@ def teach(
             assert lesson
             if number < rounds:
                 images = (
-                    catalogue.images(random.permutation(lesson.pool)[:ROUND]) if random else learner.questions(lesson)
+                    catalogue.images(random.permutation(lesson.pool[lesson.weights > 0])[:ROUND])
+                    if random
+                    else learner.questions(lesson)
                 )
                 shared.add([Said.answer(key, uri, name, answer(uri, name)) for key, uri in images.items()])
                 asked.update(images.values())

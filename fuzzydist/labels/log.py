@@ -110,6 +110,11 @@ class LabelLog:
         """Whether it is a no about a class that has been merged into another. That only takes a folder's label away."""
         return entry.class_name in self.merged and not entry.labels
 
+    def taught_on_page(self) -> set[str]:
+        """Return the classes of which the served page has said something that stands."""
+        entries = (entry for key in self._said for entry in self.standing(key) if entry.file is None)
+        return {name for entry in entries for name in (*entry.labels, entry.class_name) if name}
+
     def count_answers(self) -> int:
         return sum(entry.class_name is not None for entries in self._said.values() for entry in entries)
 

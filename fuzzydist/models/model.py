@@ -74,6 +74,7 @@ class Threshold:
     answers: str | None = None  # a digest of the audit's answers for this class
     class_file: str | None = None  # the class as it was audited
     by_hand: bool = False
+    is_checked: bool = False  # whether a check on the review page has set it
 
 
 @dataclass(frozen=True)
@@ -87,9 +88,12 @@ class AuditFigures:
     obstacle: str | None = None  # why nothing is promised
     tags_lost: int = 0  # an estimate of those that the promise costs
     right_tags_lost: int = 0
+    answers: str | None = None  # as in `Threshold`
 
     def __str__(self) -> str:
         found = f"{self.right:,} of {self.checked:,} checked tags are right"
+        if self.obstacle and not self.checked:
+            return f"A precision of {self.asked:g} cannot be shown. {self.obstacle}."
         if self.obstacle:
             return f"{found}, which does not show a precision of {self.asked:g}. {self.obstacle}."
         cost = f"about {self.tags_lost:,} tags, {self.right_tags_lost:,} of them right" if self.tags_lost else "no tag"
@@ -117,6 +121,7 @@ class Model:
     examples: str | None = None  # the file with the verdict on each example
     kept_rows: list[str] = field(default_factory=list)  # files with corrected images' descriptors
     renamed: dict[str, str] = field(default_factory=dict)  # each earlier name of a class, with its present one
+    frozen: list[str] = field(default_factory=list)  # by its latest training
     audits: dict[str, AuditFigures] = field(default_factory=dict)  # of the classes as they are now
     # These two decide the tags, so they are part of the id.
     thresholds: dict[str, Threshold] = field(default_factory=dict)

@@ -69,6 +69,10 @@ class Catalogue:
         numbers = self.numbers(digests)
         return self.images(numbers[numbers >= 0])
 
+    def files_of(self, digests: Collection[str]) -> list[str]:
+        """Return the `uri` of every copy of these images."""
+        return list(self._rows["uri"].filter(KeySet(digests).has(self._rows["digest"])).to_pylist())
+
     def digests_of(self, uris: Collection[str]) -> list[str]:
         return list(self._rows["digest"].filter(KeySet(uris).has(self._rows["uri"])).to_pylist()) if uris else []
 

@@ -46,18 +46,16 @@ class Check:
         self._present = model.thresholds[name].score if name in model.thresholds else TAG_THRESHOLD
         lowest = min(self._present, TAG_THRESHOLD)
         # The class has learnt the examples, so they say nothing of its other tags.
-        examples = catalogue.images_of(
+        examples = catalogue.files_of(
             [*said, *(key for key, each in model.read_examples().items() if each.decides(name))]
         )
-        uris, scores = _tags(Population(job.results, model), name, lowest, examples.values())
+        uris, scores = _tags(Population(job.results, model), name, lowest, examples)
         self._audit = SequentialAudit(scores, lowest, precision)
         reachable = self._audit.reachable()
         self._uris = dict(zip(reachable.tolist(), uris.take(reachable).to_pylist(), strict=True))
         pictures = scored_pictures(job.results, self._uris.values())
-        self._tags: dict[str, int] = {}  # by digest; of identical files, only the first is asked about
-        for tag, uri in self._uris.items():
-            if key := pictures[uri].digest:
-                self._tags.setdefault(key, tag)
+        # Identical files are as many tags, which one answer decides.
+        self._digests = {tag: key for tag, uri in self._uris.items() if (key := pictures[uri].digest)}
 
     @property
     def most_answers(self) -> int:
@@ -65,9 +63,10 @@ class Check:
 
     def state(self, audit_log: LabelLog, names: Collection[str], lost: Collection[str]) -> CheckState:
         """The class has had these `names`. The `lost` images cannot be shown as they were scored."""
-        entries = (each for key in audit_log.images & self._tags.keys() for each in audit_log.standing(key))
-        answers = {self._tags[each.digest]: bool(each.labels) for each in entries if each.class_name in names}
-        digests = {tag: key for key, tag in self._tags.items() if tag in answers or key not in lost}
+        entries = (each for key in audit_log.images & {*self._digests.values()} for each in audit_log.standing(key))
+        given = {each.digest: bool(each.labels) for each in entries if each.class_name in names}
+        answers = {tag: given[key] for tag, key in self._digests.items() if key in given}
+        digests = {tag: key for tag, key in self._digests.items() if key in given or key not in lost}
         progress, scores = self._audit.progress(answers, self._uris.keys() - digests), self._audit.scores
         right = np.array([answers[tag] for tag in progress.asked], bool)
         threshold = self._present if progress.threshold is None else progress.threshold
@@ -93,7 +92,7 @@ class Check:
         if tags < needed:
             return f"It has {tags:,} tags besides its examples, and this precision takes at least {needed:,}"
         if sum(answers) < self.precision * len(answers):
-            return "Too many are wrong, also among the highest scores. Teach the class, or ask for less"
+            return "With so many wrong, no threshold is likely to show it. Teach the class, or ask for less"
         if tags <= self._audit.most_answers:
             return f"Its {tags:,} tags are too few to rule out chance. Ask for less, or check a larger collection"
         return "The class is too near that precision to rule out chance. Teach it, or ask for less"

@@ -1,8 +1,8 @@
 """All that the served page can ask for. Each public method of `Desk` but `page` is one of its requests."""
 
+import secrets
 import threading
 import unicodedata
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Annotated
@@ -18,10 +18,12 @@ from fuzzydist.review.catalogue import Catalogue
 from fuzzydist.review.check import Check, CheckState
 from fuzzydist.review.job import ReviewedJob
 from fuzzydist.review.learner import ROUND, Learner
-from fuzzydist.review.logs import Said, SharedLog, undoing
+from fuzzydist.review.logs import Said, SharedLog
+from fuzzydist.review.outcomes import Outcomes
 from fuzzydist.review.page import served_page, with_images
 from fuzzydist.review.pictures import Pictures
 from fuzzydist.review.tasks import Tasks
+from fuzzydist.review.visit import Visit
 from fuzzydist.review.words import WordFinder
 from fuzzydist.sources.sheets import fold
 from fuzzydist.summary import Summary
@@ -29,7 +31,7 @@ from fuzzydist.training.thresholds import Checked
 
 Text = Annotated[
     str,
-    StringConstraints(strip_whitespace=True, min_length=1, max_length=1000),
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=1000, pattern=r"^[^\x00-\x1f]*$"),
     AfterValidator(lambda text: unicodedata.normalize("NFC", text)),
 ]
 Apply = Callable[[ReviewedJob, Mapping[str, Checked]], Summary]
@@ -78,19 +80,26 @@ class Desk:
         )
         self._words = WordFinder(options.teacher, options.teacher_images, self.pictures)
         self._found: dict[str, dict[str, str]] = {}  # by class, the images that the teacher has proposed
-        self._said_by: dict[tuple[str, str], list[Entry]] = defaultdict(list)  # by page and digest
+        self._visits: dict[str, Visit] = {}  # by the id that a page has been given
+        self._outcomes = Outcomes(job.model_location)
         self._opening, self._reporting = threading.Lock(), threading.Lock()
         self._opened = self._open(job, Catalogue(job.index))
 
     def page(self) -> bytes:
-        opened = self._refreshed()
+        opened, page = self._refreshed(), secrets.token_hex(8)
+        self.pictures.lost.clear()  # a disk may have been mounted since
         served = {
+            "page": page,
             "hasTeacher": self._words.is_installed,
             "task": self.task(),
             "hasWholeIndex": opened.learner.catalogue.is_complete,
         }
         with self._log.current() as log:
             data = served_page(opened.job, log, opened.report, served)
+            self._visits[page] = Visit(data["made"])
+        if opened.job.model_location != f"{self._folder}/model":
+            note = f"Answers and Apply change the model {opened.job.model_location}, for every job that uses it."
+            data["notes"] = [*data["notes"], note]
         listed = {each["id"]: each["uri"] for each in (*data["earlier"], *data["cards"])}
         self.pictures.offer(listed | opened.learner.catalogue.images_of(listed))
         return render_page("review", data)
@@ -101,23 +110,20 @@ class Desk:
             opened = self._refreshed()
             opened.report = opened.report or with_images(opened.job, self._options.truth, self._options.images)
 
-    def label(self, page: Text, changes: list[Change]) -> None:
+    def label(self, page: str, changes: list[Change]) -> None:
         with self._log.current() as log:
-            statements, classes = [], self._spellings(log)
+            visit, statements, own, classes = self._visit(page), list[Said](), set[int](), self._spellings(log)
             for change in changes:
                 key, uri = change.id, self.pictures.uri(change.id)
                 if change.undo:
-                    statements += undoing(log, key, uri, self._said_by[page, key])
-                else:
-                    names = (
-                        None
-                        if change.labels is None
-                        else frozenset(_spelt(name, log, classes) for name in change.labels)
-                    )
-                    statements.append(Said(key, uri, names))
-            undone = {change.id for change in changes if change.undo}
-            for entry in self._log.add(statements):
-                self._said_by[page, entry.digest] += [] if entry.digest in undone else [entry]
+                    statements += visit.undoing(log, key, uri)
+                    continue
+                names = (
+                    None if change.labels is None else frozenset(_spelt(name, log, classes) for name in change.labels)
+                )
+                own.add(len(statements))
+                statements += visit.labelling(log, Said(key, uri, names))
+            visit.note(entry for place, entry in enumerate(self._log.add(statements)) if place in own)
             self.answers += len(changes)
 
     def rename(self, name: Text, to: Text) -> None:
@@ -126,7 +132,7 @@ class Desk:
             classes = self._spellings(log)
             if name not in self._opened.job.classes(log):
                 raise FuzzydistError(f"There is no class {name} to rename. Reload the page.")
-            if classes.get(fold(to), name) != name or log.name(to) not in (name, to):
+            if log.name(classes.get(fold(to), name)) != name:
                 raise FuzzydistError(f"{to} is a class's name already. `fuzzydist run --rename` merges two classes.")
             self._log.append([Entry("rename", class_name=name, labels=frozenset([to]))] if to != name else [])
 
@@ -147,11 +153,13 @@ class Desk:
             "lesson": figures | {"rounds": list(map(asdict, lesson.rounds))},
         }
 
-    def answer(self, name: Text, id: str, shows: bool) -> str:
+    def answer(self, name: Text, id: str, shows: bool, page: str | None = None) -> str:
         """Return the class's name as the job spells it."""
         with self._log.current() as log:
             name = _spelt(name, log, self._spellings(log))
-            self._log.add([Said.answer(id, self.pictures.uri(id), name, shows)])
+            entries = self._log.add([Said.answer(id, self.pictures.uri(id), name, shows)])
+            if page:
+                self._visit(page).note(entries)
             self.answers += 1
         return name
 
@@ -174,6 +182,7 @@ class Desk:
                 check = Check(opened.job, opened.learner.catalogue, log, name, precision)
                 opened.checks[name] = check, self._log.size
         state = self._state_of(check)
+        self._outcomes.update(name, state.outcome, has_ended=not state.upcoming)
         return {
             "questions": self.pictures.offer(state.upcoming),
             "mostAnswers": check.most_answers,
@@ -190,10 +199,15 @@ class Desk:
         self.answers += 1
 
     def apply(self) -> None:
+        with self._log.current() as log:
+            if not self._opened.job.classes(log):
+                raise FuzzydistError("There is no class to train yet. Start one from a group, an image or words.")
+            outcomes = self._outcomes.read()
+            checked = {log.name(name): outcome for name, outcome in outcomes.items()}
+
         def work() -> str:
-            states = {name: self._state_of(check) for name, (check, _) in list(self._opened.checks.items())}
-            ended = {name: each.outcome for name, each in states.items() if each.outcome.threshold or not each.upcoming}
-            summary = self._apply(ReviewedJob.in_folder(self._folder), ended)
+            summary = self._apply(ReviewedJob.in_folder(self._folder), checked)
+            self._outcomes.forget(outcomes)
             self._refreshed()
             return str(summary)
 
@@ -201,6 +215,11 @@ class Desk:
 
     def task(self) -> Json | None:
         return asdict(self.tasks.latest) if self.tasks.latest else None
+
+    def _visit(self, page: str) -> Visit:
+        if page not in self._visits:
+            raise FuzzydistError("The server does not know this page. Reload it.")
+        return self._visits[page]
 
     def _state_of(self, check: Check) -> CheckState:
         with self._log.current() as log:
@@ -212,7 +231,7 @@ class Desk:
             return check.state(audit_log, names, self.pictures.lost)
 
     def _spellings(self, log: LabelLog) -> dict[str, str]:
-        return {fold(name): name for name in (*log.dropped, *self._opened.job.classes(log))}
+        return {fold(name): name for name in (*log.renamed, *log.dropped, *self._opened.job.classes(log))}
 
     def _open(self, job: ReviewedJob, catalogue: Catalogue) -> _Opened:
         with self._log.current() as log:
@@ -224,18 +243,11 @@ class Desk:
             if job.version != before.job.version:
                 is_same_index = job.index.version == before.job.index.version
                 self._opened = self._open(job, before.learner.catalogue if is_same_index else Catalogue(job.index))
-                self._opened.checks = before.checks if _has_same_classes(job, before.job) else {}
             return self._opened
-
-
-def _has_same_classes(job: ReviewedJob, earlier: ReviewedJob) -> bool:
-    """A night that only adds images ends no check."""
-    return bool(job.model and earlier.model and job.model.id == earlier.model.id)
 
 
 def _spelt(typed: str, log: LabelLog, classes: dict[str, str]) -> str:
     """Training refuses names that differ only in letter case. A new name is added to the `classes`."""
-    name = log.name(typed)
-    if (name := classes.setdefault(fold(name), name)) in log.dropped:
+    if (name := log.name(classes.setdefault(fold(typed), typed))) in log.dropped:
         raise FuzzydistError(f"The class {name} has been dropped. `fuzzydist run --restore` brings it back.")
     return name

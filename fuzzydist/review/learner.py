@@ -48,8 +48,8 @@ class Lesson:
     threshold: float
     examples: FloatArray  # the vectors of those that it has trained on
     positives: int
-    pool: IntArray  # the images that it has scored, which are not `known`
-    weights: FloatArray  # (pool,): how many images each stands for
+    pool: IntArray  # the images that it has scored
+    weights: FloatArray  # (pool,): how many images each stands for; 0 for one that is `known`
     vectors: FloatArray
     found: Scores
     tags: int
@@ -67,7 +67,7 @@ class Lesson:
             answers, changed = answers + each.answers, changed + each.gained + each.lost
             if answers >= 2 * ROUND:
                 return changed <= max(SETTLED_SHARE * self.tags, 2)
-        return not len(self.pool)
+        return not self.weights.any()
 
 
 class Learner:
@@ -132,7 +132,7 @@ class Learner:
 
     def questions(self, lesson: Lesson, count: int = ROUND, avoided: Collection[str] = ()) -> dict[str, str]:
         """Return the `uri` of each image to ask about, by its digest."""
-        free = np.flatnonzero(~np.isin(lesson.pool, self.catalogue.numbers(avoided)))
+        free = np.flatnonzero((lesson.weights > 0) & ~np.isin(lesson.pool, self.catalogue.numbers(avoided)))
         scores, unsure = lesson.found.scores[free, 0], lesson.found.unsure[free, 0]
         chosen = choose_questions(
             lesson.vectors[free], scores, lesson.threshold, unsure, lesson.examples, lesson.positives, count
@@ -165,8 +165,8 @@ class Learner:
         if size > POOL:
             chances[self.catalogue.nearest_first(positives)] = inclusion_chances(size, POOL)
         # An image's number is its lot, so the sample changes little from round to round.
-        pool = np.setdiff1d(np.flatnonzero(np.arange(size) < chances * size), self.catalogue.numbers(known))
-        return pool, 1 / chances[pool]
+        pool = np.flatnonzero(np.arange(size) < chances * size)
+        return pool, ~np.isin(pool, self.catalogue.numbers(known)) / chances[pool]
 
     def _round(self, before: Lesson, after: Lesson) -> Round:
         news = {key: shows for key, shows in after.known.items() if before.known.get(key) != shows}
@@ -180,7 +180,7 @@ class Learner:
         """Return whether each of the images had the tag after this lesson."""
         is_known = np.isin(images, self.catalogue.numbers(lesson.known))
         shown = self.catalogue.numbers([key for key, shows in lesson.known.items() if shows])
-        tagged = np.isin(images, np.concatenate([shown, lesson.pool[lesson.found.tagged[:, 0]]]))
+        tagged = np.isin(images, shown) | (~is_known & np.isin(images, lesson.pool[lesson.found.tagged[:, 0]]))
         if (unscored := ~is_known & ~np.isin(images, lesson.pool)).any():
             features = features_of(self.catalogue.rows(images[unscored]), self.catalogue.recipe)
             tagged[unscored] = lesson.scorer(features).tagged[:, 0]

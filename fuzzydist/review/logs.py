@@ -1,7 +1,7 @@
 """A log that a page adds to, while runs and other pages do so too."""
 
 import threading
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -74,10 +74,3 @@ class SharedLog:
                 )
             self.append(entries)
         return entries
-
-
-def undoing(log: LabelLog, digest: str, uri: str, unwanted: Collection[Entry]) -> list[Said]:
-    """Return what takes back some of an image's labels. A withdrawal takes all, so the others are said again."""
-    times, entries = {each.corrected_at for each in unwanted}, log.latest_by_people(digest)
-    others = [Said(digest, uri, each.labels, each.class_name) for each in entries if each.corrected_at not in times]
-    return [Said(digest, uri, None), *others] if len(others) < len(entries) else []

@@ -35,5 +35,6 @@ def served_page(job: ReviewedJob, log: LabelLog, report: Json | None, served: Js
         "earlier": TrainingLabels.of_log(log).listed(None, [card["id"] for card in data["cards"]]),
         "earlierCount": len(log.images),
         "withdrawn": [],
-        "served": served | {"hasImages": report is not None, "classes": list(job.classes(log))},
+        "served": served
+        | {"hasImages": report is not None, "classes": list(job.classes(log)), "renamed": list(log.renamed.items())},
     }

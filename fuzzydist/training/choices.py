@@ -68,6 +68,8 @@ class ClassChoice:
                 raise FuzzydistError(f"The class {name!r} has been dropped. Add --restore {shlex.quote(name)}.")
             if name not in (*known, *self._unmatched, *log.dropped):
                 raise FuzzydistError(f"No example has the label {name!r}. {nearest_name(name, known)}")
+        if named:  # a class that has been applied from the page needs no change to the job
+            named += self._existing.keys() & log.taught_on_page()
         classes = (set(named or known).intersection(known) | self.frozen) - log.dropped
         restored = split_names(self._asked.restore, known)
         if lacking := sorted(set(restored).difference(known, self._unmatched)):

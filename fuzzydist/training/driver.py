@@ -92,6 +92,7 @@ def train_model(
         examples=_store_examples(plan),
         kept_rows=keep_corrected_images(cluster, plan),
         renamed=facts.log.renamed,
+        frozen=sorted(plan.frozen),
         audits=threshold_plan.figures,
         thresholds=thresholds,
         verdicts=_store_verdicts(facts, plan.verdicts()),

@@ -63,16 +63,7 @@ class ThresholdPlan:
         lost = [name for name, each in thresholds.items() if each.precision and each.class_file != class_files[name]]
         thresholds |= {name: replace(thresholds[name], precision=None) for name in lost}
         for name, checked in self._checked.items():
-            if checked.figures.class_file != class_files.get(name):
-                log.warning(
-                    "%s was retrained after it was checked, so nothing is promised for it. Check it again.", name
-                )
-                continue
-            self.figures[name] = checked.figures
-            if checked.threshold is not None:
-                # An audit file that a nightly job goes on naming must not count as new.
-                earlier = self.stored[name].answers if name in self.stored else None
-                thresholds[name] = Threshold(checked.threshold, checked.figures.asked, earlier, class_files[name])
+            self._apply_check(name, checked, class_files.get(name), thresholds)
         # These may name a word that has no class yet.
         asked = [(self._renamed.get(name, name), score) for name, score in (self.asked.threshold or {}).items()]
         by_hand = {name: self._by_hand(name, score) for name, score in asked if name in class_files}
@@ -93,9 +84,34 @@ class ThresholdPlan:
         }
         return dict(sorted((thresholds | by_hand).items())), outcomes
 
+    def _apply_check(
+        self, name: str, checked: Checked, class_file: str | None, thresholds: dict[str, Threshold]
+    ) -> None:
+        stored, figures = thresholds.get(name), self.figures.get(name)
+        if checked.figures.class_file != class_file:
+            log.warning("%s was retrained after it was checked, so nothing is promised for it. Check it again.", name)
+            return
+        # An audit file that a nightly job goes on naming must not count as new.
+        answers = (figures and figures.answers) or (stored and stored.answers) or None
+        if checked.threshold is not None:
+            if stored and stored.by_hand:
+                log.warning(
+                    "The threshold of %s had been set by hand. Take --threshold out of its job, if it is there.", name
+                )
+            thresholds[name] = Threshold(checked.threshold, checked.figures.asked, answers, class_file, is_checked=True)
+        elif stored and stored.precision and stored.precision < checked.figures.asked:
+            return  # the lower promise stands, with its figures
+        elif stored:
+            thresholds[name] = replace(stored, precision=None)
+        self.figures[name] = replace(checked.figures, answers=answers)
+
     def _by_hand(self, name: str, score: float) -> Threshold:
         """The answers so far are noted, so that only new ones replace this threshold."""
         earlier = self.stored[name].answers if name in self.stored else None
+        if name in self.stored and self.stored[name].precision:
+            log.warning(
+                "--threshold replaces the audited threshold of %s, so its precision is no longer promised.", name
+            )
         return Threshold(score, answers=self._digest(name) if name in self.answers else earlier, by_hand=True)
 
     def _apply_audit(self, name: str, class_file: str, thresholds: dict[str, Threshold]) -> AuditOutcome:
@@ -121,7 +137,13 @@ class ThresholdPlan:
                 "%s promises nothing for %s: %s. Audit at least %d of its tags.", self.file, name, cause, needed
             )
             return AuditOutcome(0, promised=False, more_answers=needed)
-        figures = AuditFigures(class_file, precision, int(audit.tagged.sum()), int(audit.correct[audit.tagged].sum()))
+        figures = AuditFigures(
+            class_file,
+            precision,
+            int(audit.tagged.sum()),
+            int(audit.correct[audit.tagged].sum()),
+            answers=self._digest(name),
+        )
         if (score := audit.safe_threshold(precision)) is not None:
             lost, right = audit.tags_below(score)
             self.figures[name] = replace(figures, tags_lost=lost, right_tags_lost=right)
@@ -136,7 +158,8 @@ class ThresholdPlan:
 
     def _is_settled(self, name: str) -> bool:
         stored = self.stored.get(name)
-        return bool(stored and stored.precision == self.asked.precision and stored.answers == self._digest(name))
+        is_promised = stored and stored.precision and (stored.is_checked or stored.precision == self.asked.precision)
+        return bool(stored and is_promised and stored.answers == self._digest(name))
 
     def _digest(self, name: str) -> str:
         return digest(json.dumps(sorted(self.answers.get(name, {}).items())).encode())

@@ -156,7 +156,18 @@ def test_the_detail_shows_the_real_image_with_zoom_and_a_replaced_one_is_skipped
 
     for uri in Table.open(f"{tmp_path}/out/index").to_arrow()["uri"].to_pylist():
         put(uri, picture("grey", 0))
-    expect(serve(tmp_path / "out").locator("main")).to_contain_text("No image is left to ask about", **PATIENT)
+    expect(serve(tmp_path / "out").locator("main")).to_contain_text("cannot be read, or have changed", **PATIENT)
+
+
+def test_a_renamed_class_has_one_name_and_keeps_its_key(out, serve):
+    page = serve(out)
+    page.get_by_label("Class", exact=True).select_option("green")
+    expect(page.locator("#asked")).to_contain_text("green")
+    page.get_by_text("Rename this class").click()
+    page.get_by_label("New name").press_sequentially("verdant\n")
+    expect(page.locator("#asked")).to_contain_text("verdant", **PATIENT)
+    expect(page.get_by_label("Class", exact=True).locator("option")).to_have_text([MARKUP, "verdant", "red"])
+    assert page.evaluate("keyedClasses().slice(0, 4)") == [MARKUP, "verdant", "red", None]
 
 
 def test_another_site_cannot_use_or_frame_the_server(out, serve):

@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 
 import fuzzydist
+from fuzzydist.audits.answers import read_answers, write_answers
 from fuzzydist.commands.review import opened_review
 from fuzzydist.models.model import Model
 from fuzzydist.report.figures.sketches import sketch
@@ -108,6 +109,7 @@ def test_only_the_jobs_images_are_served_and_only_as_they_were_indexed(job, clie
         ("answer", '{"name": "red"}', 400),
         ("answer", '{"name": " ", "id": "a", "shows": true}', 400),
         ("answer", '{"name": "\\ud800", "id": "a", "shows": true}', 400),
+        ("answer", '{"name": "a\\nb", "id": "a", "shows": true}', 400),
         ("check", '{"name": "red", "precision": 1}', 400),
         ("label", json.dumps({"page": "a" * 9_000_000}), 413),
         ("page", "{}", 404),
@@ -140,8 +142,7 @@ def test_a_job_with_only_an_index_gets_its_first_model(job, place):
     job = {"input": job["input"], "out": f"{place}/fresh", **CHEAP}
     fuzzydist.run(**job)
     with review_server(job["out"]) as client:
-        client.call("apply")
-        assert "no labelled images" in client.finish_task()["error"]
+        assert "no class to train yet" in client.call("apply", 409)
         client.call("answer", name="sky", id=image_id(client, "/blue/"), shows=True)
         assert fuzzydist.run(**job).train is None
         client.teach("sky", shows("blue"), rounds=2)
@@ -155,10 +156,22 @@ def test_apply_leaves_out_what_the_job_leaves_out(job):
     collection(job["train"], 8, ["grey"])
     fuzzydist.run(**job, classes="red,green")
     with review_server(job["out"]) as client:
-        client.teach("red", shows("red"))
+        client.call("answer", name="sky", id=image_id(client, "/blue/"), shows=True)
+        client.teach("sky", shows("blue"))
         client.apply()
     night = fuzzydist.run(**job, classes="red,green").train
-    assert (list(night.classes), night.trained) == (["green", "red"], [])
+    assert (list(night.classes), night.trained) == (["green", "red", "sky"], [])
+
+
+def test_apply_trains_a_frozen_class_only_if_it_has_been_taught(job):
+    collection(job["train"], 2, ["red", "green"], first=50)
+    before = fuzzydist.run(**job, freeze="all").train.classes
+    with review_server(job["out"]) as client:
+        client.teach("red", shows("red"))
+        client.apply()
+    after = fuzzydist.run(**job, freeze="all").train.classes
+    assert after["green"] == before["green"]
+    assert after["red"]["examples"] > 10
 
 
 def test_two_servers_and_a_run_at_once_lose_no_answer(job, client):
@@ -174,18 +187,22 @@ def test_two_servers_and_a_run_at_once_lose_no_answer(job, client):
     ]
 
 
-def test_undo_takes_back_only_what_its_page_has_said(job, client):
-    key = image_id(client, "/grey/100")
+def test_a_page_undoes_only_its_own_changes_and_overrules_no_answer_that_it_has_not_seen(job, client):
+    key, uri = image_id(client, "/grey/100"), f"{job['input']}/grey/100.png"
     client.call("answer", name="red", id=key, shows=False)
-    client.call("label", page="one", changes=[{"id": key, "labels": ["RED"]}])
-    client.call("answer", name="green", id=key, shows=True)
-    assert {row["label"] for row in fuzzydist.labels(job["out"]).labels} == {"red", None}
-    for page in ("two", "one", "one"):
+    one, two = (page_data(client)["served"]["page"] for _ in range(2))
+    client.call("answer", page=two, name="green", id=key, shows=True)
+    client.call("label", page=one, changes=[{"id": key, "labels": ["RED"]}])
+    assert {row["label"] or row["class"] for row in fuzzydist.labels(job["out"]).labels} == {"red", "green"}
+    for page in (two, one, one):
         client.call("label", page=page, changes=[{"id": key, "undo": True}])
-    uri = f"{job['input']}/grey/100.png"
-    assert answers(job["out"]) == {(uri, "red"): "no", (uri, "green"): "yes"}
-    client.call("label", page="one", changes=[{"id": key, "labels": None}])
+    expected = {(uri, "red"): "no", (uri, "green"): "yes"}
+    assert (answers(job["out"]), len(fuzzydist.labels(job["out"]).labels)) == (expected, 2)
+    three = page_data(client)["served"]["page"]
+    client.call("label", page=three, changes=[{"id": key, "labels": None}])
     assert fuzzydist.labels(job["out"]).labels == []
+    client.call("label", page=three, changes=[{"id": key, "undo": True}])
+    assert answers(job["out"]) == expected
 
 
 def test_a_class_is_renamed_with_its_answers_but_not_merged(job, client):
@@ -206,12 +223,55 @@ def test_a_check_promises_trains_nothing_and_outlasts_its_server_and_the_night(j
         assert (state["threshold"], state["right"]) == (0.25, state["answers"])
         assert 22 <= state["answers"] < 50
         assert "takes at least 22" in later.check("green", 0.9, shows("green"))["text"]
-        later.apply()
+        assert later.check("red", 0.99, shows("red"))["threshold"] is None
+    client.apply()
     assert fuzzydist.labels(job["out"]).labels == []
     night = fuzzydist.run(**job).train
     assert Model.open(job["out"] / "model").classes == before.classes
     assert [night.classes[name]["promised_precision"] for name in ("red", "green")] == [0.9, None]
     assert "audit of green: " in str(fuzzydist.status(job["out"] / "model"))
+
+
+@pytest.mark.parametrize("per_class", [10, 100])
+def test_an_audit_file_that_the_job_goes_on_naming_does_not_undo_a_check(job, per_class, caplog):
+    asked = read_answers(
+        file := fuzzydist.audit(job["out"] / "results", job["out"].parent / "a.csv", per_class=per_class).file
+    )
+    write_answers(file, {name: {uri: shows(name)(uri) for uri in uris} for name, uris in asked.items()})
+    fuzzydist.run(**job, audit=file, precision=0.9)
+    with review_server(job["out"]) as client:
+        client.check("red", 0.7, shows("red"))
+        client.apply()
+    applied, night = Model.open(job["out"] / "model"), fuzzydist.run(**job, audit=file, precision=0.9).train
+    assert (night.model, night.classes["red"]["promised_precision"]) == (applied.id, 0.7)
+    fuzzydist.run(**job, threshold={"red": 0.1})
+    assert "replaces the audited threshold of red" in caplog.text
+
+
+def test_a_check_counts_every_copy_of_a_tag_and_no_copy_of_an_example(job):
+    for number in range(90):
+        put(job["input"] / f"copies/{number}.png", picture("red", 500))
+    for folder in ("a", "b"):
+        collection(job["input"] / folder, 8, ["red"])
+    fuzzydist.run(**job)
+    asked = []
+    with review_server(job["out"]) as client:
+        state = client.check("red", 0.9, lambda uri: asked.append(uri) or "/copies/" not in uri)
+    assert (
+        state["threshold"] is None
+        or state["threshold"] > rows(job["out"] / "results")[f"{job['input']}/copies/0.png"]["scores"]["red"]
+    )
+    assert sum("/copies/" in uri for uri in asked) == 1
+    assert not [uri for uri in asked if uri.split("/")[-3] in ("a", "b")]
+
+
+def test_a_collection_of_nothing_but_examples_has_no_questions(job, tmp_path):
+    fuzzydist.run(**job | {"input": job["train"], "out": tmp_path / "out"})
+    with review_server(tmp_path / "out") as client:
+        reply = client.teach("red", shows("red"))
+    assert (reply["questions"], reply["lesson"]["tags"]) == ([], 8)
+    with pytest.raises(fuzzydist.FuzzydistError, match="has been answered"):
+        fuzzydist.ask(tmp_path / "out/results", tmp_path / "questions.csv")
 
 
 def test_a_check_ends_when_it_plainly_cannot_hold_and_leaves_out_a_replaced_image(job, client):
@@ -221,7 +281,7 @@ def test_a_check_ends_when_it_plainly_cannot_hold_and_leaves_out_a_replaced_imag
     asked = []
     state = client.check("red", 0.9, lambda uri: asked.append(uri) or len(asked) % 2 == 0)
     assert replaced["uri"] not in asked
-    assert (state["threshold"], "Too many are wrong" in state["text"]) == (None, True)
+    assert (state["threshold"], "With so many wrong" in state["text"]) == (None, True)
     assert state["answers"] < 30
     client.teach("red", shows("red"))
     assert "Choose Apply first" in client.call("check", 409, name="red", precision=0.9)

@@ -16,7 +16,7 @@ from fuzzydist.training.thresholds import Checked
 
 
 def apply_log(job: ReviewedJob, checked: Mapping[str, Checked], given: Settings) -> RunSummary:
-    settings, index = _without_left_out(job, job.settings(given)), job.index.location
+    settings, index = _as_in_latest_run(job, job.settings(given)), job.index.location
     with Cluster(settings.cluster) as cluster, RunRecorder(job.results_location) as recorder:
         trained = train_model(cluster, job.training_indexes, job.model_location, settings, index, checked)
         model = Model.open(job.model_location)
@@ -29,9 +29,12 @@ def apply_log(job: ReviewedJob, checked: Mapping[str, Checked], given: Settings)
         return recorder.summary
 
 
-def _without_left_out(job: ReviewedJob, settings: Settings) -> Settings:
-    """A folder's or a file's label that is no class by now has been left out with --classes, and stays so."""
+def _as_in_latest_run(job: ReviewedJob, settings: Settings) -> Settings:
+    """A label that is no class by now has been left out, and stays so. A frozen class stays so unless it is taught."""
+    if job.model is None:
+        return settings
     log = open_log(job.model_location, job.model)
+    settings = settings.having(freeze=sorted(set(map(log.name, job.model.frozen)) - log.taught_on_page() - log.dropped))
     classes, wanted = plan_training(job.facts(log), settings).classes, job.classes(log)
     kept = [name for name in classes if name in wanted]
-    return settings if kept == classes or not job.model else settings.having(classes=kept)
+    return settings if kept == classes else settings.having(classes=kept)

@@ -11,13 +11,16 @@ function remember(news) {
   writeStored(CHOICES_KEY, preferences);
 }
 
+// A served page's results keep a class's old name until the renaming has been applied.
+const renamedClasses = new Map(served?.renamed);
+const presentName = (name) => renamedClasses.get(name) ?? name;
+
 /** Return every class. Those from folders or words come first, and then the others as people have brought them in. */
 function classNames() {
   const statements = allSaid().toSorted((one, other) => (one.time ?? "").localeCompare(other.time ?? ""));
   const first = modelClasses.filter((name) => data.fixedLabels.includes(name));
-  return [
-    ...new Set([...first, ...statements.flatMap(({ labels }) => labels), ...modelClasses, ...(served?.classes ?? [])]),
-  ];
+  const names = [...first, ...statements.flatMap(({ labels }) => labels), ...modelClasses, ...(served?.classes ?? [])];
+  return [...new Set(names.map(presentName))];
 }
 
 /** Return the class of each number key. A class keeps its key, and a new one takes the first that is free. */
@@ -37,7 +40,7 @@ function spellings() {
   // A later name wins, so a class that has been renamed takes its new spelling.
   const given = allSaid().flatMap(({ labels }) => labels);
   const names = [...modelClasses, ...(served?.classes ?? []), ...given, ...data.leftOut, ...data.fixedLabels];
-  return new Map(names.map((name) => [fold(name), name]));
+  return new Map(names.map((name) => [fold(name), presentName(name)]));
 }
 
 /** Return the class that is typed in full, or else the only one that starts so, or else null. */

@@ -1,5 +1,6 @@
 // One image and one question at a time. An answer counts only for an image that has been seen.
 
+const MOST_MISSING = 5; // pictures in a row that are passed over
 const QUESTION_KEYS = new Map(
   Object.entries({ y: "yes", n: "no", arrowleft: "back", backspace: "back", arrowright: "next" }),
 );
@@ -20,7 +21,14 @@ function zoomable(frame, content, onZoom = null) {
 
 /** `actions` has `answer(shows)`, which may take a while, `back` and `next`, and perhaps `onMissing` for a picture. */
 function questionPanel(actions, nextTitle = "Next") {
-  let [shown, isBusy, zoom] = [null, false, null];
+  let [shown, isBusy, zoom, missing] = [null, false, null, 0];
+  const onMissing = () => {
+    if (++missing < MOST_MISSING) return actions.onMissing?.();
+    fill(
+      frame,
+      make("p.note", {}, "The images cannot be read, or have changed. Check that they are in place, and reload."),
+    );
+  };
   const answerSeen = async (shows) => {
     const [image, { top, bottom }] = [frame.querySelector("img"), frame.getBoundingClientRect()];
     const isInView = top + bottom > 0 && top + bottom < 2 * innerHeight && asked.getBoundingClientRect().bottom > 0;
@@ -69,7 +77,8 @@ function questionPanel(actions, nextTitle = "Next") {
     else if (shown?.source !== question.source) {
       // A file's name could sway the answer.
       const image = make("img", { src: question.source, alt: "The image in question" });
-      image.onerror = () => image.isConnected && actions.onMissing?.();
+      image.onerror = () => image.isConnected && onMissing();
+      image.onload = () => (missing = 0);
       fill(frame, image);
       zoom = zoomable(frame, image, () => question.whole && (image.src = question.whole));
     }

@@ -3,7 +3,6 @@
 const served = data.served ?? null;
 const withToken = (path) => `${path}${location.search}`;
 const imageSource = (id, size = "question") => withToken(`image/${size}/${encodeURIComponent(id)}`);
-const PAGE_ID = `${Date.now()}-${Math.random()}`;
 const POLLING = 400; // milliseconds
 const NO_SERVER = "The server does not answer. If it has stopped, start it again, and open its new address.";
 
@@ -54,7 +53,7 @@ function saveChanges(changes = []) {
   if (changes.length) unsaved.push(changes);
   saving = saving.then(async () => {
     try {
-      for (; unsaved.length; unsaved.shift()) await save("label", { page: PAGE_ID, changes: unsaved[0] });
+      for (; unsaved.length; unsaved.shift()) await save("label", { page: served.page, changes: unsaved[0] });
       showProblem();
       return true;
     } catch (error) {

@@ -80,16 +80,16 @@ function checkQuestion({ questions, answers, right, mostAnswers }) {
 }
 
 function checkView() {
-  if (!modelClasses.length)
-    return make("p.empty", {}, "There are no tags to check yet. Teach a class, and choose Apply.");
-  checking.name ??= modelClasses.includes(preferences.taught) ? preferences.taught : modelClasses[0];
+  const names = [...new Set(modelClasses.map(presentName))];
+  if (!names.length) return make("p.empty", {}, "There are no tags to check yet. Teach a class, and choose Apply.");
+  checking.name ??= names.includes(preferences.taught) ? preferences.taught : names[0];
   const { name, precision, isStarted, state, last, revised } = checking;
   const option = (value) =>
     make("option", { value, selected: value === precision ? "" : null }, `${100 * value}% right`);
   const onchange = ({ target }) => setCheck({ precision: Number(target.value) });
   const hasQuestion = state && (revised || state.questions.length > 0);
   const side = [
-    classSelect(modelClasses, name, (chosen) => setCheck({ name: chosen })),
+    classSelect(names, name, (chosen) => setCheck({ name: chosen })),
     make("select", { "aria-label": "Precision", onchange }, PRECISIONS.map(option)),
     lead("These are random tags, so answer the hard ones too. No class learns from these answers."),
     hasQuestion &&

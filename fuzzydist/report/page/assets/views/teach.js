@@ -16,7 +16,7 @@ const teachPanel = questionPanel(
 
 async function teachAnswer(shows) {
   const { name, round, place } = teaching;
-  await save("answer", { name, id: round.questions[place].id, shows });
+  await save("answer", { page: served.page, name, id: round.questions[place].id, shows });
   noteAnswer(round.questions[place], name, shows);
   if (teaching.round !== round) return; // another class has been chosen meanwhile
   teaching.given.set(round.questions[place].id, shows);
@@ -65,7 +65,7 @@ function startFromImages(cards) {
 async function startFromSeeds(typed) {
   let name = typed;
   for (const image of teaching.seeds) {
-    name = await save("answer", { name, id: image.id, shows: true });
+    name = await save("answer", { page: served.page, name, id: image.id, shows: true });
     noteAnswer(image, name, true);
   }
   teaching.seeds = [];
