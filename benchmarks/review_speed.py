@@ -113,7 +113,9 @@ def million(out: Path) -> None:
     fuzzydist.train(out / "train-index", out / "model", background=out / "index", refresh=True)
     fuzzydist.classify(out / "model", out / "index", out / "results")
     cats = objects.filter(shows(objects, "cat")).select(["digest", "uri"]).to_pylist()
-    SharedLog(f"{out}/model", None).add([Said.answer(cats[0]["digest"], cats[0]["uri"], "cat", shows=True)])
+    SharedLog(f"{out}/model", None).add(
+        [Said.answer(cats[0]["digest"], cats[0]["uri"], "cat", shows=True, is_asked=False)]
+    )
     title = f"A million rows with {len(cats)} cats, from one of them"
     measure(title, out, "cat", {cat["uri"] for cat in cats}.__contains__, has_files=False)
 

@@ -77,6 +77,7 @@ class ClassExamples:
     corrected: BoolArray  # (examples,): the user's corrections
     labelled: BoolArray  # (examples,): False for the background, whose rows of `truth` say nothing
     groups: IntArray  # (examples,): equal for images that are held out together
+    asked: BoolArray  # (examples,): the answers to questions that were chosen for this class, and not by the user
 
     @property
     def positive(self) -> BoolArray:

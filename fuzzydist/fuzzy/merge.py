@@ -9,6 +9,7 @@ from fuzzydist.fuzzy.features import BoolArray, FloatArray
 TAG_THRESHOLD = 0.25  # by default, a possible class is a tag if it scores at least this
 UNSURE_THRESHOLD = 0.005  # from this score on, a possible class that is no tag is unsure
 LEAST_UNSURE = 1e-4  # see `unsure_threshold`
+SHIFT_DEVIATION, WRONG_ANSWERS = 2.5, 0.05  # see `shift_from_answers`
 PARTLY = 0.35  # the likeness of an image that shows two classes side by side
 USUAL_EXAMPLES, WIDEST = 150, 4  # see `prior_width`
 
@@ -69,6 +70,19 @@ def fit_weights(
     merging[list(priors)] = fitted[:-1]
     merging[-1] = fitted[-1] - fitted @ neutral
     return merging
+
+
+def shift_from_answers(logits: FloatArray, shows: BoolArray) -> float:
+    """Return what to add to a class's logits, from the held-out ones of the images that it has asked about.
+
+    Examples say nothing of how common the class is. Questions are chosen from the collection without knowing the
+    answers, so they show where its images are as likely to be members as not. That is where the threshold belongs.
+    The shift is the most probable one, with a Gaussian prior and a small chance that an answer is wrong.
+    """
+    shifts = np.linspace(-3, 3, 241) * SHIFT_DEVIATION
+    margins = logits + shifts[:, None] - np.log(TAG_THRESHOLD / (1 - TAG_THRESHOLD))
+    chances = WRONG_ANSWERS + (1 - 2 * WRONG_ANSWERS) * sigmoid(np.where(shows, margins, -margins))
+    return float(shifts[(np.log(chances).sum(axis=1) - (shifts / SHIFT_DEVIATION) ** 2 / 2).argmax()])
 
 
 def unsure_threshold(scores: FloatArray) -> float:

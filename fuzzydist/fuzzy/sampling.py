@@ -111,15 +111,18 @@ def class_examples(
     corrected: BoolArray | None = None,
     background: Features | None = None,
     stated_groups: IntArray | None = None,
+    asked: BoolArray | None = None,
 ) -> ClassExamples:
     """Join examples and a background, and group the examples' near copies."""
     check_vectors(features.vectors)
     groups = held_out_groups(features.vectors, truth, stated_groups, [truth[:, target], ~truth[:, target]])
     extra = len(background) if background else 0
     features = Features.concatenate([features, background]) if background else features
-    corrected = np.zeros(len(features), bool) if corrected is None else np.pad(corrected, (0, extra))
+    corrected, asked = (
+        np.zeros(len(features), bool) if mask is None else np.pad(mask, (0, extra)) for mask in (corrected, asked)
+    )
     labelled, truth = np.arange(len(features)) < len(truth), np.pad(truth, ((0, extra), (0, 0)))
     # An image of the background is held out alone, because a later image's near copies would be there too.
     return ClassExamples(
-        features, truth, target, corrected, labelled, np.append(groups, groups.max() + 1 + np.arange(extra))
+        features, truth, target, corrected, labelled, np.append(groups, groups.max() + 1 + np.arange(extra)), asked
     )

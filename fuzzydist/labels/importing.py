@@ -118,6 +118,7 @@ def _entry(file: str, row: LabelRow, digest: str) -> Entry:
         row.corrected_at,
         file,
         (row.path,),
+        is_asked=row.is_asked,
     )
 
 

@@ -33,6 +33,7 @@ class Entry:
     paths: tuple[str, ...] = ()  # by which the file named the image
     is_overruled: bool = False  # by a file that was named after this one, and whose label the log had already
     logged_at: str = ""
+    is_asked: bool = False  # whether fuzzydist chose the image for this answer, and so without knowing it
 
     @property
     def key(self) -> RowKey:

@@ -23,7 +23,7 @@ from fuzzydist.storage.threads import map_ahead
 FOLDER = "label-log"
 AUDIT_FOLDER = "audit-log"  # a second log, of the answers that nothing may be trained on
 _NAME = re.compile(r"\d{8}\.parquet")
-_TYPES = {"labels": STRINGS, "paths": STRINGS, "is_overruled": pa.bool_()}
+_TYPES = {"labels": STRINGS, "paths": STRINGS, "is_overruled": pa.bool_(), "is_asked": pa.bool_()}
 # `model` is where the model was, by which a label file that has moved with it is known again.
 _SCHEMA = pa.schema({name: _TYPES.get(name, pa.string()) for name in (*(f.name for f in fields(Entry)), "model")})
 _REMEDY = "Restore it from a backup"

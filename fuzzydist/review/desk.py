@@ -81,6 +81,7 @@ class Desk:
         self._words = WordFinder(options.teacher, options.teacher_images, self.pictures)
         self._found: dict[str, dict[str, str]] = {}  # by class, the images that the teacher has proposed
         self._visits: dict[str, Visit] = {}  # by the id that a page has been given
+        self._asked: set[tuple[str, str]] = set()  # the classes and digests of the questions that lessons have chosen
         self._outcomes = Outcomes(job.model_location)
         self._opening, self._reporting = threading.Lock(), threading.Lock()
         self._opened = self._open(job, Catalogue(job.index))
@@ -145,11 +146,13 @@ class Desk:
                 proposed = [each for each in self._found.get(name, {}).items() if each[0] not in avoided]
                 unanswered = [(key, uri) for key, uri in proposed if not log.verdict(key).decides(name)]
                 return {"name": name, "questions": self.pictures.offer(dict(unanswered[:ROUND])), "lesson": None}
+        questions = learner.questions(lesson, ROUND, avoided)
+        self._asked.update((name, key) for key in questions)
         figures = {"tags": lesson.tags, "unsure": lesson.unsure, "isSettled": lesson.is_settled}
         figures |= {"isEstimate": bool((lesson.weights > 1).any())}
         return {
             "name": name,
-            "questions": self.pictures.offer(learner.questions(lesson, ROUND, avoided)),
+            "questions": self.pictures.offer(questions),
             "lesson": figures | {"rounds": list(map(asdict, lesson.rounds))},
         }
 
@@ -157,7 +160,8 @@ class Desk:
         """Return the class's name as the job spells it."""
         with self._log.current() as log:
             name = _spelt(name, log, self._spellings(log))
-            entries = self._log.add([Said.answer(id, self.pictures.uri(id), name, shows)])
+            is_asked = (name, id) in self._asked
+            entries = self._log.add([Said.answer(id, self.pictures.uri(id), name, shows, is_asked=is_asked)])
             if page:
                 self._visit(page).note(entries)
             self.answers += 1

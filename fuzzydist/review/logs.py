@@ -21,10 +21,11 @@ class Said:
     uri: str
     labels: frozenset[str] | None
     class_name: str | None = None
+    is_asked: bool = False
 
     @classmethod
-    def answer(cls, digest: str, uri: str, name: str, shows: bool) -> "Said":
-        return cls(digest, uri, frozenset([name] if shows else []), name)
+    def answer(cls, digest: str, uri: str, name: str, shows: bool, *, is_asked: bool = True) -> "Said":
+        return cls(digest, uri, frozenset([name] if shows else []), name, is_asked)
 
 
 class SharedLog:
@@ -70,6 +71,7 @@ class SharedLog:
                         class_name=each.class_name,
                         corrected_at=time_text(times[each.digest]),
                         paths=(each.uri,),
+                        is_asked=each.is_asked,
                     )
                 )
             self.append(entries)

@@ -48,4 +48,4 @@ class Visit:
 
 
 def _again(entries: Sequence[Entry], uri: str) -> list[Said]:
-    return [Said(each.digest, uri, each.labels, each.class_name) for each in entries]
+    return [Said(each.digest, uri, each.labels, each.class_name, each.is_asked) for each in entries]

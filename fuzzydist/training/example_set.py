@@ -36,6 +36,7 @@ class ExampleSet:
     groups: IntArray  # (examples,): `group_codes` of the groups that the user has stated
     model_labelled: BoolArray  # (examples,)
     is_correction: BoolArray  # (examples,)
+    asked: dict[str, list[int]]  # by class, the examples that it has asked about
 
     @classmethod
     def of(cls, examples: Sequence[Example], classes: list[str], recipe: Recipe) -> Self:
@@ -43,6 +44,10 @@ class ExampleSet:
         sets: dict[Verdict, int] = {}
         shard_numbers = [shards.setdefault(example.shard, len(shards)) for example in examples]
         set_numbers = [sets.setdefault(example.verdict, len(sets)) for example in examples]
+        asked: dict[str, list[int]] = {}
+        for number, example in enumerate(examples):
+            for name in example.asked:
+                asked.setdefault(name, []).append(number)
         return cls(
             recipe,
             classes,
@@ -56,6 +61,7 @@ class ExampleSet:
             group_codes([example.group for example in examples]),
             np.array([example.model_labelled for example in examples]),
             np.array([example.is_correction for example in examples]),
+            asked,
         )
 
     def truth(self, chosen: IntArray | None = None) -> BoolArray:

@@ -51,6 +51,7 @@ class Example:
     verdict: Verdict = Verdict()  # noqa: RUF009 (it is a tuple)
     model_labelled: bool = False  # whether its labels are the teacher's, but for any answers
     is_correction: bool = False  # if so, it stays an example when its image is gone
+    asked: tuple[str, ...] = ()  # the classes whose answers were to questions of ours
 
     @property
     def labels(self) -> frozenset[str]:
@@ -130,6 +131,7 @@ def label_examples(images: Images, log: LabelLog) -> list[Example]:
                 verdict=verdict,
                 model_labelled=taught is not None and all(entry.class_name for entry in standing),
                 is_correction=is_by_person or (is_small and not among_examples),
+                asked=tuple(entry.class_name for entry in standing if entry.is_asked and entry.class_name),
             )
         )
     return examples

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from fuzzydist.audits.records import read_records
 from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.labels.importing import import_files
@@ -16,7 +17,7 @@ from fuzzydist.models.job_labels import for_training, with_present_names
 from fuzzydist.models.model import Model
 from fuzzydist.models.teaching import Teaching
 from fuzzydist.settings import Settings
-from fuzzydist.sources.labels.files import LabelRow, read_label_file
+from fuzzydist.sources.labels.files import LabelRow, read_label_file, spellings
 from fuzzydist.sources.labels.ranks import Ranks, read_ranks
 from fuzzydist.storage.location import locate, locations
 from fuzzydist.tables.table import Table, recipe_remedy
@@ -70,6 +71,7 @@ def read_facts(
     indexes = [*named, *(_earlier_indexes(previous, named, input_index) if asked.labels or label_log.images else ())]
     logged = len(label_log.unsaved)
     files = {file: read_label_file(file) for file in locations(asked.labels)}
+    _mark_asked([row for rows in files.values() for row in rows if row.class_name], stored)
     source_labels, words = asked.source_labels, asked_words(settings.words, previous)
     if source_labels is None:
         source_labels = _remembered_source_labels(previous, named[0].location)
@@ -117,6 +119,15 @@ def read_facts(
         choice,
         teaching or None,
     )
+
+
+def _mark_asked(answers: Sequence[LabelRow], model: Model | None) -> None:
+    if model is None or not answers:
+        return
+    questions = {(name, uri) for record in read_records(model) for name, uris in record.images.items() for uri in uris}
+    for row in answers if questions else ():
+        name = model.renamed.get(row.class_name or "", row.class_name)
+        row.is_asked = any((name, uri) in questions for uri in spellings(row.path))
 
 
 def _warn_of_edited_examples(index: Index, images: Images, label_log: LabelLog) -> None:

@@ -71,7 +71,8 @@ class ClassFitter:
             sample = self._sampler((usable & ~unlabelled).tobytes())(target, corrected)
             chosen, seed = sample.rows, zlib.crc32(f"{self.method.options.seed} {name}".encode())
             features, truth = self.reader.features(chosen), example_set.truth(chosen)
-            examples = class_examples(features, truth, target, corrected[chosen], images, example_set.groups[chosen])
+            groups, asked = example_set.groups[chosen], np.isin(chosen, example_set.asked.get(name, []))
+            examples = class_examples(features, truth, target, corrected[chosen], images, groups, asked)
             return examples, sample, self.method.fit_class(examples, shared, seed)
 
     def _new_sampler(self, usable: bytes) -> Sampler:

@@ -2,6 +2,8 @@
 
 import csv
 import logging
+from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,8 +13,10 @@ from hypothesis import strategies as st
 import fuzzydist
 from benchmarks.training import micro_f1
 from fuzzydist.audits.answers import read_answers, write_answers
+from fuzzydist.fuzzy.merge import shift_from_answers, sigmoid
 from fuzzydist.fuzzy.questions import farthest_first, group_centres, inclusion_chances
 from fuzzydist.labels.log import LabelLog
+from fuzzydist.labels.store import read_entries
 from fuzzydist.review import catalogue, learner
 from fuzzydist.review.job import ReviewedJob
 from fuzzydist.review.logs import Said, SharedLog
@@ -63,6 +67,23 @@ def test_a_run_names_the_commands_and_the_answers_of_ask_mend_its_tags(job, tmp_
     assert f1(results) > max(0.9, before + 0.1)
 
 
+def test_only_answers_to_our_own_questions_move_the_cut(job, tmp_path):
+    fuzzydist.run(**job)
+    fill_in(file := fuzzydist.ask(job["out"] / "results", tmp_path / "questions.csv").file)
+    Path(file).write_text(f"{Path(file).read_text()}{job['input']}#crab-100,cat,no\n")
+    fuzzydist.run(**job, labels=file)
+    assert Counter(entry.is_asked for entry in read_entries(f"{job['out']}/model")) == {True: 20, False: 1}
+
+
+@pytest.mark.parametrize("true_shift", [-3, 0, 2])
+def test_the_shift_puts_the_threshold_where_half_of_the_answers_are_yes(true_shift):
+    random = np.random.default_rng(0)
+    logits = random.normal(0, 3, 600)
+    shows = (random.random(600) < sigmoid(logits + true_shift - np.log(1 / 3))) ^ (random.random(600) < 0.05)
+    assert shift_from_answers(logits, shows) == pytest.approx(true_shift, abs=0.45)
+    assert shift_from_answers(logits[:0], shows[:0]) == 0
+
+
 def test_ask_keeps_answers_that_are_not_learnt_yet_and_asks_others(job, tmp_path):
     fuzzydist.run(**job)
     with command_line(tmp_path) as run:
@@ -93,7 +114,7 @@ def test_a_rare_class_is_found_in_the_whole_of_a_large_index(in_process, tmp_pat
     job = ReviewedJob.in_folder(f"{tmp_path}/out")
     held, shared = catalogue.Catalogue(job.index), SharedLog(job.model_location, None)
     teaching, crab = learner.Learner(job, held, LabelLog()), rows(job.index.location)[f"{photos}#crab-0"]
-    shared.add([Said.answer(crab["digest"], crab["uri"], "crab", True)])
+    shared.add([Said.answer(crab["digest"], crab["uri"], "crab", True, is_asked=False)])
     for _ in range(4):
         with shared.current() as log:
             lesson = teaching.learn("crab", log)

@@ -61,6 +61,8 @@ class _CalibratedMethod(Method):
         if (rise := say * background.cut_rise(likeness.values[~labelled], level)) and weights[~positive].any():
             sides = (np.average(inputs[side], axis=0, weights=weights[side]) for side in (positive, ~positive))
             merging[-1] -= rise / level * max(float(np.subtract(*sides) @ merging[:-1]), 0)
+        asked = examples.asked
+        merging[-1] += merge.shift_from_answers(inputs[asked] @ merging[:-1] + merging[-1], positive[asked])
         histograms = Histograms.of(fitted.values[positive & fitted.trusted], self.options.bins)
         trapezoids = with_supports(histograms, fitted.low, fitted.high, self.options)
         scores = merge.sigmoid(inputs @ merging[:-1] + merging[-1])

@@ -34,6 +34,7 @@ class LabelRow:
     corrected_at: str | None = None  # when a person said so
     is_withdrawal: bool = False
     digest: str | None = None  # of the picture that the person saw
+    is_asked: bool = False  # whether `ask` or `audit` chose the image for this answer
 
 
 def read_label_file(file: str) -> list[LabelRow]:
