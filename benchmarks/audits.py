@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.cases import FOUR, FRUIT, SCENES, Case, Draw, Images, every_image
 from benchmarks.training import train_with_figures
 from fuzzydist.audits.estimates import RISK, ClassAudit
-from fuzzydist.audits.sequential import SequentialAudit
+from fuzzydist.audits.sequential import sequential_audit
 from fuzzydist.audits.strata import STRATA, allocate, stratum_of
 from fuzzydist.fuzzy.features import BoolArray, FloatArray
 from fuzzydist.fuzzy.merge import TAG_THRESHOLD
@@ -99,7 +99,7 @@ def sequential_outcomes(scores: FloatArray, truth: BoolArray, random: np.random.
     rows = []
     for _ in range(SEQUENTIAL_AUDITS):
         order = random.permutation(tags)
-        found = SequentialAudit(scores[order], TAG_THRESHOLD, PRECISION).progress(
+        found = sequential_audit(scores[order], TAG_THRESHOLD, PRECISION).progress(
             dict(enumerate(truth[order].tolist()))
         )
         promise = [np.nan] * 4

@@ -1,7 +1,6 @@
-"""An audit that goes on asking until it can promise a precision, or plainly cannot.
+"""Audits that go on asking until they can promise a precision, or plainly cannot.
 
-It tests a few thresholds at once, which share the risk. Each test spends its risk bit by bit as the answers come
-(Lan and DeMets, 1983), with exact binomial probabilities. So looking after every answer keeps the stated confidence.
+Both kinds keep their confidence although they look at the answers after each one.
 """
 
 import itertools
@@ -30,15 +29,64 @@ class Progress:
     threshold: float | None  # the lowest that has passed
 
 
-class SequentialAudit:
+def sequential_audit(scores: FloatArray, lowest: float, precision: float) -> "RankedAudit | SampledAudit":
+    """`scores` are those of all tags from the `lowest` threshold on, in random order."""
+    kind = RankedAudit if len(scores) <= _most_answers(precision) else SampledAudit
+    return kind(scores, lowest, precision)
+
+
+def _most_answers(precision: float) -> int:
+    return math.ceil(round(WRONG_ALLOWANCE / (1 - precision), 6))
+
+
+class RankedAudit:
+    """For few tags. It tests each threshold from the highest down until one fails (Angelopoulos et al., 2021).
+
+    The first test takes most of the risk. What it cannot use goes to a last test, of all tags together.
+    """
+
     def __init__(self, scores: FloatArray, lowest: float, precision: float) -> None:
-        """`scores` are those of all tags from the `lowest` threshold on, in random order."""
-        self.scores, self.precision = scores, precision
-        self.most_answers = math.ceil(round(WRONG_ALLOWANCE / (1 - precision), 6))
+        self.scores, self._lowest, self._precision, self.most_answers = scores, lowest, precision, len(scores)
+
+    def reachable(self) -> IntArray:
+        return np.argsort(-self.scores, kind="stable")
+
+    def progress(self, answers: Mapping[int, bool], left_out: Collection[int] = ()) -> Progress:
+        from scipy.special import bdtr
+
+        tags = [tag for tag in self.reachable().tolist() if tag not in left_out]
+        first, error = fewest_answers(self._precision), 1 - self._precision
+        risk, spare = self._precision**first, RISK - self._precision**first
+        asked, wrong, threshold = list[int](), 0, None
+        for count, tag in enumerate(tags if len(tags) >= first else (), 1):
+            if tag not in answers:
+                return Progress(asked, [each for each in tags[count - 1 :] if each not in answers][:3], threshold)
+            asked.append(tag)
+            wrong += not answers[tag]
+            # A threshold cannot part equal scores.
+            is_last, may_cut = count == len(tags), count == len(tags) or self.scores[tags[count]] < self.scores[tag]
+            if count >= first and may_cut:
+                if bdtr(wrong, count, error) <= (risk + spare * is_last) * (1 + 1e-9):
+                    threshold = self._lowest if is_last else float(self.scores[tag])
+                else:
+                    risk = 0
+            if bdtr(wrong, len(tags), error) > (risk + spare) * (1 + 1e-9):
+                break
+        return Progress(asked, [], threshold)
+
+
+class SampledAudit:
+    """For many tags. It tests a few thresholds on random tags, with equal shares of the risk.
+
+    Each test spends its risk bit by bit as the answers come (Lan and DeMets, 1983), with exact binomial probabilities.
+    """
+
+    def __init__(self, scores: FloatArray, lowest: float, precision: float) -> None:
+        self.scores, self.precision, self.most_answers = scores, precision, _most_answers(precision)
         ranked = np.sort(scores)[::-1]
-        cuts = [float(ranked[int(share * len(ranked))]) for share in KEPT_SHARES if len(ranked)]
+        cuts = [float(ranked[int(share * len(ranked))]) for share in KEPT_SHARES]
         # Only the scores decide which thresholds are tested. One with few tags would waste its share of the risk.
-        self.thresholds = [lowest] if len(scores) >= fewest_answers(precision) else []
+        self.thresholds = [lowest]
         self.thresholds += sorted(
             {cut for cut in cuts if 2 * fewest_answers(precision) <= (scores >= cut).sum() < len(scores)}
         )
@@ -48,7 +96,7 @@ class SequentialAudit:
     def reachable(self) -> IntArray:
         """Return the tags that may come to be asked about. Some more are taken, as some may be left out."""
         firsts = (np.flatnonzero(self.scores >= each)[: 2 * self.most_answers] for each in self.thresholds)
-        return np.unique(np.concatenate([np.zeros(0, np.intp), *firsts]))
+        return np.unique(np.concatenate(list(firsts)))
 
     def progress(self, answers: Mapping[int, bool], left_out: Collection[int] = ()) -> Progress:
         """Go through the tags in their order, as far as they have answers.

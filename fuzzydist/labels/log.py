@@ -119,6 +119,9 @@ class LabelLog:
     def count_answers(self) -> int:
         return sum(entry.class_name is not None for entries in self._said.values() for entry in entries)
 
+    def count_answers_about(self, digest: str, name: str) -> int:
+        return sum(entry.class_name == name for entry in self._said.get(digest, ()))
+
     def group(self, digest: str) -> str | None:
         """A correction that names no group leaves the image in the group that it had."""
         return next((entry.group for entry in reversed(self._said.get(digest, ())) if entry.group), None)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from fuzzydist.audits.estimates import fewest_answers
 from fuzzydist.audits.pictures import scored_pictures
 from fuzzydist.audits.population import Population, random_key
-from fuzzydist.audits.sequential import SequentialAudit
+from fuzzydist.audits.sequential import sequential_audit
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.fuzzy.merge import TAG_THRESHOLD
 from fuzzydist.labels.log import LabelLog
@@ -50,7 +50,7 @@ class Check:
             [*said, *(key for key, each in model.read_examples().items() if each.decides(name))]
         )
         uris, scores = _tags(Population(job.results, model), name, lowest, examples)
-        self._audit = SequentialAudit(scores, lowest, precision)
+        self._audit = sequential_audit(scores, lowest, precision)
         reachable = self._audit.reachable()
         self._uris = dict(zip(reachable.tolist(), uris.take(reachable).to_pylist(), strict=True))
         pictures = scored_pictures(job.results, self._uris.values())
@@ -59,7 +59,7 @@ class Check:
 
     @property
     def most_answers(self) -> int:
-        return min(self._audit.most_answers, len(self._audit.scores))
+        return self._audit.most_answers
 
     def state(self, audit_log: LabelLog, names: Collection[str], lost: Collection[str]) -> CheckState:
         """The class has had these `names`. The `lost` images cannot be shown as they were scored."""

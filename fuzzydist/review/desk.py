@@ -153,7 +153,7 @@ class Desk:
         return {
             "name": name,
             "questions": self.pictures.offer(questions),
-            "lesson": figures | {"rounds": list(map(asdict, lesson.rounds))},
+            "lesson": figures | {"slips": lesson.slips, "rounds": list(map(asdict, lesson.rounds))},
         }
 
     def answer(self, name: Text, id: str, shows: bool, page: str | None = None) -> str:

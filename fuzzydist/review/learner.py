@@ -27,6 +27,7 @@ ROUND = 10  # questions
 POOL = 6000  # images that a class scores in each round
 SOUGHT_FROM = 32  # the most examples whose neighbours are sought
 SETTLED_SHARE = 0.05  # of a class's tags; see `Lesson.is_settled`
+SLIP = 0.01  # an answer is asked for once more if the class, without it, gives it a chance below this
 _SPACE_EXAMPLES = 2000
 
 
@@ -53,6 +54,7 @@ class Lesson:
     vectors: FloatArray
     found: Scores
     tags: int
+    slips: list[str] = field(default_factory=list)  # the digests of the answers to confirm, the least likely first
     rounds: list[Round] = field(default_factory=list)
 
     @property
@@ -95,6 +97,7 @@ class Learner:
         }
         before = self.lessons.get(name)
         if before and before.known == known:
+            before.slips = [key for key in before.slips if log.count_answers_about(key, name) == 1]
             return before
         if not any(name in each.labels for each in examples):
             self.lessons.pop(name, None)
@@ -102,7 +105,7 @@ class Learner:
         reader = _Reader(ExampleSet.of(examples, classes, self.catalogue.recipe), self._rows)
         background = self._background([each.digest for each in examples if each.verdict.is_complete])
         shared = self._shared or self._new_space(reader, background)
-        trained_on, _, fit = ClassFitter(self._method, reader).fit(name, shared, background)
+        trained_on, sample, fit = ClassFitter(self._method, reader).fit(name, shared, background)
         threshold, method = self._threshold(name, log), self._method
         scorer = method.scorer_class(
             shared, [fit.arrays], method.options, RankingOptions(), {0: threshold}, method.rule_form
@@ -126,18 +129,29 @@ class Learner:
             found,
             int(tags),
         )
+        chances = np.where(trained_on.positive, fit.held_out, 1 - fit.held_out)
+        unlikely = sorted(np.flatnonzero(trained_on.asked & (chances < SLIP)), key=chances.__getitem__)
+        digests = (examples[number].digest for number in sample.rows[unlikely])
+        lesson.slips = [key for key in digests if log.count_answers_about(key, name) == 1]
         if before:
             lesson.rounds = [*before.rounds, self._round(before, lesson)]
         return lesson
 
     def questions(self, lesson: Lesson, count: int = ROUND, avoided: Collection[str] = ()) -> dict[str, str]:
-        """Return the `uri` of each image to ask about, by its digest."""
+        """Return the `uri` of each image to ask about, by its digest. The last may be an answer to confirm."""
+        slips = self.catalogue.images_of([key for key in lesson.slips if key not in avoided][: count // ROUND])
         free = np.flatnonzero((lesson.weights > 0) & ~np.isin(lesson.pool, self.catalogue.numbers(avoided)))
         scores, unsure = lesson.found.scores[free, 0], lesson.found.unsure[free, 0]
         chosen = choose_questions(
-            lesson.vectors[free], scores, lesson.threshold, unsure, lesson.examples, lesson.positives, count
+            lesson.vectors[free],
+            scores,
+            lesson.threshold,
+            unsure,
+            lesson.examples,
+            lesson.positives,
+            count - len(slips),
         )
-        return self.catalogue.images(lesson.pool[free[chosen]])
+        return self.catalogue.images(lesson.pool[free[chosen]]) | slips
 
     def _threshold(self, name: str, log: LabelLog) -> float:
         stored = self.job.model.thresholds if self.job.model and self._shared else {}

@@ -125,6 +125,20 @@ def test_a_rare_class_is_found_in_the_whole_of_a_large_index(in_process, tmp_pat
     assert (lesson.tags, lesson.is_settled) == (12, True)
 
 
+def test_an_answer_that_looks_like_a_slip_is_asked_for_once_more(job):
+    vector_file(job["train"], {"cat": 25, "dog": 25})
+    fuzzydist.run(**job)
+    opened, crab = ReviewedJob.in_folder(str(job["out"])), rows(job["out"] / "index")[f"{job['input']}#crab-100"]
+    shared, times_asked = SharedLog(opened.model_location, opened.model), []
+    teaching = learner.Learner(opened, catalogue.Catalogue(opened.index), LabelLog())
+    for _ in range(2):
+        shared.add([Said.answer(crab["digest"], crab["uri"], "cat", True)])
+        with shared.current() as log:
+            questions = teaching.questions(teaching.learn("cat", log))
+        times_asked.append((len(questions), list(questions.values()).count(crab["uri"])))
+    assert times_asked == [(10, 1), (10, 0)]
+
+
 def test_the_catalogue_has_each_present_picture_once_and_nearly_exactly(in_process, tmp_path, monkeypatch):
     monkeypatch.setattr(catalogue, "WHOLE_BYTES", 0)
     photos = collection(tmp_path.resolve() / "photos", 8)

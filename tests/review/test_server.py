@@ -221,7 +221,7 @@ def test_a_check_promises_trains_nothing_and_outlasts_its_server_and_the_night(j
         assert later.call("check", name="red", precision=0.9)["answers"] == 1
         state = later.check("red", 0.9, lambda _: True)
         assert (state["threshold"], state["right"]) == (0.25, state["answers"])
-        assert 22 <= state["answers"] < 50
+        assert state["answers"] >= 70
         assert "takes at least 22" in later.check("green", 0.9, shows("green"))["text"]
         assert later.check("red", 0.99, shows("red"))["threshold"] is None
     client.apply()

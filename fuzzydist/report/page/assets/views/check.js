@@ -91,7 +91,7 @@ function checkView() {
   const side = [
     classSelect(names, name, (chosen) => setCheck({ name: chosen })),
     make("select", { "aria-label": "Precision", onchange }, PRECISIONS.map(option)),
-    lead("These are random tags, so answer the hard ones too. No class learns from these answers."),
+    lead("Answer the hard ones too, or the promise would not hold. No class learns from these answers."),
     hasQuestion &&
       state.threshold !== null && [checkOutcome(state), lead("More answers may let the promise cost fewer tags.")],
   ];

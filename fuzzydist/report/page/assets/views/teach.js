@@ -162,7 +162,7 @@ function roundView() {
     given: given.get(id),
     mayGoBack: place > 0,
     mayGoOn: true,
-    progress: `Image ${place + 1} of ${round.questions.length} in this round. Click it, or press Z, to zoom.`,
+    progress: `Image ${place + 1} of ${round.questions.length} in this round. ${round.lesson?.slips.includes(id) ? "Your earlier answer was a surprise, so it is asked once more." : "Click it, or press Z, to zoom."}`,
   });
   const small = (image, at) => {
     const word = given.has(image.id) && make("b", {}, given.get(image.id) ? "Yes" : "No");
