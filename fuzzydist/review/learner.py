@@ -1,7 +1,9 @@
 """Classes that learn from each round of answers at once, in this process, and choose their next questions."""
 
 from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -105,7 +107,8 @@ class Learner:
         reader = _Reader(ExampleSet.of(examples, classes, self.catalogue.recipe), self._rows)
         background = self._background([each.digest for each in examples if each.verdict.is_complete])
         shared = self._shared or self._new_space(reader, background)
-        trained_on, sample, fit = ClassFitter(self._method, reader).fit(name, shared, background)
+        with _one_thread():
+            trained_on, sample, fit = ClassFitter(self._method, reader).fit(name, shared, background)
         threshold, method = self._threshold(name, log), self._method
         scorer = method.scorer_class(
             shared, [fit.arrays], method.options, RankingOptions(), {0: threshold}, method.rule_form
@@ -199,6 +202,14 @@ class Learner:
             features = features_of(self.catalogue.rows(images[unscored]), self.catalogue.recipe)
             tagged[unscored] = lesson.scorer(features).tagged[:, 0]
         return tagged
+
+
+def _one_thread() -> AbstractContextManager[object]:
+    """NumPy and SciPy each have a pool of threads that spin while they wait. Together they double a fit's time."""
+    import scipy.linalg  # noqa: F401 (only a library that is loaded gets the limit)
+    from threadpoolctl import threadpool_limits
+
+    return cast(AbstractContextManager[object], threadpool_limits(1))
 
 
 class _HeldRows:
