@@ -42,9 +42,9 @@ def manifest(collection: str, split: str) -> list[dict[str, str]]:
         return list(csv.DictReader(file))
 
 
-def grey_and_blurred(path: Path, blur: float) -> bytes:
-    """Return an image without colour, under a Gaussian blur of `blur` pixels for every 256 of its shorter side."""
-    picture, file = Image.open(path).convert("L"), io.BytesIO()
+def blurred(path: Path, blur: float, grey: bool = True) -> bytes:
+    """Return an image under a Gaussian blur of `blur` pixels for every 256 of its shorter side."""
+    picture, file = Image.open(path).convert("L" if grey else "RGB"), io.BytesIO()
     picture.filter(ImageFilter.GaussianBlur(blur * min(picture.size) / 256)).save(file, "JPEG", quality=90)
     return file.getvalue()
 
@@ -65,17 +65,19 @@ def load(
     size: int | None = None,
     blur: float = 0,
     per_class: int = 0,
+    grey: bool = True,
 ) -> Split:
-    """Return a split with the very values that an index of this recipe would store. See `grey_and_blurred`."""
+    """Return a split with the very values that an index of this recipe would store. See `blurred`."""
     recipe = new_recipe(descriptor, size)
     labels = labelled_paths(collection, split)
     name = re.sub(r"\W+", "-", descriptor)
     if per_class:
         labels, name = first_of_each_class(labels, per_class), f"{name}-first-{per_class}"
+    name += "" if grey else "-colour"
     cached = CACHE / f"{collection}-{split}-{name}-{recipe.size}-{recipe.edition}{f'-blur-{blur}' if blur else ''}.npz"
     if not cached.exists():
         extract = recipe.extractor(recipe.load_weights())
-        files = (grey_and_blurred(path, blur) if blur else path.read_bytes() for path in labels)
+        files = (blurred(path, blur, grey) if blur else path.read_bytes() for path in labels)
         found = [extract(decode(file, recipe.decoded_size)) for file in files]
         CACHE.mkdir(exist_ok=True)
         np.savez(

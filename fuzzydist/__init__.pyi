@@ -7,13 +7,16 @@ from fuzzydist.commands.audit import AuditSummary
 from fuzzydist.commands.compact import CompactSummary
 from fuzzydist.commands.compare import CompareSummary
 from fuzzydist.commands.demo import DemoSummary
+from fuzzydist.commands.diff import DiffSummary
 from fuzzydist.commands.explain import ExplainSummary
 from fuzzydist.commands.export import ExportSummary
 from fuzzydist.commands.jobs.dry_run import ClassifyDryRun, DryRun, IndexDryRun, TrainDryRun
 from fuzzydist.commands.jobs.recorder import RunSummary
 from fuzzydist.commands.labels import LabelsSummary
+from fuzzydist.commands.metrics import MetricsSummary
 from fuzzydist.commands.report import ReportSummary
 from fuzzydist.commands.review import ReviewSummary
+from fuzzydist.commands.rollback import RollbackSummary
 from fuzzydist.commands.search import SearchSummary
 from fuzzydist.commands.status import FolderStatus, ModelStatus, TableStatus
 from fuzzydist.commands.submit import SubmitSummary
@@ -37,6 +40,7 @@ from fuzzydist.report.audit_figures import AuditEvaluation
 from fuzzydist.report.evaluation import Evaluation
 from fuzzydist.summary import Summary
 from fuzzydist.tables.runs import RunRecord
+from fuzzydist.training.gate.judging import WorseClass
 from fuzzydist.training.outcome import TrainSummary
 
 __all__ = [
@@ -49,6 +53,7 @@ __all__ = [
     "CompactSummary",
     "CompareSummary",
     "DemoSummary",
+    "DiffSummary",
     "DryRun",
     "Evaluation",
     "ExplainSummary",
@@ -58,9 +63,11 @@ __all__ = [
     "FuzzydistError",
     "IndexDryRun",
     "LabelsSummary",
+    "MetricsSummary",
     "ModelStatus",
     "ReportSummary",
     "ReviewSummary",
+    "RollbackSummary",
     "RunRecord",
     "RunSummary",
     "SearchSummary",
@@ -71,19 +78,23 @@ __all__ = [
     "TrainDryRun",
     "TrainSummary",
     "UsageError",
+    "WorseClass",
     "ask",
     "audit",
     "classify",
     "compact",
     "compare",
     "demo",
+    "diff",
     "evaluate",
     "explain",
     "export",
     "index",
     "labels",
+    "metrics",
     "report",
     "review",
+    "rollback",
     "run",
     "search",
     "status",
@@ -261,6 +272,36 @@ def demo(
         workers: Use at most this many cores.
     """
 
+def diff(
+    before: Place,
+    after: Place | None = None,
+    *,
+    out: Place | None = None,
+    index: Place | None = None,
+    images: int = 600,
+    unsigned: Names | None = None,
+    requester_pays: Names | None = None,
+    address: str | None = None,
+    workers: int | None = None,
+) -> DiffSummary:
+    """Compare two models (`MODEL@ID`) or two nights (`RESULTS@DATE`, `RESULTS@VERSION`). A `run` folder names either.
+
+    `after` is by default the latest. Results or a `run` folder alone give the latest run that changed them.
+    A model alone gives its latest change, or the version that is held back.
+    Two models both tag `index`, by default that of their job. `out` names a page with up to `images` of the changes.
+
+    Args:
+        before: MODEL@ID, RESULTS@DATE or RESULTS@VERSION; or alone, a `run` folder.
+        after: Of the same kind. Default: the latest.
+        out: Write a page of the images whose tags differ.
+        index: What two models tag. Default: the job's index.
+        images: Show at most this many images.
+        unsigned: Public buckets, to read without credentials.
+        requester_pays: Buckets whose requests you agree to pay for.
+        address: A cluster's head node. Default: RAY_ADDRESS, or start Ray here.
+        workers: Use at most this many cores.
+    """
+
 @overload
 def evaluate(
     results: Place,
@@ -331,7 +372,7 @@ def export(
     results: Place,
     file: Place,
     *,
-    since: int | None = None,
+    since: int | str | date | None = None,
     top: int | None = None,
     class_: Names | None = None,
     columns: Names | None = None,
@@ -340,7 +381,8 @@ def export(
 ) -> ExportSummary:
     """Write the rows of a result table or an index to `file`, whose ending decides its format.
 
-    With `since`, write only the images whose tags are new, changed or removed after that version of the table.
+    With `since`, write only the images whose tags are new, changed or removed after that version of the table,
+    or since the start of that date, each with its earlier tags.
     With `class_`, write only the images that are tagged with one of these classes, and only these classes' scores.
     With `unsure`, write only the images that have an unsure class; with `class_` too, one of those classes.
     `top` keeps that many of each row's best classes, and `columns` keeps these columns.
@@ -349,7 +391,7 @@ def export(
     Args:
         results: A result table, or an index.
         file: Ends in .csv, .jsonl or .parquet.
-        since: Only images whose tags changed after this table version.
+        since: Only images whose tags have changed since then.
         top: Only each image's N best classes. Its tags all stay.
         class_: Only these classes and their images.
         columns: Only these columns, in this order.
@@ -446,6 +488,22 @@ def labels(
         withdraw_file: Take back all that this file said. Repeatable.
     """
 
+def metrics(
+    jobs: Places,
+    *,
+    out: Place | None = None,
+    listen: str | None = None,
+) -> MetricsSummary:
+    """Return the metrics of these `run` folders. `out` names a file for them.
+
+    With `listen` (`HOST:PORT`), serve them until the process is stopped. Each request reads the records again.
+
+    Args:
+        jobs: `run` folders.
+        out: Write them to this file, for node_exporter.
+        listen: Serve them at this address, until stopped.
+    """
+
 def report(
     results: Place,
     out: Place,
@@ -503,6 +561,19 @@ def review(
         workers: Use at most this many cores.
     """
 
+def rollback(
+    out: Place,
+    id: str | None = None,
+) -> RollbackSummary:
+    """Make the version `id` the live model of `out`, which is a `run` folder or a model.
+
+    By default that is the version before the live one. Later runs train nothing until the labels change.
+
+    Args:
+        out: A `run` folder, or a model.
+        id: A version that `status` lists. Default: the one before.
+    """
+
 def run(
     job: Place | None = None,
     *,
@@ -512,6 +583,8 @@ def run(
     input: Place | None = None,
     model: Place | None = None,
     max_unknown: Limit | None = None,
+    max_drift: Limit | None = None,
+    accept_drift: bool | None = None,
     dry_run: bool | None = None,
     descriptor: str | None = None,
     size: int | None = None,
@@ -546,6 +619,7 @@ def run(
     rename: Renames | None = None,
     freeze: Names | None = None,
     refresh: bool | None = None,
+    accept: bool | None = None,
     attributes: Place | None = None,
     background: PlaceOrSwitch | None = None,
     words: Words | None = None,
@@ -589,6 +663,8 @@ def run(
         input: The images to classify, or only to index.
         model: An existing model, to use in place of training one.
         max_unknown: Fail above this count or share of unknown images in the run.
+        max_drift: Fail above this share of unusual new images.
+        accept_drift: Take the latest unusual images for usual from now on.
         dry_run: Say what would be done, and write nothing.
         descriptor: For a new index: dinov2, sift, orb, vectors, hf:NAME, timm:NAME or onnx:FILE. Default: dinov2.
         size: Pixels, for a new index. Default: 168; 256 for sift and orb; a named network's own.
@@ -623,6 +699,7 @@ def run(
         rename: Rename a class, or merge it into another.
         freeze: Keep these classes as they are, whatever has changed.
         refresh: Retrain every class, and draw the background again.
+        accept: Let the new model go live although it is worse, or after a rollback.
         attributes: Learn relative attributes from this ordering of the classes.
         background: Learn "none of these" from a sample of this index. Default for `run`: its input.
         words: Names of classes, or a file of label,description rows.
@@ -728,6 +805,7 @@ def train(
     rename: Renames | None = None,
     freeze: Names | None = None,
     refresh: bool | None = None,
+    accept: bool | None = None,
     attributes: Place | None = None,
     background: PlaceOrSwitch | None = None,
     words: Words | None = None,
@@ -759,6 +837,7 @@ def train(
 
     The examples are the labelled images of the first index, and those of the label log in any index.
     With `words`, a teacher labels a sample of the other images.
+    A model that is worse than the live one is held back, and the call fails, unless `accept` is set.
 
     Args:
         indexes: The first gives its source labels; label files reach all.
@@ -771,6 +850,7 @@ def train(
         rename: Rename a class, or merge it into another.
         freeze: Keep these classes as they are, whatever has changed.
         refresh: Retrain every class, and draw the background again.
+        accept: Let the new model go live although it is worse, or after a rollback.
         attributes: Learn relative attributes from this ordering of the classes.
         background: Learn "none of these" from a sample of this index. Default for `run`: its input.
         words: Names of classes, or a file of label,description rows.

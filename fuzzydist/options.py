@@ -54,6 +54,12 @@ def _checked_colours(value: Any, name: str, **bounds: float) -> list[float]:
     return numbers
 
 
+def _checked_share(value: Any, name: str) -> Any:
+    if "%" not in str(value):
+        raise UsageError(f"{name} takes a percentage such as 50%, found {value!r}.")
+    return value
+
+
 def _checked_words(value: Any, _: str) -> list[str]:
     return [os.fspath(item) for item in ([value] if isinstance(value, str | os.PathLike) else value)]
 
@@ -94,6 +100,8 @@ class JobOptions(OptionGroup):
     input: Place | None = option(None, "The images to classify, or only to index.", "SOURCE")
     model: Place | None = option(None, "An existing model, to use in place of training one.", "MODEL[@ID]")
     max_unknown: Limit | None = option(None, "Fail above this count or share of unknown images in the run.", "N|N%")
+    max_drift: Limit | None = option(None, "Fail above this share of unusual new images.", "N%", checker=_checked_share)
+    accept_drift: bool = option(False, "Take the latest unusual images for usual from now on.", switch=True)
     dry_run: bool = option(False, "Say what would be done, and write nothing.", switch=True)
 
 
@@ -215,6 +223,7 @@ class TrainingOptions(OptionGroup):
     )
     freeze: Names | None = option(None, "Keep these classes as they are, whatever has changed.", "A,B|all")
     refresh: bool = option(False, "Retrain every class, and draw the background again.", switch=True)
+    accept: bool = option(False, "Let the new model go live although it is worse, or after a rollback.", switch=True)
     attributes: Place | None = option(None, "Learn relative attributes from this ordering of the classes.", "FILE")
     background: PlaceOrSwitch | None = option(
         None, 'Learn "none of these" from a sample of this index. Default for `run`: its input.', "INDEX"
@@ -317,7 +326,7 @@ OPTIONS_OF_VERB = {
         "teacher_images": replace(JOB_KEYS["teacher_images"], help="The most that it looks at. Default: 200."),
     }
     | options_in(BucketOptions, RayOptions),
-    "search": options_in(BucketOptions, RayOptions),
+    **dict.fromkeys(("diff", "search"), options_in(BucketOptions, RayOptions)),
     **dict.fromkeys(("ask", "explain", "report"), options_in(BucketOptions)),
     **dict.fromkeys(("compact", "demo"), options_in(RayOptions)),
 }

@@ -7,4 +7,4 @@ input: ${IMAGES}
 out: ${OUT}
 prune: true
 max_failed: 1%
-max_unknown: ${MAX_UNKNOWN:-50%}
+max_drift: ${MAX_DRIFT:-50%}

@@ -131,7 +131,7 @@ def ask(
 def export(
     results: Annotated[str, _argument("A result table, or an index.", "RESULTS")],
     file: Annotated[str, _argument("Ends in .csv, .jsonl or .parquet.", "FILE")],
-    since: Annotated[int | None, _flag("Only images whose tags changed after this table version.", "VERSION")] = None,
+    since: Annotated[str | None, _flag("Only images whose tags have changed since then.", "VERSION|DATE")] = None,
     top: Annotated[int | None, _flag("Only each image's N best classes. Its tags all stay.", "N")] = None,
     class_: Annotated[list[str] | None, _flag("Only these classes and their images.", "A,B", "--class")] = None,
     columns: Annotated[list[str] | None, _flag("Only these columns, in this order.", "A,B")] = None,
@@ -155,6 +155,34 @@ def labels(
 @_command
 def status(location: Annotated[str, _argument("An index, model, result table or `run` folder.", "LOCATION")]) -> None:
     """Show what is stored, the failures by cause, and the latest runs."""
+
+
+@_command
+def diff(
+    before: Annotated[str, _argument("MODEL@ID, RESULTS@DATE or RESULTS@VERSION; or alone, a `run` folder.", "BEFORE")],
+    after: Annotated[str | None, _argument("Of the same kind. Default: the latest.", "[AFTER]")] = None,
+    out: Annotated[str | None, _flag("Write a page of the images whose tags differ.", "FILE.html")] = None,
+    index: Annotated[str | None, _flag("What two models tag. Default: the job's index.", "INDEX", "--index")] = None,
+    images: Annotated[int, _flag("Show at most this many images.", "N")] = 600,
+) -> None:
+    """Compare two models or two nights: their figures, and the tags that each class gains and loses."""
+
+
+@_command
+def rollback(
+    out: Annotated[str, _argument("A `run` folder, or a model.", "OUT")],
+    id: Annotated[str | None, _argument("A version that `status` lists. Default: the one before.", "[ID]")] = None,
+) -> None:
+    """Make an earlier model the live one, until the labels change again."""
+
+
+@_command
+def metrics(
+    jobs: Annotated[list[str], _argument("`run` folders.", "OUT...")],
+    out: Annotated[str | None, _flag("Write them to this file, for node_exporter.", "FILE.prom")] = None,
+    listen: Annotated[str | None, _flag("Serve them at this address, until stopped.", "HOST:PORT")] = None,
+) -> None:
+    """Give the outcome of the latest runs as Prometheus metrics."""
 
 
 @_command

@@ -2,12 +2,14 @@
 
 import logging
 import tempfile
+from datetime import time
 from pathlib import Path
 
 from fuzzydist.errors import UsageError
 from fuzzydist.option_kinds import Names, Place
 from fuzzydist.report.exports.selection import Selection
 from fuzzydist.report.exports.writers import WRITERS, Writer
+from fuzzydist.report.moments import Moment, version_at
 from fuzzydist.storage.location import locate, storage
 from fuzzydist.summary import Summary, counts
 from fuzzydist.tables.results import unrecorded_note
@@ -36,7 +38,7 @@ def export(
     results: Place,
     file: Place,
     *,
-    since: int | None = None,
+    since: Moment | None = None,
     top: int | None = None,
     class_: Names | None = None,
     columns: Names | None = None,
@@ -45,7 +47,8 @@ def export(
 ) -> ExportSummary:
     """Write the rows of a result table or an index to `file`, whose ending decides its format.
 
-    With `since`, write only the images whose tags are new, changed or removed after that version of the table.
+    With `since`, write only the images whose tags are new, changed or removed after that version of the table,
+    or since the start of that date, each with its earlier tags.
     With `class_`, write only the images that are tagged with one of these classes, and only these classes' scores.
     With `unsure`, write only the images that have an unsure class; with `class_` too, one of those classes.
     `top` keeps that many of each row's best classes, and `columns` keeps these columns.
@@ -57,6 +60,7 @@ def export(
         raise UsageError(f"Cannot tell the format of {target}. End its name in .csv, .jsonl or .parquet.")
     table = Table.open(locate(results))
     table.require_outside(target)
+    since = None if since is None else version_at(table, since, time.min)
     selection = Selection(table, since, top, class_, columns, gone=gone, unsure=unsure)
     with tempfile.TemporaryDirectory(prefix="fuzzydist-") as folder:
         path = Path(folder) / "export"

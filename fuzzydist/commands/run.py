@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from fuzzydist.commands.classify import classify_on
 from fuzzydist.commands.compact import DUE_SHARDS, compact_on
-from fuzzydist.commands.jobs.drift import drift
+from fuzzydist.commands.jobs.drift import Drift, DriftWatch
 from fuzzydist.commands.jobs.dry_run import DryRun, dry_run
 from fuzzydist.commands.jobs.recorder import RunRecorder, RunSummary
 from fuzzydist.commands.jobs.reindex_check import require_trainable
@@ -22,7 +22,7 @@ from fuzzydist.models.model import Model
 from fuzzydist.option_kinds import Place, exceeds
 from fuzzydist.settings import Settings, with_options
 from fuzzydist.tables.locations.retiring import retire_flag
-from fuzzydist.tables.runs import read_records
+from fuzzydist.tables.table import Table
 from fuzzydist.training.driver import train_model
 
 log = logging.getLogger(__name__)
@@ -68,6 +68,7 @@ class _Run:
         job, recorder, model = self.job, self.recorder, steps.model
         recorder.model = model.id if model else None
         recorder.record_steps()
+        watch, drift = DriftWatch(f"{job.folder}/results", steps.images.table if steps.images else None), None
         self._reindex(steps)
         if examples := steps.examples:
             self._finish("train_index", _indexed(examples, steps))
@@ -91,16 +92,35 @@ class _Run:
             may_prune = indexed and not indexed.unreachable and steps.images.source.complete
             settings = self.settings if may_prune else self.settings.having(prune=False)
             scored = classify_on(self.cluster, model, steps.images.location, recorder.table, settings)
-            scored = replace(scored, drift=drift(scored, read_records(recorder.table, model.renamed)))
-            for warning in scored.drift[:_WARNINGS_SHOWN]:
-                log.warning("%s Look at the new images, and at the model.", warning)
+            index = Table.open(steps.images.location, "index")
+            if drift := watch.measure(self.cluster, index, model, accept=self.settings.job.accept_drift):
+                scored = replace(scored, drift=drift.warnings(), drift_share=drift.share)
+            for warning in scored.drift:
+                log.warning("%s Look at them. If they are as they should be, run once with --accept-drift.", warning)
             self._finish("classify", scored)
+            watch.save()
             _advise_teaching(scored, job.folder)
         # The limits are checked last, so that a night with too many failures still has results for its good images.
+        if recorder.summary.train:
+            recorder.summary.train.check(recorder.summary)
         for step in (recorder.summary.train_index, recorder.summary.index, recorder.summary.classify):
             if step:
                 self._check_limits(step)
+        if drift:
+            self._check_drift(drift)
         return recorder.summary
+
+    def _check_drift(self, drift: Drift) -> None:
+        """A job's first images are what is usual for it, whatever the model has seen."""
+        limit, scored = self.settings.job.max_drift, self.recorder.summary.classify
+        if not drift.is_of_model and exceeds(limit, round(drift.share * drift.images), drift.images):
+            assert scored
+            error = FuzzydistError(
+                f"{drift.share:.0%} of the new images are unusual, which is above --max-drift {limit}. The results "
+                f"are saved; `fuzzydist report {scored.location}` shows them. If they are fine, add --accept-drift."
+            )
+            error.summary = self.recorder.summary
+            raise error
 
     def _reindex(self, steps: Steps) -> None:
         """No index is switched before all are ready, so that until then the job can go on with its old recipe."""

@@ -13,6 +13,7 @@ from fuzzydist.descriptors.registry import stored_recipe
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.execution.tally import unsure_text
 from fuzzydist.fuzzy.methods.registry import method_of
+from fuzzydist.models.changes import model_changes
 from fuzzydist.models.model import Model
 from fuzzydist.option_kinds import Place
 from fuzzydist.options import MethodOptions
@@ -25,7 +26,8 @@ from fuzzydist.tables.shards import read_shard
 from fuzzydist.tables.table import FORMAT, Table
 
 _RUN_FOLDERS = ("train-index", "model", "index", "results")
-_RUNS_SHOWN = 10
+_RUNS_SHOWN = _VERSIONS_SHOWN = 10
+_WAYS = {None: "trained", "accept": "accepted though worse", "rollback": "rolled back to"}
 
 
 class TableStatus(Summary):
@@ -80,10 +82,12 @@ class ModelStatus(PerClassSummary):
     options: dict[str, Any]
     classes: dict[str, dict[str, Any]]
     label_files: list[str]
-    versions: list[dict[str, str]]
+    versions: list[dict[str, str]]  # `id`, `trained` and perhaps `by`; the latest ten have their `changes` too
     background: dict[str, Any] | None  # its `index`, and its number of `images`
     words: dict[str, Any] | None = None  # the `teacher`, each class's `descriptions`, and the `unmatched` words
     renamed: dict[str, str] = field(default_factory=dict)  # each earlier name of a class, with its present one
+    held_back: dict[str, Any] | None = None  # the latest training's `id`, `trained`, `worse` and `changes`
+    rolled_back: bool = False  # whether it stays live until the labels change
 
     def __str__(self) -> str:
         method = method_of(MethodOptions.of(self.options)).title
@@ -98,7 +102,14 @@ class ModelStatus(PerClassSummary):
                 lines.append(f"    {name}: {'; '.join(descriptions)}{note}")
         lines += [f"  {old} is now called {new}" for old, new in self.renamed.items()]
         lines += [f"  labels from {file}" for file in self.label_files]
-        lines += [f"  version {version['id']}, trained {version['trained']}" for version in self.versions[-10:]]
+        for version in self.versions[-_VERSIONS_SHOWN:]:
+            changes = f": {version['changes']}" if version.get("changes") else ""
+            lines.append(f"  version {version['id']}, {_WAYS[version.get('by')]} {version['trained']}{changes}")
+        if held := self.held_back:
+            lines.append(f"  version {held['id']}, held back {held['trained']}: {held['changes']}")
+            lines.append(f"    it is worse for {abridged(held['worse'], 10)}")
+        if self.rolled_back:
+            lines.append("  it was rolled back to, and stays live until the labels change")
         return "\n".join(lines)
 
 
@@ -188,11 +199,27 @@ def _model_status(model: Model) -> ModelStatus:
         options,
         model.figures(),
         model.label_files,
-        model.versions,
+        _versions(model),
         background,
         words,
         model.renamed,
+        asdict(held) | {"changes": _changes(model, model.id, held.id)} if (held := model.held_back) else None,
+        model.rolled_back is not None,
     )
+
+
+def _versions(model: Model) -> list[dict[str, str]]:
+    versions = [dict(version) for version in model.versions]
+    for before, after in list(itertools.pairwise(versions))[-_VERSIONS_SHOWN:]:
+        after["changes"] = _changes(model, before["id"], after["id"])
+    return versions
+
+
+def _changes(model: Model, before: str, after: str) -> str:
+    try:
+        return "; ".join(model_changes(model.version(before), model.version(after)))
+    except FuzzydistError:  # the model does not need its earlier versions, which may have been deleted
+        return ""
 
 
 def _table_status(table: Table) -> TableStatus:

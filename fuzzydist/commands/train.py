@@ -14,6 +14,9 @@ def train(indexes: Places, model: Place, *, settings: Settings) -> TrainSummary:
 
     The examples are the labelled images of the first index, and those of the label log in any index.
     With `words`, a teacher labels a sample of the other images.
+    A model that is worse than the live one is held back, and the call fails, unless `accept` is set.
     """
     with Cluster(settings.cluster) as cluster:
-        return train_model(cluster, locations(indexes), locate(model), settings)
+        summary = train_model(cluster, locations(indexes), locate(model), settings)
+    summary.check()
+    return summary

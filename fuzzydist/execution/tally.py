@@ -63,7 +63,7 @@ class TableSummary(Summary):
     unknown_share: float | None = None  # of those processed; None when nothing was scored
     class_shares: dict[str, float] = field(default_factory=dict)
     passed_over_kinds: dict[str, int] = field(default_factory=dict)  # by extension, or by a word such as "hidden"
-    drift: list[str] = field(default_factory=list)  # in `run`: the shares that are far from earlier runs'
+    drift: list[str] = field(default_factory=list)  # in `run`: a warning if many new images are unusual
     reused: int = 0  # of those processed, the images whose bytes the index had described already
     gone: int = 0  # rows that this run has marked
     moved: int = 0  # of those removed, the rows of images that are elsewhere now
@@ -71,6 +71,7 @@ class TableSummary(Summary):
     unsure: dict[str, int] = field(default_factory=dict)  # how many of those processed have each class in `unsure`
     unknown_unsure: int = 0  # of the unknown, those with an unsure class
     none_of_these: int = 0  # the other unknown ones
+    drift_share: float | None = None  # in `run`: the unusual share of the new images, if they were enough to judge
 
     @classmethod
     def of(cls, tally: Tally, table: Table, plan: Plan, model: str | None, seconds: float) -> Self:
@@ -139,6 +140,8 @@ class TableSummary(Summary):
             text += f"\n  {abridged(shown, 12)}; " if shown else "\n  "
             text += f"{self.unknown:,} unknown ({self.unknown / self.processed:.0%})"
             text += unsure_text(self.unsure, self.unknown_unsure, self.none_of_these)
+        if self.drift_share is not None:
+            text += f"\n  drift: {self.drift_share:.0%} of the new images are unusual"
         return text + described(self.passed_over_kinds)
 
 

@@ -101,6 +101,23 @@ class AuditFigures:
 
 
 @dataclass(frozen=True)
+class HeldBack:
+    """The model of the latest training, which did not go live."""
+
+    id: str
+    trained: str
+    worse: list[str]  # its classes that are worse than the live model's
+
+
+@dataclass(frozen=True)
+class Rollback:
+    """What the job had been told when a version was made live again. It stays live until that changes."""
+
+    labels: str  # a digest of them all
+    words: dict[str, list[str]]
+
+
+@dataclass(frozen=True)
 class Model:
     location: str
     recipe: Recipe
@@ -112,7 +129,7 @@ class Model:
     # These say where the model came from, and are no part of its id.
     indexes: list[str]
     label_files: list[str]
-    versions: list[dict[str, str]] = field(default_factory=list)  # `id` and `trained`, oldest first
+    versions: list[dict[str, str]] = field(default_factory=list)  # `id`, `trained` and perhaps `by`, oldest first
     background: Background | None = None
     refuses_background: bool = False  # after --no-background, so that --refresh draws none either
     teaching: Teaching | None = None
@@ -123,6 +140,9 @@ class Model:
     renamed: dict[str, str] = field(default_factory=dict)  # each earlier name of a class, with its present one
     frozen: list[str] = field(default_factory=list)  # by its latest training
     audits: dict[str, AuditFigures] = field(default_factory=dict)  # of the classes as they are now
+    asked_thresholds: str | None = None  # a digest of the thresholds and the audit that its latest training was given
+    held_back: HeldBack | None = None
+    rolled_back: Rollback | None = None
     # These two decide the tags, so they are part of the id.
     thresholds: dict[str, Threshold] = field(default_factory=dict)
     verdicts: str | None = None  # the file of `read_verdicts`
@@ -172,9 +192,22 @@ class Model:
         current = cls.find(locate(pinned[1] if pinned else location.rpartition("@")[0] or location))
         if current is None:
             raise FuzzydistError(f"{location} is not a model. Check the path, or make one with `fuzzydist train`.")
-        if not pinned or pinned[2] not in (version["id"] for version in current.versions):
-            raise FuzzydistError(f"There is no version {location}. `fuzzydist status {current.location}` lists them.")
-        return replace(cls._read(current.location, f"{current.location}/versions/{pinned[2]}.json"), pinned=True)
+        return current.version(location.rpartition("@")[2])
+
+    def version(self, model_id: str) -> Self:
+        """Open one of the versions that have been live, or the one that is held back."""
+        known = [*(version["id"] for version in self.versions), *([self.held_back.id] if self.held_back else [])]
+        if model_id not in known:
+            raise FuzzydistError(
+                f"There is no version {self.location}@{model_id}. `fuzzydist status {self.location}` lists them."
+            )
+        return replace(self._read(self.location, f"{self.location}/versions/{model_id}.json"), pinned=True)
+
+    def earlier_id(self) -> str | None:
+        """Return the version that was live before this one was trained. So a second rollback goes further back."""
+        ids = [version["id"] for version in self.versions]
+        trained = [n for n, each in enumerate(self.versions) if each["id"] == self.id and each.get("by") != "rollback"]
+        return ids[trained[-1] - 1] if trained and trained[-1] else None
 
     @classmethod
     def for_writing(cls, location: str) -> Self | None:
@@ -185,26 +218,41 @@ class Model:
             require_vacant(location, "a model", unfinished_entries(location))
         return model
 
-    def save(self, previous: "Model | None") -> "Model":
-        """Make this the folder's current model, unless another run has replaced `previous` meanwhile."""
-        versions = [*previous.versions] if previous else []
-        model = replace(self, versions=versions, written_to=self.location, given_id=self.id_after(previous))
+    def save(self, previous: "Model | None", by: str | None = None) -> "Model":
+        """Make this the folder's current model, unless another run has replaced `previous` meanwhile.
+
+        A version goes live `by` "rollback" or "accept", or else by its training.
+        """
+        versions, model_id = [*previous.versions] if previous else [], self.given_id or self.id_after(previous)
+        model = replace(self, versions=versions, written_to=self.location, given_id=model_id)
         if not previous or previous.id != model.id:
-            versions.append({"id": model.id, "trained": datetime.now(UTC).isoformat(timespec="seconds")})
+            versions.append({"id": model.id, "trained": _now()} | ({"by": by} if by else {}))
         if model == previous:
             return model
-        fields = {name: value for name, value in asdict(model).items() if name not in _NOT_STORED}
-        fields |= {name: stored_fields(getattr(model, name)) for name in ("recipe", "options", "ranking")}
-        header = {"format": FORMAT, "id": model.id, "checksum": model.checksum}
-        data = json.dumps(header | fields, indent=1, ensure_ascii=False).encode()
-        store = storage(self.location)
-        store.write(f"{self.location}/versions/{model.id}.json", data)
-        if not store.replace(f"{self.location}/model.json", data, previous.etag if previous else None):
+        data = model._write_version()
+        if not storage(self.location).replace(f"{self.location}/model.json", data, previous.etag if previous else None):
             raise BusyError(
                 f"Another run has trained {self.location} meanwhile, so this one stops and leaves that model. "
                 "Run again if the two had different examples."
             )
         return model
+
+    def hold_back(self, candidate: "Model", worse: list[str]) -> "Model":
+        """Stay the current model, and keep the `candidate` as a version that can be looked at."""
+        is_known = self.held_back and (self.held_back.id, self.held_back.worse) == (candidate.id, worse)
+        if candidate.id not in (version["id"] for version in self.versions):
+            replace(candidate, written_to=self.location)._write_version()
+        held_back = self.held_back if is_known else HeldBack(candidate.id, _now(), worse)
+        # The copies of corrected images must outlast their rows, whichever model is live.
+        return replace(self, held_back=held_back, kept_rows=candidate.kept_rows).save(self)
+
+    def _write_version(self) -> bytes:
+        fields = {name: value for name, value in asdict(self).items() if name not in _NOT_STORED}
+        fields |= {name: stored_fields(getattr(self, name)) for name in ("recipe", "options", "ranking")}
+        header = {"format": FORMAT, "id": self.id, "checksum": self.checksum}
+        data = json.dumps(header | fields, indent=1, ensure_ascii=False).encode()
+        storage(self.location).write(f"{self.location}/versions/{self.id}.json", data)
+        return data
 
     def require_current(self) -> None:
         if not self.pinned and (now := Model.open(self.location)).id != self.id:
@@ -270,9 +318,7 @@ class Model:
         """Return each class's file in one version of this model, or nothing if it has no such version."""
         if model_id != self.id and model_id not in (version["id"] for version in self.versions):
             return {}
-        version = (
-            self if model_id == self.id else self._read(self.location, f"{self.location}/versions/{model_id}.json")
-        )
+        version = self if model_id == self.id else self.version(model_id)
         return {name: trained.file for name, trained in version.classes.items()}
 
     def _files(self) -> list[str]:
@@ -300,6 +346,8 @@ class Model:
                 "teaching": Teaching(**fields["teaching"]) if fields.get("teaching") else None,
                 "thresholds": {name: Threshold(**entry) for name, entry in fields.get("thresholds", {}).items()},
                 "audits": {name: AuditFigures(**entry) for name, entry in fields.get("audits", {}).items()},
+                "held_back": HeldBack(**fields["held_back"]) if fields.get("held_back") else None,
+                "rolled_back": Rollback(**fields["rolled_back"]) if fields.get("rolled_back") else None,
             }
             model = cls(location, **fields, etag=etag, given_id=stored_id)
             if checksum not in (None, model.checksum):
@@ -313,3 +361,7 @@ class Model:
             label_files=list(map(model.rebased, model.label_files)),
             background=model.background and replace(model.background, index=model.rebased(model.background.index)),
         )
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

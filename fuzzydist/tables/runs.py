@@ -45,6 +45,8 @@ class RunRecord:
     unsure: dict[str, int] | None = None
     unknown_unsure: int | None = None
     none_of_these: int | None = None
+    drift_share: float | None = None
+    held_back: str | None = None  # the id of a model that the run trained, and that did not go live
 
 
 def write_record(table: str, record: RunRecord) -> None:

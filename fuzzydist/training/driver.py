@@ -28,9 +28,11 @@ from fuzzydist.training.background import draw_sample, require_background
 from fuzzydist.training.choices import require_contrast
 from fuzzydist.training.example_set import ExampleSet
 from fuzzydist.training.facts import Facts, read_facts
+from fuzzydist.training.gate.rollback import after_rollback, is_kept
+from fuzzydist.training.gate.trial import worse_classes
 from fuzzydist.training.kept_images import keep_corrected_images
 from fuzzydist.training.layout_labels import require_real_classes
-from fuzzydist.training.outcome import TrainSummary, summary_of
+from fuzzydist.training.outcome import TrainSummary, summary_of, untrained_summary
 from fuzzydist.training.plan import TrainingPlan, plan_training
 from fuzzydist.training.thresholds import Checked, ThresholdPlan
 from fuzzydist.training.trainer import ClassTask, Trainer, wrong_tags
@@ -59,6 +61,10 @@ def train_model(
     )
     collection = Table.find(input_index, "index") if input_index else None
     facts = read_facts(tables, location, stored, open_log(location, stored), settings, collection)
+    if stored and is_kept(facts, accept=settings.training.accept):
+        save_log(location, facts.log)
+        threshold_plan = ThresholdPlan(settings.thresholds, replace(facts, previous=stored), checked)
+        return untrained_summary(after_rollback(stored, threshold_plan).save(stored), time.monotonic() - started)
     plan, threshold_plan = checked_plan(facts, settings), ThresholdPlan(settings.thresholds, facts, checked)
     if draw_from := plan.background.draw_from:
         require_background(draw_from, facts.recipe)
@@ -73,7 +79,6 @@ def train_model(
         shared, background, trained = _fit(cluster, plan, shared)
         classes |= trained
     assert shared
-    thresholds, audited = threshold_plan.settle({name: trained.file for name, trained in classes.items()})
     model = Model(
         location,
         facts.recipe,
@@ -93,18 +98,27 @@ def train_model(
         kept_rows=keep_corrected_images(cluster, plan),
         renamed=facts.log.renamed,
         frozen=sorted(plan.frozen),
-        audits=threshold_plan.figures,
-        thresholds=thresholds,
+        asked_thresholds=threshold_plan.digest,
         verdicts=_store_verdicts(facts, plan.verdicts()),
     )
     save_log(location, facts.log)
-    model = model.save(stored and for_training(stored))
+    worse = worse_classes(cluster, plan, model)
+    if stored and worse and not settings.training.accept:
+        # The checkpoints stay, so that neither the next run nor --accept trains these classes again.
+        thresholds = {
+            name: replace(each, precision=None) for name, each in threshold_plan.stored.items() if name in classes
+        }
+        live = for_training(stored).hold_back(replace(model, thresholds=thresholds), list(worse))
+        return untrained_summary(live, time.monotonic() - started, worse)
+    thresholds, audited = threshold_plan.settle({name: trained.file for name, trained in classes.items()})
+    model = replace(model, audits=threshold_plan.figures, thresholds=thresholds)
+    model = model.save(stored and for_training(stored), by="accept" if worse else None)
     if plan.to_train:
         store = storage(location)
         for name, _ in list(store.children(f"{location}/pending")):
             if name.endswith(".json"):
                 store.delete(f"{location}/pending/{name}")
-    return summary_of(model, plan, audited, asked, time.monotonic() - started)
+    return replace(summary_of(model, plan, audited, asked, time.monotonic() - started), worse=worse)
 
 
 def checked_plan(facts: Facts, settings: Settings) -> TrainingPlan:
@@ -193,7 +207,7 @@ def _fit(
             else:
                 tasks.append(ClassTask(name, fingerprint, corrections, checkpoint))
         if trained:
-            log.info("%d classes are taken over from an earlier, unfinished run.", len(trained))
+            log.info("%d classes are taken over from an earlier run, whose model did not go live.", len(trained))
         for number, outcome in pool.call("fit_class", [(task, shared, background_file) for task in tasks]):
             trained[tasks[number].name] = outcome
             show(len(trained), len(to_train))

@@ -1,17 +1,22 @@
 """What the user is told after a training."""
 
 import logging
+import shlex
 from collections.abc import Mapping
 from dataclasses import asdict, field
 from typing import Any
 
+from fuzzydist.errors import FuzzydistError
 from fuzzydist.fuzzy.fqrc.attributes import ENOUGH_EXAMPLES
 from fuzzydist.models.model import Model
-from fuzzydist.summary import PerClassSummary, abridged, class_grid
+from fuzzydist.summary import PerClassSummary, Summary, abridged, class_grid
+from fuzzydist.training.gate.judging import WorseClass
 from fuzzydist.training.plan import TrainingPlan
 from fuzzydist.training.thresholds import AuditOutcome
 
 log = logging.getLogger(__name__)
+
+_WORSE_SHOWN = 10
 
 
 class TrainSummary(PerClassSummary):
@@ -30,8 +35,30 @@ class TrainSummary(PerClassSummary):
     model_labelled: int = 0  # of the examples, those that the teacher labelled
     teacher_asked: int = 0  # the images that the teacher described in this run
     unmatched_words: list[str] = field(default_factory=list)
+    worse: dict[str, WorseClass] = field(default_factory=dict)  # the new model's classes that are worse
+    held_back: str | None = None  # the new model's id, if it did not go live; all else is then about the live one
+    rolled_back: bool = False  # whether nothing was trained because of a rollback
+
+    def check(self, summary: Summary | None = None) -> None:
+        """Fail if the new model was held back. The error carries the `summary` of all that was done, or this one."""
+        if self.held_back:
+            diff = shlex.join(["diff", self.location, f"{self.location}@{self.held_back}"])
+            error = FuzzydistError(
+                f"The new model is worse for {abridged(list(self.worse), 10)}, so model {self.model} stays live. "
+                f"Correct the examples that are named, or add --accept. `fuzzydist {diff}` shows what would change."
+            )
+            error.summary = summary or self
+            raise error
 
     def __str__(self) -> str:
+        worse = [f"  {name} is worse: {each}" for name, each in list(self.worse.items())[:_WORSE_SHOWN]]
+        if self.held_back:
+            return "\n".join([f"{self.location}: model {self.held_back} is held back; {self.model} stays live", *worse])
+        if self.rolled_back:
+            return (
+                f"{self.location}: model {self.model} was rolled back to, and stays live until the labels change. "
+                "To train now, add --accept."
+            )
         background = f" and {self.background:,} background images" if self.background else ""
         taught = f" ({self.model_labelled:,} model-labelled)" if self.model_labelled else ""
         text = (
@@ -40,7 +67,28 @@ class TrainSummary(PerClassSummary):
             f"in {self.seconds:.1f} s"
         )
         has_thresholds = any(figures["threshold"] is not None or figures["audit"] for figures in self.classes.values())
-        return f"{text}\n{class_grid(self.classes)}" if self.trained or has_thresholds else text
+        return "\n".join([text, *([class_grid(self.classes)] if self.trained or has_thresholds else []), *worse])
+
+
+def untrained_summary(live: Model, seconds: float, worse: Mapping[str, WorseClass] | None = None) -> TrainSummary:
+    """The live model stays: because the new one is `worse`, or else because of a rollback."""
+    return TrainSummary(
+        location=live.location,
+        model=live.id,
+        examples=len(live.read_examples()),
+        trained=[],
+        kept=list(live.classes),
+        dropped=[],
+        classes=live.figures(),
+        too_small=[name for name, each in live.classes.items() if each.too_small],
+        refresh_advised=False,
+        seconds=round(seconds, 2),
+        background=live.background.images if live.background else 0,
+        audit={},
+        worse=dict(worse or {}),
+        held_back=live.held_back.id if worse and live.held_back else None,
+        rolled_back=not worse,
+    )
 
 
 def summary_of(

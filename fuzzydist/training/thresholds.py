@@ -44,7 +44,7 @@ class ThresholdPlan:
         self.asked, self.previous, self._renamed = asked, facts.previous, facts.log.renamed
         self.stored = facts.previous.thresholds if facts.previous else {}
         self.figures = dict(facts.previous.audits) if facts.previous else {}  # `settle` brings them up to date
-        self._checked = checked or {}
+        self.checked = checked or {}
         self.file = locate(self.asked.audit) if self.asked.audit else None
         listed = read_answers(self.file, self._renamed) if self.file else {}
         self.answers = answered(listed)
@@ -57,12 +57,18 @@ class ThresholdPlan:
             if results := _audited_results(self.previous, own or records, required=not own):
                 self.audits = Population(results, self.previous).match(listed, self.file, refuse_all=not own)
 
+    @property
+    def digest(self) -> str | None:
+        """It tells the thresholds and the audit that a job repeats from new ones."""
+        asked = [self.asked.threshold, self.asked.precision, {name: self._digest(name) for name in self.answers}]
+        return digest(json.dumps(asked, sort_keys=True).encode()) if any(asked) else None
+
     def settle(self, class_files: Mapping[str, str]) -> tuple[dict[str, Threshold], dict[str, AuditOutcome]]:
         """Return the thresholds of the classes with these files, and what the audit has shown for each class."""
         thresholds = {name: each for name, each in self.stored.items() if name in class_files}
         lost = [name for name, each in thresholds.items() if each.precision and each.class_file != class_files[name]]
         thresholds |= {name: replace(thresholds[name], precision=None) for name in lost}
-        for name, checked in self._checked.items():
+        for name, checked in self.checked.items():
             self._apply_check(name, checked, class_files.get(name), thresholds)
         # These may name a word that has no class yet.
         asked = [(self._renamed.get(name, name), score) for name, score in (self.asked.threshold or {}).items()]

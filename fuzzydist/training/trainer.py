@@ -29,6 +29,7 @@ from fuzzydist.tables.features import DESCRIPTOR_COLUMNS, features_of
 from fuzzydist.training.background import MAX_IMAGES, read_sample, store_rows, stored_rows
 from fuzzydist.training.example_cache import MOST_PER_CLASS, CachingReader
 from fuzzydist.training.example_set import ExampleReader, ExampleSet
+from fuzzydist.training.gate.judging import held_out_arrays
 
 _SHARED_EXAMPLES = 20_000
 _SHARED_NUMBERS = 16_000_000
@@ -139,7 +140,7 @@ class Trainer:
         positive, chosen = example_set.label_sets[example_set.set_numbers, examples.target], sample.rows
         by_teacher = example_set.model_labelled
         # A rule names the examples that it was built from by their number. These digests find them again.
-        arrays = fit.arrays | {"examples.digests": example_set.digests[chosen]}
+        arrays = fit.arrays | {"examples.digests": example_set.digests[chosen]} | held_out_arrays(fit, len(chosen))
         if has_agreement := by_teacher[chosen].any():
             arrays["examples.model_labelled"] = by_teacher[chosen]
         file = write_arrays(self.location, "classes", arrays)

@@ -81,7 +81,7 @@ def test_the_nightly_job_loses_nothing_to_a_fault(small, monkeypatch, caplog, fa
         monkeypatch.setenv(name, str(value))
 
     def night(**more):
-        return fuzzydist.run(ROOT / "jobs/nightly.yaml", max_unknown="100%", **more)
+        return fuzzydist.run(ROOT / "jobs/nightly.yaml", **more)
 
     night()
     new, more = put(small.photos / "red/new.png", picture("red", 99)), {}

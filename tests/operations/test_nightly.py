@@ -1,4 +1,4 @@
-"""What a schedule relies on: dry runs, run records, drift, and the shipped jobs."""
+"""What a schedule relies on: dry runs, run records, and the shipped jobs."""
 
 import json
 import logging
@@ -6,13 +6,11 @@ import os
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
 
 import pytest
 
 import fuzzydist
 from fuzzydist import FuzzydistError
-from fuzzydist.commands.jobs.drift import drift
 from fuzzydist.execution.metrics import Metrics
 from fuzzydist.tables.runs import RunRecord, read_records
 from tests.support.collections import CHEAP, collection, picture, put, remove, rows
@@ -139,21 +137,7 @@ def test_a_bad_record_stops_nothing(tmp_path, caplog, monkeypatch):
     assert "Upgrade fuzzydist" in caplog.text
 
 
-@pytest.mark.parametrize(
-    ("unknown", "cats", "expected"),
-    [
-        (40, 60, ["class 'cat' is 60%, against 90% before", "unknown images is 40%, against 10% before"]),
-        (1, 2, []),  # far, but chance explains it
-        (15_000, 85_000, []),  # no chance, but near
-    ],
-)
-def test_drift_takes_a_large_move_that_chance_does_not_explain(trained, unknown, cats, expected):
-    earlier = [RunRecord("", "")] * 20 + [RunRecord("", "", unknown=100, classes={"cat": 900})]
-    tonight = replace(trained.classify, processed=unknown + cats, unknown=unknown, classes={"cat": cats})
-    assert drift(tonight, earlier) == [f"The share of {text}." for text in expected]
-
-
-def test_a_night_of_other_images_warns_and_max_unknown_fails_after_saving(tmp_path):
+def test_max_unknown_fails_after_saving(tmp_path):
     def vectors(name, *groups):
         lines = [
             f"{label}{number},{centre + number % 10 / 10},{centre + number % 7 / 7},{label}"
@@ -165,15 +149,13 @@ def test_a_night_of_other_images_warns_and_max_unknown_fails_after_saving(tmp_pa
     job = {"train": vectors("examples.csv", ("a", 0), ("b", 10)), "out": tmp_path / "out", "descriptor": "vectors"}
     usual = fuzzydist.run(**job, input=vectors("monday.csv", ("a", 0), ("b", 10)), max_unknown="20%").classify
     assert usual.unknown_share + sum(usual.class_shares.values()) == pytest.approx(1)
-    assert usual.drift == []
     with pytest.raises(FuzzydistError, match="30 of the 30 images scored are unknown") as failure:
         fuzzydist.run(**job, input=vectors("tuesday.csv", ("c", 500)), max_unknown=0)
     odd = failure.value.summary.classify
     assert odd.unknown_share == 1
-    assert odd.drift[0].startswith("The share of unknown images is 100%")
     assert len(rows(odd.location)) == 90
     record = next(read_records(odd.location))
-    assert (record.outcome, record.unknown, record.drift) == ("failed", 30, odd.drift)
+    assert (record.outcome, record.unknown) == ("failed", 30)
 
 
 def test_the_shipped_jobs_run_as_they_are(tmp_path, monkeypatch):

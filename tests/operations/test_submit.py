@@ -205,13 +205,13 @@ def test_the_schedulers_commands_share_the_cluster(deployed, prefix):
     put(nightly, nightly.read_text() + f'drop: ["{odd}"]\nsource_labels: true\npaper: false\nseed: 0\n')
     pod = yaml.safe_load((kubernetes / "cronjob.yaml").read_text())["spec"]["jobTemplate"]["spec"]["template"]["spec"]
     cron_job = deployed.start(
-        [replaced(word, deployed.replacements) for word in pod["containers"][0]["command"]] + ["--set=max_unknown=100%"]
+        [replaced(word, deployed.replacements) for word in pod["containers"][0]["command"]]
     )
     spec = yaml.safe_load((kubernetes / "rayjob.yaml").read_text())["spec"]
     runtime = yaml.safe_load(spec["runtimeEnvYAML"]) | {"py_modules": [str(ROOT / "fuzzydist")]}  # as the image has it
     entry = shlex.split(spec["entrypoint"].replace("/etc/fuzzydist", f"{deployed.folder}/head"))
     flags = ["--address", deployed.url, "--runtime-env-json", json.dumps(runtime)]
-    ray_job = deployed.start(["ray", "job", "submit", *flags, "--", *entry, "--max-unknown=100%"])
+    ray_job = deployed.start(["ray", "job", "submit", *flags, "--", *entry])
     job_id = finish(cron_job).stdout.partition(":")[0]
     finish(ray_job)
     assert len(rows(f"{prefix}/night/tags/results")) == len(rows(f"{prefix}/first/tags/results")) == 3

@@ -26,6 +26,7 @@ def apply_log(job: ReviewedJob, checked: Mapping[str, Checked], given: Settings)
         scored = classify_on(cluster, model, index, job.results_location, settings)
         compact_on(cluster, scored.location, DUE_SHARDS)
         recorder.record_steps(classify=scored)
+        trained.check(recorder.summary)
         return recorder.summary
 
 

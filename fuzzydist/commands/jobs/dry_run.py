@@ -15,6 +15,7 @@ from fuzzydist.tables.plan import Plan, RedoPolicy
 from fuzzydist.tables.table import Table
 from fuzzydist.training.driver import checked_plan
 from fuzzydist.training.examples import Index
+from fuzzydist.training.gate.rollback import after_rollback, is_kept
 from fuzzydist.training.thresholds import ThresholdPlan
 
 
@@ -124,6 +125,11 @@ def _indexing(index: ProjectedIndex) -> IndexDryRun:
 def _training(job: Job, projected: dict[str, Index]) -> tuple[TrainDryRun, str]:
     """Return the training's summary, and the model's id afterwards: "new" if only training could tell it."""
     facts = job.training_facts(projected)
+    if job.previous and is_kept(facts, accept=job.settings.training.accept):
+        kept_model = after_rollback(
+            job.previous, ThresholdPlan(job.settings.thresholds, replace(facts, previous=job.previous))
+        )
+        return TrainDryRun(job.model, [], [], list(kept_model.classes), []), kept_model.id
     plan, previous = checked_plan(facts, job.settings), facts.previous
     may_train = [name for name in plan.classes if name not in (*plan.to_train, *plan.frozen) and plan.new_examples]
     kept = [name for name in plan.classes if name not in (*plan.to_train, *may_train)]

@@ -76,6 +76,7 @@ class RunRecorder(AbstractContextManager["RunRecorder"]):
         steps = {name: step for name, step in self.summary.to_dict().items() if step}
         rate = round(figures["processed"] / max(seconds, 1e-3), 1)
         record = replace(self._record, seconds=round(seconds, 2), model=self.model, rate=rate, steps=steps)
+        record = replace(record, held_back=self.summary.train.held_back if self.summary.train else None)
         folder = parent(self.table)
         try:
             if next(storage(folder).children(folder), None) if self._started_work else Table.find(self.table):
@@ -89,7 +90,9 @@ class RunRecorder(AbstractContextManager["RunRecorder"]):
         name = self.table.rpartition("/")[2]
         if last := {"results": self.summary.classify, "index": self.summary.index}.get(name, self.summary.train_index):
             kept = ("version", "seen", "processed", "failed", "skipped", "failures", "unknown", "classes", "drift")
-            return {key: getattr(last, key) for key in (*kept, "unsure", "unknown_unsure", "none_of_these")}
+            return {
+                key: getattr(last, key) for key in (*kept, "unsure", "unknown_unsure", "none_of_these", "drift_share")
+            }
         tally = self._committed
         failed = tally.failures.total()
         return {

@@ -17,7 +17,7 @@ from fuzzydist.labels.wishes import import_wishes
 from fuzzydist.models.job_labels import open_log
 from fuzzydist.models.model import Model
 from fuzzydist.option_kinds import Place, options_in
-from fuzzydist.options import TRAINING
+from fuzzydist.options import JOB_KEYS, TRAINING
 from fuzzydist.reindexing.driver import Reindexing
 from fuzzydist.settings import Settings
 from fuzzydist.sources.labels.files import read_label_file, spellings
@@ -60,8 +60,9 @@ class Job:
         if wishes and not self.training_indexes:
             raise UsageError(f"{wishes[0]} is an option of training. Add --train or --words, or leave it out.")
         classifies = asked.input and (self.training_indexes or asked.model or self.previous)
-        if asked.max_unknown is not None and not classifies:
-            raise UsageError("This job classifies nothing. Leave out --max-unknown.")
+        for name in ("max_unknown", "max_drift", "accept_drift"):
+            if name in settings.given and not classifies:
+                raise UsageError(f"This job classifies nothing. Leave out {JOB_KEYS[name].flag}.")
         self.last_table = f"{self.folder}/results" if classifies else self.input_index or f"{self.folder}/train-index"
         # A model remembers whether its examples' folders are classes. Those of the input are not, unless one says so.
         is_remembered = self.previous and self.training_indexes[:1] == self.previous.indexes[:1]

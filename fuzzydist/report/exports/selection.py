@@ -13,6 +13,7 @@ from fuzzydist.fuzzy.features import BoolArray
 from fuzzydist.option_kinds import Names, check_range, split_names
 from fuzzydist.report.columns import value_counts
 from fuzzydist.report.exports.narrowing import Narrowing
+from fuzzydist.sources.listing import columns_of, table_of
 from fuzzydist.sources.sheets import fold
 from fuzzydist.storage.regrouping import cut_to
 from fuzzydist.tables.changes import CHANGES, changed_rows
@@ -52,7 +53,7 @@ class Selection:
         self._column = "unsure" if unsure else "labels"  # in which a row must have one of the classes
         self.is_by_class = unsure or classes is not None
         self.schema = _chosen_schema(table, since is not None, columns)  # of the file
-        self._read = [name for name in self.schema.names if name != "change"]
+        self._read = [name for name in self.schema.names if name in table.schema.names]
         if top is not None or classes is not None:
             self._read += Narrowing.needs(self._read)
         self._read = list(dict.fromkeys(self._read)) or ["uri"]
@@ -87,7 +88,9 @@ class Selection:
         """Return up to `count` rows that are as wide as the file's. They need not be among the file's."""
         shard = max(self.shards, key=lambda shard: shard.good)
         rows = pa.concat_tables(read_rows(shard.uri, shard.size, np.arange(count), self._read))
-        return self._narrowed(rows).append_column("change", pa.repeat("new", len(rows))).select(self.schema.names)
+        return table_of(
+            self.schema, len(rows), columns_of(self._narrowed(rows)) | {"change": pa.repeat("new", len(rows))}
+        )
 
     def _narrowed(self, rows: pa.Table) -> pa.Table:
         return self._narrowing(rows) if self._narrowing else rows
@@ -99,25 +102,21 @@ class Selection:
                 lists = read_shard(shard, [self._column, "error_kind"]).take(rows)
                 if self._column == "unsure":
                     self.unrecorded += lists["unsure"].filter(lists["error_kind"].is_null()).null_count
-                rows = rows[self._is_chosen(lists)]
+                rows = rows[self._is_chosen(lists[self._column])]
             yield from self._table.row_groups(shard, rows, self._read)
 
     def _changed_rows(self, counts: dict[str, int]) -> Iterator[pa.Table]:
         """With `classes`, yield the changes of the images that have one of them as a tag, or had."""
-        were_tagged: set[str] = set()
-        for shard in self._replaced if self.classes else ():
-            rows = read_shard(shard, ["uri", "labels"])
-            were_tagged.update(rows["uri"].filter(self._is_chosen(rows)).to_pylist())
         for rows in cut_to(self._changed, _BYTES_AT_ONCE):
             if self.classes:
-                rows = rows.filter(self._is_chosen(rows) | [uri in were_tagged for uri in rows["uri"].to_pylist()])
+                rows = rows.filter(self._is_chosen(rows["labels"]) | self._is_chosen(rows["previous_labels"]))
             for change, count in value_counts(rows["change"]).items():
                 counts[change] += count
             if len(rows):
-                yield rows.select(["change", *self._read])
+                yield rows.select(["change", "previous_label", "previous_labels", *self._read])
 
-    def _is_chosen(self, rows: pa.Table) -> BoolArray:
-        lists, chosen = rows[self._column].combine_chunks(), np.zeros(len(rows), bool)
+    def _is_chosen(self, column: pa.ChunkedArray) -> BoolArray:
+        lists, chosen = column.combine_chunks(), np.zeros(len(column), bool)
         holders = pc.list_parent_indices(lists)
         if self.classes:
             holders = holders.filter(pc.is_in(lists.flatten(), pa.array(self.classes, pa.string())))

@@ -15,10 +15,12 @@ _SCRIPTS = {
         *("question", "sentences", "scores", "dialog", *(f"views/{name}" for name in _VIEWS), "main"),
     ),
     "audit": ("elements", "files", "question", "audit"),
+    "diff": (),
 }
 _STYLES = {
     "review": ("base", "frame", "galleries", "tables", "dialog", "question", "teach", "small-screens"),
     "audit": ("base", "question", "audit"),
+    "diff": ("base", "diff"),
 }
 
 
@@ -27,7 +29,7 @@ def is_page(file: str) -> bool:
 
 
 def render_page(kind: str, data: Json) -> bytes:
-    """`kind` is "review" or "audit"."""
+    """`kind` is "review", "audit" or "diff"."""
     from jinja2 import Environment, FunctionLoader, StrictUndefined
 
     style, script = "\n".join(_asset(f"styles/{name}.css") for name in _STYLES[kind]), page_script(kind)

@@ -1,0 +1,109 @@
+"""Whether a retrained class is worse than the live one, judged on the same images.
+
+Each version was trained on labels of its own, and looks right by those. So the truth is settled first: a label that
+has changed counts only if the scores bear it out. Then the two versions' mistakes are counted.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fuzzydist.fuzzy.features import BoolArray, FloatArray, IntArray
+from fuzzydist.fuzzy.space import column_spreads, squared_lengths
+
+MOVE_MARGIN = 0.25  # by which the two versions' scores, added up, must favour the class that an image was moved to
+# An example resembles its class if it outscores this share of the other images, and is nearer to the class than this.
+OUTSCORED, NEARER = 0.9, 0.5
+NEIGHBOURS = 3
+STRANGERS = 0.35  # by how much the share without resemblance must be larger among new examples than among earlier ones
+CHANCE = 0.01
+DEVIATIONS = 2.5
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What one version was told. Each array is (images, classes)."""
+
+    shows: BoolArray
+    decided: BoolArray
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """What one version says of (images, classes). An image that a class was trained on is held out."""
+
+    scores: FloatArray
+    tags: BoolArray
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Each array is (classes,), but for `doubted`."""
+
+    doubted: BoolArray  # (images, classes): the changed labels that do not count
+    images: IntArray  # those that were judged
+    live_f1: FloatArray
+    new_f1: FloatArray
+    is_worse: BoolArray
+
+
+def compare(
+    vectors: FloatArray, earlier: Labels, later: Labels, trusted: BoolArray, live: Predictions, new: Predictions
+) -> Comparison:
+    """`trusted` marks the (images,) that a person has looked at one by one."""
+    gained = later.shows & ~earlier.shows & ~trusted[:, None]
+    lost = earlier.shows & ~later.shows & later.decided & ~trusted[:, None]
+    is_moved = gained.any(axis=1, keepdims=True) & lost.any(axis=1, keepdims=True)
+    strangers = _strangers(vectors, gained & ~is_moved, earlier, later, live)
+    doubted = strangers | _unfounded_moves(gained & is_moved, lost & is_moved, live.scores + new.scores)
+    # What came in with strangers is no evidence in favour of the new version.
+    truth, judged = later.shows ^ doubted, later.decided & ~(gained & ~doubted & strangers.any(axis=0))
+    # A doubted label counts as a mistake of the version that was taught it.
+    live_tags = np.where(doubted, earlier.shows, live.tags) & judged
+    new_tags, truth = np.where(doubted, later.shows, new.tags) & judged, truth & judged
+    differs = live_tags != new_tags
+    more_mistakes = (differs & (new_tags != truth)).sum(axis=0) - (differs & (new_tags == truth)).sum(axis=0)
+    # Two trainings disagree by chance too, as in McNemar's test. The class's size gives a margin beyond that.
+    allowed = np.sqrt(truth.sum(axis=0) + DEVIATIONS**2 * (differs & ~doubted).sum(axis=0))
+    live_f1, new_f1 = _f1(truth, live_tags), _f1(truth, new_tags)
+    is_worse = (more_mistakes > allowed) & (new_f1 < live_f1)
+    return Comparison(doubted, np.asarray(judged.sum(axis=0)), live_f1, new_f1, is_worse)
+
+
+def _unfounded_moves(gained: BoolArray, lost: BoolArray, scores: FloatArray) -> BoolArray:
+    """A version whose labels are mixed up is unsure of those images, so the other one decides.
+
+    After two classes are swapped, both versions are sure. Then the earlier labels stand.
+    """
+    support_new, support_old = (scores.max(axis=1, where=side, initial=0) for side in (gained, lost))
+    return np.asarray((gained | lost) & (support_new < support_old + MOVE_MARGIN)[:, None])
+
+
+def _strangers(vectors: FloatArray, added: BoolArray, earlier: Labels, later: Labels, live: Predictions) -> BoolArray:
+    """Mark the new examples that do not resemble their class, where they are far more than the class's own odd ones."""
+    from scipy.stats import hypergeom
+
+    strangers, points = np.zeros_like(added), (vectors / column_spreads(vectors)).astype(np.float32)
+    points -= points.mean(axis=0)
+    members, others = earlier.shows & later.shows, ~earlier.shows & ~later.shows & ~live.tags
+    for column in np.flatnonzero(added.any(axis=0) & (members.sum(axis=0) > NEIGHBOURS) & others.any(axis=0)):
+        scores, distances = live.scores[:, column], _distances(points, np.flatnonzero(members[:, column]))
+        is_odd = scores <= np.quantile(scores[others[:, column]], OUTSCORED)
+        is_odd |= distances > np.quantile(distances[others[:, column]], 1 - NEARER)
+        old, fresh = is_odd[members[:, column]], is_odd[added[:, column]]
+        chance = hypergeom.sf(fresh.sum() - 1, len(old) + len(fresh), old.sum() + fresh.sum(), len(fresh))
+        if fresh.mean() - old.mean() >= STRANGERS and chance < CHANCE:  # Fisher's exact test
+            strangers[:, column] = is_odd & added[:, column]
+    return strangers
+
+
+def _distances(points: FloatArray, members: IntArray) -> FloatArray:
+    """Return (images,): the mean squared distance to the nearest `members` other than the image itself."""
+    lengths = squared_lengths(points)
+    distances = lengths[:, None] + lengths[members] - 2 * points @ points[members].T
+    distances[members, np.arange(len(members))] = np.inf
+    return np.asarray(np.partition(distances, NEIGHBOURS - 1, axis=1)[:, :NEIGHBOURS].mean(axis=1))
+
+
+def _f1(truth: BoolArray, tags: BoolArray) -> FloatArray:
+    return np.asarray(2 * (truth & tags).sum(axis=0) / np.maximum(truth.sum(axis=0) + tags.sum(axis=0), 1))

@@ -1,0 +1,66 @@
+"""Making an earlier version the live model, and keeping it so until the labels change."""
+
+import json
+from dataclasses import replace
+
+from fuzzydist.labels.log import LabelLog
+from fuzzydist.labels.store import save_log
+from fuzzydist.labels.verdicts import encoded_verdicts
+from fuzzydist.models.job_labels import for_training, open_log
+from fuzzydist.models.model import Model, Rollback
+from fuzzydist.storage.base import digest
+from fuzzydist.tables.table import Table
+from fuzzydist.training.examples import Images, find_images
+from fuzzydist.training.facts import Facts
+from fuzzydist.training.thresholds import ThresholdPlan
+
+
+def restore(current: Model, version: Model) -> Model:
+    """Put `version` in the place of `current`. What the job has been told, and where its examples are, stay."""
+    log, current = open_log(current.location, current), for_training(current)
+    save_log(current.location, log)  # the labels of an earlier format are in the file that is about to be replaced
+    index = Table.find(current.indexes[0], "index") if current.source_labels else None
+    images = find_images([index], log, source_labels=True, has_examples=True) if index else Images()
+    rejected = [current, *([current.version(current.held_back.id)] if current.held_back else [])]
+    words = current.rolled_back.words if current.rolled_back else {}
+    for each in rejected:
+        words = words | (each.teaching.words if each.teaching else {})
+    restored = replace(
+        version,
+        pinned=False,
+        indexes=current.indexes,
+        label_files=current.label_files,
+        source_labels=current.source_labels,
+        source_classes=version.source_classes or sorted(version.classes.keys() & (current.source_classes or ())),
+        kept_rows=current.kept_rows if current.recipe == version.recipe else version.kept_rows,
+        asked_thresholds=rejected[-1].asked_thresholds,
+        held_back=None,
+        rolled_back=Rollback(_labels_digest(images, log), words),
+    )
+    return restored.save(current, by="rollback")
+
+
+def is_kept(facts: Facts, *, accept: bool) -> bool:
+    """Whether the live model has been rolled back to, and no training may replace it yet."""
+    live = facts.previous
+    if accept or live is None or live.rolled_back is None or live.recipe != facts.recipe or facts.damaged:
+        return False
+    known = (live.rolled_back.words, live.teaching.words if live.teaching else {})
+    asked = facts.words.words if facts.words else {}
+    has_new_words = any(all(words.get(name) != each for words in known) for name, each in asked.items())
+    return not has_new_words and live.rolled_back.labels == _labels_digest(facts.images, facts.log)
+
+
+def after_rollback(live: Model, asked: ThresholdPlan) -> Model:
+    """Return the model with any thresholds that are new. Those that the job only repeats were rolled back too."""
+    if not asked.checked and asked.digest in (None, live.asked_thresholds):
+        return live
+    thresholds, _ = asked.settle({name: trained.file for name, trained in live.classes.items()})
+    model = replace(live, thresholds=thresholds, audits=asked.figures)
+    return replace(model, asked_thresholds=asked.digest or live.asked_thresholds, given_id=model.id_after(live))
+
+
+def _labels_digest(images: Images, log: LabelLog) -> str:
+    from_source = encoded_verdicts({key: example.verdict for key, example in images.from_source.items()})
+    logged = encoded_verdicts({key: log.verdict(key) for key in log.images})
+    return digest(from_source + logged + json.dumps([sorted(log.renamed.items()), sorted(log.dropped)]).encode())
