@@ -10,7 +10,7 @@ import shutil
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,11 @@ COLLECTIONS = ("osr", "voc", "fruit")
 CLASSES, EXAMPLES, IMAGES = 5, 25, 400
 
 
+def _labelled(rows: pa.Table, labels: Iterable[set[str]]) -> pa.Table:
+    place = rows.schema.get_field_index("source_labels")
+    return rows.set_column(place, "source_labels", pa.array(map(sorted, labels), STRINGS))
+
+
 class Job:
     """A job's examples, as the labels of rows of a public collection."""
 
@@ -51,7 +56,7 @@ class Job:
         self.collection = self.rows.take(self.unused()) if tuning else index_rows(collection, "test")
         self.collection = self.collection.take(self.random.permutation(len(self.collection))[:IMAGES])
         commit(Table.create(str(folder / "index"), "index", RECIPE), [self.collection])
-        self.foreign = self.rows[:0]
+        self.foreign = self.rows[:0]  # examples that are not among the `rows`
 
     def unused(self, name: str | None = None) -> list[int]:
         rows = np.flatnonzero(shows(self.rows, name)) if name else np.arange(len(self.rows))
@@ -65,8 +70,7 @@ class Job:
         return self.random.permutation([row for row, labels in self.labels.items() if name in labels]).tolist()
 
     def train(self, **options: Any) -> TrainSummary:
-        rows, place = self.rows.take(list(self.labels)), self.rows.schema.get_field_index("source_labels")
-        rows = rows.set_column(place, "source_labels", pa.array(map(sorted, self.labels.values()), STRINGS))
+        rows = _labelled(self.rows.take(list(self.labels)), self.labels.values())
         shutil.rmtree(index := f"{self.folder}/train-index", ignore_errors=True)
         commit(Table.create(index, "index", RECIPE), [pa.concat_tables([rows, self.foreign])])
         with Cluster() as cluster:
@@ -101,13 +105,18 @@ def junk_of_the_collection(job: Job, first: str, _: str) -> None:
 def junk_from_elsewhere(job: Job, first: str, _: str) -> None:
     rows = index_rows(job.random.choice([each for each in COLLECTIONS if each != job.name]), "train")
     rows = rows.take(job.random.permutation(len(rows))[: _junk_count(job, first)])
-    place = rows.schema.get_field_index("source_labels")
-    job.foreign = rows.set_column(place, "source_labels", pa.array([[first]] * len(rows), STRINGS))
+    job.foreign = _labelled(rows, [{first}] * len(rows))
 
 
 def more_examples(job: Job, first: str, second: str) -> None:
     for name in (first, second):
         job.add(name, job.random.integers(5, 50))
+
+
+def examples_from_the_collection(job: Job, first: str, _: str) -> None:
+    """For fruit, these are of other shops and in other light than the earlier ones."""
+    rows = job.collection.filter(shows(job.collection, first))[: job.random.integers(5, 30)]
+    job.foreign = _labelled(rows, [set(labels) & set(job.classes) for labels in rows["source_labels"].to_pylist()])
 
 
 def missed_examples(job: Job, first: str, _: str) -> None:
@@ -146,7 +155,15 @@ def corrected_misfiling(job: Job, first: str, second: str) -> None:
 
 Change = Callable[[Job, str, str], dict[str, Any] | None]  # it may return options for the training
 BAD: list[Change] = [misfile, swap, junk_of_the_collection, junk_from_elsewhere]
-GOOD: list[Change] = [more_examples, missed_examples, answers, look_alike, rename, corrected_misfiling]
+GOOD: list[Change] = [
+    more_examples,
+    examples_from_the_collection,
+    missed_examples,
+    answers,
+    look_alike,
+    rename,
+    corrected_misfiling,
+]
 
 
 def draw(collection: str, seed: int, tuning: bool) -> dict[Change, tuple[bool, float]]:

@@ -1,5 +1,6 @@
 # Written by `python -m fuzzydist.cli.stub`. Do not edit.
 from collections.abc import Sequence
+from datetime import date
 from typing import Literal, overload
 
 from fuzzydist.commands.ask import AskSummary

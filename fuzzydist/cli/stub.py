@@ -31,6 +31,7 @@ def stub() -> str:
     lines = [
         "# Written by `python -m fuzzydist.cli.stub`. Do not edit.",
         "from collections.abc import Sequence",
+        "from datetime import date",
         "from typing import Literal, overload",
         f"from fuzzydist.option_kinds import {', '.join(sorted(_KINDS))}",
         *(f"from {module} import {name}" for module, name in classes),

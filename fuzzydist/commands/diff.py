@@ -2,13 +2,12 @@
 
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from fuzzydist.commands.search import LOCAL_SCAN_BYTES
-from fuzzydist.errors import FuzzydistError, UsageError
+from fuzzydist.errors import UsageError
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.execution.progress import progress
 from fuzzydist.models.changes import common_names, model_changes
@@ -16,12 +15,11 @@ from fuzzydist.models.model import Model
 from fuzzydist.option_kinds import Place, check_range
 from fuzzydist.report.diffs.page import Grid, diff_page
 from fuzzydist.report.diffs.sides import Night, open_sides
-from fuzzydist.report.diffs.tags import SideCounts, TagChanges, tag_with_both
+from fuzzydist.report.diffs.tags import TagChanges, tag_with_both
 from fuzzydist.report.page.render import is_page
 from fuzzydist.settings import Settings, with_options
 from fuzzydist.storage.location import locate, parent, storage
 from fuzzydist.summary import PerClassSummary, grid
-from fuzzydist.tables.origin import read_origin
 from fuzzydist.tables.table import Table
 
 _TOTALS = ("images", "failed", "unknown", "unsure")
@@ -148,8 +146,8 @@ def _of_models(before: Model, after: Model, named: Place | None, settings: Setti
             for tagged in (each for _, each in cluster.map(tag, parts)) if use_ray else map(tag, parts):
                 changes.add_tagged(*tagged)
                 show(changes.shared, total)
-    names = [f"{model.location}@{model.id}" for model in models]
-    summary = _summary(names, models, changes, notes, has_tags=index is not None)
+    sides = [{"name": f"{model.location}@{model.id}", "model": model.id} for model in models]
+    summary = _summary(sides, models, changes, notes, has_tags=index is not None)
     return replace(summary, index=index.location if index else None), changes
 
 
@@ -159,40 +157,30 @@ def _job_index(model: Model) -> Table | None:
 
 
 def _of_nights(before: Night, after: Night) -> tuple[DiffSummary, TagChanges, tuple[Model | None, Model | None]]:
-    live = _model_of(after.table)
-    changes = TagChanges(live.renamed if live else {})
+    ids = [before.model_id(), after.model_id()]
+    first, second = models = before.model(ids[0]), after.model(ids[1])
+    changes = TagChanges(common_names(first, second) if first and second else {})
     changes.add_nights(before, after)
-    first, second = (_model_of(night.table, side) for night, side in zip((before, after), changes.sides, strict=True))
     new, gone = (changes.sides[side].images - changes.shared for side in (1, 0))
     notes = [f"{new:,} images are new, and {gone:,} are gone or fail now."] if new or gone else []
-    names = [f"{night.table.location}@{night.version}" for night in (before, after)]
-    return _summary(names, (first, second), changes, notes, has_tags=True), changes, (first, second)
-
-
-def _model_of(results: Table, side: SideCounts | None = None) -> Model | None:
-    """Return the live model, or the version that scored most of a `side`. Results can be compared without either."""
-    with suppress(FuzzydistError):
-        live = Model.open(read_origin(results.location).model)
-        if side is None:
-            return live
-        return live.version(side.models.most_common(1)[0][0]) if side.models else None
-    return None
+    sides = [
+        {"name": f"{night.table.location}@{night.version}", "model": each}
+        for night, each in zip((before, after), ids, strict=True)
+    ]
+    return _summary(sides, models, changes, notes, has_tags=True), changes, models
 
 
 def _summary(
-    names: list[str],
+    sides: list[dict[str, Any]],
     models: tuple[Model | None, Model | None],
     changes: TagChanges,
     notes: list[str],
     *,
     has_tags: bool,
 ) -> DiffSummary:
-    sides, figures = [], list[Mapping[str, Mapping[str, Any]]]()
-    for name, model, counts in zip(names, models, changes.sides, strict=True):
-        model_id = model.id if model else max(counts.models, key=counts.models.__getitem__, default=None)
-        sides.append(
-            {"name": name, "model": model_id} | {key: getattr(counts, key) if has_tags else None for key in _TOTALS}
-        )
+    figures = list[Mapping[str, Mapping[str, Any]]]()
+    for side, model, counts in zip(sides, models, changes.sides, strict=True):
+        side |= {key: getattr(counts, key) if has_tags else None for key in _TOTALS}
         figures.append({changes.renamed.get(key, key): row for key, row in model.figures().items()} if model else {})
     tags, classes = [changes.tags(0), changes.tags(1)], {}
     for name in sorted({*figures[0], *figures[1], *tags[0], *tags[1]}):

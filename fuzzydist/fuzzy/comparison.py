@@ -12,8 +12,7 @@ from fuzzydist.fuzzy.features import BoolArray, FloatArray, IntArray
 from fuzzydist.fuzzy.space import column_spreads, squared_lengths
 
 MOVE_MARGIN = 0.25  # by which the two versions' scores, added up, must favour the class that an image was moved to
-# An example resembles its class if it outscores this share of the other images, and is nearer to the class than this.
-OUTSCORED, NEARER = 0.9, 0.5
+NEAREST = 0.15  # an example without a tag resembles its class if it is as near to it as this share of the other images
 NEIGHBOURS = 3
 STRANGERS = 0.35  # by how much the share without resemblance must be larger among new examples than among earlier ones
 CHANCE = 0.01
@@ -66,7 +65,8 @@ def compare(
     # Two trainings disagree by chance too, as in McNemar's test. The class's size gives a margin beyond that.
     allowed = np.sqrt(truth.sum(axis=0) + DEVIATIONS**2 * (differs & ~doubted).sum(axis=0))
     live_f1, new_f1 = _f1(truth, live_tags), _f1(truth, new_tags)
-    is_worse = (more_mistakes > allowed) & (new_f1 < live_f1)
+    # Strangers have passed a test against chance already.
+    is_worse = ((more_mistakes > allowed) | (strangers.sum(axis=0) ** 2 > truth.sum(axis=0))) & (new_f1 < live_f1)
     return Comparison(doubted, np.asarray(judged.sum(axis=0)), live_f1, new_f1, is_worse)
 
 
@@ -87,9 +87,8 @@ def _strangers(vectors: FloatArray, added: BoolArray, earlier: Labels, later: La
     points -= points.mean(axis=0)
     members, others = earlier.shows & later.shows, ~earlier.shows & ~later.shows & ~live.tags
     for column in np.flatnonzero(added.any(axis=0) & (members.sum(axis=0) > NEIGHBOURS) & others.any(axis=0)):
-        scores, distances = live.scores[:, column], _distances(points, np.flatnonzero(members[:, column]))
-        is_odd = scores <= np.quantile(scores[others[:, column]], OUTSCORED)
-        is_odd |= distances > np.quantile(distances[others[:, column]], 1 - NEARER)
+        distances = _distances(points, np.flatnonzero(members[:, column]))
+        is_odd = (distances > np.quantile(distances[others[:, column]], NEAREST)) & ~live.tags[:, column]
         old, fresh = is_odd[members[:, column]], is_odd[added[:, column]]
         chance = hypergeom.sf(fresh.sum() - 1, len(old) + len(fresh), old.sum() + fresh.sum(), len(fresh))
         if fresh.mean() - old.mean() >= STRANGERS and chance < CHANCE:  # Fisher's exact test

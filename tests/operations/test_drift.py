@@ -100,5 +100,5 @@ def test_the_limit_is_a_share_of_a_job_that_classifies(tmp_path):
     arguments = NightlyJob(tmp_path).arguments()
     with pytest.raises(UsageError, match="percentage such as 50%"):
         fuzzydist.run(**arguments, max_drift=50)
-    with pytest.raises(UsageError, match="classifies nothing. Leave out --max-drift"):
+    with pytest.raises(UsageError, match=r"classifies nothing\. Leave out --max-drift"):
         fuzzydist.run(**arguments | {"train": None}, max_drift="50%")

@@ -204,9 +204,7 @@ def test_the_schedulers_commands_share_the_cluster(deployed, prefix):
     nightly = deployed.folder / "etc" / "job.yaml"
     put(nightly, nightly.read_text() + f'drop: ["{odd}"]\nsource_labels: true\npaper: false\nseed: 0\n')
     pod = yaml.safe_load((kubernetes / "cronjob.yaml").read_text())["spec"]["jobTemplate"]["spec"]["template"]["spec"]
-    cron_job = deployed.start(
-        [replaced(word, deployed.replacements) for word in pod["containers"][0]["command"]]
-    )
+    cron_job = deployed.start([replaced(word, deployed.replacements) for word in pod["containers"][0]["command"]])
     spec = yaml.safe_load((kubernetes / "rayjob.yaml").read_text())["spec"]
     runtime = yaml.safe_load(spec["runtimeEnvYAML"]) | {"py_modules": [str(ROOT / "fuzzydist")]}  # as the image has it
     entry = shlex.split(spec["entrypoint"].replace("/etc/fuzzydist", f"{deployed.folder}/head"))

@@ -1,6 +1,7 @@
 """What a user names to be compared: two versions of a model, or two of a result table."""
 
 import itertools
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import time
@@ -8,9 +9,14 @@ from datetime import time
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.models.model import Model
 from fuzzydist.option_kinds import Place
+from fuzzydist.report.columns import value_counts
 from fuzzydist.report.moments import version_at
 from fuzzydist.storage.location import locate
+from fuzzydist.storage.threads import map_ahead
+from fuzzydist.tables.changes import reading_version, shards_at
+from fuzzydist.tables.origin import read_origin
 from fuzzydist.tables.runs import read_records
+from fuzzydist.tables.shards import read_shard
 from fuzzydist.tables.table import Table
 
 
@@ -18,6 +24,20 @@ from fuzzydist.tables.table import Table
 class Night:
     table: Table  # at its latest version
     version: int
+
+    def model_id(self) -> str | None:
+        """Return the model that has scored the most rows."""
+        counts = Counter[str]()
+        with reading_version(self.table, self.version):
+            for rows in map_ahead(lambda shard: read_shard(shard, ["model"]), shards_at(self.table, self.version), 4):
+                counts.update(value_counts(rows["model"].drop_null()))
+        return max(counts, key=counts.__getitem__, default=None)
+
+    def model(self, model_id: str | None) -> Model | None:
+        """Results can be compared without their model."""
+        with suppress(FuzzydistError):
+            return Model.open(read_origin(self.table.location).model).version(model_id) if model_id else None
+        return None
 
 
 @dataclass(frozen=True)
@@ -74,9 +94,8 @@ def _latest_model(live: Model) -> tuple[Model, Model]:
 def _latest_night(results: Table) -> tuple[Night, Night]:
     """Return the results before the latest run that changed them, and now."""
     records = (record for record in read_records(results.location) if record.version is not None)
-    with suppress(StopIteration):
-        for record, earlier in itertools.pairwise(itertools.chain([next(records)], records, [None])):
-            step = record.steps.get("classify", {}) if record else {}
-            if earlier is None or any(step.get(count) for count in ("processed", "failed", "gone", "removed")):
-                return Night(results, (earlier and earlier.version) or 0), Night(results, results.version)
+    for record, earlier in itertools.pairwise(itertools.chain(records, [None])):
+        step = record.steps.get("classify", {}) if record else {}
+        if earlier is None or any(step.get(count) for count in ("processed", "failed", "gone", "removed")):
+            return Night(results, (earlier.version if earlier else None) or 0), Night(results, results.version)
     raise UsageError(f"No `run` has written {results.location}. Name an earlier state, as in {results.location}@DATE.")

@@ -49,7 +49,6 @@ class SideCounts:
     unknown: int = 0
     unsure: int = 0
     tags: Counter[str] = field(default_factory=Counter)
-    models: Counter[str] = field(default_factory=Counter)
 
     def add(self, scored: pa.Table) -> None:
         self.images += len(scored)
@@ -103,12 +102,11 @@ class TagChanges:
 
 
 def _scored_rows(night: Night, counts: SideCounts) -> Iterator[pa.Table]:
-    columns = ["uri", "labels", "unsure", "model", "error_kind", "gone_at"]
+    columns = ["uri", "labels", "unsure", "error_kind", "gone_at"]
     for rows in map_ahead(lambda shard: read_shard(shard, columns), shards_at(night.table, night.version), 4):
         present = rows.filter(rows["gone_at"].is_null())
         scored = present.filter(present["error_kind"].is_null())
         counts.failed += len(present) - len(scored)
-        counts.models.update(value_counts(scored["model"]))
         counts.add(scored)
         yield scored.select(_TAGS.names).cast(_TAGS)
 
