@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fuzzydist.fuzzy.copies import find_copies
 from fuzzydist.fuzzy.features import BoolArray, FloatArray, IntArray
 from fuzzydist.fuzzy.space import column_spreads, squared_lengths
 
@@ -60,13 +61,15 @@ def compare(
     # A doubted label counts as a mistake of the version that was taught it.
     live_tags = np.where(doubted, earlier.shows, live.tags) & judged
     new_tags, truth = np.where(doubted, later.shows, new.tags) & judged, truth & judged
-    differs = live_tags != new_tags
-    more_mistakes = (differs & (new_tags != truth)).sum(axis=0) - (differs & (new_tags == truth)).sum(axis=0)
+    mistakes = (new_tags != truth).astype(np.int8) - (
+        live_tags != truth
+    )  # 1 for the new version's, -1 for the live one's
     # Two trainings disagree by chance too, as in McNemar's test. The class's size gives a margin beyond that.
-    allowed = np.sqrt(truth.sum(axis=0) + DEVIATIONS**2 * (differs & ~doubted).sum(axis=0))
+    allowed = np.sqrt(truth.sum(axis=0) + DEVIATIONS**2 * _variances(mistakes * ~doubted, find_copies(vectors, truth)))
     live_f1, new_f1 = _f1(truth, live_tags), _f1(truth, new_tags)
-    # Strangers have passed a test against chance already.
-    is_worse = ((more_mistakes > allowed) | (strangers.sum(axis=0) ** 2 > truth.sum(axis=0))) & (new_f1 < live_f1)
+    is_worse = (mistakes.sum(axis=0) > allowed) & (new_f1 < live_f1)
+    # Strangers widen a class, which may even raise its recall. The harm is in the collection, where nothing is known.
+    is_worse |= strangers.sum(axis=0) ** 2 > truth.sum(axis=0)
     return Comparison(doubted, np.asarray(judged.sum(axis=0)), live_f1, new_f1, is_worse)
 
 
@@ -102,6 +105,14 @@ def _distances(points: FloatArray, members: IntArray) -> FloatArray:
     distances = lengths[:, None] + lengths[members] - 2 * points @ points[members].T
     distances[members, np.arange(len(members))] = np.inf
     return np.asarray(np.partition(distances, NEIGHBOURS - 1, axis=1)[:, :NEIGHBOURS].mean(axis=1))
+
+
+def _variances(mistakes: IntArray, groups: IntArray) -> FloatArray:
+    """Return (classes,): the variance of the sum of mistakes. Near copies are right or wrong together."""
+    by_group = np.zeros((groups.max() + 1, mistakes.shape[1]), np.float32)
+    rows, columns = np.nonzero(mistakes)
+    np.add.at(by_group, (groups[rows], columns), mistakes[rows, columns])
+    return np.asarray(np.square(by_group).sum(axis=0))
 
 
 def _f1(truth: BoolArray, tags: BoolArray) -> FloatArray:

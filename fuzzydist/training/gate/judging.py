@@ -32,7 +32,8 @@ class WorseClass:
         if not self.blamed:
             return f"{figures}. It has no new label, so look for lost examples or a changed option"
         cause = "have a new label that looks wrong" if self.is_certain else "have a new label"
-        return f"{figures}. {len(self.blamed):,} examples {cause}: {abridged(self.blamed, _NAMED)}"
+        examples = f"{len(self.blamed):,} examples {cause}: {abridged(self.blamed, _NAMED)}"
+        return f"{figures}. {examples}" if self.new_f1 < self.live_f1 else examples
 
 
 @dataclass(frozen=True)
