@@ -1,5 +1,6 @@
 """The boto3 clients of a process: their settings, their retries, and what their errors mean."""
 
+import logging
 import os
 import random
 import threading
@@ -18,20 +19,25 @@ from botocore.config import Config
 
 from fuzzydist.errors import ErrorKind, StorageError
 from fuzzydist.options import BucketOptions
+from fuzzydist.storage.s3_credentials import CHECK_CREDENTIALS, code_and_status, lookup_failure, may_pass
 from fuzzydist.storage.s3_events import add_content_md5, agree_to_pay, read_objects
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
 ATTEMPTS = 6
-FIRST_PAUSE_SECONDS = 0.25
+THROTTLED_ATTEMPTS = 26  # about five minutes, in which S3 can spread a busy prefix over more servers
+LOOKUPS = 3  # of credentials; few, so that a user who has none is told soon
+FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.25, 20
 STALL_SECONDS = 15
 CONNECTIONS = 32
 RENEWAL_SECONDS = 2
 
 _SETTINGS = ("AWS_", "REQUESTS_CA_BUNDLE")
 _EXPIRED = {"ExpiredToken", "TokenRefreshRequired", "InvalidToken", "InvalidTokenId", "InvalidAccessKeyId"}
-_TRANSIENT = {"RequestTimeout", "SlowDown", "ConditionalRequestConflict", "IncompleteBody"}
-_CREDENTIALS = "Check the AWS credentials (AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY)"
+_TRANSIENT = {"RequestTimeout", "ConditionalRequestConflict", "IncompleteBody"}
+_THROTTLING = ("SlowDown", "Throttling", "RequestLimitExceeded", "TooManyRequests")  # the starts of such codes
 _BROKEN_CONNECTION = (
     botocore.exceptions.ConnectionError,
     botocore.exceptions.HTTPClientError,
@@ -40,13 +46,10 @@ _BROKEN_CONNECTION = (
     botocore.parsers.ResponseParserError,
     urllib3.exceptions.HTTPError,
 )
-_UNUSABLE_CREDENTIALS = (
-    botocore.exceptions.NoCredentialsError,
-    botocore.exceptions.PartialCredentialsError,
-    botocore.exceptions.SSOError,
-    botocore.exceptions.TokenRetrievalError,
-)
 _lock = threading.Lock()
+# The buckets that have throttled a request to the end, and served none since. If every further request waited as long,
+# a job would take minutes for each image.
+_overloaded: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,14 @@ class Connection:
         self.ca_bundle: str | None = settings.get_config_variable("ca_bundle") or os.environ.get("REQUESTS_CA_BUNDLE")
         self.created = time.monotonic()
         self._clients: dict[tuple[Access, str | None], Any] = {}
+
+    def credentials(self) -> Any:
+        """Return the keys that hold now, or raise whatever their source raises."""
+        with _lock:
+            found = self.session.get_credentials()
+        if found is None:
+            raise botocore.exceptions.NoCredentialsError
+        return found.get_frozen_credentials()
 
     def client(self, access: Access, region: str | None = None) -> Any:
         with _lock:  # a session is not safe for threads, though its clients are
@@ -110,15 +121,21 @@ def request(uri: str, call: Callable[[Any], T]) -> T:
 
     botocore's own retries do not cover a body that breaks off, nor a credentials file that was rewritten.
     """
-    attempt = 0
-    access = Access.to(split(uri)[0])
+    attempt = throttled = 0
+    bucket = split(uri)[0]
+    access = Access.to(bucket)
     renewed = access.unsigned  # then there is nothing to renew
     while True:
         try:
-            return call(connection().client(access))
+            result = call((connection() if access.unsigned else signed_in(uri)[0]).client(access))
+            _overloaded.discard(bucket)
+            return result
         except botocore.exceptions.ClientError as error:
-            code = error.response.get("Error", {}).get("Code", "")
-            status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+            code, status = code_and_status(error)
+            if _is_throttling(error):
+                throttled += 1
+                _wait_out_throttling(uri, error, throttled)
+                continue
             # A reply to HEAD has no body, so its code is only the status.
             if (code in _EXPIRED or code in ("400", "403")) and not renewed:
                 renewed = True
@@ -127,7 +144,7 @@ def request(uri: str, call: Callable[[Any], T]) -> T:
                     renew_credentials()
                 continue
             failure = _refusal(uri, code, status)
-            if not (code in _TRANSIENT or status == 429 or (status >= 500 and status != 501)):
+            if not (code in _TRANSIENT or (status >= 500 and status != 501)):
                 raise failure from error
         except botocore.exceptions.SSLError:
             remedy = "If a private authority signed the server's certificate, name its file in AWS_CA_BUNDLE"
@@ -137,20 +154,56 @@ def request(uri: str, call: Callable[[Any], T]) -> T:
             failure = StorageError(ErrorKind.UNAVAILABLE, cause, uri, "Check AWS_ENDPOINT_URL and the network")
         except botocore.exceptions.ParamValidationError as error:
             raise StorageError(ErrorKind.BAD_NAME, "not a valid S3 address", uri, "Check the bucket's name") from error
-        except botocore.exceptions.CredentialRetrievalError as error:  # not quoted, as its text may hold a secret
-            raise StorageError(ErrorKind.DENIED, "cannot get credentials", uri, _no_credentials(uri)) from error
-        except _UNUSABLE_CREDENTIALS as error:
-            raise StorageError(ErrorKind.DENIED, str(error).rstrip("."), uri, _no_credentials(uri)) from error
         except botocore.exceptions.BotoCoreError as error:
-            raise StorageError(ErrorKind.DENIED, str(error).rstrip("."), uri, _CREDENTIALS) from error
+            raise StorageError(ErrorKind.DENIED, str(error).rstrip("."), uri, CHECK_CREDENTIALS) from error
         attempt += 1
         if attempt == ATTEMPTS:
             raise failure
         pause(attempt)
 
 
+def signed_in(uri: str) -> tuple[Connection, Any]:
+    """Return a connection that has credentials, and those. A client made without any would never look again."""
+    attempt = 0
+    while True:
+        used = connection()
+        try:
+            return used, used.credentials()
+        except Exception as error:  # a source may be a file, a program or a service
+            attempt += 1
+            if connection() is used:  # or else another thread has renewed it
+                renew_credentials()
+            if attempt == LOOKUPS or not may_pass(error):
+                raise lookup_failure(uri, split(uri)[0], error) from error
+        pause(attempt + 1)
+
+
 def pause(attempt: int) -> None:
-    time.sleep(FIRST_PAUSE_SECONDS * 2 ** (attempt - 1) * random.uniform(0.5, 1))
+    time.sleep(min(FIRST_PAUSE_SECONDS * 2 ** (attempt - 1), LONGEST_PAUSE_SECONDS) * random.uniform(0.5, 1))
+
+
+def _is_throttling(error: botocore.exceptions.ClientError) -> bool:
+    """A reply to HEAD has no code. A 503 without a request id may be a proxy's answer to a wrong endpoint."""
+    code, status = code_and_status(error)
+    is_from_s3 = "x-amz-request-id" in error.response.get("ResponseMetadata", {}).get("HTTPHeaders", {})
+    return code.startswith(_THROTTLING) or status == 429 or (status == 503 and is_from_s3)
+
+
+def _wait_out_throttling(uri: str, error: botocore.exceptions.ClientError, attempt: int) -> None:
+    bucket = split(uri)[0]
+    if attempt >= (ATTEMPTS if bucket in _overloaded else THROTTLED_ATTEMPTS):
+        _overloaded.add(bucket)
+        cause = f"S3 has throttled requests for minutes ({code_and_status(error)[0]})"
+        raise StorageError(ErrorKind.UNAVAILABLE, cause, uri, "Run again later, or with fewer --workers") from error
+    if attempt == ATTEMPTS:
+        _warn_of_throttling(bucket, int(time.monotonic() // 60))
+    pause(attempt)
+
+
+@lru_cache(maxsize=8)
+def _warn_of_throttling(bucket: str, minute: int) -> None:
+    """The cache keeps this to one warning a minute, however many threads wait."""
+    log.warning("s3://%s is throttling requests. Each is tried again for about five minutes.", bucket)
 
 
 def renew_credentials() -> None:
@@ -169,16 +222,12 @@ def _connect(settings: tuple[tuple[str, str], ...]) -> Connection:
     return Connection()
 
 
-def _no_credentials(uri: str) -> str:
-    return f"{_CREDENTIALS}. If the bucket is public, give --unsigned {split(uri)[0]}"
-
-
 def _denied(uri: str) -> str:
     bucket = split(uri)[0]
     access = Access.to(bucket)
     if access.unsigned:
         return f"The bucket does not allow this without credentials. Leave {bucket} out of --unsigned"
-    remedy = f"{_CREDENTIALS} and their permissions"
+    remedy = f"{CHECK_CREDENTIALS} and their permissions"
     if access.requester_pays:
         return remedy
     return f"{remedy}. A public bucket may need --unsigned {bucket}, and one that charges, --requester-pays {bucket}"

@@ -6,12 +6,22 @@ from urllib.parse import urlsplit
 
 import botocore.exceptions
 
-from fuzzydist.storage.s3_client import ATTEMPTS, STALL_SECONDS, Access, connection, request, split
+from fuzzydist.storage.s3_client import (
+    ATTEMPTS,
+    STALL_SECONDS,
+    THROTTLED_ATTEMPTS,
+    Access,
+    connection,
+    request,
+    signed_in,
+    split,
+)
 
 _AWS_HOST = re.compile(r"s3[\w.-]*\.amazonaws\.com(\.cn)?")
 _USUAL_AWS_HOST = re.compile(r"s3([.-](?!fips)[\w-]+)?\.amazonaws\.com")  # which deltalake derives from the region
 _HOST_LABEL = re.compile(r"[a-z0-9][a-z0-9-]*")
 _CHECKSUM_DEMAND = re.compile(r"(Content-MD5|x-amz-checksum)[^<]*\brequired|Missing[^<]*Content-MD5", re.IGNORECASE)
+_THROTTLING = re.compile(r"<Code>SlowDown|503 Service Unavailable|429 Too Many Requests")
 _regions: dict[str, str] = {}
 _need_checksums: set[str] = set()
 
@@ -25,7 +35,7 @@ def delta_options(uri: str) -> dict[str, str]:
         options["aws_request_payer"] = "true"
     if bucket in _need_checksums:
         options["aws_checksum_algorithm"] = "sha256"
-    return options | request(uri, lambda client: _credentials(access) | _endpoint(client, bucket))
+    return options | request(uri, lambda client: _credentials(uri, access) | _endpoint(client, bucket))
 
 
 def learn_from_refusal(uri: str, error: BaseException) -> None:
@@ -36,6 +46,11 @@ def learn_from_refusal(uri: str, error: BaseException) -> None:
     """
     if _CHECKSUM_DEMAND.search(str(error)):
         _need_checksums.add(split(uri)[0])
+
+
+def attempts_after(error: BaseException, usual: int) -> int:
+    """Return how often to try a call that deltalake has failed. Its own retries last seconds, whatever the cause."""
+    return THROTTLED_ATTEMPTS if _THROTTLING.search(str(error)) else usual
 
 
 def bucket_region(client: Any, bucket: str) -> str:
@@ -50,13 +65,10 @@ def bucket_region(client: Any, bucket: str) -> str:
     return _regions.get(bucket) or str(client.meta.region_name)
 
 
-def _credentials(access: Access) -> dict[str, str]:
+def _credentials(uri: str, access: Access) -> dict[str, str]:
     if access.unsigned:
         return {"aws_skip_signature": "true"}
-    credentials = connection().session.get_credentials()
-    if credentials is None:
-        raise botocore.exceptions.NoCredentialsError
-    frozen = credentials.get_frozen_credentials()
+    _, frozen = signed_in(uri)
     keys = {"aws_access_key_id": frozen.access_key, "aws_secret_access_key": frozen.secret_key}
     return keys | ({"aws_session_token": frozen.token} if frozen.token else {})
 

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from fuzzydist.errors import BusyError, FuzzydistError
 from fuzzydist.tables.shards import Shard, read_shard
-from fuzzydist.tables.table import Table, learn_from_refusal, one_line
+from fuzzydist.tables.table import Table, learn_from_refusal, one_line, waited_to_retry
 
 # A shard older than this is never committed, because `sweep` may delete it an hour after it was written.
 FRESH_SECONDS = 30 * 60
@@ -71,12 +71,12 @@ class Writer:
                 if self._catch_up(identity):
                     return valid
                 failures += self.table.version == before
-                if failures == _FAILURES:
+                if failures >= _FAILURES and not waited_to_retry(self.table.location, error, failures, _FAILURES):
                     raise FuzzydistError(
                         f"Cannot commit to {self.table.location}: {one_line(error)}. "
                         "Earlier commits are kept; run again when it can be written to."
                     ) from error
-                time.sleep(random.uniform(0, 0.1) * 2**failures)
+                time.sleep(random.uniform(0, 0.1) * 2 ** min(failures, _FAILURES))
                 continue
             self.live -= {shard.name for change in chosen for shard in change.remove}
             self.live |= {shard.name for change in chosen for shard in change.add}

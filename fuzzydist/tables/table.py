@@ -1,5 +1,6 @@
 """Indexes and results as Delta tables: opening, creating and reading them."""
 
+import itertools
 import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
@@ -95,7 +96,7 @@ class Table:
         properties = {"fuzzydist.format": str(FORMAT), "fuzzydist.kind": kind, "delta.checkpointInterval": "20"}
         if recipe:
             properties[RECIPE] = recipe.to_json()
-        for last_try in (False, True):
+        for attempt in itertools.count(1):
             options = _storage_options(location)
             try:
                 DeltaTable.create(
@@ -111,7 +112,7 @@ class Table:
                 if table := cls.find(location, kind):
                     return table
                 learn_from_refusal(location, error)
-                if last_try or _storage_options(location) == options:
+                if not waited_to_retry(location, error, attempt, 1 if _storage_options(location) == options else 2):
                     raise FuzzydistError(
                         f"Cannot create a table at {location}: {one_line(error)}. Check that it can be written to."
                     ) from error
@@ -234,7 +235,7 @@ class Table:
                 raise
             except Exception as error:  # deltalake also raises OSError and bare Exception
                 attempt += 1
-                if not is_s3(self.location) or attempt == 4:
+                if not waited_to_retry(self.location, error, attempt, 4):
                     raise FuzzydistError(
                         f"The log of {self.location} is damaged or out of reach: {one_line(error)}. "
                         "Try again, or restore its _delta_log."
@@ -243,7 +244,6 @@ class Table:
 
                 learn_from_refusal(self.location, error)
                 s3_client.renew_credentials()
-                s3_client.pause(attempt)
                 if not reopen:
                     self._options = _storage_options(self.location)
 
@@ -268,6 +268,17 @@ def learn_from_refusal(location: str, error: BaseException) -> None:
         from fuzzydist.storage import s3_delta
 
         s3_delta.learn_from_refusal(location, error)
+
+
+def waited_to_retry(location: str, error: BaseException, attempt: int, usual: int) -> bool:
+    """On S3, pause if an attempt is left after one of deltalake's errors. Throttling gets more than the `usual`."""
+    if not is_s3(location):
+        return False
+    from fuzzydist.storage import s3_client, s3_delta
+
+    if is_left := attempt < s3_delta.attempts_after(error, usual):
+        s3_client.pause(attempt)
+    return is_left
 
 
 def _storage_options(location: str) -> dict[str, str] | None:

@@ -12,6 +12,8 @@ from urllib.parse import unquote
 
 _REFUSALS = {
     "throttle": (503, "SlowDown"),
+    "too many": (429, "TooManyRequests"),
+    "no gateway": (503, ""),
     "error": (500, "InternalError"),
     "deny": (403, "AccessDenied"),
     "missing": (404, "NoSuchKey"),
@@ -88,7 +90,7 @@ class _Handler(BaseHTTPRequestHandler):
         if fault in _REFUSALS:
             status, code = _REFUSALS[fault]
             refusal = f"<Error><Code>{code}</Code><Message>{_MESSAGES.get(fault, code)}</Message></Error>"
-            return self.answer(request, status, [], refusal.encode())
+            return self.answer(request, status, [("x-amz-request-id", "1")] if code else [], refusal.encode())
         if fault == "stall":
             proxy.closing.wait(120)
         if fault in ("drop", "stall"):
