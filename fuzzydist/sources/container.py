@@ -121,7 +121,7 @@ class Container(Source):
         except StorageError as error:
             failure = error.kind
             records.append({"uri": file.uri, "version": file.version, "error_kind": failure, "error": error.cause})
-        cacheable = failure in (None, ErrorKind.DAMAGED)
+        cacheable = failure in (None, ErrorKind.DAMAGED, ErrorKind.TOO_LARGE)
         return Members(pa.Table.from_pylist(records, _MEMBERS), passed_over, failure is None, cacheable)
 
 

@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fuzzydist.errors import FuzzydistError
+from fuzzydist.sources.parquet.batches import Allowance, BoundedParquet
 from fuzzydist.sources.passed_over import URL_REMEDY, lists_urls
 from fuzzydist.storage.location import storage
 
@@ -27,6 +28,8 @@ _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 30
 URL_COLUMNS = ("url", "image_url", "img_url")
 MAX_LINE = 4_000_000  # characters; this is room for a vector of 150,000 numbers
+# A Parquet table's values may take this much, or this many times its size. Sorted paths can shrink a hundredfold.
+FREE_TABLE_BYTES, MAX_TABLE_RATIO = 128_000_000, 1000
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
 # The report's page writes an apostrophe before a CSV cell that a spreadsheet would run as a formula, that starts
 # like a list, or that starts or ends with a space. A cell that already starts with such an apostrophe gets one more.
@@ -128,9 +131,12 @@ def _parquet(uri: str, raw: IO[bytes]) -> Sheet:
             raise FuzzydistError(f"{uri} is damaged, or not a Parquet file. Write it again.") from error
 
     def cells() -> Iterator[Sequence[Any]]:
+        table = BoundedParquet(uri, raw, file, size := raw.seek(0, io.SEEK_END))
+        allowance = Allowance(max(FREE_TABLE_BYTES, MAX_TABLE_RATIO * size))
         with explained():
-            for batch in file.iter_batches(256, use_threads=False):
-                yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+            for row_group in range(file.num_row_groups):
+                for batch in table.batches(row_group, None, 256, allowance):
+                    yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
     with explained():
         file = pq.ParquetFile(raw, pre_buffer=False, buffer_size=1 << 20)

@@ -20,6 +20,7 @@ from fuzzydist.sources.container import Container, Member, changed, current_file
 from fuzzydist.sources.containers.parquet_columns import ImageColumns
 from fuzzydist.sources.listing import Record
 from fuzzydist.sources.member_cache import ContainerFile, MemberCache, Members
+from fuzzydist.sources.parquet.batches import MAX_RATIO, ROW_BYTES, Allowance, BoundedParquet
 from fuzzydist.sources.passed_over import URL_LISTS
 from fuzzydist.sources.sheets import URL_COLUMNS, fold, group_name, text
 from fuzzydist.sources.source import MAX_BYTES
@@ -27,12 +28,16 @@ from fuzzydist.sources.tabular.parts import partition_values
 from fuzzydist.storage.location import parent, resolve, storage
 from fuzzydist.storage.spool import spooled
 
+FREE_IMAGE_BYTES = 256_000_000  # for a row group's images; more only within `MAX_RATIO` of its size in the file
+FREE_CELL_BYTES = 32_000_000  # the same for each other column of the whole file, which a listing holds several times
 _ROW_BITS = 32  # a member's offset is its row group, followed by this many bits for its row in there
 _GROUP_BYTES = 32 << 20
 _BUFFER_BYTES = 8 << 20
 _ROWS_AT_ONCE = 16
 _LEAST_IMAGE_BYTES = 64
 _CONTENTS = pa.schema({"content": pa.large_binary()})
+# Each task that has rows of such a row group would otherwise unpack it up to the limit again.
+_too_large: dict[tuple[ContainerFile, int], ImageError] = {}
 
 
 class Parquet(Container):
@@ -45,19 +50,20 @@ class Parquet(Container):
             return False
         if cache.has_images_of(location):
             return True
-        with suppress(StorageError), _opened(current_file(location)) as table:
-            return bool(ImageColumns.of(table.schema_arrow)) and not _names_files(location, table)
+        with suppress(StorageError), _opened(current_file(location)) as parquet:
+            return bool(ImageColumns.of(parquet.table.schema_arrow)) and not _names_files(parquet)
         return False
 
     @classmethod
     def glance(cls, file: ContainerFile) -> Members | None:
-        with suppress(StorageError), _opened(file) as table:
-            return None if ImageColumns.of(table.schema_arrow) else cls.scan(file)
+        with suppress(StorageError), _opened(file) as parquet:
+            return None if ImageColumns.of(parquet.table.schema_arrow) else cls.scan(file)
         return None
 
     @classmethod
     def list_members(cls, file: ContainerFile) -> Iterator[Member | str]:
-        with _opened(file) as table:
+        with _opened(file) as parquet:
+            table = parquet.table
             if (columns := ImageColumns.of(table.schema_arrow)) is None:
                 has_urls = not set(URL_COLUMNS).isdisjoint(map(fold, table.schema_arrow.names))
                 # img2dataset leaves a table of the addresses beside each tar that it has made of them.
@@ -65,8 +71,8 @@ class Parquet(Container):
                 yield URL_LISTS if has_urls and not is_downloaded else ".parquet"
                 return
             wanted = (columns.path, columns.id, columns.group, columns.label)
-            paths, ids, groups, cells = (_cells(table, column) for column in wanted)
-            places, without_bytes = list(_places(table, columns)), set(_rows_without_bytes(table, columns))
+            paths, ids, groups, cells = (_cells(parquet, column) for column in wanted)
+            places, without_bytes = list(_places(table, columns)), set(_rows_without_bytes(parquet, columns))
         names = [text(path) for path in paths]
         if not all(names) or len(set(names)) < len(names):
             names = [str(number) for number in range(1, len(names) + 1)]
@@ -113,18 +119,26 @@ class Parquet(Container):
 def _read(file: ContainerFile, offsets: list[int]) -> list[bytes | ImageError]:
     """Return rows of one row group. It can only be read whole, so it is spooled for those who want its other rows."""
     number, rows = offsets[0] >> _ROW_BITS, [offset % (1 << _ROW_BITS) for offset in offsets]
-    with _opened(file) as table:
-        columns = ImageColumns.of(table.schema_arrow)
+    if (file, number) in _too_large:
+        return [_too_large[file, number]] * len(rows)
+    with _opened(file) as parquet:
+        columns = ImageColumns.of(parquet.table.schema_arrow)
         assert columns
-        batches = _contents(table, columns, number)
-        if len(rows) == table.metadata.row_group(number).num_rows:
-            stored = pa.Table.from_batches(batches, _CONTENTS)["content"]
-        else:
-            stored = spooled(f"{file.uri} {file.version} {number}", _CONTENTS, batches)["content"]
-        contents = [stored[row].as_py() for row in rows]
+        batches = _contents(parquet, columns, number)
+        try:
+            if len(rows) == parquet.table.metadata.row_group(number).num_rows:
+                whole = [content for batch in batches for content in batch[0].to_pylist()]
+                contents = [whole[row] for row in rows]
+            else:
+                stored = spooled(f"{file.uri} {file.version} {number}", _CONTENTS, batches)["content"]
+                contents = [stored[row].as_py() for row in rows]
+        except StorageError as error:
+            if error.kind == ErrorKind.TOO_LARGE:
+                _too_large[file, number] = ImageError(error.kind, error.cause)
+            raise
         if None not in contents:
             return contents
-        paths = _cells(table, columns.path, number)
+        paths = _cells(parquet, columns.path, number)
     return [
         _linked_file(file.uri, text(paths[row])) if content is None else content
         for row, content in zip(rows, contents, strict=True)
@@ -146,8 +160,9 @@ def _linked_file(uri: str, path: str) -> bytes | ImageError:
         return ImageError(error.kind, f"its row has no image bytes, and names {error.uri}: {error.cause}")
 
 
-def _contents(table: pq.ParquetFile, columns: ImageColumns, row_group: int) -> Iterator[pa.RecordBatch]:
-    for batch in table.iter_batches(_ROWS_AT_ONCE, [row_group], [".".join(columns.content)], use_threads=False):
+def _contents(parquet: BoundedParquet, columns: ImageColumns, row_group: int) -> Iterator[pa.RecordBatch]:
+    allowance = Allowance(max(FREE_IMAGE_BYTES, MAX_RATIO * parquet.packed_bytes(row_group)))
+    for batch in parquet.batches(row_group, [".".join(columns.content)], _ROWS_AT_ONCE, allowance):
         values = batch.column(0).flatten()[0] if len(columns.content) > 1 else batch.column(0)
         yield pa.record_batch([values.cast(pa.large_binary())], schema=_CONTENTS)
 
@@ -158,16 +173,21 @@ def _places(table: pq.ParquetFile, columns: ImageColumns) -> Iterator[tuple[int,
         yield from ((number << _ROW_BITS | row, chunk.total_uncompressed_size // rows) for row in range(rows))
 
 
-def _rows_without_bytes(table: pq.ParquetFile, columns: ImageColumns) -> Iterator[int]:
+def _rows_without_bytes(parquet: BoundedParquet, columns: ImageColumns) -> Iterator[int]:
     """Yield their offsets. Only a row group that may have any is read."""
-    for number, rows, chunk in _content_chunks(table, columns):
+    for number, rows, chunk in _content_chunks(parquet.table, columns):
         if chunk.statistics and chunk.statistics.has_null_count:
             may_have_any = chunk.statistics.null_count > 0
         else:
             may_have_any = chunk.total_uncompressed_size < rows * _LEAST_IMAGE_BYTES
-        if may_have_any:
-            is_null = (each for batch in _contents(table, columns, number) for each in batch[0].is_null().to_pylist())
+        if not may_have_any:
+            continue
+        is_null = (each for batch in _contents(parquet, columns, number) for each in batch[0].is_null().to_pylist())
+        try:
             yield from (number << _ROW_BITS | row for row, lacks_bytes in enumerate(is_null) if lacks_bytes)
+        except StorageError as error:
+            if error.kind != ErrorKind.TOO_LARGE:  # its rows get that error when they are read
+                raise
 
 
 def _content_chunks(table: pq.ParquetFile, columns: ImageColumns) -> Iterator[tuple[int, int, pq.ColumnChunkMetaData]]:
@@ -177,14 +197,19 @@ def _content_chunks(table: pq.ParquetFile, columns: ImageColumns) -> Iterator[tu
         yield number, (group := table.metadata.row_group(number)).num_rows, group.column(content)
 
 
-def _cells(table: pq.ParquetFile, column: tuple[str, ...] | None, row_group: int | None = None) -> list[Any]:
+def _cells(parquet: BoundedParquet, column: tuple[str, ...] | None, row_group: int | None = None) -> list[Any]:
     """Return a column's values, or None for each row if there is no such column."""
+    table, allowance = parquet.table, Allowance(max(FREE_CELL_BYTES, MAX_RATIO * parquet.size))
     groups = range(table.num_row_groups) if row_group is None else [row_group]
-    if column is None or not groups:
-        return [None] * sum(table.metadata.row_group(number).num_rows for number in groups)
-    leaves = [leaf.path for leaf in table.schema if _without_list_levels(leaf.path) == ".".join(column)]
-    rows = table.read_row_groups(groups, leaves or [column[0]], use_threads=False)
-    return [_inside(cell, column[1:]) for cell in rows.column(0).to_pylist()]
+    rows = sum(max(table.metadata.row_group(number).num_rows, 0) for number in groups)
+    parquet.require(rows, allowance.most // ROW_BYTES, "rows")
+    if column is None:
+        return [None] * rows
+    paths = [leaf.path for leaf in table.schema]
+    leaves = [path for path in paths if _without_list_levels(path) == ".".join(column)]
+    leaves = leaves or [path for path in paths if f"{path}.".startswith(f"{column[0]}.")]
+    batches = (batch for number in groups for batch in parquet.batches(number, leaves, 4096, allowance))
+    return [_inside(cell, column[1:]) for batch in batches for cell in batch.column(0).to_pylist()]
 
 
 def _without_list_levels(path: str) -> str:
@@ -199,10 +224,11 @@ def _inside(cell: Any, fields: tuple[str, ...]) -> Any:
     return _inside(cell.get(fields[0]), fields[1:])
 
 
-def _names_files(uri: str, table: pq.ParquetFile) -> bool:
+def _names_files(parquet: BoundedParquet) -> bool:
+    table = parquet.table
     column = next((name for name in table.schema_arrow.names if fold(name) == "path"), None)
-    paths = _cells(table, (column,), 0)[:8] if column and table.num_row_groups else []
-    files = [resolve(parent(uri), text(path)) for path in paths if text(path)]
+    paths = _cells(parquet, (column,), 0)[:8] if column and table.num_row_groups else []
+    files = [resolve(parent(parquet.uri), text(path)) for path in paths if text(path)]
     return any(storage(file).stat(file) for file in files)
 
 
@@ -221,13 +247,14 @@ def _footer(file: ContainerFile) -> pq.FileMetaData:
 
 
 @contextmanager
-def _opened(file: ContainerFile) -> Iterator[pq.ParquetFile]:
+def _opened(file: ContainerFile) -> Iterator[BoundedParquet]:
     try:
         with _reading_footer:  # or each of a task's threads would fetch it
             footer = _footer(file)
         with storage(file.uri).open(file.uri, file.size) as raw:
-            yield pq.ParquetFile(raw, metadata=footer, pre_buffer=False, buffer_size=_BUFFER_BYTES)
-    except (pa.ArrowException, OSError, ValueError, TypeError) as error:
+            table = pq.ParquetFile(raw, metadata=footer, pre_buffer=False, buffer_size=_BUFFER_BYTES)
+            yield BoundedParquet(file.uri, raw, table, file.size)
+    except (pa.ArrowException, OSError, ValueError, TypeError, IndexError) as error:
         # Arrow reports damage as an OSError too, but one without a number.
         kind = ErrorKind.UNAVAILABLE if getattr(error, "errno", None) else ErrorKind.DAMAGED
         cause = f"the Parquet file is truncated or damaged: {str(error).strip()[:200]}"

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import IO, Any
 
 from fuzzydist.errors import ErrorKind, ImageError, StorageError
 from fuzzydist.sources.container import Container, Member, changed, current_file, no_such_member
 from fuzzydist.sources.containers.names import passed_over_as
+from fuzzydist.sources.containers.tar_headers import headers
 from fuzzydist.sources.containers.webdataset import SIDECAR_BYTES, SIDECAR_SUFFIXES, Entry, members_of, with_sidecar
 from fuzzydist.sources.listing import Record
 from fuzzydist.sources.member_cache import ContainerFile
@@ -19,7 +20,6 @@ from fuzzydist.sources.source import MAX_BYTES
 from fuzzydist.storage.base import LINKS, digest, text_name
 from fuzzydist.storage.location import storage
 
-HEADER_BYTES = 1 << 20  # the most that a long name or an extended header may take
 _BUFFER_BYTES = 16 << 20
 _GROUP_BYTES = 8 << 20  # neighbouring members are read in one request of at most this size
 _LINKS_IN_A_ROW = 8
@@ -83,41 +83,19 @@ def _members_by_name(file: ContainerFile) -> dict[str, Member]:
     return members
 
 
-class _Headers(io.BufferedReader):
-    """The file that tarfile reads headers from. It would allocate whatever size a header claims."""
-
-    def read(self, size: int | None = -1) -> bytes:
-        if size is None or not 0 <= size <= HEADER_BYTES:
-            raise tarfile.ReadError(f"a header claims more than {HEADER_BYTES:,} bytes")
-        return super().read(size)
-
-    def content(self, header: tarfile.TarInfo) -> bytes:
-        self.seek(header.offset_data)
-        return super().read(header.size)
-
-
 def _entries(file: ContainerFile) -> Iterator[Entry | str]:
     """Stream through a tar once. Yield its images, sidecars and links, and the kind of any other file."""
     raw: Any
     with storage(file.uri).open(file.uri, file.size) as raw:
-        stream = _Headers(raw, _BUFFER_BYTES)
+        stream = io.BufferedReader(raw, _BUFFER_BYTES)
         try:
-            with tarfile.open(fileobj=stream, mode="r:") as archive:
-                for header in archive:
-                    if not (header.issparse() or 0 <= header.size <= file.size - header.offset_data):
-                        raise tarfile.ReadError(f"a member claims {header.size:,} bytes, which are not there")
-                    if not header.isdir():
-                        yield _entry(header, stream)
-                # tarfile takes a broken or missing header for the end of the archive.
-                stream.seek(archive.offset)
-                if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
-                    raise tarfile.ReadError("it has no end marker")
-        except (tarfile.TarError, ValueError, IndexError, OverflowError, OSError, RecursionError) as error:
+            yield from (_entry(header, stream) for header in headers(stream, file.size) if not header.isdir())
+        except (tarfile.TarError, ValueError, OverflowError, OSError) as error:
             kind = ErrorKind.UNAVAILABLE if isinstance(error, OSError) else ErrorKind.DAMAGED
             raise StorageError(kind, f"the tar is truncated or damaged: {error}", file.uri, "Write it again") from error
 
 
-def _entry(header: tarfile.TarInfo, stream: _Headers) -> Entry | str:
+def _entry(header: tarfile.TarInfo, stream: IO[bytes]) -> Entry | str:
     name = text_name(header.name).removeprefix("./")
     kind = passed_over_as(name)
     if kind and kind not in SIDECAR_SUFFIXES:
@@ -129,8 +107,10 @@ def _entry(header: tarfile.TarInfo, stream: _Headers) -> Entry | str:
         return "sparse or special files"
     entry = Entry(name, header.offset_data, header.size)
     if not kind:
-        return replace(entry, version=digest(stream.content(header)) if header.size <= MAX_BYTES else str(header.size))
-    return with_sidecar(entry, stream.content(header)) if header.size <= SIDECAR_BYTES else "sidecars above 1 MB"
+        return replace(
+            entry, version=digest(stream.read(header.size)) if header.size <= MAX_BYTES else str(header.size)
+        )
+    return with_sidecar(entry, stream.read(header.size)) if header.size <= SIDECAR_BYTES else "sidecars above 1 MB"
 
 
 def _resolved(entry: Entry, by_name: dict[str, Entry]) -> Entry | None:

@@ -3,7 +3,7 @@
 import json
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from fuzzydist.errors import ErrorKind
@@ -13,7 +13,9 @@ from fuzzydist.storage.base import kind_of
 
 SIDECAR_SUFFIXES = (".cls", ".json")
 SIDECAR_BYTES = 1 << 20
+LABEL_CHARACTERS = 16_000  # of the labels of one image, to which a sidecar can be linked or shared at no cost
 COMPANIONS = "masks and other companions"
+_TOO_MANY_LABELS = f"its sidecars have more than {LABEL_CHARACTERS:,} characters of labels"
 _COMPANION_FIELDS = frozenset(
     "seg segmentation mask masks alpha depth normal normals label labels gt thumb thumbnail".split()  # noqa: SIM905
 )
@@ -28,7 +30,7 @@ class Entry:
     size: int = 0
     version: str = ""
     labels: tuple[str, ...] = ()
-    is_too_deep: bool = False
+    fault: str | None = None  # why a sidecar is too large to use
     target: str | None = None
 
     @property
@@ -46,6 +48,14 @@ class Entry:
         return folder + slash + last.partition(".")[0]
 
 
+@dataclass(frozen=True)
+class _Stated:
+    """What some sidecars say together."""
+
+    labels: list[str] | None
+    fault: str | None
+
+
 def with_sidecar(entry: Entry, data: bytes) -> Entry:
     try:
         if entry.name.lower().endswith(".cls"):
@@ -55,10 +65,15 @@ def with_sidecar(entry: Entry, data: bytes) -> Entry:
             values = value if isinstance(value, list) else [value]
         stripped = [str(value).strip() for value in values if value is not None]
     except RecursionError:
-        return replace(entry, is_too_deep=True)
+        return replace(entry, fault="its .json sidecar is nested too deeply")
     except (ValueError, AttributeError):  # a sidecar of another kind
         return entry
-    return replace(entry, labels=tuple(unicodedata.normalize("NFC", label) for label in stripped if label))
+    labels = tuple(dict.fromkeys(unicodedata.normalize("NFC", label) for label in stripped if label))
+    return replace(entry, fault=_TOO_MANY_LABELS) if _are_too_many(labels) else replace(entry, labels=labels)
+
+
+def _are_too_many(labels: Iterable[str]) -> bool:
+    return sum(len(label) + 1 for label in labels) > LABEL_CHARACTERS
 
 
 def members_of(entries: list[Entry]) -> Iterator[Member | str]:
@@ -108,12 +123,12 @@ def _members_of_sample(sample: list[Entry]) -> dict[Entry, Member]:
     shared = [each for stem, named in sidecars.items() if stem not in own_stems for each in named.values()]
     has_plain_image = any(image.stem == image.key for image in images)
     has_photo = any(not _is_named_as_companion(image) for image in images)
-    members = {}
+    members, of_sample = {}, _stated(shared)
     for image in images:
         own = [each for stem in {image.stem, image.name} & own_stems for each in sidecars[stem].values()]
         is_extra = has_plain_image and bool(shared) and image.stem != image.key and not own
         if not (is_extra or (has_photo and _is_named_as_companion(image))):
-            members[image] = _member(image, image.stem if own else image.key, own, shared)
+            members[image] = _member(image, image.stem if own else image.key, _stated(own), of_sample)
     return members
 
 
@@ -121,13 +136,18 @@ def _is_named_as_companion(image: Entry) -> bool:
     return not _COMPANION_FIELDS.isdisjoint(image.stem[len(image.key) :].lower().split("."))
 
 
-def _member(image: Entry, sample_id: str, own: list[Entry], shared: list[Entry]) -> Member:
-    member = Member(image.name, image.version, image.size, image.offset, sample_id, _labels(own) or _labels(shared))
-    if any(sidecar.is_too_deep for sidecar in (*own, *shared)):
+def _member(image: Entry, sample_id: str, own: _Stated, shared: _Stated) -> Member:
+    member = Member(image.name, image.version, image.size, image.offset, sample_id, own.labels or shared.labels)
+    if fault := own.fault or shared.fault:
         # The version differs from that of the image alone, so that the row is redone once the sidecar is mended.
-        cause = "its .json sidecar is nested too deeply"
-        return replace(member, version=f"{image.version}-deep", error_kind=ErrorKind.TOO_LARGE, error=cause)
+        return replace(member, version=f"{image.version}-deep", error_kind=ErrorKind.TOO_LARGE, error=fault)
     return member
+
+
+def _stated(sidecars: list[Entry]) -> _Stated:
+    if _are_too_many((labels := _labels(sidecars)) or ()):
+        return _Stated(None, _TOO_MANY_LABELS)
+    return _Stated(labels, next((sidecar.fault for sidecar in sidecars if sidecar.fault), None))
 
 
 def _labels(sidecars: list[Entry]) -> list[str] | None:

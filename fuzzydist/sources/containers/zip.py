@@ -14,6 +14,7 @@ from typing import Any
 from fuzzydist.errors import ErrorKind, ImageError, StorageError
 from fuzzydist.sources.container import Container, Member, changed, current_file, no_such_member
 from fuzzydist.sources.containers.names import distinct, passed_over_as
+from fuzzydist.sources.containers.zip_members import unpacked
 from fuzzydist.sources.listing import Record
 from fuzzydist.sources.member_cache import ContainerFile
 from fuzzydist.sources.source import MAX_BYTES
@@ -22,6 +23,7 @@ from fuzzydist.storage.location import storage
 
 _GROUP_BYTES = 8 << 20  # neighbouring members are read in one request of about this size
 _GAP_BYTES = 256 << 10  # other members between two images are fetched too, up to this size
+_FETCHED_BYTES = 80 << 20  # room for a group and its gaps; the rest of a larger member is read in parts
 _LOCAL_HEADER_BYTES = 256  # the usual header before a member's data is shorter than this, without its name
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
 _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, ValueError, OverflowError)
@@ -89,7 +91,7 @@ class _Archive:
     def read(self, neighbours: list[zipfile.ZipInfo]) -> list[bytes | ImageError]:
         first, last = neighbours[0], neighbours[-1]
         stop = last.header_offset + _LOCAL_HEADER_BYTES + len(last.filename.encode()) + last.compress_size
-        self._file.fetch(max(first.header_offset, 0), min(stop, first.header_offset + MAX_BYTES))
+        self._file.fetch(max(first.header_offset, 0), min(stop, first.header_offset + _FETCHED_BYTES))
         try:
             return [self._content(info) for info in neighbours]
         finally:
@@ -99,8 +101,9 @@ class _Archive:
         if info.flag_bits & _ENCRYPTED:
             return ImageError(ErrorKind.NOT_IMAGE, "it is encrypted in its zip")
         try:
-            with self._zip.open(info) as member:
-                return member.read(info.file_size)  # without the size, a lying directory could fill the memory
+            return unpacked(self._zip, info)
+        except ImageError as error:
+            return error
         except NotImplementedError:
             return ImageError(ErrorKind.NOT_IMAGE, "its zip uses a compression other than deflate, bzip2 and LZMA")
         except _DAMAGE as error:

@@ -1,0 +1,1 @@
+"""Reading users' Parquet files within limits."""
