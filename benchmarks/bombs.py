@@ -59,11 +59,14 @@ CASES: dict[str, Callable[[], bytes]] = {
     "png-international-text.png": lambda: bombs.png_with(b"iTXt", b"k\0\1\0\0\0" + bombs.deflated_zeros(SIZE)),
     "png-profile.png": lambda: bombs.png_with(b"iCCP", b"k\0\0" + bombs.deflated_zeros(SIZE)),
     "png-many-profiles.png": lambda: bombs.png_with(b"iCCP", b"k\0\0" + bombs.deflated_zeros(60_000_000), 500),
+    "png-exif-text.png": lambda: bombs.png_with_exif_text(SIZE),
     "jpeg-scan-per-band.jpg": lambda: bombs.jpeg_with_a_scan_per_band(15_800),
     "avif-extent.avif": lambda: bombs.with_small_extent("AVIF", 2 * SIZE),
     "heic-extent.heic": lambda: bombs.with_small_extent("HEIF", SIZE),
-    "tiff-8-bit-tags.tif": lambda: bombs.tiff_with_overlapping_tags(SIZE),
-    "tiff-16-bit-tags.tif": lambda: bombs.tiff_with_overlapping_tags(SIZE, 16),
+    "tiff-8-bit-tags.tif": lambda: bombs.tiff_with_overlapping_tags(SIZE, "u1"),
+    "tiff-16-bit-tags.tif": lambda: bombs.tiff_with_overlapping_tags(SIZE, "u2"),
+    "tiff-8-bit-huge-tile.tif": lambda: bombs.tiff_with_tile(bombs.deflated_zeros(SIZE), 8, "u1", 38_400),
+    "tiff-16-bit-huge-tile.tif": lambda: bombs.tiff_with_tile(bombs.deflated_zeros(704 << 20), 8, "u2", 19_200),
     **{
         f"tiff-{bits}-bit-{codec}.tif": lambda codec=codec, number=number, bits=bits: bombs.tiff_with_tile(
             bombs.packed(codec, SIZE), number, f"u{bits // 8}"

@@ -9,7 +9,7 @@ import pillow_heif
 from numpy.typing import NDArray
 from PIL import AvifImagePlugin, ExifTags, Image, JpegImagePlugin, PngImagePlugin, UnidentifiedImageError
 
-from fuzzydist.descriptors.pixels import jpeg, limits, png, tiff
+from fuzzydist.descriptors.pixels import jpeg, limits, png, tiff, tiff_bounds
 from fuzzydist.descriptors.pixels.levels import is_full_range
 from fuzzydist.descriptors.pixels.raster import Raster, upright_rgb, upright_size
 from fuzzydist.descriptors.pixels.samples import Samples, eight_bit_raster
@@ -56,12 +56,15 @@ def decode(data: bytes, size: int) -> Picture:
         raise ImageError(ErrorKind.TOO_LARGE, "not enough memory to decode it") from None
     except Exception as error:  # each format's reader raises different exceptions
         if "MAX_TEXT_" in str(error):  # Pillow names the setting, in a plain ValueError
-            cause = f"more than {limits.MAX_PNG_METADATA:,} bytes of PNG metadata"
-            raise ImageError(ErrorKind.TOO_LARGE, cause) from None
+            raise png.too_much_metadata() from None
         raise ImageError(ErrorKind.DAMAGED, f"truncated or damaged: {error}".strip()) from None
 
 
 def _decode(data: bytes, size: int) -> Picture:
+    if data.startswith(png.SIGNATURE):
+        png.check_metadata(data)
+    elif data.startswith(tiff.SIGNATURES):
+        tiff_bounds.check_tags(data)
     stream = io.BytesIO(data)
     try:
         image = Image.open(stream, formats=FORMATS)
@@ -75,7 +78,7 @@ def _decode(data: bytes, size: int) -> Picture:
     full_size, is_jpeg = image.size, image.format in ("JPEG", "MPO")
     if is_jpeg:
         image.draft(None, (size, size))
-    limits.check_memory(full_size, limits.memory_while_loading(image, full_size, len(data)))
+    limits.check_memory(full_size, limits.memory_while_loading(image, full_size, data))
     if is_jpeg and not _has_end_marker(image, stream, data):
         image = Image.open(io.BytesIO(jpeg.with_end_marker(data)), formats=FORMATS)
         image.draft(None, (size, size))
@@ -97,6 +100,9 @@ def _has_end_marker(image: Image.Image, stream: io.BytesIO, data: bytes) -> bool
 
 
 def _orientation(image: Image.Image) -> int:
+    # A PNG may hold its EXIF as compressed text, and Pillow needs 200 bytes for each number in that.
+    if len(image.info.get("Raw profile type exif", "")) > limits.MAX_EXIF_TEXT:
+        raise ImageError(ErrorKind.TOO_LARGE, f"more than {limits.MAX_EXIF_TEXT:,} characters of EXIF text")
     try:
         orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
         return int(orientation) if orientation in range(1, 9) else 1

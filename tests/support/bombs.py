@@ -5,8 +5,10 @@ import math
 import re
 import struct
 import tarfile
+import tracemalloc
 import zipfile
 import zlib
+from contextlib import contextmanager
 
 import imagecodecs
 import numpy as np
@@ -20,6 +22,17 @@ from tests.support.listings import parquet_of, tar_of
 
 GOOD = picture("red", 0)
 _MEGABYTE = bytes(1 << 20)
+
+
+@contextmanager
+def allocating_less_than(most):
+    """Check the peak of what Python, NumPy and the standard library's codecs allocate."""
+    tracemalloc.start()
+    try:
+        yield
+        assert tracemalloc.get_traced_memory()[1] < most
+    finally:
+        tracemalloc.stop()
 
 
 def zip_of_zeros(method, size, declared=None, start=b"\xff\xd8\xff"):
@@ -140,9 +153,16 @@ def png_with_long_pixels(size):
     return GOOD[:33] + png_chunk(b"IDAT", deflated_zeros(size)) + png_chunk(b"IEND", b"")
 
 
-def tiff_with_tile(segment, compression, dtype="u2"):
+def png_with_exif_text(size):
+    """Its orientation is a long list of fractions."""
+    count = min(size // 300, 3_900_000)
+    exif = b"II*\0" + struct.pack("<IHHHIII", 8, 1, 274, 5, count, 26, 0) + struct.pack("<II", 1000, 1001) * count
+    return png_with(b"zTXt", b"Raw profile type exif\0\0" + zlib.compress(b"\nexif\n1\n" + exif.hex().encode()))
+
+
+def tiff_with_tile(segment, compression, dtype="u2", side=16):
     """Return a TIFF of 16 × 16 pixels, whose one tile is these bytes. Pillow reads 8 bits, and tifffile more."""
-    data = tiff(iter([segment]), "minisblack", shape=(16, 16), dtype=dtype, tile=(16, 16), compression="zlib")
+    data = tiff(iter([segment]), "minisblack", shape=(16, 16), dtype=dtype, tile=(side, side), compression="zlib")
     entry = struct.pack("<HHI", 259, 3, 1)
     return data.replace(entry + struct.pack("<H", 8), entry + struct.pack("<H", compression), 1)
 
@@ -173,11 +193,12 @@ def with_small_extent(format, size):
     return data.replace(b"ispe" + struct.pack(">III", 0, side, side), b"ispe" + struct.pack(">III", 0, 64, 64))
 
 
-def tiff_with_overlapping_tags(size, bits=8):
-    """Each of its tags has the same megabyte as its value."""
-    data = tiff(np.zeros((16, 16), f"u{bits // 8}"))
+def tiff_with_overlapping_tags(size, dtype):
+    """Each of its tags has the same megabyte as its value. tifffile reads descriptions at once, and libtiff any tag."""
+    data = tiff(np.zeros((16, 16), dtype), compression="zlib")
     count = int.from_bytes(data[8:10], "little")
-    tags = [struct.pack("<HHII", 1000 + n, 3, 1 << 19, len(data)) for n in range(min(size >> 20, 4000))]
+    codes = range(1000, 1000 + (size >> 20)) if dtype == "u1" else [270] * (size >> 20)
+    tags = [struct.pack("<HHII", code, 7, 1 << 20, len(data)) for code in codes]
     directory = struct.pack("<H", count + len(tags)) + data[10 : 10 + 12 * count] + b"".join(tags) + bytes(4)
     return data[:4] + struct.pack("<I", len(data) + len(_MEGABYTE)) + data[8:] + _MEGABYTE + directory
 

@@ -10,12 +10,15 @@ import math
 import re
 import struct
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from PIL import JpegImagePlugin
 
 END = b"\xff\xd9"
 _SEQUENTIAL_FRAMES, _PROGRESSIVE_FRAME, _SCAN, _RESTART_INTERVAL = (0xC0, 0xC1), 0xC2, 0xDA, 0xDD
+_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_WITHOUT_HEADER = (0x01, 0xD8)
 _MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")  # any but a restart marker
 _RESTART = re.compile(rb"\xff[\xd0-\xd7]")
 _ZEROS = re.compile(rb"\0{8}")
@@ -31,6 +34,24 @@ class _Scan:
     start: int  # the offsets of its entropy-coded data
     end: int
     restarts: int  # how many restart markers it has when it is whole
+
+
+@dataclass(frozen=True)
+class Frame:
+    samples: int
+    is_interleaved: bool  # whether its first scan has all components
+
+
+def frame(data: bytes) -> Frame:
+    """Read the headers up to the first scan, or raise `ValueError`."""
+    samples = components = 0
+    for kind, header, _ in _headers(data):
+        if kind in _FRAMES:
+            height, width, components = struct.unpack_from(">HHB", header, 1)
+            samples = max(samples, height * width * components)
+        elif kind == _SCAN:
+            return Frame(samples, int.from_bytes(header[:1]) >= components)
+    raise ValueError("the JPEG data end before the first scan")
 
 
 def with_end_marker(data: bytes) -> bytes:
@@ -50,17 +71,23 @@ def with_end_marker(data: bytes) -> bytes:
     raise ValueError("the JPEG data end before the last pixel")
 
 
-def _last_scan(data: bytes) -> _Scan:
-    """Find the scan after which every coefficient of every component has all its bits (B.2, G.1.1.1)."""
-    position, interval, width, height, progressive = 2, 0, 0, 0, False
-    sampling: dict[int, tuple[int, int]] = {}
-    pending: set[tuple[int, int]] = set()
+def _headers(data: bytes) -> Iterator[tuple[int, bytes, int]]:
+    """Yield each marker's kind, its header, and the position after that (B.1.1.4)."""
+    position = 2
     while marker := _MARKER.search(data, position):
         kind, start = marker[0][1], marker.end()
-        position = start + int.from_bytes(data[start : start + 2])
-        header = data[start + 2 : position]
+        position = start if kind in _WITHOUT_HEADER else start + int.from_bytes(data[start : start + 2])
         if position > len(data):
-            break
+            return
+        yield kind, data[start + 2 : position], position
+
+
+def _last_scan(data: bytes) -> _Scan:
+    """Find the scan after which every coefficient of every component has all its bits (B.2, G.1.1.1)."""
+    interval, width, height, progressive = 0, 0, 0, False
+    sampling: dict[int, tuple[int, int]] = {}
+    pending: set[tuple[int, int]] = set()
+    for kind, header, position in _headers(data):
         if kind in _SEQUENTIAL_FRAMES or kind == _PROGRESSIVE_FRAME:
             progressive = kind == _PROGRESSIVE_FRAME
             height, width = struct.unpack_from(">HH", header, 1)

@@ -2,11 +2,14 @@
 
 from PIL import ExifTags, Image, JpegImagePlugin, TiffImagePlugin
 
+from fuzzydist.descriptors.pixels import jpeg
 from fuzzydist.errors import ErrorKind, ImageError
 
 MAX_PIXELS = 250_000_000  # leaves room for a 200-megapixel photo
 MAX_MEMORY = 1_600_000_000  # bytes for the file and its pixels, out of the 2 GiB that a core has
 MAX_PNG_METADATA = 64_000_000  # bytes after decompression, for the colour profile and for all text together
+MAX_EXIF_TEXT = 8_000_000  # characters of that text
+FREE_TILE_PIXELS = 4096**2  # a larger tile may have at most four times the pixels of its whole image
 _BYTES_PER_LINE = 100  # row pointers and the copies of one row, which matter only in a very thin image
 
 
@@ -25,13 +28,20 @@ def check_memory(size: tuple[int, int], needed: float) -> None:
         )
 
 
-def memory_while_loading(image: Image.Image, size: tuple[int, int], file_bytes: int) -> float:
+def check_tile(size: tuple[int, int], tile_pixels: int) -> None:
+    """A TIFF's tile is unpacked whole, however little of it lies inside the image."""
+    if tile_pixels > max(FREE_TILE_PIXELS, 4 * size[0] * size[1]):
+        cause = f"its {size[0]:,} × {size[1]:,} pixels are stored in tiles of {tile_pixels:,}"
+        raise ImageError(ErrorKind.TOO_LARGE, cause)
+
+
+def memory_while_loading(image: Image.Image, size: tuple[int, int], data: bytes) -> float:
     """Estimate the peak bytes of `image.load()`. `size` is the file's own, which a JPEG's draft has reduced.
 
     The figures for WebP, AVIF and HEIF are measured peaks, rounded up. Their libraries also copy the file.
     """
-    pixels, loaded = size[0] * size[1], _pixel_bytes(image)
-    if isinstance(image, JpegImagePlugin.JpegImageFile) and image.info.get("progressive"):
+    pixels, loaded, file_bytes = size[0] * size[1], _pixel_bytes(image), len(data)
+    if isinstance(image, JpegImagePlugin.JpegImageFile) and _has_several_scans(image, data):
         # libjpeg keeps two bytes for every sample until the last scan, whatever the scale.
         samples = {1: 2, 2: 1.5}.get(JpegImagePlugin.get_sampling(image), len(image.getbands()))
         return file_bytes + loaded + 2 * samples * pixels
@@ -57,6 +67,10 @@ def memory_once_loaded(image: Image.Image, file_bytes: int) -> int:
     return file_bytes + _pixel_bytes(image) * (2 if has_backdrop else 1)
 
 
+def _has_several_scans(image: Image.Image, data: bytes) -> bool:
+    return bool(image.info.get("progressive")) or not jpeg.frame(data).is_interleaved
+
+
 def _pixel_bytes(image: Image.Image) -> int:
     depth = 1 if image.mode in ("1", "L", "P") else 2 if image.mode.startswith("I;16") else 4
     return depth * image.width * image.height
@@ -70,6 +84,7 @@ def _segment_bytes(image: TiffImagePlugin.TiffImageFile) -> int:
     width = tags.get(TiffImagePlugin.TILEWIDTH, tags[TiffImagePlugin.IMAGEWIDTH])
     height = tags[TiffImagePlugin.IMAGELENGTH]
     rows = tags.get(TiffImagePlugin.TILELENGTH, min(height, tags.get(TiffImagePlugin.ROWSPERSTRIP, height)))
+    check_tile(image.size, width * rows)
     samples = tags.get(TiffImagePlugin.SAMPLESPERPIXEL, 1)
     # Three samples may be YCbCr, which libtiff expands to four.
     return int(width * rows * (4 if samples == 3 else samples) * max(tags.get(TiffImagePlugin.BITSPERSAMPLE, [1])) / 8)

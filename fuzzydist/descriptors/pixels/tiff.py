@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, TiffImagePlugin
 
-from fuzzydist.descriptors.pixels import limits
+from fuzzydist.descriptors.pixels import limits, tiff_bounds
 from fuzzydist.descriptors.pixels.samples import Samples
 from fuzzydist.errors import ErrorKind, ImageError
 
@@ -124,6 +124,8 @@ def _decompressed(page: "TiffPage", data: bytes, bands: list[int], no_data: floa
     if len(ends) < math.prod(page.chunked) or max(ends) > len(data):
         raise ValueError("some of the TIFF's strips or tiles are missing")
     limits.check_memory((width, height), len(data) + height * width * len(bands) * page.dtype.itemsize + segment_bytes)
+    limits.check_tile((width, height), page.tilewidth * page.tilelength * page.tiledepth)
+    tiff_bounds.check_segments(page, data)
     values = np.zeros((height, width, len(bands)), page.dtype)
     for segment, (plane, depth, top, left, _), shape in page.segments(maxworkers=1, buffersize=_READ_BYTES):
         if depth:

@@ -86,8 +86,7 @@ def _members_by_name(file: ContainerFile) -> dict[str, Member]:
 def _entries(file: ContainerFile) -> Iterator[Entry | str]:
     """Stream through a tar once. Yield its images, sidecars and links, and the kind of any other file."""
     raw: Any
-    with storage(file.uri).open(file.uri, file.size) as raw:
-        stream = io.BufferedReader(raw, _BUFFER_BYTES)
+    with storage(file.uri).open(file.uri, file.size) as raw, io.BufferedReader(raw, _BUFFER_BYTES) as stream:
         try:
             yield from (_entry(header, stream) for header in headers(stream, file.size) if not header.isdir())
         except (tarfile.TarError, ValueError, OverflowError, OSError) as error:
@@ -103,13 +102,12 @@ def _entry(header: tarfile.TarInfo, stream: IO[bytes]) -> Entry | str:
     if header.islnk() or header.issym():
         folder = posixpath.dirname(name) if header.issym() else ""
         return Entry(name, target=posixpath.normpath(posixpath.join(folder, text_name(header.linkname))))
-    if not header.isreg() or header.issparse():
+    if not header.isreg() or header.type == tarfile.GNUTYPE_SPARSE:
         return "sparse or special files"
     entry = Entry(name, header.offset_data, header.size)
     if not kind:
-        return replace(
-            entry, version=digest(stream.read(header.size)) if header.size <= MAX_BYTES else str(header.size)
-        )
+        version = digest(stream.read(header.size)) if header.size <= MAX_BYTES else str(header.size)
+        return replace(entry, version=version)
     return with_sidecar(entry, stream.read(header.size)) if header.size <= SIDECAR_BYTES else "sidecars above 1 MB"
 
 
