@@ -62,7 +62,7 @@ CASES: dict[str, Callable[[], bytes]] = {
     "png-exif-text.png": lambda: bombs.png_with_exif_text(SIZE),
     "jpeg-scan-per-band.jpg": lambda: bombs.jpeg_with_a_scan_per_band(15_800),
     "avif-extent.avif": lambda: bombs.with_small_extent("AVIF", 2 * SIZE),
-    "heic-extent.heic": lambda: bombs.with_small_extent("HEIF", SIZE),
+    "heic-extent.heic": lambda: bombs.with_small_extent("HEIF", 1_100_000_000),
     "tiff-8-bit-tags.tif": lambda: bombs.tiff_with_overlapping_tags(SIZE, "u1"),
     "tiff-16-bit-tags.tif": lambda: bombs.tiff_with_overlapping_tags(SIZE, "u2"),
     "tiff-8-bit-huge-tile.tif": lambda: bombs.tiff_with_tile(bombs.deflated_zeros(SIZE), 8, "u1", 38_400),

@@ -3,11 +3,12 @@
 import imagecodecs
 import numpy as np
 import pytest
+from PIL import Image
 
 from fuzzydist.descriptors.decode import decode
-from fuzzydist.descriptors.pixels import limits, png
+from fuzzydist.descriptors.pixels import avif, limits, png
 from fuzzydist.errors import ImageError
-from tests.descriptors.encoding import kind, pixels, tiff
+from tests.descriptors.encoding import kind, pixels, saved, tiff
 from tests.support import bombs
 from tests.support.bombs import allocating_less_than
 
@@ -86,6 +87,24 @@ def test_a_pngs_exif_text_is_limited(monkeypatch):
     monkeypatch.setattr(limits, "MAX_EXIF_TEXT", 10_000)
     assert decode(bombs.png_with_exif_text(30_000), 16).width == 32
     assert kind(bombs.png_with_exif_text(300_000)) == "too_large"
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA"])
+@pytest.mark.parametrize("frames", [1, 3])
+@pytest.mark.parametrize("timing", [{}, {"timing-info": "constant"}, {"timing-info": "model"}])
+def test_an_avifs_frame_size_is_read_from_its_coded_data(mode, frames, timing):
+    first, *others = (Image.new(mode, (301, 77), (number, 0, 0, 99)) for number in range(frames))
+    data = saved(first, "AVIF", save_all=True, append_images=others, speed=10, advanced=timing)
+    assert avif.largest_frame(data) == 301 * 77
+    assert avif.largest_frame(data.replace(b"meta", b"free", 1)) == (301 * 77 if others else 0)  # the track alone
+    assert {avif.largest_frame(data[:end]) for end in range(0, len(data), 7)} <= {0, 301 * 77}
+
+
+def test_an_avif_whose_frame_is_far_larger_than_it_declares_is_refused(monkeypatch):
+    data = bombs.with_small_extent("AVIF", 8 * 256**2)
+    assert decode(data, 64).width == 64
+    monkeypatch.setattr(limits, "FREE_TILE_PIXELS", 200**2)
+    assert kind(data) == "too_large"
 
 
 def test_a_jpeg_with_a_scan_for_each_band_is_refused_by_its_header():

@@ -2,7 +2,7 @@
 
 from PIL import ExifTags, Image, JpegImagePlugin, TiffImagePlugin
 
-from fuzzydist.descriptors.pixels import jpeg
+from fuzzydist.descriptors.pixels import avif, jpeg
 from fuzzydist.errors import ErrorKind, ImageError
 
 MAX_PIXELS = 250_000_000  # leaves room for a 200-megapixel photo
@@ -29,9 +29,9 @@ def check_memory(size: tuple[int, int], needed: float) -> None:
 
 
 def check_tile(size: tuple[int, int], tile_pixels: int) -> None:
-    """A TIFF's tile is unpacked whole, however little of it lies inside the image."""
+    """A TIFF's tile or an AVIF's frame is unpacked whole, however little of it lies inside the image."""
     if tile_pixels > max(FREE_TILE_PIXELS, 4 * size[0] * size[1]):
-        cause = f"its {size[0]:,} × {size[1]:,} pixels are stored in tiles of {tile_pixels:,}"
+        cause = f"its {size[0]:,} × {size[1]:,} pixels are stored in a tile or frame of {tile_pixels:,}"
         raise ImageError(ErrorKind.TOO_LARGE, cause)
 
 
@@ -51,6 +51,7 @@ def memory_while_loading(image: Image.Image, size: tuple[int, int], data: bytes)
     if image.format == "WEBP":
         return 3 * file_bytes + 16.2 * pixels
     if image.format == "AVIF":
+        check_tile(size, avif.largest_frame(data))
         return 2 * file_bytes + (18.5 if image.has_transparency_data else 14.5) * pixels
     if image.format == "HEIF":
         samples = {420: 1.5, 422: 2}.get(image.info.get("chroma", 444), 3) + image.has_transparency_data
