@@ -204,4 +204,6 @@ def tiff_with_overlapping_tags(size, dtype):
 
 
 def packed(codec, size):
+    if codec == "packbits":  # its encoder takes very long over one run
+        return b"\x81\0" * (size // 128)
     return getattr(imagecodecs, f"{codec}_encode")(bytes(size))
