@@ -15,19 +15,10 @@ from fuzzydist.storage.location import storage
 from fuzzydist.tables.table import Table
 from tests.support.collections import CHEAP, CHEAP_FLAGS, collection, rows
 from tests.support.commands import command
-from tests.support.proxy import proxy_to
 from tests.support.servers import KEY, MINIO
 
 needs_minio = pytest.mark.skipif(not MINIO, reason="moto checks neither keys nor policies")
 PART = 8 << 20  # boto3 uploads a larger file in parts
-
-
-@pytest.fixture
-def proxy(s3, s3_port, monkeypatch):
-    """A proxy that this process uses. The workers of the shared Ray do not, so a test asks for `ray` first."""
-    with proxy_to(s3_port) as proxy:
-        monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
-        yield proxy
 
 
 @pytest.fixture

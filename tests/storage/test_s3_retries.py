@@ -15,7 +15,6 @@ from fuzzydist.storage.location import storage
 from fuzzydist.tables import commits
 from tests.support.collections import CHEAP, collection, counts, put, rows
 from tests.support.listings import contents_of, parquet_of
-from tests.support.proxy import proxy_to
 from tests.support.servers import KEY, SECRET, free_port
 
 TOKEN = "a-secret-web-identity-token"
@@ -34,13 +33,6 @@ def clock(monkeypatch):
         monkeypatch.setattr(module, "time", SimpleNamespace(sleep=sleep, monotonic=time.monotonic, time=time.time))
     monkeypatch.setattr(s3_delta, "ATTEMPTS", 0)  # deltalake's own pauses cannot be replaced
     return clock
-
-
-@pytest.fixture
-def proxy(s3, s3_port, monkeypatch):
-    with proxy_to(s3_port) as proxy:
-        monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
-        yield proxy
 
 
 @pytest.fixture
