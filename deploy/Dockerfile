@@ -16,8 +16,10 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 1000 fuzzydist
 COPY --from=build /opt/fuzzydist /opt/fuzzydist
+# Ray gives a head 15 minutes to start a job, which `submit --install-deps` may exceed.
 ENV PATH=/opt/fuzzydist/bin:$PATH \
     FUZZYDIST_WEIGHTS=/opt/fuzzydist/weights \
+    RAY_JOB_START_TIMEOUT_SECONDS=3600 \
     RAY_USAGE_STATS_ENABLED=0
 USER 1000:1000
 WORKDIR /home/fuzzydist

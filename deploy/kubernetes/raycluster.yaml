@@ -9,7 +9,7 @@ spec:
     secretName: fuzzydist-ray
   enableInTreeAutoscaling: true
   autoscalerOptions:
-    version: v2
+    version: v2 # the first autoscaler ignores labels
     idleTimeoutSeconds: 120
     securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
     resources:
@@ -60,6 +60,8 @@ spec:
                 requests: {cpu: "4", memory: 8Gi}
                 limits: {cpu: "4", memory: 8Gi}
     - groupName: gpu-workers # a job with `device: cuda` starts these
+      labels:
+        fuzzydist/gpu-jobs-only: "true" # or the autoscaler would start them for any job, once `workers` is full
       replicas: 0
       minReplicas: 0
       maxReplicas: 4

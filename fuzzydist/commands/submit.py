@@ -8,10 +8,10 @@ import uuid
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from datetime import UTC, datetime
-from importlib.metadata import distributions, requires
 from pathlib import Path
 from typing import Any, cast
 
+from fuzzydist import requirements
 from fuzzydist.commands.jobs.settings import gather_settings
 from fuzzydist.descriptors.names import is_local, split_network
 from fuzzydist.descriptors.networks.local import packed
@@ -19,7 +19,7 @@ from fuzzydist.descriptors.networks.recipe import NetworkRecipe
 from fuzzydist.descriptors.neural import NeuralRecipe
 from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.descriptors.registry import recipe_class
-from fuzzydist.execution import preflight
+from fuzzydist.execution.submission import preflight
 from fuzzydist.option_kinds import Place, PlaceOrSwitch, Places
 from fuzzydist.options import JOB_KEYS
 from fuzzydist.settings import Settings
@@ -55,31 +55,35 @@ def submit(
     if settings.training.background is True:  # no flag says "the job's own input"
         settings = settings.having(background=f"{settings.job.out}/index")
     descriptor = settings.recipe.descriptor
-    # The head loads an hf: or timm: network itself. For the default one, only the nodes with GPUs need PyTorch.
-    on_head = recipe_class(descriptor).packages
-    checks = {
-        "packages": [*_requirements(with_torch=False), *on_head],
-        "resources": settings.cluster.resources or {},
-    } | _folders(settings)
+    folders = _folders(settings)
     environment: dict[str, Any] = {
         "py_modules": [str(Path(__file__).parents[1])],  # a folder: Ray caches a wheel by name, and runs stale code
         "excludes": ["__pycache__"],
-        "env_vars": {preflight.VARIABLE: json.dumps(checks), "RAY_JOB_STOP_WAIT_TIME_S": str(_STOP_SECONDS)},
+        "env_vars": {
+            requirements.VARIABLE: json.dumps(requirements.declared()),
+            preflight.VARIABLE: json.dumps(folders | {"resources": settings.cluster.resources or {}}),
+            "RAY_JOB_STOP_WAIT_TIME_S": str(_STOP_SECONDS),
+        },
     }
     if install_deps:
         environment["pip"] = _to_install(recipe_class(descriptor), settings.sync.device, bool(settings.words.words))
-    # With -P, nothing in the node's working directory can stand in for the code that was sent.
-    command = shlex.join(["python", "-P", "-m", "fuzzydist", "run", *_flags(settings)])
+    # The head loads an hf: or timm: network itself. For the default one, only the nodes with GPUs need PyTorch.
+    commands = [
+        _module_command(requirements.__name__, *recipe_class(descriptor).packages),
+        *([_module_command(preflight.__name__)] if folders["paths"] else []),
+        _module_command("fuzzydist", "run", *_flags(settings)),
+    ]
     name = re.sub(r"[^A-Za-z0-9]+", "-", Path(job).stem)[:40]
     job_id = f"fuzzydist-{name}-{datetime.now(UTC):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:6]}"
 
-    from fuzzydist.execution.dashboard import Dashboard  # Ray is slow to import, and a wrong file is refused first
+    # Ray is slow to import, and a wrong file is refused first.
+    from fuzzydist.execution.submission.dashboard import Dashboard
 
     with _carried(descriptor) as (pieces, variables):
         environment["py_modules"] += pieces
         environment["env_vars"] |= variables
         dashboard = Dashboard(address or os.environ.get("RAY_API_SERVER_ADDRESS") or os.environ.get("RAY_ADDRESS"))
-        dashboard.submit(job_id, f"python -P -m {preflight.__name__} && {command}", environment)
+        dashboard.submit(job_id, " && ".join(commands), environment)
     if not wait:
         return SubmitSummary(job_id, dashboard.url, "SUBMITTED")
     status, failure = dashboard.follow(job_id)
@@ -88,6 +92,14 @@ def submit(
         failure.summary = summary
         raise failure
     return summary
+
+
+def _module_command(module: str, *arguments: str) -> str:
+    """With a safe path, nothing in the node's working directory can stand in for the code that was sent.
+
+    The flag -P does the same, but a Python that is too old would refuse it before the job could say so.
+    """
+    return shlex.join(["PYTHONSAFEPATH=1", "python", "-m", module, *arguments])
 
 
 def _carried(descriptor: str | None) -> AbstractContextManager[tuple[list[str], dict[str, str]]]:
@@ -141,15 +153,12 @@ def _to_install(recipe: type[Recipe], device: str | None, has_words: bool) -> li
 
 
 def _requirements(*, with_torch: bool) -> dict[str, str]:
-    """Return each dependency by name, pinned where it is installed here. Ray is left out, as the cluster has it."""
-    versions = {preflight.normalised_name(found.name): found.version for found in distributions() if found.name}
-    needed = {}
-    for requirement in requires("fuzzydist") or ():
-        name = preflight.normalised_name(re.split(r"[^\w.-]", requirement)[0])
-        wanted, _, marker = requirement.partition(";")
-        if name != "ray" and (not marker or (with_torch and "torch" in marker)):
+    """Return each dependency by name, pinned where it is installed here."""
+    needed = requirements.needed(with_torch=with_torch)
+    for name in needed:
+        if version := requirements.installed_version(name):
             # A build's label, as in 2.13.0+cpu, would give the cluster a PyTorch without CUDA, or none.
-            needed[name] = f"{name}=={versions[name].partition('+')[0]}" if name in versions else wanted.strip()
+            needed[name] = f"{name}=={version.partition('+')[0]}"
     return needed
 
 

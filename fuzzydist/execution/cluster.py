@@ -3,7 +3,6 @@
 import logging
 import os
 import signal
-import socket
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -12,8 +11,18 @@ from functools import cache
 from typing import Any, TypeVar, cast
 
 from fuzzydist.environment import environment_variable
-from fuzzydist.errors import FuzzydistError, UsageError
+from fuzzydist.errors import FuzzydistError
+from fuzzydist.execution.joining import joined
 from fuzzydist.execution.local_ray import local_ray
+from fuzzydist.execution.nodes.inventory import (
+    FOR_CPU_JOBS,
+    GPU_JOBS_ONLY,
+    Node,
+    asks_for_gpus,
+    for_gpu_actors,
+    live_nodes,
+)
+from fuzzydist.execution.nodes.packages import PackageChecks
 from fuzzydist.execution.ray_internals import nodes_are_starting
 from fuzzydist.options import BucketOptions, ClusterOptions
 
@@ -22,7 +31,7 @@ R = TypeVar("R")
 
 log = logging.getLogger(__name__)
 
-_CONNECT_SECONDS = 5
+_CHECK_SECONDS = 20  # after a task has failed, for new nodes to say whether they lack a package
 _START_SECONDS = 20 * 60  # the longest that an autoscaler may take over a first node
 # Bounds on the tasks that wait on a cluster: a task's result can be committed for only half an hour.
 _WAITING_PER_WORKER = 14
@@ -34,6 +43,10 @@ class WorkerLostError(FuzzydistError):
     """A task's process or node died."""
 
 
+class _NoNodeError(FuzzydistError):
+    pass
+
+
 class Cluster(AbstractContextManager["Cluster"]):
     """A context in which tasks run. It shuts down only a Ray that it started or joined itself."""
 
@@ -41,6 +54,9 @@ class Cluster(AbstractContextManager["Cluster"]):
         options = options or ClusterOptions()
         self._resources = tuple(sorted((options.resources or {}).items()))
         self.worker_wait = options.worker_wait
+        self.feeds_gpus = False  # while it does, the job's tasks also run on the nodes that are kept for GPU jobs
+        self._borrows_gpu_nodes = False  # it found no other node
+        self._package_checks: PackageChecks | None = None
         self._tasks_done = 0
         self._address = options.address or os.environ.get("RAY_ADDRESS") or "local"
         self._cap = options.workers
@@ -80,6 +96,10 @@ class Cluster(AbstractContextManager["Cluster"]):
         return "GPU" in dict(self._resources)
 
     @property
+    def _avoids_gpu_nodes(self) -> bool:
+        return not (self.feeds_gpus or self._borrows_gpu_nodes or asks_for_gpus(dict(self._resources)))
+
+    @property
     def ray(self) -> Any:
         """The `ray` module, connected."""
         if self._ray is None:
@@ -90,33 +110,25 @@ class Cluster(AbstractContextManager["Cluster"]):
             if not ray.is_initialized():
                 with _signal_handler_kept():
                     self._start(ray) if self._address == "local" else self._join(ray)
+            self._package_checks = PackageChecks(ray) if self.may_grow else None
             self._ray = ray
         return self._ray
 
     def workers(self) -> int:
         """How many tasks can run at once now. Nodes may join and leave; with none to work on, wait for one."""
-        cores = sum(self.nodes().values()) or self._await_node()
+        cores = self._cores() or self._await_node()
         return min(cores, self._cap or cores)
 
     def nodes(self) -> dict[str, int]:
         """Return how many tasks fit on each node that has room for any, by node id."""
-        needs = [("CPU", 1), *self._resources]
-        room = {
-            node["NodeID"]: min(int(node["Resources"].get(name, 0) / amount + 1e-9) for name, amount in needs)
-            for node in self.ray.nodes()
-            if node["Alive"]
-        }
-        return {node: tasks for node, tasks in room.items() if tasks}
+        return {node.id: room for node in live_nodes(self.ray) if (room := self._room_on(node))}
 
     def gpus(self) -> dict[str, int]:
         """Return the number of GPUs on each node that has any, by node id."""
-        counts = {node["NodeID"]: int(node["Resources"].get("GPU", 0)) for node in self.ray.nodes() if node["Alive"]}
-        return {node: count for node, count in counts.items() if count}
+        return {node.id: node.gpus for node in live_nodes(self.ray) if node.gpus}
 
     def has_real_gpu(self, node: str) -> bool:
-        """Ray gives a node an accelerator type only if it finds such a device. `num_gpus` alone gives logical GPUs."""
-        resources = (name for each in self.ray.nodes() if each["NodeID"] == node for name in each["Resources"])
-        return any(name.startswith("accelerator_type:") for name in resources)
+        return any(each.accelerator for each in live_nodes(self.ray) if each.id == node)
 
     def slots(self) -> int:
         """How many tasks to keep in flight. Waiting tasks keep the workers busy, and make an autoscaler add nodes.
@@ -125,8 +137,8 @@ class Cluster(AbstractContextManager["Cluster"]):
         a cluster, and it ends when a driver is killed.
         """
         workers = self.workers()
-        waiting = 2 * workers
-        if self.may_grow:
+        waiting = workers if self._borrows_gpu_nodes else 2 * workers
+        if self.may_grow and not self._borrows_gpu_nodes:
             waiting += min(self._tasks_done, _WAITING_PER_WORKER * workers, _WAITING_AT_MOST)
         return min(waiting, self._cap or waiting)
 
@@ -135,7 +147,8 @@ class Cluster(AbstractContextManager["Cluster"]):
         if self._cap:
             while len(self._running) >= self._cap:
                 self._running = ray.wait(self._running, fetch_local=False)[1]
-        task = _remote(ray, retries, self._resources).remote(self._home, buckets, function, *arguments)
+        remote = _remote(ray, retries, self._resources, self._avoids_gpu_nodes)
+        task = remote.remote(self._home, buckets, function, *arguments)
         if self._cap:
             self._running.append(task)
         return task
@@ -154,10 +167,15 @@ class Cluster(AbstractContextManager["Cluster"]):
         except errors.RayTaskError as error:
             if isinstance(error.cause, FuzzydistError):
                 raise error.cause from None
+            self._usable_nodes(_CHECK_SECONDS)
             raise
         except errors.RayError as error:
             if isinstance(error, errors.RuntimeEnvSetupError):
-                raise FuzzydistError("Ray could not set up the workers' environment. See its logs.") from error
+                raise FuzzydistError(
+                    "Ray could not set up the job's environment on a worker. See runtime_env_setup-*.log in its logs."
+                ) from error
+            if isinstance(error, errors.RaySystemError | errors.ActorDiedError):  # as when an import fails
+                self._usable_nodes(_CHECK_SECONDS)
             raise WorkerLostError(
                 f"Workers keep dying ({type(error).__name__}). Check their memory, or lower --workers. "
                 "A disk that stalls for longer than --image-timeout ends them too."
@@ -191,12 +209,14 @@ class Cluster(AbstractContextManager["Cluster"]):
 
     def actor(self, cls: type, *arguments: Any) -> Any:
         """Start an actor on one core. Call its methods as `actor.call.remote(name, *arguments)`."""
-        return _remote_actor(self.ray, self._resources).remote(self._home, BucketOptions.in_force(), cls, *arguments)
+        actor_class = _remote_actor(self.ray, self._resources, self._avoids_gpu_nodes)
+        return actor_class.remote(self._home, BucketOptions.in_force(), cls, *arguments)
 
     def gpu_actor(self, cls: type) -> Any:
         """Start an actor on one GPU, whose methods run on threads. It takes no core, as tasks may hold them all."""
-        actor_class = self.ray.remote(num_cpus=0, num_gpus=1, max_concurrency=_GPU_CALLS_AT_ONCE)(_Actor)
-        return actor_class.remote(self._home, BucketOptions(), cls)
+        selector = for_gpu_actors(live_nodes(self.ray))
+        remote = self.ray.remote(num_cpus=0, num_gpus=1, max_concurrency=_GPU_CALLS_AT_ONCE, label_selector=selector)
+        return remote(_Actor).remote(self._home, BucketOptions(), cls)
 
     def kill(self, actor: Any) -> None:
         with suppress(Exception):  # the cluster may be what has failed
@@ -204,29 +224,52 @@ class Cluster(AbstractContextManager["Cluster"]):
 
     def await_gpu(self) -> None:
         """Wait for a node with a GPU. The caller's waiting actor is what an autoscaler sees."""
-        self._await(self.gpus, "a GPU", ", or give --device cpu")
+        self._await(lambda: len(self.gpus()), "a GPU", ", or give --device cpu")
+
+    def _room_on(self, node: Node) -> int:
+        return node.room([("CPU", 1), *self._resources])
+
+    def _cores(self) -> int:
+        return sum(map(self._room_on, self._usable_nodes()))
+
+    def _usable_nodes(self, check_seconds: float = 0) -> list[Node]:
+        """Return the nodes that the job may work on now. It raises if one of them lacks a package."""
+        nodes = [node for node in live_nodes(self.ray) if self._room_on(node) or (self.feeds_gpus and node.gpus)]
+        if any(self._room_on(node) and not node.is_for_gpu_jobs for node in nodes):
+            self._borrows_gpu_nodes = False
+        if self._avoids_gpu_nodes:
+            nodes = [node for node in nodes if not node.is_for_gpu_jobs]
+        if self._package_checks:
+            self._package_checks.require(nodes, check_seconds)
+        return nodes
 
     def _await_node(self) -> int:
         needs = " and ".join(["a CPU", *(f"{name}={amount:g}" for name, amount in self._resources)])
-        demand = (
-            [_remote(self.ray, 0, self._resources).remote(self._home, BucketOptions(), int)] if self.may_grow else []
-        )
+        remote = _remote(self.ray, 0, self._resources, self._avoids_gpu_nodes)
+        demand = [remote.remote(self._home, BucketOptions(), int)] if self.may_grow else []
         try:
-            return self._await(self.nodes, needs, ", or change `resources`" if self._resources else "")
+            return self._await(self._cores, needs, ", or change `resources`" if self._resources else "")
+        except _NoNodeError:
+            self._borrows_gpu_nodes = True  # `slots` then lets no task wait, so that no more of them are started
+            if not (cores := self._cores()):
+                self._borrows_gpu_nodes = False
+                raise
+            log.warning("Only nodes labelled %s have %s. The job uses those that are running.", GPU_JOBS_ONLY, needs)
+            return cores
         finally:
             self.cancel(demand)
 
-    def _await(self, find: Callable[[], dict[str, int]], needs: str, other_remedy: str) -> int:
+    def _await(self, count: Callable[[], int], needs: str, other_remedy: str) -> int:
         started = last_sign = time.monotonic()
         if self.may_grow:
             log.info("Waiting for a node with %s.", needs)
             while time.monotonic() - last_sign < self.worker_wait:
                 time.sleep(0.5)
-                if count := sum(find().values()):
-                    return count
+                if found := count():
+                    return found
                 if time.monotonic() - started < _START_SECONDS and nodes_are_starting(self.ray):
                     last_sign = time.monotonic()
-        raise FuzzydistError(
+        raise _NoNodeError(
             f"No node has {needs}, and none came in {time.monotonic() - started:.0f} s. "
             f"Add such a node, or let the autoscaler start one{other_remedy}."
         )
@@ -238,19 +281,7 @@ class Cluster(AbstractContextManager["Cluster"]):
         self._cap = None
 
     def _join(self, ray: Any) -> None:
-        remedy = "Give the head node's HOST:PORT (6379 by default), or use `fuzzydist submit` with its dashboard's URL"
-        if "://" in self._address:
-            raise UsageError(f"The cluster's address cannot be a URL here. {remedy}.")
-        try:
-            if self._address != "auto":  # Ray itself would try for minutes
-                host, _, port = self._address.rpartition(":")
-                socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
-            self._cleanup.callback(ray.shutdown)
-            ray.init(self._address, log_to_driver=False, logging_level=logging.ERROR)
-        except ray.exceptions.AuthenticationError as error:
-            raise FuzzydistError(f"The cluster at {self._address} needs its token. Set RAY_AUTH_TOKEN.") from error
-        except (OSError, ValueError) as error:
-            raise FuzzydistError(f"No Ray cluster answers at {self._address}. {remedy}.") from error
+        self._cleanup.enter_context(joined(ray, self._address))
 
 
 def this_node(ray: Any) -> str:
@@ -260,7 +291,7 @@ def this_node(ray: Any) -> str:
 def on_node(ray: Any, node: str, function: Callable[..., Any], *arguments: Any) -> Any:
     """Start a light task on one node. It takes no core, so it also runs on a head that has none."""
     there = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node, soft=False)
-    light = _remote(ray, 3, ()).options(num_cpus=0, scheduling_strategy=there)
+    light = _remote(ray, 3, (), False).options(num_cpus=0, scheduling_strategy=there)
     return light.remote(None, BucketOptions(), function, *arguments)
 
 
@@ -276,18 +307,19 @@ def _signal_handler_kept() -> Iterator[None]:
 
 
 @cache
-def _remote(ray: Any, retries: int, resources: tuple[tuple[str, float], ...]) -> Any:
-    return ray.remote(max_retries=retries, **_needs(resources))(_task)
+def _remote(ray: Any, retries: int, resources: tuple[tuple[str, float], ...], avoids_gpu_nodes: bool) -> Any:
+    return ray.remote(max_retries=retries, **_needs(resources, avoids_gpu_nodes))(_task)
 
 
 @cache
-def _remote_actor(ray: Any, resources: tuple[tuple[str, float], ...]) -> Any:
-    return ray.remote(**_needs(resources))(_Actor)
+def _remote_actor(ray: Any, resources: tuple[tuple[str, float], ...], avoids_gpu_nodes: bool) -> Any:
+    return ray.remote(**_needs(resources, avoids_gpu_nodes))(_Actor)
 
 
-def _needs(resources: tuple[tuple[str, float], ...]) -> dict[str, Any]:
+def _needs(resources: tuple[tuple[str, float], ...], avoids_gpu_nodes: bool) -> dict[str, Any]:
     rest = dict(resources)
-    return {"num_cpus": 1, "num_gpus": rest.pop("GPU", None), "memory": rest.pop("memory", None), "resources": rest}
+    needs = {"num_cpus": 1, "num_gpus": rest.pop("GPU", None), "memory": rest.pop("memory", None), "resources": rest}
+    return needs | {"label_selector": FOR_CPU_JOBS if avoids_gpu_nodes else None}
 
 
 def _task(home: str | None, buckets: BucketOptions, function: Callable[..., R], *arguments: Any) -> R:

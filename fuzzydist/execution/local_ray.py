@@ -15,7 +15,8 @@ from typing import Any
 
 from fuzzydist.environment import environment_variable
 from fuzzydist.errors import FuzzydistError
-from fuzzydist.execution.ray_internals import container_cpus
+from fuzzydist.execution.joining import connect
+from fuzzydist.execution.ray_internals import container_cpus, token_authentication
 
 HUGE_PAGES = "glibc.malloc.hugetlb=1"  # huge pages for the weights make the network about 3% faster
 _SETTINGS = {
@@ -46,6 +47,7 @@ def local_ray(ray: Any, workers: int | None) -> Iterator[None]:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         Path(home, ".ray").mkdir()
         Path(home, ".ray", "auth_token").write_text(_auth_token())
+        stack.enter_context(token_authentication())
         settings = {"GLIBC_TUNABLES": HUGE_PAGES, "PYTHONUSERBASE": site.getuserbase(), **os.environ}
         settings.setdefault("FUZZYDIST_SPOOL", f"{home}/spool")  # so that it goes with the cluster
         settings |= _SETTINGS | {"HOME": home}
@@ -63,7 +65,7 @@ def local_ray(ray: Any, workers: int | None) -> Iterator[None]:
         # `ray.init` reads the token in HOME, and would leave PYTHONBREAKPOINT changed.
         with environment_variable("HOME", home), environment_variable("PYTHONBREAKPOINT", ""):
             # Ray replaces a plain 127.0.0.1 with the machine's network address, but leaves its IPv6 form alone.
-            ray.init(address.replace("127.0.0.1", "[::ffff:127.0.0.1]"), log_to_driver=False, logging_level="error")
+            connect(ray, address.replace("127.0.0.1", "[::ffff:127.0.0.1]"))
         yield
 
 

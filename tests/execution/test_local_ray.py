@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -13,12 +14,13 @@ from fuzzydist.execution.local_ray import usable_cores
 from fuzzydist.options import ClusterOptions
 from tests.support.collections import CHEAP_FLAGS, collection
 from tests.support.commands import command, finish
-from tests.support.deployment import LOOPBACK, contacts, guarded, listeners
+from tests.support.deployment import LOOPBACK, ROOT, contacts, environment, guarded, listeners, oldest_ray
 from tests.support.servers import wait_until
 
 # A user's program that imports Ray first. It pauses while its cluster runs, and again once that has ended.
 PROGRAM = """
 import os, sys, ray
+from ray._private.authentication.authentication_utils import is_token_auth_enabled
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.options import ClusterOptions
 
@@ -26,6 +28,7 @@ before = dict(os.environ)
 for _ in range(int(sys.argv[1])):
     with Cluster(ClusterOptions(workers=1)) as cluster:
         assert list(cluster.map(abs, [-1])) == [(-1, 1)]
+        assert cluster.result(cluster.submit(is_token_auth_enabled))
         print("running", flush=True)
         input()
 assert dict(os.environ) == before
@@ -39,10 +42,10 @@ DEFAULT_PORTS = {44217, 44227, 8265, 6379}
 
 
 @contextmanager
-def user_program(settings, runs=1):
+def user_program(settings, runs=1, python=sys.executable):
     settings = {name: value for name, value in (os.environ | settings).items() if value is not None}
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    with subprocess.Popen([sys.executable, "-c", PROGRAM, str(runs)], env=settings, text=True, **pipes) as process:
+    with subprocess.Popen([python, "-c", PROGRAM, str(runs)], env=settings, text=True, **pipes) as process:
         try:
             assert process.stdout.readline() == "running\n", process.stderr.read()
             yield process
@@ -59,20 +62,37 @@ def alive(processes):
     return [process for process in processes if process.is_running() and process.status() != psutil.STATUS_ZOMBIE]
 
 
+def assert_it_kept_to_this_machine(driver, folder):
+    """Look at the program's cluster while it runs, and then let it end."""
+    children = psutil.Process(driver.pid).children(recursive=True)
+    commands = " ".join(word for child in children for word in child.cmdline())
+    for server in ("DashboardAgent|dashboard/agent.py", "RuntimeEnvAgent|runtime_env/agent", "monitor.py"):
+        assert re.search(server, commands)
+    addresses = listeners(driver.pid)
+    assert addresses
+    assert {address.ip for address in addresses} <= LOOPBACK
+    assert not {address.port for address in addresses} & DEFAULT_PORTS
+    assert answer(driver) == "ended"
+    wait_until(lambda: not alive(children), 5, "Ray's processes to end")
+    assert not contacts(folder)
+
+
+@pytest.mark.ray
+def test_the_oldest_ray_keeps_to_this_machine_too_and_asks_for_a_token(tmp_path):
+    python = environment(tmp_path / "venv", client=False, ray=oldest_ray()) / "python"
+    settings = guarded(tmp_path) | {"RAY_AUTH_MODE": None}
+    settings["PYTHONPATH"] += f"{os.pathsep}{ROOT}"
+    with user_program(settings, python=python) as driver:
+        assert_it_kept_to_this_machine(driver, tmp_path)
+        answer(driver)
+        assert finish(driver).stderr == ""
+
+
 def test_a_program_that_imported_ray_keeps_to_this_machine_and_can_then_join_a_cluster(ray, on_ray, tmp_path):
     settings = guarded(tmp_path)
     (tmp_path / "home/.ray").symlink_to(os.path.expanduser("~/.ray"))  # the token of the cluster to join
     with user_program(settings) as driver:
-        children = psutil.Process(driver.pid).children(recursive=True)
-        commands = " ".join(word for child in children for word in child.cmdline())
-        assert all(name in commands for name in ("ray::DashboardAgent", "ray::RuntimeEnvAgent", "monitor.py"))
-        addresses = listeners(driver.pid)
-        assert addresses
-        assert {address.ip for address in addresses} <= LOOPBACK
-        assert not {address.port for address in addresses} & DEFAULT_PORTS
-        assert answer(driver) == "ended"
-        wait_until(lambda: not alive(children), 5, "Ray's processes to end")
-        assert not contacts(tmp_path)
+        assert_it_kept_to_this_machine(driver, tmp_path)
         assert int(answer(driver, on_ray["RAY_ADDRESS"])) == ray.cluster_resources()["CPU"]
         finish(driver)
 

@@ -15,6 +15,7 @@ from fuzzydist.execution import ray_internals
 
 PACKAGE = Path(fuzzydist.__file__).parent
 PARAMETERS = {
+    "ray._private.authentication.authentication_utils.is_token_auth_enabled": [],
     "ray._private.utils.get_num_cpus": ["override_docker_cpu_warning", "truncate"],
     "ray.autoscaler.v2.sdk.get_cluster_status": ["gcs_address", "timeout"],
     "ray.autoscaler.v2.utils.is_autoscaler_v2": ["fetch_from_server", "gcs_client"],
@@ -22,6 +23,7 @@ PARAMETERS = {
     "ray.job_submission.JobSubmissionClient._do_request": ["self", "method", "endpoint", "data", "json_data", "kwargs"],
 }
 STATUS_KEY = "ray._private.ray_constants.DEBUG_AUTOSCALING_STATUS"
+CONFIG = "ray._raylet.Config"  # compiled; the tests on the oldest Ray use it
 PRIVATE = re.compile(r"\bray(\.\w+)*\._(?!_)|\bray\.(autoscaler|core|dashboard|experimental|scripts)\b")
 
 
@@ -46,7 +48,7 @@ def test_a_private_function_keeps_its_place_and_parameters(name):
 
 def test_every_private_import_is_checked_here():
     names = {name for name in imported_names(inspect.getsource(ray_internals)) if PRIVATE.search(name)}
-    assert names <= {*PARAMETERS, STATUS_KEY}
+    assert names <= {*PARAMETERS, STATUS_KEY, CONFIG}
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,26 @@
-"""A head with no CPUs, and Ray's own autoscaler, whose stand-in for a cloud starts nodes on this machine."""
+"""Ray's own autoscaler, whose stand-in for a cloud starts nodes on this machine, and its scheduler of demands."""
 
 import json
 import os
 import re
+import subprocess
 import sys
+import time
+from contextlib import contextmanager
 
 import pytest
+import yaml
+from ray._raylet import GcsClient
+from ray.autoscaler._private.kuberay.autoscaling_config import _derive_autoscaling_config_from_ray_cr
+from ray.autoscaler.v2.instance_manager.config import AutoscalingConfig
+from ray.autoscaler.v2.scheduler import ResourceDemandScheduler, SchedulingRequest
+from ray.autoscaler.v2.sdk import get_cluster_resource_state
 
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.options import ClusterOptions
 from tests.support.collections import collection, put, rows
 from tests.support.commands import command
-from tests.support.deployment import ray_settings, running
+from tests.support.deployment import DEPLOY, ray_settings, running
 from tests.support.networks import onnx_file
 from tests.support.servers import free_port, wait_until
 
@@ -22,15 +31,24 @@ STAND_IN = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeP
 HEAD_ID = "f" * 51 + "00000"  # the stand-in's own
 
 
-@pytest.mark.stress
-@pytest.mark.parametrize("version", [2, 1])
-def test_a_cluster_without_workers_grows_by_a_gpu_and_a_cpu_for_a_job(tmp_path, version):
+def shipped_config():
+    """Return what Ray's autoscaler makes of the RayCluster in `deploy/`."""
+    manifest = yaml.safe_load((DEPLOY / "kubernetes/raycluster.yaml").read_text())
+    manifest["metadata"]["namespace"] = "default"
+    return _derive_autoscaling_config_from_ray_cr(manifest)
+
+
+@contextmanager
+def autoscaling_cluster(tmp_path, version, worker, gpu):
+    """Start a head with no CPUs, which may add one node of each of two groups. Yield the settings that join it."""
     port = free_port()
     provider = {"type": "external", "module": STAND_IN, "gcs_address": f"127.0.0.1:{port}", "head_node_id": HEAD_ID}
     provider |= dict.fromkeys(
         ["use_node_id_as_ip", "disable_node_updaters", "disable_launch_config_check", "launch_multiple"], True
     )
-    worker, gpu = ({"CPU": 1 - gpus, "GPU": gpus, "object_store_memory": 100 << 20} for gpus in (0, 1))
+    worker, gpu = (
+        group | {"resources": group["resources"] | {"object_store_memory": 100 << 20}} for group in (worker, gpu)
+    )
     config = {
         "cluster_name": "test",
         "max_workers": 2,
@@ -38,8 +56,8 @@ def test_a_cluster_without_workers_grows_by_a_gpu_and_a_cpu_for_a_job(tmp_path, 
         "head_node_type": "ray.head.default",
         "available_node_types": {
             "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
-            "worker": {"resources": worker, "node_config": {}, "min_workers": 0, "max_workers": 1},
-            "gpu": {"resources": gpu, "node_config": {}, "min_workers": 0, "max_workers": 1},
+            "worker": worker | {"node_config": {}, "min_workers": 0, "max_workers": 1},
+            "gpu": gpu | {"node_config": {}, "min_workers": 0, "max_workers": 1},
         },
         "upscaling_speed": 1.0,
         "idle_timeout_minutes": 5,
@@ -60,11 +78,71 @@ def test_a_cluster_without_workers_grows_by_a_gpu_and_a_cpu_for_a_job(tmp_path, 
     log = tmp_path / "head.log"
     with ray_settings() as settings, running(start, os.environ | settings | scaling | {"PYTHONUNBUFFERED": "1"}, log):
         wait_until(lambda: "Ray runtime started" in log.read_text(), what="the head")
-        job = ["run", "--input", collection(tmp_path / "in", 1), f"--address=127.0.0.1:{port}"]
-        network = ["--descriptor", onnx_file(tmp_path / "net.onnx"), "--device=cuda"]
-        done = command(*job, *network, "--out", tmp_path / "out", env=settings)
+        yield settings | {"RAY_ADDRESS": f"127.0.0.1:{port}"}
+
+
+@pytest.mark.stress
+@pytest.mark.parametrize("version", [2, 1])
+def test_a_cluster_without_workers_grows_by_a_gpu_and_a_cpu_for_a_job(tmp_path, version):
+    job = ["run", "--input", collection(tmp_path / "in", 1), "--out", tmp_path / "out"]
+    with autoscaling_cluster(tmp_path, version, {"resources": {"CPU": 1}}, {"resources": {"CPU": 0, "GPU": 1}}) as env:
+        done = command(*job, "--descriptor", onnx_file(tmp_path / "net.onnx"), "--device=cuda", env=env)
     assert re.findall(r"Waiting for a node with a (\w+)", done.stderr) == ["GPU", "CPU"]
     assert len(rows(tmp_path / "out" / "index")) == 3
+
+
+_CPU_JOB = """
+import time
+from fuzzydist.execution.cluster import Cluster
+
+with Cluster() as cluster:
+    list(cluster.map(time.sleep, [1] * 20))
+    print(len(cluster.nodes()), len(cluster.gpus()))
+"""
+
+
+@pytest.mark.stress
+def test_the_autoscaler_starts_the_node_with_a_gpu_only_for_a_gpu_job(tmp_path):
+    labels = shipped_config()["available_node_types"]["gpu-workers"]["labels"]
+    gpu = {"resources": {"CPU": 1, "GPU": 1}, "labels": labels}
+    job = ["run", "--input", collection(tmp_path / "in", 1), "--out", tmp_path / "out", "--device=cuda"]
+    with autoscaling_cluster(tmp_path, 2, {"resources": {"CPU": 1}}, gpu) as env:
+        counts = subprocess.check_output([sys.executable, "-c", _CPU_JOB], env=os.environ | env, text=True, timeout=200)
+        assert counts.splitlines()[-1] == "1 0"
+        done = command(*job, "--descriptor", onnx_file(tmp_path / "net.onnx"), env=env)
+    assert re.findall(r"Waiting for a node with a (\w+)", done.stderr) == ["GPU"]
+    assert len(rows(tmp_path / "out" / "index")) == 3
+
+
+def nodes_started_for_waiting_tasks(ray, cluster):
+    """Let 128 tasks wait on a real Ray, and give the demand that it reports to the scheduler of the shipped cluster."""
+    gcs = GcsClient(ray.get_runtime_context().gcs_address)
+
+    def demand_of(count):
+        requests = list(get_cluster_resource_state(gcs).pending_resource_requests)
+        return [requests] if sum(request.count for request in requests) == count else None
+
+    tasks = [cluster.submit(time.sleep, 200) for _ in range(128 + cluster.workers())]
+    try:
+        [demand] = wait_until(lambda: demand_of(128), what="Ray to report the waiting tasks")
+    finally:
+        for task in reversed(tasks):
+            ray.cancel(task)
+    wait_until(lambda: demand_of(0), what="the tasks to go")
+    config = AutoscalingConfig(shipped_config(), skip_content_hash=True)
+    request = SchedulingRequest(
+        True, config.get_node_type_configs(), config.get_max_num_nodes(), resource_requests=demand
+    )
+    return {launch.instance_type: launch.count for launch in ResourceDemandScheduler().schedule(request).to_launch}
+
+
+@pytest.mark.parametrize(
+    ("feeds_gpus", "started"), [(False, {"workers": 16}), (True, {"workers": 16, "gpu-workers": 4})]
+)
+def test_waiting_tasks_start_the_shipped_gpu_nodes_only_if_they_feed_gpus(ray, feeds_gpus, started):
+    with Cluster() as cluster:
+        cluster.feeds_gpus = feeds_gpus
+        assert nodes_started_for_waiting_tasks(ray, cluster) == started
 
 
 def test_a_job_that_goes_on_shows_an_autoscaler_more_of_its_backlog(ray, on_ray):

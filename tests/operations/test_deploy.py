@@ -8,16 +8,11 @@ import socket
 import subprocess
 import sys
 from importlib.metadata import version
-from types import SimpleNamespace
 
 import jsonschema
 import pytest
 import yaml
 
-from fuzzydist import FuzzydistError
-from fuzzydist.commands.submit import _to_install
-from fuzzydist.descriptors.registry import recipe_class
-from fuzzydist.execution import preflight
 from tests.support.collections import DATA, needs_data
 from tests.support.deployment import DEPLOY, ROOT, program
 
@@ -72,7 +67,8 @@ def test_the_install_steps_of_the_dockerfile_work_in_a_clean_environment(tmp_pat
     settings |= {"FUZZYDIST_WEIGHTS": str(prefix / "weights"), "HF_HUB_OFFLINE": "1"}
     assert "submit" in output(prefix / "bin" / "fuzzydist", "--help")
     code = (
-        "import fuzzydist.execution.worker, fuzzydist.execution.dashboard, fuzzydist.descriptors.registry as d;"
+        "import fuzzydist.execution.worker, fuzzydist.execution.submission.dashboard;"
+        "import fuzzydist.descriptors.registry as d;"
         "d.new_recipe().extractor(d.new_recipe().load_weights()); print(d.__file__)"
     )
     assert str(prefix) in output(prefix / "bin" / "python", "-c", code, cwd=tmp_path, env=settings)
@@ -131,23 +127,3 @@ def test_the_systemd_units_verify(tmp_path):
         units.append(tmp_path / unit.name)
         units[-1].write_text(unit.read_text().replace("/opt/fuzzydist/bin", os.path.dirname(sys.executable)))
     assert "fuzzydist" not in output(program("systemd-analyze"), "verify", *units)
-
-
-def test_a_head_with_the_gpu_images_onnx_runtime_takes_jobs(monkeypatch):
-    monkeypatch.setattr(preflight, "distributions", lambda: [SimpleNamespace(name="onnxruntime_gpu")])
-    with pytest.raises(FuzzydistError, match=r"The cluster lacks torch\."):
-        preflight.check(["onnxruntime", "torch"], [], None, {})
-
-
-@pytest.mark.parametrize(
-    ("descriptor", "device", "expected"),
-    [
-        ("dinov2", None, {"onnxruntime"}),
-        ("dinov2", "cuda", {"onnxruntime", "torch"}),
-        ("hf:a/b", None, {"onnxruntime", "torch"}),
-        ("onnx:a", "cuda", {"onnxruntime-gpu"}),
-    ],
-)
-def test_install_deps_brings_the_runtime_that_the_job_needs(descriptor, device, expected):
-    names = {re.match(r"[\w-]+", each)[0] for each in _to_install(recipe_class(descriptor), device, False)}
-    assert names & {"onnxruntime", "onnxruntime-gpu", "torch"} == expected

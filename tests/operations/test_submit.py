@@ -14,6 +14,7 @@ import sys
 import uuid
 import zipfile
 from contextlib import ExitStack, suppress
+from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -23,6 +24,7 @@ import requests
 import yaml
 
 import fuzzydist
+from fuzzydist import requirements
 from fuzzydist.descriptors.dinov2_weights import weights_path
 from fuzzydist.descriptors.registry import new_recipe
 from fuzzydist.storage.location import storage
@@ -35,6 +37,7 @@ from tests.support.deployment import (
     ROOT,
     TOKEN,
     environment,
+    oldest_ray,
     program,
     ray_settings,
     replaced,
@@ -316,6 +319,22 @@ def test_an_output_folder_that_only_the_head_sees_is_refused(deployed, prefix):
     assert not list(deployed.private.iterdir())
 
 
+def test_a_head_with_an_older_package_than_the_client_needs_gets_one_line(deployed):
+    needs = {requirements.VARIABLE: json.dumps(["deltalake>=99"])}
+    done = finish(deployed.submit("input: s3://a/b\nout: s3://a/c", **needs), 1)
+    assert done.stderr.splitlines()[1:] == [the_error(done)]
+    assert f"lacks deltalake>=99 (it has {version('deltalake')}) on its head" in done.stderr
+    job_id = done.stdout.partition(":")[0]
+    assert deployed.api(f"/api/jobs/{job_id}")["runtime_env"]["config"]["setup_timeout_seconds"] == 3600
+
+
+def test_a_client_with_the_oldest_ray_needs_only_the_token_to_submit(deployed, prefix, tmp_path):
+    client = environment(tmp_path / "pc", client=True, ray=oldest_ray())
+    job = f"input: {collection(f'{prefix}/images', 1)}\nout: {prefix}/out\n{CHEAP}"
+    finish(deployed.submit(job, PATH=f"{client}{os.pathsep}{os.defpath}", RAY_AUTH_MODE=None))
+    assert len(rows(f"{prefix}/out/index")) == 3
+
+
 @pytest.mark.parametrize("token", ["wrong", None])
 def test_a_bad_token_gets_one_line(deployed, token):
     done = finish(deployed.submit("input: s3://a/b\nout: s3://a/c", RAY_AUTH_TOKEN=token), 1)
@@ -346,9 +365,7 @@ def test_install_deps_installs_what_the_cluster_lacks(deployed, prefix):
     metadata.write_text(original.replace("Requires-Dist:", "Requires-Dist: newly-needed>=1\nRequires-Dist:", 1))
     try:
         job = f"input: {collection(f'{prefix}/images', 1)}\nout: {prefix}/out\n{CHEAP}"
-        assert "lacks newly-needed. Install that on its nodes, or add --install-deps" in the_error(
-            finish(deployed.submit(job), 1)
-        )
+        assert "lacks newly-needed on its head" in the_error(finish(deployed.submit(job), 1))
         finish(deployed.submit(job, "--install-deps"))
     finally:
         metadata.write_text(original)

@@ -91,14 +91,32 @@ def program(name):
     return found or pytest.skip(f"{name} is not installed")
 
 
-def environment(folder, *, client):
+def oldest_ray():
+    """Return the folder in which `.ci/install` has put the oldest Ray that fuzzydist allows."""
+    folder = Path(os.environ.get("FUZZYDIST_INSTALLS", os.devnull), ".oldest-ray")
+    assert folder.exists() or not os.environ.get("CI"), "CI needs the oldest Ray"
+    return folder if folder.exists() else pytest.skip("the oldest Ray is not installed")
+
+
+def broken_package(folder, name, version):
+    """Put a release of a package into a folder, and return the folder. Importing the package fails."""
+    for part in (name, f"{name}-{version}.dist-info"):
+        (folder / part).mkdir(parents=True)
+    (folder / name / "__init__.py").write_text(f"raise ImportError('{name} {version} lacks a name')")
+    (folder / f"{name}-{version}.dist-info/METADATA").write_text(f"Name: {name}\nVersion: {version}\n")
+    return folder
+
+
+def environment(folder, *, client, ray=SITE):
     """Link the installed packages into a new environment, and return its `bin`.
 
     A client's has a copy of fuzzydist, and nothing that reads images or tables. A node's has all but fuzzydist.
+    Ray comes from the folder `ray`.
     """
     venv.create(folder, symlinks=True)
     [site] = folder.glob("lib/python*/site-packages")
-    for package in SITE.iterdir():
+    rays = {source: {source / "ray", *source.glob("ray-*.dist-info")} for source in (SITE, ray)}
+    for package in set(SITE.iterdir()) - rays[SITE] | rays[ray]:
         if "fuzzydist" not in package.name and not (client and package.name.startswith(_FOR_WORK)):
             (site / package.name).symlink_to(package)
     scripts = {"ray": _RAY}
@@ -169,10 +187,10 @@ def running(command, settings, log):
 
 
 @contextmanager
-def ray_node(folder, settings, *flags):
+def ray_node(folder, settings, *flags, python=sys.executable):
     """Run `ray start` with these flags and a cache of its own in `folder`, and wait until the node is up."""
     folder.mkdir()
-    command = [sys.executable, "-c", _RAY, "start", "--block", f"--object-store-memory={200 << 20}", *flags]
+    command = [python, "-c", _RAY, "start", "--block", f"--object-store-memory={200 << 20}", *flags]
     command += [f"--dashboard-agent-listen-port={free_port()}", "--min-worker-port=0", "--max-worker-port=0"]
     own = {"HF_ASSETS_CACHE": str(folder), "PYTHONUNBUFFERED": "1"}
     with running(command, os.environ | settings | own, log := folder / "node.log") as process:

@@ -78,7 +78,7 @@ class InProcessRay:
         actor.instance._for_life.close()  # or the actor's environment variables would outlive it
 
     def nodes(self):
-        return [{"NodeID": NODE, "Alive": True, "Resources": {"CPU": CORES}}]
+        return [{"NodeID": NODE, "Alive": True, "Resources": {"CPU": CORES}, "Labels": {}, "NodeManagerAddress": ""}]
 
 
 STAND_IN = InProcessRay()

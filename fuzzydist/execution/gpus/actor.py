@@ -2,9 +2,9 @@
 
 import itertools
 from dataclasses import dataclass
-from importlib.util import find_spec
 from typing import Any
 
+from fuzzydist import requirements
 from fuzzydist.descriptors.gpu.stage import Described, GpuStage, ending_the_process_if_hung
 from fuzzydist.descriptors.neural import NeuralRecipe, Pixels
 from fuzzydist.errors import INSTALL_TORCH, FuzzydistError, explained
@@ -67,4 +67,4 @@ class GpuActor:
 
 
 def missing_packages(packages: tuple[str, ...]) -> str:
-    return " and ".join(name for name in packages if not find_spec(name))
+    return " and ".join(requirements.unmet(requirements.of_packages(packages)))

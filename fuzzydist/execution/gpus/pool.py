@@ -37,6 +37,7 @@ class GpuPool:
         self._most = math.inf
         self._has_reported = self._has_said_waiting = False
         self._waiting_since: float | None = None
+        cluster.feeds_gpus = True
 
     @property
     def is_bottleneck(self) -> bool:
@@ -46,6 +47,7 @@ class GpuPool:
         for actor in [*self._placing.values(), *(gpu.actor for gpu in [*self._loading.values(), *self.ready.values()])]:
             self.cluster.kill(actor)
         self._placing, self._loading, self.ready = {}, {}, {}
+        self.cluster.feeds_gpus = False
 
     def usable(self, images_left: int) -> list[Gpu]:
         """Start the actors that are wanted, and return those that are ready. With none, wait for half a second."""

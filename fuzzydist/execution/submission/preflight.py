@@ -1,14 +1,10 @@
-"""What a submitted job runs first, on the cluster: are the dependencies there, and do the nodes see its folders?
-
-It needs no library but Ray, since the others may be what is missing.
-"""
+"""What a submitted job asks before any work: do the cluster's nodes see its folders?"""
 
 import json
 import os
 import sys
 import tempfile
 from contextlib import ExitStack, redirect_stdout
-from importlib.metadata import distributions
 from pathlib import Path
 
 from fuzzydist.errors import FuzzydistError, UsageError
@@ -19,19 +15,10 @@ VARIABLE = "FUZZYDIST_PREFLIGHT"  # holds the arguments of `check` as JSON
 _REMEDY = "Put it on S3, or in a folder that every node mounts at the same path"
 
 
-def check(packages: list[str], paths: list[str], out: str | None, resources: dict[str, float]) -> None:
+def check(paths: list[str], out: str | None, resources: dict[str, float]) -> None:
     """`paths` must exist on every node. `out` need not exist yet, but must lie on a disk that they share."""
-    installed = {normalised_name(found.name or "") for found in distributions()}
-    if "onnxruntime-gpu" in installed:  # it is the same package, with more in it
-        installed.add("onnxruntime")
-    if missing := [name for name in packages if normalised_name(name) not in installed]:
-        raise FuzzydistError(
-            f"The cluster lacks {', '.join(missing)}. Install that on its nodes, or add --install-deps."
-        )
     if unseen := _unseen(paths):
         raise UsageError(f"The cluster cannot see {unseen[0]}. {_REMEDY}.")
-    if not (paths or out):
-        return
     with Cluster(ClusterOptions(resources=resources)) as cluster, ExitStack() as cleanup:
         shown_as = {path: path for path in paths}
         if out:
@@ -59,10 +46,6 @@ def nearest_folder(path: str) -> str:
 
 def _unseen(paths: list[str]) -> list[str]:
     return [path for path in paths if not os.path.exists(path)]
-
-
-def normalised_name(name: str) -> str:
-    return name.lower().replace("_", "-")
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from fuzzydist.execution.ray_internals import job_client
 
 log = logging.getLogger(__name__)
 
+SETUP_SECONDS = 3600  # for a node to install a job's packages: 5 GB with PyTorch, for which Ray would allow 600
 _CONNECT_SECONDS = 10
 _REPLY_SECONDS = 120
 _OUTAGE_SECONDS = 120
@@ -38,6 +39,7 @@ class Dashboard:
             self._client = job_client(self.url, _CONNECT_SECONDS, _REPLY_SECONDS)
 
     def submit(self, job_id: str, command: str, environment: dict[str, Any]) -> None:
+        environment = environment | {"config": {"setup_timeout_seconds": SETUP_SECONDS}}
         with self._explained():
             self._client.submit_job(entrypoint=command, submission_id=job_id, runtime_env=environment)
         log.info("Submitted. From anywhere: ray job status|logs|stop --address %s %s", self.url, job_id)
@@ -55,12 +57,21 @@ class Dashboard:
             return status, None
         if status == "STOPPED":
             return status, FuzzydistError("The job was stopped. What it finished is kept; submit it again to go on.")
-        if cause is None:
-            ending = f"exit status {info.driver_exit_code}" if info.driver_exit_code else first_line(info.message)
-            cause = (
-                f"The job failed: {ending}. See `ray job status --address {self.url} {job_id}`, and submit it again."
-            )
+        cause = cause or self._unexplained_failure(job_id, info)
         return status, (UsageError if info.driver_exit_code == 2 else FuzzydistError)(cause)
+
+    def _unexplained_failure(self, job_id: str, info: Any) -> str:
+        """Describe the failure of a job that has printed no error line of its own."""
+        details = f"`ray job status --address {self.url} {job_id}`"
+        if info.error_type == "JOB_SUPERVISOR_ACTOR_START_TIMEOUT":
+            return (
+                "The head did not start the job in time, as when --install-deps is slow. "
+                f"Start the head with RAY_JOB_START_TIMEOUT_SECONDS={SETUP_SECONDS}, or install the packages on it."
+            )
+        if info.error_type == "RUNTIME_ENV_SETUP_FAILURE":
+            return f"The head could not install the job's code or packages. Fix the cause that {details} shows."
+        ending = f"exit status {info.driver_exit_code}" if info.driver_exit_code else first_line(info.message)
+        return f"The job failed: {ending}. See {details}, and submit it again."
 
     def _relay(self, job_id: str) -> tuple[Any, str | None]:
         """Poll the log, as Ray's stream ends on a dropped connection. Return the job's details and error line."""
