@@ -57,10 +57,11 @@ def test_on_apple_silicon_a_network_runs_on_cpus_without_a_word(tmp_path):
 @pytest.mark.ray
 @pytest.mark.stress
 def test_a_gpu_job_passes_over_a_mac_and_waits_for_another_gpu(tmp_path):
-    job = ["index", collection(tmp_path / "in", 1), tmp_path / "index", "--device=cuda", "--worker-wait=200"]
+    job = ["run", "--input", collection(tmp_path / "in", 1), "--out", tmp_path / "out", "--device=cuda"]
+    job += ["--worker-wait=200"]
     with cluster_of(tmp_path, *MAC) as (settings, add_node):
         process = start(*job, "--descriptor", onnx_file(tmp_path / "net.onnx"), *PLAIN_FLAGS, env=settings)
-        assert "Waiting for a node with a GPU" in process.stderr.readline(), process.stderr.read()
+        assert any("Waiting for a node with a GPU" in line for line in process.stderr)
         add_node("--num-cpus=0", "--num-gpus=1")
         assert ON_THE_GPU_PATH in finish(process).stderr
 

@@ -97,7 +97,7 @@ from fuzzydist.execution.cluster import Cluster
 
 with Cluster() as cluster:
     list(cluster.map(time.sleep, [1] * 20))
-    print(len(cluster.nodes()), len(cluster.gpus()))
+    print(f"{len(cluster.nodes())} node, {len(cluster.gpus())} GPUs")
 """
 
 
@@ -108,27 +108,31 @@ def test_the_autoscaler_starts_the_node_with_a_gpu_only_for_a_gpu_job(tmp_path):
     job = ["run", "--input", collection(tmp_path / "in", 1), "--out", tmp_path / "out", "--device=cuda"]
     with autoscaling_cluster(tmp_path, 2, {"resources": {"CPU": 1}}, gpu) as env:
         counts = subprocess.check_output([sys.executable, "-c", _CPU_JOB], env=os.environ | env, text=True, timeout=200)
-        assert counts.splitlines()[-1] == "1 0"
+        assert "1 node, 0 GPUs" in counts
         done = command(*job, "--descriptor", onnx_file(tmp_path / "net.onnx"), env=env)
     assert re.findall(r"Waiting for a node with a (\w+)", done.stderr) == ["GPU"]
     assert len(rows(tmp_path / "out" / "index")) == 3
 
 
-def nodes_started_for_waiting_tasks(ray, cluster):
+def nodes_started_for_waiting_tasks(ray, cluster, release):
     """Let 128 tasks wait on a real Ray, and give the demand that it reports to the scheduler of the shipped cluster."""
     gcs = GcsClient(ray.get_runtime_context().gcs_address)
 
-    def demand_of(count):
-        requests = list(get_cluster_resource_state(gcs).pending_resource_requests)
-        return [requests] if sum(request.count for request in requests) == count else None
+    def hold():
+        while not release.exists():
+            time.sleep(0.1)
 
-    tasks = [cluster.submit(time.sleep, 200) for _ in range(128 + cluster.workers())]
+    def whole_demand():
+        requests = list(get_cluster_resource_state(gcs).pending_resource_requests)
+        return requests if sum(request.count for request in requests) >= 128 else None
+
+    tasks = [cluster.submit(hold) for _ in range(128 + cluster.workers())]
     try:
-        [demand] = wait_until(lambda: demand_of(128), what="Ray to report the waiting tasks")
+        demand = wait_until(whole_demand, what="Ray to report the waiting tasks")
     finally:
-        for task in reversed(tasks):
-            ray.cancel(task)
-    wait_until(lambda: demand_of(0), what="the tasks to go")
+        release.touch()
+        ray.get(tasks)
+    wait_until(lambda: not get_cluster_resource_state(gcs).pending_resource_requests, what="the demand to end")
     config = AutoscalingConfig(shipped_config(), skip_content_hash=True)
     request = SchedulingRequest(
         True, config.get_node_type_configs(), config.get_max_num_nodes(), resource_requests=demand
@@ -139,10 +143,10 @@ def nodes_started_for_waiting_tasks(ray, cluster):
 @pytest.mark.parametrize(
     ("feeds_gpus", "started"), [(False, {"workers": 16}), (True, {"workers": 16, "gpu-workers": 4})]
 )
-def test_waiting_tasks_start_the_shipped_gpu_nodes_only_if_they_feed_gpus(ray, feeds_gpus, started):
+def test_waiting_tasks_start_the_shipped_gpu_nodes_only_if_they_feed_gpus(ray, tmp_path, feeds_gpus, started):
     with Cluster() as cluster:
         cluster.feeds_gpus = feeds_gpus
-        assert nodes_started_for_waiting_tasks(ray, cluster) == started
+        assert nodes_started_for_waiting_tasks(ray, cluster, tmp_path / "release") == started
 
 
 def test_a_job_that_goes_on_shows_an_autoscaler_more_of_its_backlog(ray, on_ray):

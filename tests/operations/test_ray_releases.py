@@ -1,7 +1,10 @@
 """The oldest Ray that a cluster may run, which `.ci/install FOLDER oldest-ray` installs."""
 
+import json
 import os
+import socket
 import tomllib
+from contextlib import contextmanager
 from importlib.metadata import version
 from types import SimpleNamespace
 
@@ -12,19 +15,27 @@ from packaging.version import Version
 from fuzzydist import requirements
 from tests.support.collections import collection, put, rows
 from tests.support.commands import command
-from tests.support.deployment import ROOT, environment, oldest_ray, ray_node, ray_settings
+from tests.support.deployment import ROOT, SITE, empty_wheel, environment, oldest_ray, ray_node, ray_settings
 from tests.support.servers import free_port
+
+
+@contextmanager
+def head_with(folder, ray, **more):
+    """Start a head with one core, and with the Ray in the folder `ray`."""
+    port, http, programs = free_port(), free_port(), environment(folder / "node", client=False, ray=ray)
+    flags = ["--head", f"--port={port}", f"--dashboard-port={http}", "--num-cpus=1"]
+    with ray_settings() as settings:
+        own = settings | {"PATH": f"{programs}{os.pathsep}{os.defpath}", "PYTHONPATH": ""} | more
+        with ray_node(folder / "head", own, *flags, python=programs / "python"):
+            yield SimpleNamespace(env=settings, address=f"127.0.0.1:{port}", url=f"http://127.0.0.1:{http}")
 
 
 @pytest.fixture(scope="module")
 def old_cluster(tmp_path_factory):
-    folder, port, http = tmp_path_factory.mktemp("oldest"), free_port(), free_port()
-    programs = environment(folder / "node", client=False, ray=oldest_ray())
-    flags = ["--head", f"--port={port}", f"--dashboard-port={http}", "--num-cpus=1"]
-    with ray_settings() as settings:
-        own = settings | {"PATH": f"{programs}{os.pathsep}{os.defpath}", "PYTHONPATH": ""}
-        with ray_node(folder / "head", own, *flags, python=programs / "python"):
-            yield SimpleNamespace(env=settings, address=f"127.0.0.1:{port}", url=f"http://127.0.0.1:{http}")
+    folder = tmp_path_factory.mktemp("oldest")
+    with head_with(folder, oldest_ray(), PIP_NO_INDEX="1", PIP_FIND_LINKS=str(folder)) as head:
+        head.wheels = folder
+        yield head
 
 
 def test_the_package_and_the_check_of_a_cluster_state_the_same_oldest_releases():
@@ -52,3 +63,35 @@ def test_joining_a_cluster_with_another_ray_gets_one_line(old_cluster, tmp_path)
     assert line.startswith(f"error: The cluster at {old_cluster.address} runs Ray {requirements.OLDEST_RAY}.")
     assert f"but this is Ray {version('ray')} on Python 3." in line
     assert "Use `fuzzydist submit`" in line
+
+
+def job_that_needs(tmp_path, package):
+    """Return a job file, and the settings of a client whose fuzzydist has one more dependency."""
+    collection(tmp_path / "photos", 1)
+    job = put(tmp_path / "job.yaml", "input: photos\nout: out\ndescriptor: orb\nsize: 32\n")
+    return job, {requirements.VARIABLE: json.dumps([*requirements.declared(), package])}
+
+
+@pytest.mark.ray
+@pytest.mark.stress
+def test_install_deps_leaves_the_cluster_its_own_ray(old_cluster, tmp_path):
+    """Ray refuses an environment that has another Ray than its node."""
+    submit = ["submit", "--address", old_cluster.url, "--install-deps"]
+    job, needs = job_that_needs(tmp_path, "nowhere-to-be-found")
+    assert "error: The head could not install" in command(*submit, job, env=old_cluster.env | needs, status=1).stderr
+    empty_wheel(old_cluster.wheels, "newly_needed")
+    job, needs = job_that_needs(tmp_path, "newly-needed>=1")
+    command(*submit, job, env=old_cluster.env | needs)
+    assert len(rows(tmp_path / "out/index")) == 3
+
+
+@pytest.mark.ray
+@pytest.mark.stress
+def test_a_head_that_gives_up_on_a_slow_installation_is_explained(tmp_path):
+    job, needs = job_that_needs(tmp_path, "newly-needed>=1")
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        index = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": f"http://127.0.0.1:{silent.getsockname()[1]}"}
+        with head_with(tmp_path, SITE, RAY_JOB_START_TIMEOUT_SECONDS="5", **index) as head:
+            done = command("submit", job, "--address", head.url, "--install-deps", env=head.env | needs, status=1)
+    assert "Start the head with RAY_JOB_START_TIMEOUT_SECONDS=3600" in done.stderr.splitlines()[-1]
+    assert "RAY_JOB_START_TIMEOUT_SECONDS=3600" in (ROOT / "deploy/Dockerfile").read_text()

@@ -12,7 +12,6 @@ import socket
 import subprocess
 import sys
 import uuid
-import zipfile
 from contextlib import ExitStack, suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -36,6 +35,7 @@ from tests.support.deployment import (
     DEPLOY,
     ROOT,
     TOKEN,
+    empty_wheel,
     environment,
     oldest_ray,
     program,
@@ -355,11 +355,7 @@ def test_an_address_with_no_dashboard_gets_one_line(deployed, peer, tmp_path):
 @pytest.mark.stress
 def test_install_deps_installs_what_the_cluster_lacks(deployed, prefix):
     """The client is made a release with one more dependency, which pip finds in a folder."""
-    with zipfile.ZipFile(deployed.folder / "newly_needed-1.0-py3-none-any.whl", "w") as wheel:
-        info = "newly_needed-1.0.dist-info"
-        wheel.writestr(f"{info}/METADATA", "Metadata-Version: 2.1\nName: newly-needed\nVersion: 1.0\n")
-        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-        wheel.writestr(f"{info}/RECORD", "")
+    empty_wheel(deployed.folder, "newly_needed")
     [metadata] = deployed.client.parent.glob("lib/python*/site-packages/fuzzydist-*.dist-info/METADATA")
     original = metadata.read_text()
     metadata.write_text(original.replace("Requires-Dist:", "Requires-Dist: newly-needed>=1\nRequires-Dist:", 1))

@@ -11,6 +11,7 @@ import sys
 import sysconfig
 import tempfile
 import venv
+import zipfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -105,6 +106,14 @@ def broken_package(folder, name, version):
     (folder / name / "__init__.py").write_text(f"raise ImportError('{name} {version} lacks a name')")
     (folder / f"{name}-{version}.dist-info/METADATA").write_text(f"Name: {name}\nVersion: {version}\n")
     return folder
+
+
+def empty_wheel(folder, name):
+    with zipfile.ZipFile(folder / f"{name}-1.0-py3-none-any.whl", "w") as wheel:
+        info = f"{name}-1.0.dist-info"
+        wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
+        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr(f"{info}/RECORD", "")
 
 
 def environment(folder, *, client, ray=SITE):

@@ -69,7 +69,10 @@ class Dashboard:
                 f"Start the head with RAY_JOB_START_TIMEOUT_SECONDS={SETUP_SECONDS}, or install the packages on it."
             )
         if info.error_type == "RUNTIME_ENV_SETUP_FAILURE":
-            return f"The head could not install the job's code or packages. Fix the cause that {details} shows."
+            return (
+                f"The head could not install the job's code or packages. Fix the cause that {details} shows. "
+                "Ray remembers the failure for 10 minutes."
+            )
         ending = f"exit status {info.driver_exit_code}" if info.driver_exit_code else first_line(info.message)
         return f"The job failed: {ending}. See {details}, and submit it again."
 
