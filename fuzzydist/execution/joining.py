@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from fuzzydist.errors import FuzzydistError, UsageError, first_line
+from fuzzydist.errors import FuzzydistError, UsageError
 
 _CONNECT_SECONDS = 5
 _REMEDY = "Give the head node's HOST:PORT (6379 by default), or use `fuzzydist submit` with its dashboard's URL"
@@ -19,12 +19,15 @@ _VERSIONS = re.compile(r"Ray: (\S+)\s+Python: (\S+)")  # in Ray's message: the c
 def joined(ray: Any, address: str) -> Iterator[None]:
     if "://" in address:
         raise UsageError(f"The cluster's address cannot be a URL here. {_REMEDY}.")
+    try:
+        if address != "auto":  # Ray itself would try for minutes
+            host, _, port = address.rpartition(":")
+            socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+    except (OSError, ValueError) as error:
+        raise FuzzydistError(f"No Ray cluster answers at {address}. {_REMEDY}.") from error
     with ExitStack() as stack:
+        stack.callback(ray.shutdown)
         try:
-            if address != "auto":  # Ray itself would try for minutes
-                host, _, port = address.rpartition(":")
-                socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
-            stack.callback(ray.shutdown)
             connect(ray, address)
         except (ray.exceptions.RayError, OSError, RuntimeError, ValueError) as error:
             raise FuzzydistError(_explanation(ray, address, error)) from error
@@ -47,9 +50,13 @@ def _explanation(ray: Any, address: str, error: BaseException) -> str:
                 f"The cluster at {address} runs {theirs}, but this is {ours}. "
                 "Use `fuzzydist submit` with its dashboard's URL, or install exactly its versions here."
             )
-    if isinstance(error, OSError | ValueError):
+    if address == "auto":
         return f"No Ray cluster answers at {address}. {_REMEDY}."
-    return f"Ray cannot join the cluster at {address} ({first_line(error)}). {_REMEDY}."
+    # Earlier Rays report a wrong token, or a cluster with a later Ray, only as a failed connection.
+    return (
+        f"Ray {ray.__version__} cannot join {address}. It must be a head with the same Ray, "
+        f"whose token is set by RAY_AUTH_TOKEN and RAY_AUTH_MODE=token. {_REMEDY}."
+    )
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import subprocess
 import tomllib
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -95,3 +96,14 @@ def test_a_head_that_gives_up_on_a_slow_installation_is_explained(tmp_path):
             done = command("submit", job, "--address", head.url, "--install-deps", env=head.env | needs, status=1)
     assert "Start the head with RAY_JOB_START_TIMEOUT_SECONDS=3600" in done.stderr.splitlines()[-1]
     assert "RAY_JOB_START_TIMEOUT_SECONDS=3600" in (ROOT / "deploy/Dockerfile").read_text()
+
+
+@pytest.mark.stress
+def test_the_oldest_ray_gets_one_line_when_it_joins_the_latest(on_ray, tmp_path):
+    client = environment(tmp_path / "pc", client=False, ray=oldest_ray()) / "python"
+    job = ["index", collection(tmp_path / "in", 1), tmp_path / "index", "--descriptor=orb"]
+    settings = os.environ | on_ray | {"RAY_AUTH_MODE": "token", "PYTHONPATH": str(ROOT)}
+    done = subprocess.run([client, "-m", "fuzzydist", *job], env=settings, capture_output=True, text=True)
+    [line] = done.stderr.splitlines()
+    assert f"Ray {requirements.OLDEST_RAY}." in line
+    assert "`fuzzydist submit`" in line
