@@ -112,6 +112,8 @@ def train_model(
         return untrained_summary(live, time.monotonic() - started, worse)
     thresholds, audited = threshold_plan.settle({name: trained.file for name, trained in classes.items()})
     model = replace(model, audits=threshold_plan.figures, thresholds=thresholds)
+    if stored and stored.checksum == model.checksum:  # this alone is no reason to write `model.json`
+        model = replace(model, asked_thresholds=stored.asked_thresholds)
     model = model.save(stored and for_training(stored), by="accept" if worse else None)
     if plan.to_train:
         store = storage(location)

@@ -140,7 +140,7 @@ def test_a_folder_with_other_files_is_no_model(trained, tmp_path):
 def test_of_two_trainings_the_later_stops_and_mixes_nothing(trained, model, monkeypatch):
     save = Model.save
 
-    def overtaken(self, previous):
+    def overtaken(self, previous, **_):
         monkeypatch.undo()
         fuzzydist.train(trained[0], model, much_higher=0.3)
         return save(self, previous)

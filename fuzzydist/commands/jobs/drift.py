@@ -85,7 +85,7 @@ class DriftWatch:
         if later.baseline is not None and (
             state.baseline is None or not np.array_equal(later.baseline, state.baseline)
         ):
-            self._unsaved["baseline"] = _with_notes({"vectors": later.baseline}, index.recipe)
+            self._unsaved["baseline"] = _with_notes({"images": later.baseline}, index.recipe)
         vectors = {name: each for name in ("waiting", "unusual") if (each := getattr(later, name)) is not None}
         self._unsaved["latest"] = _with_notes(vectors, index.recipe, [astuple(shard)[1:] for shard in shards])
         return drift
@@ -99,9 +99,9 @@ class DriftWatch:
         """After a reindex, the baseline is drawn again from the images that the index has then."""
         (baseline, _), (latest, shards) = (self._file(name, index.recipe) for name in ("baseline", "latest"))
         if shards is None:
-            return _State([] if index.was_reindexed else self._shards_at_start, baseline.get("vectors"))
+            return _State([] if index.was_reindexed else self._shards_at_start, baseline.get("images"))
         known = [Shard(index.location, *each) for each in shards]
-        return _State(known, baseline.get("vectors"), latest.get("waiting"), latest.get("unusual"))
+        return _State(known, baseline.get("images"), latest.get("waiting"), latest.get("unusual"))
 
     def _file(self, name: str, recipe: Recipe) -> tuple[Arrays, list[list[Any]] | None]:
         uri = f"{self._folder}/{name}.safetensors"
