@@ -48,7 +48,7 @@ class DiffSummary(PerClassSummary):
     out: str | None = None
 
     def lines(self) -> list[str]:
-        where = f" of {self.index}" if self.index else " that both have"
+        where = f" of {self.index}" if self.index else " on both sides"
         counted = [f"{self.changed:,} of the {self.shared:,} images{where} have other tags."] if self.shared else []
         changes = [f"The model's changes: {'; '.join(self.model_changes)}."] if self.model_changes else []
         return [*counted, *changes, *self.notes]

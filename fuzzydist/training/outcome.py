@@ -16,7 +16,7 @@ from fuzzydist.training.thresholds import AuditOutcome
 
 log = logging.getLogger(__name__)
 
-_WORSE_SHOWN = 10
+_WORSE_SHOWN, _BLAMED_SHOWN = 10, 20
 
 
 class TrainSummary(PerClassSummary):
@@ -50,8 +50,20 @@ class TrainSummary(PerClassSummary):
             error.summary = summary or self
             raise error
 
+    def _worse_lines(self) -> list[str]:
+        """A misfiled example is to blame for two classes, and is named once."""
+        lines, named = [], set[str]()
+        for name, each in list(self.worse.items())[:_WORSE_SHOWN]:
+            blamed = [uri for uri in each.blamed if uri not in named]
+            named.update(blamed)
+            lines += [f"  {name} is worse: {each}", *(f"    {uri}" for uri in blamed[:_BLAMED_SHOWN])]
+            if len(blamed) > _BLAMED_SHOWN:
+                lines.append(f"    and {len(blamed) - _BLAMED_SHOWN:,} more, which --json lists")
+        more = len(self.worse) - _WORSE_SHOWN
+        return [*lines, f"  {more:,} more classes are worse, which --json lists"] if more > 0 else lines
+
     def __str__(self) -> str:
-        worse = [f"  {name} is worse: {each}" for name, each in list(self.worse.items())[:_WORSE_SHOWN]]
+        worse = self._worse_lines()
         if self.held_back:
             return "\n".join([f"{self.location}: model {self.held_back} is held back; {self.model} stays live", *worse])
         if self.rolled_back:

@@ -10,13 +10,11 @@ from fuzzydist.fuzzy.methods.base import ClassFit
 from fuzzydist.fuzzy.scorer import Scorer
 from fuzzydist.models.model import Model
 from fuzzydist.options import RankingOptions
-from fuzzydist.summary import abridged
 from fuzzydist.tables.features import DESCRIPTOR_COLUMNS
 from fuzzydist.training.example_set import ExampleReader, ExampleSet
 
 _SCORES, _TAGS = "examples.held_out_scores", "examples.held_out_tags"
 _IMAGES_AT_ONCE = 1024
-_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -30,9 +28,8 @@ class WorseClass:
     def __str__(self) -> str:
         figures = f"F1 {self.live_f1:.2f} before and {self.new_f1:.2f} now, on the same {self.images:,} images"
         if not self.blamed:
-            return f"{figures}. It has no new label, so look for lost examples or a changed option"
-        cause = "have a new label that looks wrong" if self.is_certain else "have a new label"
-        examples = f"{len(self.blamed):,} examples {cause}: {abridged(self.blamed, _NAMED)}"
+            return f"{figures}. It has no new label, so look for lost examples or a changed option."
+        examples = f"{len(self.blamed):,} examples have a new label{' that looks wrong' if self.is_certain else ''}."
         return f"{figures}. {examples}" if self.new_f1 < self.live_f1 else examples
 
 
