@@ -69,6 +69,11 @@ class Job:
     def members(self, name: str) -> list[int]:
         return self.random.permutation([row for row, labels in self.labels.items() if name in labels]).tolist()
 
+    def nearest(self, name: str, among: list[str]) -> str:
+        vectors = features_of(self.rows.select(["vector"]), RECIPE).vectors
+        means = {each: vectors[shows(self.rows, each)].mean(axis=0) for each in (name, *among)}
+        return min(among, key=lambda each: np.linalg.norm(means[each] - means[name]))
+
     def train(self, **options: Any) -> TrainSummary:
         rows = _labelled(self.rows.take(list(self.labels)), self.labels.values())
         shutil.rmtree(index := f"{self.folder}/train-index", ignore_errors=True)
@@ -86,6 +91,13 @@ def misfile(job: Job, first: str, second: str) -> None:
     members = job.members(first)
     for row in members[: int(np.ceil(len(members) * job.random.uniform(1 / 3, 2 / 3)))]:
         job.labels[row] = job.labels[row] - {first} | {second}
+
+
+def misfile_new_examples(job: Job, first: str, _: str) -> None:
+    """They go to the class that is most like their own."""
+    other = job.nearest(first, [name for name in job.classes if name != first])
+    rows = [row for row in job.unused(first) if other not in job.rows["source_labels"][row].as_py()]
+    job.labels |= {row: {other} for row in rows[: _junk_count(job, other)]}
 
 
 def swap(job: Job, first: str, second: str) -> None:
@@ -133,9 +145,7 @@ def answers(job: Job, *_: str) -> None:
 
 
 def look_alike(job: Job, first: str, _: str) -> None:
-    vectors = features_of(job.rows.select(["vector"]), RECIPE).vectors
-    means = {name: vectors[shows(job.rows, name)].mean(axis=0) for name in job.known}
-    new = min((n for n in job.known if n not in job.classes), key=lambda n: np.linalg.norm(means[n] - means[first]))
+    new = job.nearest(first, [name for name in job.known if name not in job.classes])
     for row in np.flatnonzero(shows(job.rows, new)):
         job.labels.get(row, set()).add(new)
     job.add(new, EXAMPLES)
@@ -154,7 +164,7 @@ def corrected_misfiling(job: Job, first: str, second: str) -> None:
 
 
 Change = Callable[[Job, str, str], dict[str, Any] | None]  # it may return options for the training
-BAD: list[Change] = [misfile, swap, junk_of_the_collection, junk_from_elsewhere]
+BAD: list[Change] = [misfile, misfile_new_examples, swap, junk_of_the_collection, junk_from_elsewhere]
 GOOD: list[Change] = [
     more_examples,
     examples_from_the_collection,

@@ -13,7 +13,8 @@ from fuzzydist.fuzzy.features import BoolArray, FloatArray, IntArray
 from fuzzydist.fuzzy.space import column_spreads, squared_lengths
 
 MOVE_MARGIN = 0.25  # by which the two versions' scores, added up, must favour the class that an image was moved to
-NEAREST = 0.15  # an example without a tag resembles its class if it is as near to it as this share of the other images
+NEAREST = 0.15  # an example resembles its class if it is as near to it as this share of the other images
+SURE = 0.8  # unless it has this score for a class that its label denies
 NEIGHBOURS = 3
 STRANGERS = 0.35  # by how much the share without resemblance must be larger among new examples than among earlier ones
 CHANCE = 0.01
@@ -89,9 +90,11 @@ def _strangers(vectors: FloatArray, added: BoolArray, earlier: Labels, later: La
     strangers, points = np.zeros_like(added), (vectors / column_spreads(vectors)).astype(np.float32)
     points -= points.mean(axis=0)
     members, others = earlier.shows & later.shows, ~earlier.shows & ~later.shows & ~live.tags
+    is_of_another = ((live.scores >= SURE) & later.decided & ~later.shows).any(axis=1)
     for column in np.flatnonzero(added.any(axis=0) & (members.sum(axis=0) > NEIGHBOURS) & others.any(axis=0)):
         distances = _distances(points, np.flatnonzero(members[:, column]))
-        is_odd = (distances > np.quantile(distances[others[:, column]], NEAREST)) & ~live.tags[:, column]
+        is_far = distances > np.quantile(distances[others[:, column]], NEAREST)
+        is_odd = (is_far | is_of_another) & ~live.tags[:, column]
         old, fresh = is_odd[members[:, column]], is_odd[added[:, column]]
         chance = hypergeom.sf(fresh.sum() - 1, len(old) + len(fresh), old.sum() + fresh.sum(), len(fresh))
         if fresh.mean() - old.mean() >= STRANGERS and chance < CHANCE:  # Fisher's exact test

@@ -43,9 +43,11 @@ class TrainSummary(PerClassSummary):
         """Fail if the new model was held back. The error carries the `summary` of all that was done, or this one."""
         if self.held_back:
             diff = shlex.join(["diff", self.location, f"{self.location}@{self.held_back}"])
+            blamed = [uri for each in self.worse.values() for uri in each.blamed]
+            cause = f"the new examples, such as {blamed[0]}" if blamed else "the examples and the options"
             error = FuzzydistError(
                 f"The new model is worse for {abridged(list(self.worse), 10)}, so model {self.model} stays live. "
-                f"Correct the examples that are named, or add --accept. `fuzzydist {diff}` shows what would change."
+                f"Check {cause}, or run with --accept. `fuzzydist {diff}` shows what would change."
             )
             error.summary = summary or self
             raise error

@@ -72,7 +72,7 @@ def test_the_commands_exit_with_1_and_show_the_class_the_examples_and_a_diff_tha
         for line in (f"fuzzydist run {flags}", "fuzzydist train out/train-index out/model"):
             printed = run(line, status=1)
             assert "cat is worse: F1" in printed
-            assert "12 examples have a new label that looks wrong" in printed
+            assert "12 examples have a new label that looks wrong." in printed
             assert "examples.csv#cat-" in printed
         assert "examples of cat -12, dog +12" in run(printed.split("`")[-2])
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fuzzydist.fuzzy.comparison import Labels, Predictions, compare
-from fuzzydist.fuzzy.features import Arrays, BoolArray, FloatArray
+from fuzzydist.fuzzy.features import Arrays, BoolArray, FloatArray, checksums
 from fuzzydist.fuzzy.methods.base import ClassFit
 from fuzzydist.fuzzy.scorer import Scorer
 from fuzzydist.models.model import Model
@@ -40,7 +40,7 @@ class Trial:
     live: Model
     new: Model
     images: ExampleSet  # with those classes and the new labels, in the order of their shards
-    earlier: Labels
+    earlier: Labels | None  # None if the live model does not list its examples
     trusted: BoolArray
 
 
@@ -50,9 +50,11 @@ def held_out_arrays(fit: ClassFit, examples: int) -> Arrays:
 
 
 def judge(trial: Trial) -> dict[str, WorseClass]:
-    images, earlier = trial.images, trial.earlier
+    images = trial.images
+    scorers = [_scorer(model, images.classes) for model in (trial.live, trial.new)]
     later = Labels(images.truth(), images.decided[images.set_numbers])
-    vectors, live, new = _predict(trial)
+    vectors, live, new = _predict(images, scorers)
+    earlier = trial.earlier or _learnt_labels(scorers[0], images, vectors)
     found, worse = compare(vectors, earlier, later, trial.trusted, live, new), {}
     for column in np.flatnonzero(found.is_worse):
         doubted, shows = found.doubted[:, column], later.shows[:, column]
@@ -71,10 +73,17 @@ def judge(trial: Trial) -> dict[str, WorseClass]:
     return worse
 
 
-def _predict(trial: Trial) -> tuple[FloatArray, Predictions, Predictions]:
+def _learnt_labels(live: Scorer, images: ExampleSet, vectors: FloatArray) -> Labels:
+    """Return what each class's own file says of the examples that it was trained on."""
+    sums, digests = checksums(vectors), images.digests.view("V16").ravel()
+    shows = [np.isin(sums, arrays["examples.positive"]) for arrays in live.classes]
+    decided = [np.isin(digests, arrays["examples.digests"].view("V16").ravel()) for arrays in live.classes]
+    return Labels(np.column_stack(shows), np.column_stack(decided))
+
+
+def _predict(images: ExampleSet, scorers: list[Scorer]) -> tuple[FloatArray, Predictions, Predictions]:
     """Return the images' vectors, and what the live and the new version say of them."""
-    images, count = trial.images, len(trial.images.rows)
-    scorers = [_scorer(model, images.classes) for model in (trial.live, trial.new)]
+    count = len(images.rows)
     reader = ExampleReader(images, DESCRIPTOR_COLUMNS if any(each.uses_local for each in scorers) else ["vector"])
     shape, vectors = (count, len(images.classes)), []
     live, new = (Predictions(np.zeros(shape, np.float32), np.zeros(shape, bool)) for _ in scorers)

@@ -34,11 +34,15 @@ def worse_classes(cluster: Cluster, plan: TrainingPlan, new: Model) -> dict[str,
     if not (examples := _sample(plan, classes, said_before)):
         return {}
     images = sorted([*examples, *_background(new, plan)], key=lambda image: (image.shard.name, image.row))
-    earlier = personal_tags(said_before, [image.digest for image in images], classes)
     trusted = np.array([any(map(_is_looked_at, facts.log.standing(image.digest))) for image in images])
-    trial = Trial(
-        live, new, ExampleSet.of(images, classes, new.recipe), Labels(earlier.given, earlier.decided), trusted
-    )
+    earlier = None
+    if facts.earlier_examples is not None:
+        tags = personal_tags(said_before, [image.digest for image in images], classes)
+        earlier = Labels(tags.given, tags.decided)
+    else:  # the file of a class knows nothing of the examples that a merge has brought to it
+        merged = set(map(facts.log.name, facts.log.merged))
+        trusted |= [not merged.isdisjoint(image.labels) for image in images]
+    trial = Trial(live, new, ExampleSet.of(images, classes, new.recipe), earlier, trusted)
     [(_, worse)] = cluster.map(judge, [trial])
     return worse
 
