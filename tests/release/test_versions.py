@@ -33,7 +33,7 @@ def test_a_rollback_before_any_other_run_loses_no_label(job, s3):
     assert fuzzydist.labels(job.out).labels == labels
 
 
-@pytest.mark.parametrize("job", jobs("sift"), ids=str)
+@pytest.mark.parametrize("job", jobs("default"), ids=str)
 def test_junk_does_not_replace_a_released_model(job, s3):
     job.upload(s3)
     for number, key in enumerate(add(s3, "s3://fuzzydist-release/elsewhere", "green", range(300, 312))):
