@@ -185,6 +185,7 @@ def compact(
     location: Place,
     *,
     grace_hours: float = 168,
+    deletion_vectors: bool | None = None,
     address: str | None = None,
     workers: int | None = None,
 ) -> CompactSummary:
@@ -192,9 +193,13 @@ def compact(
 
     It is safe beside a running job, and beside a reader that takes less than the grace period.
 
+    With `deletion_vectors=True`, later runs write only the rows that change and not their whole shards, but Daft
+    refuses the table. `False` undoes that. The table keeps the choice.
+
     Args:
         location: An index or a result table.
         grace_hours: Keep unused shards this long, for readers.
+        deletion_vectors: From now on, write only changed rows, not their shards. Daft cannot read such a table.
         address: A cluster's head node. Default: RAY_ADDRESS, or start Ray here.
         workers: Use at most this many cores.
     """

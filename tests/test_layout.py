@@ -31,6 +31,12 @@ def test_only_the_registry_names_a_descriptor():
     assert names == {"descriptors/registry.py", "descriptors/names.py", "descriptors/dinov2_graph.py"}
 
 
+def test_rows_are_read_by_their_numbers_in_a_shard_and_not_in_its_file():
+    """The two differ once a shard has a deletion vector. Only the listing of an index gives places in files."""
+    readers = modules_with(lambda node: isinstance(node, ast.Name) and node.id == "read_rows")
+    assert readers == {"tables/shards.py", "execution/worker.py"}, "use read_shard_rows"
+
+
 def test_no_module_imports_a_kind_of_source_or_descriptor():
     """They are reached through their registries and interfaces."""
     registered = {entry.partition(":")[0] for entry in (*SOURCES, *CONTAINERS, *DESCRIPTORS.values())}

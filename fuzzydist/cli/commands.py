@@ -76,6 +76,9 @@ def classify(
 def compact(
     location: Annotated[str, _argument("An index or a result table.", "LOCATION")],
     grace_hours: Annotated[float, _flag("Keep unused shards this long, for readers.")] = 168,
+    deletion_vectors: Annotated[
+        bool | None, _flag("From now on, write only changed rows, not their shards. Daft cannot read such a table.")
+    ] = None,
 ) -> None:
     """Merge small shards, and remove those that nothing refers to."""
 

@@ -1,7 +1,9 @@
 """`compact`: fewer, fuller shards, and none that nothing refers to."""
 
+import math
 import time
 
+from fuzzydist.errors import BusyError
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.execution.progress import progress
 from fuzzydist.option_kinds import Place, check_range
@@ -16,6 +18,7 @@ from fuzzydist.tables.table import Table
 
 DUE_SHARDS = 16  # `run` compacts a table with this many small ones
 _ROUNDS = 4  # merged shards compress better, and may be small again
+_RACES = 8
 _COMMIT_SECONDS = 3
 
 
@@ -27,37 +30,71 @@ class CompactSummary(Summary):
     bytes_rewritten: int
     files_deleted: int
     bytes_deleted: int
+    deletion_vectors: bool = False  # whether the table allows them
 
     def __str__(self) -> str:
         return (
             f"{self.location}: {self.shards_before:,} shards are now {self.shards_after:,}; "
             f"{self.files_deleted:,} unused files deleted ({self.bytes_deleted / 1e6:,.1f} MB)"
+            + ("; deletion vectors are on" if self.deletion_vectors else "")
         )
 
 
 @with_options
-def compact(location: Place, *, grace_hours: float = GRACE_HOURS, settings: Settings) -> CompactSummary:
+def compact(
+    location: Place, *, grace_hours: float = GRACE_HOURS, deletion_vectors: bool | None = None, settings: Settings
+) -> CompactSummary:
     """Merge a table's small shards, and delete those that have been out of use for `grace_hours`.
 
     It is safe beside a running job, and beside a reader that takes less than the grace period.
+
+    With `deletion_vectors=True`, later runs write only the rows that change and not their whole shards, but Daft
+    refuses the table. `False` undoes that. The table keeps the choice.
     """
     check_range("--grace-hours", grace_hours, ge=GRACE_RANGE[0], le=GRACE_RANGE[1])
     with Cluster(settings.cluster) as cluster:
-        return compact_on(cluster, locate(location), 2, grace_hours)
+        return compact_on(cluster, locate(location), 2, grace_hours, deletion_vectors)
 
 
-def compact_on(cluster: Cluster, location: str, min_shards: int, grace_hours: float = GRACE_HOURS) -> CompactSummary:
-    """Merge only if there are at least `min_shards` small shards."""
+def compact_on(
+    cluster: Cluster,
+    location: str,
+    min_shards: int,
+    grace_hours: float | None = None,
+    deletion_vectors: bool | None = None,
+) -> CompactSummary:
+    """Merge only if there are at least `min_shards` small shards.
+
+    Without `grace_hours`, an index keeps no more replaced shards than its own size. Results keep theirs for the whole
+    period, because their versions are compared.
+    """
     table = Table.open(location)
     before = len(table.shards())
-    rewritten = 0
+    rewritten = 0 if deletion_vectors is None else _set_deletion_vectors(cluster, table, deletion_vectors)
     for _ in range(_ROUNDS):
         small = small_shards(table)
         if len(small) < min_shards or not (groups := merge_groups(small)):
             break
         rewritten += _merge(cluster, table, groups)
-    deleted, freed = sweep(table, grace_hours)
-    return CompactSummary(location, table.version, before, len(table.shards()), rewritten, deleted, freed)
+    room = sum(shard.size for shard in table.shards()) if grace_hours is None and table.kind == "index" else math.inf
+    deleted, freed = sweep(table, grace_hours or GRACE_HOURS, room)
+    after = len(table.shards())
+    return CompactSummary(
+        location, table.version, before, after, rewritten, deleted, freed, table.allows_deletion_vectors
+    )
+
+
+def _set_deletion_vectors(cluster: Cluster, table: Table, allowed: bool) -> int:
+    """Return the bytes rewritten. Daft looks only at the property, so that must stay on while any shard has one."""
+    rewritten = 0
+    for _ in range(_RACES):
+        if table.allows_deletion_vectors == allowed:
+            return rewritten
+        if groups := [[shard] for shard in table.shards() if shard.deleted]:
+            rewritten += _merge(cluster, table, groups)
+        if allowed or not any(shard.deleted for shard in table.shards()):
+            table.allow_deletion_vectors(allowed)
+    raise BusyError(f"Other runs keep changing {table.location}. Run again when they end.")
 
 
 def _merge(cluster: Cluster, table: Table, groups: list[list[Shard]]) -> int:

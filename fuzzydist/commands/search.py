@@ -28,7 +28,7 @@ from fuzzydist.storage.regrouping import slices
 from fuzzydist.summary import Summary, grid
 from fuzzydist.tables.features import DESCRIPTOR_COLUMNS, as_features, features_of, stored_features
 from fuzzydist.tables.schema import PER_CLASS
-from fuzzydist.tables.shards import Shard, read_rows
+from fuzzydist.tables.shards import Shard, read_shard_rows
 from fuzzydist.tables.table import Table
 
 LOCAL_SCAN_BYTES = 128 << 20  # scanning an index of up to this size takes less time than starting Ray
@@ -234,7 +234,7 @@ def _scan(query: SimilarityQuery | FuzzyQuery, recipe: Recipe, top: int, part: t
 
 
 def _good_rows(shard: Shard, rows: IntArray, columns: list[str]) -> Iterator[pa.Table]:
-    for group in read_rows(shard.uri, shard.size, rows.astype(np.int64), ["uri", "id", "error", *columns]):
+    for group in read_shard_rows(shard, rows, ["uri", "id", "error", *columns]):
         good = group if shard.good == shard.rows else group.filter(pc.is_null(group["error"]))
         yield from slices(good, _ROWS_AT_ONCE)
 

@@ -22,7 +22,7 @@ from fuzzydist.summary import PerClassSummary, Summary, abridged, class_grid, co
 from fuzzydist.tables.results import UnsureCounts, unrecorded_note
 from fuzzydist.tables.runs import RunRecord, read_records
 from fuzzydist.tables.shards import read_shard
-from fuzzydist.tables.table import FORMAT, Table
+from fuzzydist.tables.table import Table
 
 _RUN_FOLDERS = ("train-index", "model", "index", "results")
 _RUNS_SHOWN = 10
@@ -217,7 +217,7 @@ def _table_status(table: Table) -> TableStatus:
     return TableStatus(
         location=table.location,
         kind=table.kind,
-        format=FORMAT,
+        format=table.format,
         version=table.version,
         recipe=asdict(table.recipe) if is_index else None,
         rows=present,

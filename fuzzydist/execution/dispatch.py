@@ -147,7 +147,9 @@ class Dispatcher:
                 slots = min(slots, self.cluster.workers())
         while len(self.running) < slots and (work := self._next()):
             if isinstance(work, _Split):
-                task = self.cluster.submit(revise, work.revision, work.pieces)
+                task = self.cluster.submit(
+                    revise, work.revision, work.pieces, self.writer.table.allows_deletion_vectors
+                )
             else:
                 # Ray lets tasks with small arguments overtake others, which would leave the long ones for the end.
                 images = self.cluster.ray.put(work.images) if gpus else work.images
@@ -298,7 +300,8 @@ def _split_done(split: _Split, kept: list[Shard], set_apart: list[Shard], starte
     revision = split.revision
     added = [*kept, *set_apart]
     change = Change(added, [revision.shard], None, bool(len(revision.edit) or len(revision.drop)), started)
-    tally = Tally(updated=len(revision.edit), removed=len(revision.drop), bytes_rewritten=sum(s.size for s in added))
+    written = sum(shard.size for shard in added if shard.name != revision.shard.name)
+    tally = Tally(updated=len(revision.edit), removed=len(revision.drop), bytes_rewritten=written)
     return _Finished(
         change, tally, [_Batch(*pair) for pair in zip(split.pieces, set_apart, strict=True)], revision.redo
     )

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import shlex
 import time
 import uuid
 from collections import Counter
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _ROUNDS = 8  # of planning again after another writer got in the way
+_MUCH_REWRITTEN = 1 << 30
 
 
 @dataclass
@@ -71,6 +73,7 @@ class Sync:
                 if self.source.warns_of_missing:
                     tally.missing.report(plan.seen, self.source.location, refuse_all=False)
                 settlement.warn()
+                _advise_on_rewriting(self.table, plan.redone + tally.updated + tally.removed + tally.gone, tally)
                 self.other_sources = plan.other_sources - settlement.absent_by_source
                 summary = TableSummary.of(tally, self.table, plan, policy.model, time.monotonic() - started)
                 return replace(summary, unreachable=settlement.unreachable)
@@ -176,6 +179,17 @@ class Sync:
             raise BusyError(f"Another run has just started {self.location} with {other}. Name another index.")
         # If another run created it first, the plan knows nothing of that run's rows, and so starts from version 0.
         return Table(self.location, 0) if table.version else table
+
+
+def _advise_on_rewriting(table: Table, changed: int, tally: Tally) -> None:
+    if tally.bytes_rewritten < _MUCH_REWRITTEN or table.allows_deletion_vectors:
+        return
+    if changed < sum(shard.rows for shard in table.shards()) / 50:
+        log.info(
+            "%s changed rows took %.1f GB of rewriting. Unless Daft must read the table, avoid that with "
+            "`fuzzydist compact %s --deletion-vectors`.",
+            *(f"{changed:,}", tally.bytes_rewritten / 1e9, shlex.quote(table.location)),
+        )
 
 
 def member_cache(cluster: Cluster, table: str) -> MemberCache:

@@ -4,12 +4,11 @@ deltalake cannot change a table's own properties and its files in one commit. So
 here, as the Delta protocol specifies it. Like every commit, it is a compare-and-swap on the table's version.
 """
 
-import json
 import time
-from typing import Any
+from dataclasses import replace
 
-from fuzzydist.storage.location import storage
-from fuzzydist.tables.commits import statistics
+from fuzzydist.tables.commits import added, removed
+from fuzzydist.tables.delta.entries import commit_info, write_entry
 from fuzzydist.tables.table import PREVIOUS_RECIPE, RECIPE, Table
 
 
@@ -27,15 +26,8 @@ def switch(index: Table, staged: Table) -> None:
         "createdTime": metadata.created_time,
         "configuration": metadata.configuration | recipes,
     }
-    actions: list[dict[str, Any]] = [
-        {"commitInfo": {"timestamp": now, "operation": "REINDEX", "operationParameters": {}}},
-        {"metaData": description},
-    ]
-    both = {"partitionValues": {}, "dataChange": True}
-    for shard in index.shards():
-        actions.append({"remove": {"path": shard.name, "size": shard.size, "deletionTimestamp": now, **both}})
+    actions = [commit_info("REINDEX", now), {"metaData": description}]
+    actions += [removed(shard, now) for shard in index.shards()]
     for shard in staged.shards():
-        file = {"path": shard.uri.removeprefix(f"{index.location}/"), "size": shard.size, "stats": statistics(shard)}
-        actions.append({"add": {**file, "modificationTime": now, **both}})
-    entry = f"{index.location}/_delta_log/{index.version + 1:020}.json"
-    storage(entry).create(entry, "".join(f"{json.dumps(action)}\n" for action in actions).encode())
+        actions.append(added(replace(shard, name=shard.uri.removeprefix(f"{index.location}/")), now))
+    write_entry(index.location, index.version + 1, actions)

@@ -12,7 +12,7 @@ from fuzzydist.report.columns import GroundTruth
 from fuzzydist.report.provenance import Provenance
 from fuzzydist.sources.labels.truth import TruthFiles
 from fuzzydist.tables.results import with_model_tags
-from fuzzydist.tables.shards import Shard, read_rows
+from fuzzydist.tables.shards import Shard, read_shard_rows
 
 _ROWS_AT_ONCE = 2048  # each row may bring a label of its own, so a batch's masks can grow with the square of this
 
@@ -40,7 +40,7 @@ class TestedRows:
 
     def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         for shard, tested in self._shards:
-            for rows in read_rows(shard.uri, shard.size, np.flatnonzero(tested), columns):
+            for rows in read_shard_rows(shard, np.flatnonzero(tested), columns):
                 yield from (rows.slice(start, _ROWS_AT_ONCE) for start in range(0, len(rows), _ROWS_AT_ONCE))
 
     def with_truth(self, columns: Sequence[str]) -> Iterator[pa.Table]:

@@ -32,8 +32,8 @@ _REMOVED = "SELECT 'removed' AS change, o.uri, o.source, o.id FROM earlier o ANT
 def changed_rows(table: Table, since: int, counts: dict[str, int]) -> Iterator[pa.Table]:
     """Yield `CHANGES` rows, and count each kind. A shard that both versions have is unchanged, and is not read."""
     earlier, later = _shards_at(table, since), table.shards()
-    common = {shard.name for shard in earlier} & {shard.name for shard in later}
-    earlier, later = ([shard for shard in shards if shard.name not in common] for shards in (earlier, later))
+    common = set(earlier) & set(later)
+    earlier, later = ([shard for shard in shards if shard not in common] for shards in (earlier, later))
     with scratch() as space:
         try:
             space.put("earlier", _TAGS, _tags(earlier))

@@ -11,7 +11,7 @@ from fuzzydist.descriptors.recipe import Descriptors, Recipe, position_values
 from fuzzydist.fuzzy.features import BoolArray, Features, IntArray
 from fuzzydist.sources.listing import table_of
 from fuzzydist.tables.schema import INDEX
-from fuzzydist.tables.shards import read_rows
+from fuzzydist.tables.shards import read_shard_rows
 from fuzzydist.tables.table import Table
 
 DESCRIPTOR_COLUMNS = ["vector", "local", "positions"]
@@ -67,7 +67,7 @@ def find_batches(index: Table, key: str, values: Collection[str], columns: Seque
     for shard, keys in index.scan([key, "error"]):
         numbers = np.flatnonzero(wanted.has(keys[key]) & keys["error"].is_null().to_numpy())
         if len(numbers):
-            yield from read_rows(shard.uri, shard.size, numbers.astype(np.int64), columns)
+            yield from read_shard_rows(shard, numbers, columns)
 
 
 def stored_features(index: Table, uri: str) -> Features | None:

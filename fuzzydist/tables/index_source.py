@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 
-import numpy as np
 import pyarrow as pa
 
 from fuzzydist.sources.listing import KEYS, LISTING, columns_of, table_of
@@ -22,7 +21,7 @@ class IndexSource(Source):
         for shard, keys in self.table.scan(KEYS.names):
             place = {
                 "origin": pa.repeat(shard.uri, len(keys)),
-                "offset": np.arange(len(keys)),
+                "offset": shard.places(),
                 "size": pa.repeat(shard.size, len(keys)),
             }
             yield table_of(LISTING, len(keys), columns_of(keys) | place)

@@ -14,16 +14,18 @@ from numpy.typing import NDArray
 from fuzzydist.errors import ErrorKind, FuzzydistError, StorageError
 from fuzzydist.sources.listing import columns_of, table_of
 from fuzzydist.storage.location import is_s3, storage
+from fuzzydist.tables.delta.deletion_vectors import DeletionVector
 from fuzzydist.tables.schema import COLUMNS
 
 NAME = re.compile(r"shard-[0-9a-f]{32}\.parquet")
 # A folder of an index, in which a reindex builds a table of the new recipe. Its shards stay there after the switch.
 STAGING = re.compile(r"recipe-[0-9a-f]{12}")
 STARTED = "started"  # a file in there, which each run of the reindex writes anew
-# Changing one row rewrites its shard, so shards stay small.
+# Without deletion vectors, changing one row rewrites its shard. So shards stay small.
 FULL_BYTES = 32 << 20
 FULL_ROWS = 32_768
 _GROUP_BYTES = 8 << 20
+_RUN_BYTES = 32 << 10  # consecutive rows of this size are copied faster together than one by one
 _DICTIONARY_COLUMNS = ["source", "error", "error_kind", "model", "label", "ranking", "positions", "tagged_by"]
 _DICTIONARY_COLUMNS += [f"{name}.list.element" for name in ("source_labels", "labels", "possible", "unsure")]
 _DICTIONARY_COLUMNS += [f"{name}.key_value.key" for name in ("scores", "confidences")]
@@ -31,16 +33,28 @@ _DICTIONARY_COLUMNS += [f"{name}.key_value.key" for name in ("scores", "confiden
 
 @dataclass(frozen=True)
 class Shard:
+    """A file without its `deleted` rows. They are in no count but `stored_rows`, and the others are numbered from 0."""
+
     table: str  # its table's location
     name: str
     size: int
     rows: int
     good: int  # rows without an error
     gone: int = 0  # rows that are marked as gone
+    deleted: DeletionVector | None = None
 
     @property
     def uri(self) -> str:
         return f"{self.table}/{self.name}"
+
+    @property
+    def stored_rows(self) -> int:
+        return self.rows + (self.deleted.count if self.deleted else 0)
+
+    def places(self) -> NDArray[np.int64]:
+        """Return where each row is in the file."""
+        every = np.arange(self.stored_rows)
+        return np.delete(every, self.deleted.rows()) if self.deleted else every
 
 
 def write_shard(table: str, rows: pa.Table) -> Shard:
@@ -76,11 +90,17 @@ def encoded_rows(rows: pa.Table) -> bytes:
 def read_shard(shard: Shard, columns: Sequence[str] | None = None) -> pa.Table:
     """Return the given columns, or else those that the shard was written with."""
     with _opened(shard.uri, shard.size) as file:
-        return _conformed(file.read(columns, use_threads=False), columns or ())
+        rows = _conformed(file.read(columns, use_threads=False), columns or ())
+    return _taken(rows, shard.places()) if shard.deleted else rows
 
 
-def read_rows(uri: str, size: int, rows: NDArray[np.int64], columns: Sequence[str]) -> Iterator[pa.Table]:
-    """Yield the rows with these ascending numbers, reading only the row groups that hold them."""
+def read_shard_rows(shard: Shard, rows: NDArray[np.integer], columns: Sequence[str] | None) -> Iterator[pa.Table]:
+    """Yield a shard's rows with these ascending numbers."""
+    return read_rows(shard.uri, shard.size, shard.places()[rows], columns)
+
+
+def read_rows(uri: str, size: int, rows: NDArray[np.int64], columns: Sequence[str] | None) -> Iterator[pa.Table]:
+    """Yield the rows at these ascending `Shard.places` of a file, reading only the row groups that hold them."""
     with _opened(uri, size) as file:
         start = 0
         for group in range(file.num_row_groups):
@@ -88,8 +108,17 @@ def read_rows(uri: str, size: int, rows: NDArray[np.int64], columns: Sequence[st
             wanted = rows[np.searchsorted(rows, start) : np.searchsorted(rows, start + count)] - start
             start += count
             if len(wanted):
-                table = _conformed(file.read_row_group(group, columns, use_threads=False), columns)
-                yield table if len(wanted) == count else table.take(wanted)
+                table = _conformed(file.read_row_group(group, columns, use_threads=False), columns or ())
+                yield table if len(wanted) == count else _taken(table, wanted)
+
+
+def _taken(rows: pa.Table, numbers: NDArray[np.int64]) -> pa.Table:
+    """Return a copy of the rows with these ascending numbers, of which there is at least one."""
+    starts = np.flatnonzero(np.diff(numbers, prepend=-2) != 1)
+    if rows.get_total_buffer_size() * len(numbers) < _RUN_BYTES * len(starts) * len(rows):
+        return rows.take(numbers)
+    runs = map(rows.slice, numbers[starts].tolist(), np.diff(starts, append=len(numbers)).tolist())
+    return pa.concat_tables([rows.slice(0, 0), *runs]).combine_chunks()
 
 
 def _conformed(rows: pa.Table, columns: Sequence[str]) -> pa.Table:

@@ -1,8 +1,10 @@
 """Finding the shards worth merging, and deleting the files that nothing refers to."""
 
 import json
+import math
 import os
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 
 from fuzzydist.storage.disk import PARTIAL
@@ -16,6 +18,7 @@ GRACE_HOURS = 7 * 24
 # With a shorter period, a running job could still commit the shard. With a longer one, Delta's log (30 days) could
 # have forgotten its removal.
 GRACE_RANGE = (2 * FRESH_SECONDS // 3600, 28 * 24)
+_LEAST_HOURS = 12  # for which a replaced shard stays even if there is no room for it
 _MOST_PER_MERGE = 256
 
 
@@ -36,9 +39,10 @@ def merge_groups(shards: list[Shard]) -> list[list[Shard]]:
     return [group for group in groups if len(group) > 1]
 
 
-def sweep(table: Table, grace_hours: float) -> tuple[int, int]:
+def sweep(table: Table, grace_hours: float, room: float = math.inf) -> tuple[int, int]:
     """Delete the shards that no version has referred to within the grace period. Return their count and bytes.
 
+    If the shards that were replaced in that period take more than `room` bytes, the earliest go too.
     Delta's `vacuum` is not used: it deletes shards that wait for their commit, and the user's own files.
     """
     store = storage(table.location)
@@ -48,29 +52,50 @@ def sweep(table: Table, grace_hours: float) -> tuple[int, int]:
     files = [("", name, file) for name, file in entries]
     for folder in (folder for folder in folders if _end_if_idle(f"{table.location}/{folder}", cutoff)):
         files += [(f"{folder}/", name, file) for name, file in store.children(f"{table.location}/{folder}")]
-    old = {
-        prefix + name: file.size
+    ours = {
+        prefix + name: file
         for prefix, name, file in files
-        if file and file.modified < cutoff and (NAME.fullmatch(name) or name.startswith(PARTIAL))
+        if file and (NAME.fullmatch(name) or name.startswith(PARTIAL))
     }
     table.refresh()
-    unused = old.keys() - {shard.name for shard in table.shards()}
-    if unused:
+    idle = {name: ours[name] for name in ours.keys() - {shard.name for shard in table.shards()}}
+    unused = {name for name, file in idle.items() if file.modified < cutoff}
+    if unused or sum(file.size for file in idle.values()) > room:
         # A reader may be in the middle of a shard that was written long ago and replaced just now.
-        log = f"{table.location}/_delta_log"
-        recent = [
-            f"{log}/{name}"
-            for name, file in store.children(log)
-            if file and file.modified >= cutoff and name.endswith(".json")
-        ]
-        for entry in map_ahead(store.read, recent, 8):
-            unused -= {json.loads(line).get("remove", {}).get("path") for line in entry.splitlines()}
+        for name, removed_at in _removals(table, cutoff):
+            if file := idle.pop(name, None):
+                room -= file.size
+                if room >= 0 or removed_at > time.time() - _LEAST_HOURS * 3600:
+                    unused.discard(name)
+                else:
+                    unused.add(name)
     deleted = sum(1 for _ in map_ahead(store.delete, (f"{table.location}/{name}" for name in unused), 8))
     for folder in () if is_s3(table.location) else folders:
         for path in (f"{folder}/_delta_log", folder):
             with suppress(OSError):  # it is not empty
                 os.rmdir(f"{table.location}/{path}")
-    return deleted, sum(old[name] for name in unused)
+    return deleted, sum(ours[name].size for name in unused)
+
+
+def held_bytes(location: str) -> int:
+    """Return the size of all files in a table's folder: its shards, those not yet swept, its log and the rest."""
+    entries = storage(location).children(location)
+    return sum(file.size if file else held_bytes(f"{location}/{name}") for name, file in entries)
+
+
+def _removals(table: Table, since: float) -> Iterator[tuple[str, float]]:
+    """Yield the name of each shard that a commit has removed since that time, and when. The latest comes first."""
+    store, log = storage(table.location), f"{table.location}/_delta_log"
+    times = {
+        f"{log}/{name}": file.modified
+        for name, file in store.children(log)
+        if file and file.modified >= since and name.endswith(".json")
+    }
+    entries = sorted(times, reverse=True)
+    for entry, content in zip(entries, map_ahead(store.read, entries, 8), strict=True):
+        for action in map(json.loads, content.splitlines()):
+            if "remove" in action:
+                yield action["remove"]["path"], times[entry]
 
 
 def _end_if_idle(staging: str, cutoff: float) -> bool:

@@ -4,11 +4,10 @@ import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from deltalake import CommitProperties, DeltaTable, Field
 
 from fuzzydist.descriptors.recipe import Recipe
@@ -18,16 +17,20 @@ from fuzzydist.fuzzy.features import IntArray
 from fuzzydist.migrations.side_files import SideFiles
 from fuzzydist.storage.location import is_s3, require_vacant, storage
 from fuzzydist.storage.threads import map_ahead
+from fuzzydist.tables.delta.deletion_vectors import DeletionVector
 from fuzzydist.tables.listings import Listings
 from fuzzydist.tables.schema import SCHEMAS, Kind
-from fuzzydist.tables.shards import Shard, read_rows, read_shard
+from fuzzydist.tables.shards import Shard, read_shard, read_shard_rows
 
 T = TypeVar("T")
 
-FORMAT = 1
+# Only a table that allows deletion vectors has the later format, so that a release which would ignore them refuses it.
+PLAIN_FORMAT, FORMAT = 1, 2
+CHECKPOINT_INTERVAL = 20
 EXTRA_FILES = "_fuzzydist"
 PROVENANCE = f"{EXTRA_FILES}/origin.json"  # in results: the locations of the latest `model` and `input`
 RECIPE, PREVIOUS_RECIPE = "fuzzydist.recipe", "fuzzydist.previous_recipe"  # properties of an index
+DELETION_VECTORS = "delta.enableDeletionVectors"
 
 _NOUNS = {"index": "an index", "results": "a result table", None: "an index or a result table"}
 _LOG_ENTRY = re.compile(r"\d{20}\.(json|checkpoint.*parquet)")
@@ -43,10 +46,11 @@ class Table:
         properties = self.delta.metadata().configuration
         if properties.get("fuzzydist.kind") not in SCHEMAS:
             raise FuzzydistError(f"{location} is a Delta table that fuzzydist did not make. Name another location.")
-        if (found := properties.get("fuzzydist.format")) != str(FORMAT):
+        if (found := properties.get("fuzzydist.format", "")) not in (str(PLAIN_FORMAT), str(FORMAT)):
             raise FuzzydistError(
                 f"{location} has format version {found}, and this release reads version {FORMAT}. Upgrade fuzzydist."
             )
+        self.format = int(found)
         self.kind: Kind = "index" if properties["fuzzydist.kind"] == "index" else "results"
         self.schema = SCHEMAS[self.kind]
         self._recipe = properties.get(RECIPE, "")
@@ -92,7 +96,11 @@ class Table:
     @classmethod
     def create(cls, location: str, kind: Kind, recipe: Recipe | None) -> Self:
         """Create a table, or open the one that another run has just created."""
-        properties = {"fuzzydist.format": str(FORMAT), "fuzzydist.kind": kind, "delta.checkpointInterval": "20"}
+        properties = {
+            "fuzzydist.format": str(PLAIN_FORMAT),
+            "fuzzydist.kind": kind,
+            "delta.checkpointInterval": str(CHECKPOINT_INTERVAL),
+        }
         if recipe:
             properties[RECIPE] = recipe.to_json()
         for last_try in (False, True):
@@ -126,6 +134,10 @@ class Table:
     def version(self) -> int:
         return self.delta.version()
 
+    @property
+    def allows_deletion_vectors(self) -> bool:
+        return self.delta.metadata().configuration.get(DELETION_VECTORS) == "true"
+
     def require_recipe(self, needed: Recipe, alternative: str, reindex: str | None = None) -> None:
         """The error says how to `reindex`, by default this index alone, and then names the `alternative`."""
         if (own := self.recipe) != needed:
@@ -140,19 +152,32 @@ class Table:
 
     def shards(self) -> list[Shard]:
         """Return the live shards, oldest first."""
-        actions = pa.table(self.read_log(lambda: self.delta.get_add_actions(flatten=True)))
+        actions = pa.table(self.read_log(lambda: self.delta.get_add_actions(flatten=False)))
         if not len(actions):
             return []
-        wanted = ["path", "size_bytes", "num_records", "null_count.error"]
-        if any(name not in actions.column_names or actions[name].null_count for name in wanted):
-            raise FuzzydistError(
-                f"{self.location} has files that another program wrote. Restore an earlier version of the table."
-            )
         actions = actions.sort_by([("modification_time", "ascending"), ("path", "ascending")])
-        columns = [actions[name].to_pylist() for name in wanted]
-        if "null_count.gone_at" in actions.column_names:
-            columns.append(pc.subtract(actions["num_records"], actions["null_count.gone_at"]).fill_null(0).to_pylist())
-        return [Shard(self.location, *values) for values in zip(*columns, strict=True)]
+        counts = actions.select(["path", "size_bytes", "num_records", "null_count"]).flatten()
+        wanted = ["path", "size_bytes", "num_records", "null_count.error"]
+        if any(name not in counts.column_names or counts[name].null_count for name in wanted):
+            raise self._foreign_files()
+        columns = [counts[name].to_pylist() for name in wanted]
+        for rows, name in ((counts, "null_count.gone_at"), (actions, "deletion_vector")):
+            columns.append(rows[name].to_pylist() if name in rows.column_names else [None] * len(rows))
+        return [self._shard(*values) for values in zip(*columns, strict=True)]
+
+    def _shard(
+        self, name: str, size: int, stored: int, good: int, present: int | None, descriptor: dict[str, Any] | None
+    ) -> Shard:
+        deleted = DeletionVector.from_log(descriptor) if descriptor else None
+        if descriptor and not deleted:
+            raise self._foreign_files()
+        rows = stored - (deleted.count if deleted else 0)
+        return Shard(self.location, name, size, rows, good, 0 if present is None else rows - present, deleted)
+
+    def _foreign_files(self) -> FuzzydistError:
+        return FuzzydistError(
+            f"{self.location} has files that another program wrote. Restore an earlier version of the table."
+        )
 
     def scan(self, columns: Sequence[str] | None = None) -> Iterator[tuple[Shard, pa.Table]]:
         """Yield each shard with its rows, in bounded memory."""
@@ -192,7 +217,7 @@ class Table:
 
     def row_groups(self, shard: Shard, rows: IntArray, columns: Sequence[str]) -> Iterator[pa.Table]:
         """Yield some of a shard's rows, a few megabytes at a time. With many classes, all may take a gigabyte."""
-        parts = read_rows(shard.uri, shard.size, rows.astype(np.int64), self.side_files.needed_for(columns))
+        parts = read_shard_rows(shard, rows, self.side_files.needed_for(columns))
         return (self.side_files.applied_to(part, columns) for part in parts)
 
     def _read(self, shard: Shard, columns: Sequence[str]) -> pa.Table:
@@ -209,6 +234,26 @@ class Table:
             self.delta.alter.add_columns(new, commit_properties=CommitProperties(max_commit_retries=0))
             self.refresh()
         return bool(new)
+
+    def allow_deletion_vectors(self, allowed: bool) -> None:
+        """Commit that property, unless another commit has come first. No shard may have one if they are not allowed."""
+        properties = {
+            DELETION_VECTORS: str(allowed).lower(),
+            "fuzzydist.format": str(FORMAT if allowed else PLAIN_FORMAT),
+        }
+        before = self.version
+        try:
+            self.renew_credentials()
+            self.delta.alter.set_table_properties(
+                properties, raise_if_not_exists=False, commit_properties=CommitProperties(max_commit_retries=0)
+            )
+        except Exception as error:
+            self.refresh()
+            if self.version == before:
+                raise FuzzydistError(
+                    f"Cannot commit to {self.location}: {one_line(error)}. Check that it can be written to."
+                ) from error
+        self.refresh()
 
     def refresh(self) -> None:
         self.read_log(lambda: self.delta.update_incremental())

@@ -32,8 +32,8 @@ class CachingReader(ExampleReader):
     def _batches(self) -> dict[int, pa.RecordBatch]:
         shards = [(self.example_set.shards[number], rows) for number, rows in self._kept.items()]
         batches = self._read()
-        if sum(shard.size * len(rows) / shard.rows for shard, rows in shards) > _MEMORY_BYTES:
-            name = repr([self.columns, [(shard.uri, rows.tolist()) for shard, rows in shards]])
+        if sum(shard.size * len(rows) / shard.stored_rows for shard, rows in shards) > _MEMORY_BYTES:
+            name = repr([self.columns, [(shard.uri, shard.places()[rows].tolist()) for shard, rows in shards]])
             batches = spooled(name, pa.schema(map(INDEX.field, self.columns)), batches).to_batches()
         return dict(zip(self._kept, batches, strict=True))
 

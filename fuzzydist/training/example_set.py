@@ -13,7 +13,7 @@ from fuzzydist.fuzzy.features import BoolArray, Features, FloatArray, IntArray
 from fuzzydist.fuzzy.space import interleave_classes
 from fuzzydist.labels.verdicts import Verdict
 from fuzzydist.tables.features import features_of
-from fuzzydist.tables.shards import Shard, read_rows
+from fuzzydist.tables.shards import Shard, read_shard_rows
 from fuzzydist.training.examples import Example
 
 if TYPE_CHECKING:
@@ -107,4 +107,4 @@ class ExampleReader:
     def of_shard(self, number: int, rows: IntArray, columns: list[str]) -> pa.Table:
         """Return the rows with these ascending numbers from one of the shards."""
         shard = self.example_set.shards[number]
-        return pa.concat_tables(read_rows(shard.uri, shard.size, rows.astype(np.int64), columns))
+        return pa.concat_tables(read_shard_rows(shard, rows, columns))

@@ -45,8 +45,10 @@ def test_a_worker_reads_each_shard_once_for_any_number_of_classes(index, tmp_pat
     examples = ExampleSet.of(plan.examples, plan.classes, plan.facts.recipe)
     samples = [np.random.default_rng(seed).permutation(len(plan.examples))[:300] for seed in range(5)]
     expected = pa.concat_tables(ExampleReader(examples, ["digest", "vector"]).rows(each) for each in samples)
-    reads, read_rows = [], example_set.read_rows
-    monkeypatch.setattr(example_set, "read_rows", lambda uri, *more: reads.append(uri) or read_rows(uri, *more))
+    reads, read_rows = [], example_set.read_shard_rows
+    monkeypatch.setattr(
+        example_set, "read_shard_rows", lambda one, *more: reads.append(one.uri) or read_rows(one, *more)
+    )
     monkeypatch.setattr(example_cache, "_MEMORY_BYTES", memory)
     monkeypatch.setenv("FUZZYDIST_SPOOL", str(tmp_path / "spool"))
     reader = CachingReader(examples, ["digest", "vector"])

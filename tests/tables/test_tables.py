@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fuzzydist import BusyError, FuzzydistError
+from fuzzydist.commands.compact import DUE_SHARDS, compact_on
 from fuzzydist.descriptors.registry import new_recipe
 from fuzzydist.sources.listing import table_of
 from fuzzydist.sources.source import Source
@@ -23,9 +24,10 @@ from fuzzydist.tables.plan import Plan, RedoPolicy
 from fuzzydist.tables.revise import merge
 from fuzzydist.tables.schema import INDEX
 from fuzzydist.tables.shards import write_shard
-from fuzzydist.tables.sweep import sweep
+from fuzzydist.tables.sweep import held_bytes, sweep
 from fuzzydist.tables.table import Table
-from tests.support.collections import rows
+from tests.support.collections import put, rows
+from tests.support.days import pass_a_day
 
 
 def new_table(location):
@@ -91,6 +93,29 @@ def test_sweep_spares_pending_shards_recent_versions_and_other_files(tmp_path):
     assert {path.name for path in tmp_path.glob("*.parquet")} == {"mine.parquet", pending.name, table.shards()[0].name}
 
 
+@pytest.mark.parametrize(("kind", "copies"), [("index", 2), ("results", 9)])
+def test_a_run_keeps_at_most_one_replaced_copy_of_an_index(tmp_path, kind, copies):
+    table = Table.create(str(tmp_path), kind, new_recipe())
+    Writer(table).commit([addition(table, "a")])
+    for _ in range(10):
+        pass_a_day(tmp_path)
+        Writer(table).commit([Change(addition(table, "a").add, table.shards())])
+        pending = addition(table, "b").add[0]
+        compact_on(None, table.location, DUE_SHARDS)
+        os.unlink(pending.uri)
+    assert len(list(tmp_path.glob("*.parquet"))) == copies
+    Writer(table).commit([Change(addition(table, "a").add, table.shards())])
+    compact_on(None, table.location, DUE_SHARDS)
+    assert set(rows(tmp_path, table.version - 2)) == {"a"}, "a reader may have started minutes ago"
+
+
+def test_the_bytes_held_are_those_of_all_files(place):
+    for name, size in {"shard": 1, "_delta_log/entry": 20, "recipe-1/_delta_log/entry": 300, ".partial": 4000}.items():
+        put(f"{place}/t/{name}", bytes(size))
+    put(f"{place}/t2/shard", bytes(50_000))
+    assert held_bytes(f"{place}/t") == 4321
+
+
 class Listed(Source):
     def __init__(self, records):
         super().__init__("here")
@@ -136,7 +161,7 @@ def test_a_plan_is_the_difference_of_listing_and_table(stored, listed):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        ("newer", "has format version 2, and this release reads version 1"),
+        ("newer", "has format version 3, and this release reads version 2"),
         ("log", "The log of .* is damaged"),
         ("gap", "The log of .* is damaged"),
         ("shard cut", r"shard-\w+.parquet: this shard of the table is damaged"),
@@ -151,7 +176,7 @@ def test_damage_is_refused_by_name(tmp_path, damage, message):
     log, shard = sorted(tmp_path.glob("_delta_log/*.json")), Path(table.shards()[0].uri)
     match damage:
         case "newer":
-            log[0].write_text(log[0].read_text().replace('"fuzzydist.format":"1"', '"fuzzydist.format":"2"'))
+            log[0].write_text(log[0].read_text().replace('"fuzzydist.format":"1"', '"fuzzydist.format":"3"'))
         case "log":
             log[1].write_text(json.dumps({"add": 1})[:-2])
         case "gap":

@@ -17,7 +17,7 @@ from fuzzydist.sources.sheets import fold
 from fuzzydist.storage.regrouping import cut_to
 from fuzzydist.tables.changes import CHANGES, changed_rows
 from fuzzydist.tables.results import scored_classes
-from fuzzydist.tables.shards import Shard, read_rows, read_shard
+from fuzzydist.tables.shards import Shard, read_shard, read_shard_rows
 from fuzzydist.tables.table import Table
 
 _BYTES_AT_ONCE = 8 << 20
@@ -86,7 +86,7 @@ class Selection:
     def sample(self, count: int) -> pa.Table:
         """Return up to `count` rows that are as wide as the file's. They need not be among the file's."""
         shard = max(self.shards, key=lambda shard: shard.good)
-        rows = pa.concat_tables(read_rows(shard.uri, shard.size, np.arange(count), self._read))
+        rows = pa.concat_tables(read_shard_rows(shard, np.arange(count), self._read))
         return self._narrowed(rows).append_column("change", pa.repeat("new", len(rows))).select(self.schema.names)
 
     def _narrowed(self, rows: pa.Table) -> pa.Table:
@@ -143,7 +143,7 @@ def _chosen_classes(table: Table, shards: Sequence[Shard], given: Names) -> list
         good = np.flatnonzero(pc.is_null(keys["error"]).to_numpy(zero_copy_only=False))
         for model, row in dict(zip(keys["model"].take(good).to_pylist(), good, strict=True)).items():
             if model not in by_model:
-                [rows] = read_rows(shard.uri, shard.size, np.array([row]), ["scores"])
+                [rows] = read_shard_rows(shard, np.array([row]), ["scores"])
                 by_model[model] = scored_classes(rows)
     known = sorted(set().union(*by_model.values()))
     names = split_names(given, known)

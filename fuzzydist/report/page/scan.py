@@ -22,7 +22,7 @@ from fuzzydist.sources.labels.truth import TruthFiles
 from fuzzydist.sources.sheets import fold
 from fuzzydist.summary import abridged
 from fuzzydist.tables.results import UnsureCounts, label_mask, per_class, scored_classes, with_model_tags
-from fuzzydist.tables.shards import read_rows
+from fuzzydist.tables.shards import read_shard_rows
 
 Row = dict[str, Any]
 
@@ -135,7 +135,7 @@ class ResultScan:
         wanted = np.unique(np.fromiter(numbers, np.int64))
         for start, shard in self._shards:
             left = wanted[(wanted >= start) & (wanted < start + shard.rows)]
-            for rows in read_rows(shard.uri, shard.size, left - start, columns) if len(left) else ():
+            for rows in read_shard_rows(shard, left - start, columns) if len(left) else ():
                 yield left[: len(rows)].tolist(), rows
                 left = left[len(rows) :]
 

@@ -15,7 +15,7 @@ from fuzzydist.storage.location import is_s3
 from fuzzydist.storage.threads import map_ahead
 from fuzzydist.tables.features import DESCRIPTOR_COLUMNS, described_digests
 from fuzzydist.tables.schema import INDEX
-from fuzzydist.tables.shards import Shard, read_rows, read_shard
+from fuzzydist.tables.shards import Shard, read_shard, read_shard_rows
 
 _BLOCK_ROWS = 1 << 20
 _COPIED = ["width", "height", *DESCRIPTOR_COLUMNS]
@@ -94,6 +94,6 @@ class KnownImages:
             stored, numbers = np.array(pairs).T
             distinct, places = np.unique(stored, return_inverse=True)
             taken[numbers] = sum(map(len, parts)) + places
-            parts += [part.cast(parts[0].schema) for part in read_rows(shard.uri, shard.size, distinct, _COPIED)]
+            parts += [part.cast(parts[0].schema) for part in read_shard_rows(shard, distinct, _COPIED)]
             self.reused += len(pairs)
         return table_of(INDEX, len(rows), columns_of(rows) | columns_of(pa.concat_tables(parts).take(taken)))

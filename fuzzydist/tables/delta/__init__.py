@@ -1,0 +1,1 @@
+"""The parts of the Delta protocol that deltalake reads, but cannot write."""
