@@ -13,17 +13,24 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import polars
+import pyarrow.compute as pc
 
 import fuzzydist
 from benchmarks.measure import say
-from benchmarks.scale import DISTINCT, make_files
+from benchmarks.scale import make_files
 from fuzzydist.execution.cluster import Cluster
+from fuzzydist.sources.listing import columns_of, table_of
+from fuzzydist.tables.commits import Change, Writer
+from fuzzydist.tables.schema import INDEX
+from fuzzydist.tables.shards import FULL_BYTES, encoded_rows, write_shard
 from fuzzydist.tables.sweep import held_bytes
 from fuzzydist.tables.table import Table
 from tests.support.collections import CHEAP, COLOURS, collection, picture, put
 from tests.support.days import pass_a_day
 
+DISTINCT = 40_000  # more pictures than a shard has rows, so that no shard compresses by repeating them
 TABLES = ("index", "results")
 READERS: dict[str, Callable[[str], object]] = {
     "all columns": lambda location: sum(len(rows) for _, rows in Table(location).scan()),
@@ -32,13 +39,30 @@ READERS: dict[str, Callable[[str], object]] = {
 }
 
 
+def index_links(described: Table, originals: list[str], paths: list[str], root: Path) -> None:
+    """Write the index that a run would make of these hard links, from the rows of their originals."""
+    rows, index = described.to_arrow(), Table.create(str(root / "out/index"), "index", described.recipe)
+    rows = rows.take(pc.index_in(originals, rows["uri"].combine_chunks())).combine_chunks()
+    step, shards = FULL_BYTES * len(rows) // len(encoded_rows(rows)), []
+    for start in range(0, len(paths), step):
+        uris = paths[start : start + step]
+        copied = columns_of(rows.take(np.arange(start, start + len(uris)) % len(rows)))
+        keys = {
+            "uri": uris,
+            "source": [f"{root}/photos"] * len(uris),
+            "source_labels": [[Path(uri).parent.name] for uri in uris],
+        }
+        shards.append(write_shard(index.location, table_of(INDEX, len(uris), copied | keys)))
+    Writer(index).commit([Change(shards)])
+
+
 def change_some(paths: list[str], chance: random.Random) -> None:
     """Edit, move and delete a third each."""
     for turn, number in enumerate(sorted(chance.sample(range(len(paths)), round(len(paths) / 1000)), reverse=True)):
         path = paths[number]
         if turn % 3 == 0:
             os.unlink(path)  # it is a hard link
-            put(path, picture("red", chance.randrange(DISTINCT, 1 << 40)))
+            put(path, picture(chance.choice(list(COLOURS)), chance.randrange(DISTINCT, 1 << 40)))
         elif turn % 3 == 1:
             paths[number] = path.replace(".png", "-moved.png")
             os.rename(path, paths[number])
@@ -64,6 +88,11 @@ def live_through(nights: int, root: Path, paths: list[str], title: str) -> None:
             new = sum(size for path, size in sizes(out / name).items() if path not in before[name])
             written[name].append(new / first[name])
             held[name].append(held_bytes(str(out / name)) / first[name])
+        print(
+            f"{title}, night {night}:",
+            *(f"{written[name][-1]:.1%} {held[name][-1]:.2f}×" for name in TABLES),
+            file=sys.stderr,
+        )
     for name in TABLES if nights else ():
         mean, most = statistics.mean(written[name]), max(written[name])
         say(f"{title}: {name}, written in a night", f"{mean:.1%} on average, {most:.1%} at most")
@@ -84,13 +113,15 @@ def compare_scans(aged: Path, fresh: Path) -> None:
             say(f"{name}: CPU time to open and scan, {what}", f"{old / new:.2f}× ({old:.2f} s against {new:.2f} s)")
 
 
-def main(images: int = 1_000_000, nights: int = 30, nights_without: int = 9) -> None:
+def main(images: int = 1_000_000, nights: int = 30, nights_without: int = 2) -> None:
     with tempfile.TemporaryDirectory(prefix="small-changes-") as folder, Cluster() as cluster:
         root, out, colours = Path(folder), Path(folder, "out"), list(COLOURS)
         originals = [put(root / f"originals/{n}.png", picture(colours[n % 4], n)) for n in range(min(DISTINCT, images))]
         make_files(root / "photos", originals, images)
         paths = sorted(map(str, root.glob("photos/*/*")))
         cluster.workers()
+        fuzzydist.index(root / "originals", root / "described", **CHEAP)
+        index_links(Table(str(root / "described")), originals, paths, root)
         fuzzydist.run(train=collection(root / "examples", 30, colours), input=root / "photos", out=out, **CHEAP)
         for name in TABLES:
             fuzzydist.compact(out / name)

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 
 from fuzzydist.errors import BusyError
 from fuzzydist.execution.cluster import Cluster
@@ -12,8 +13,8 @@ from fuzzydist.storage.location import locate
 from fuzzydist.summary import Summary
 from fuzzydist.tables.commits import Change, Writer
 from fuzzydist.tables.revise import merge
-from fuzzydist.tables.shards import Shard
-from fuzzydist.tables.sweep import GRACE_HOURS, GRACE_RANGE, merge_groups, small_shards, sweep
+from fuzzydist.tables.shards import FULL_BYTES, Shard
+from fuzzydist.tables.sweep import GRACE_HOURS, GRACE_RANGE, merge_groups, small_shards, sweep, without_outsized
 from fuzzydist.tables.table import Table
 
 DUE_SHARDS = 16  # `run` compacts a table with this many small ones
@@ -53,35 +54,35 @@ def compact(
     """
     check_range("--grace-hours", grace_hours, ge=GRACE_RANGE[0], le=GRACE_RANGE[1])
     with Cluster(settings.cluster) as cluster:
-        return compact_on(cluster, locate(location), 2, grace_hours, deletion_vectors)
+        table = Table.open(locate(location))
+        before = len(table.shards())
+        rewritten = 0 if deletion_vectors is None else _set_deletion_vectors(cluster, table, deletion_vectors)
+        rewritten += _merge_small(cluster, table, 2)
+    deleted, freed = sweep(table, grace_hours)
+    after, allowed = len(table.shards()), table.allows_deletion_vectors
+    return CompactSummary(table.location, table.version, before, after, rewritten, deleted, freed, allowed)
 
 
-def compact_on(
-    cluster: Cluster,
-    location: str,
-    min_shards: int,
-    grace_hours: float | None = None,
-    deletion_vectors: bool | None = None,
-) -> CompactSummary:
-    """Merge only if there are at least `min_shards` small shards.
-
-    Without `grace_hours`, an index keeps no more replaced shards than its own size. Results keep theirs for the whole
-    period, because their versions are compared.
-    """
+def compact_if_due(cluster: Cluster, location: str) -> int:
+    """Do as much as is worth it after every run. Return the table's version."""
     table = Table.open(location)
-    before = len(table.shards())
-    rewritten = 0 if deletion_vectors is None else _set_deletion_vectors(cluster, table, deletion_vectors)
+    _merge_small(cluster, table, DUE_SHARDS, without_outsized)
+    # Results keep their replaced shards for the whole period, because their versions are compared.
+    sweep(table, GRACE_HOURS, sum(shard.size for shard in table.shards()) if table.kind == "index" else math.inf)
+    return table.version
+
+
+def _merge_small(
+    cluster: Cluster, table: Table, least: int, choose: Callable[[list[Shard]], list[Shard]] = list
+) -> int:
+    """Merge only if there are at `least` so many small shards. Return the bytes rewritten."""
+    rewritten = 0
     for _ in range(_ROUNDS):
         small = small_shards(table)
-        if len(small) < min_shards or not (groups := merge_groups(small)):
+        if len(small) < least or not (groups := merge_groups(choose(small))):
             break
         rewritten += _merge(cluster, table, groups)
-    room = sum(shard.size for shard in table.shards()) if grace_hours is None and table.kind == "index" else math.inf
-    deleted, freed = sweep(table, grace_hours or GRACE_HOURS, room)
-    after = len(table.shards())
-    return CompactSummary(
-        location, table.version, before, after, rewritten, deleted, freed, table.allows_deletion_vectors
-    )
+    return rewritten
 
 
 def _set_deletion_vectors(cluster: Cluster, table: Table, allowed: bool) -> int:
@@ -116,5 +117,6 @@ def _merge(cluster: Cluster, table: Table, groups: list[list[Shard]]) -> int:
                 writer.commit(changes)  # a group that another job has changed meanwhile is left unmerged
                 changes, committed_at = [], time.monotonic()
             show(done, len(groups))
-    table.read_log(lambda: table.delta.create_checkpoint())
+    if rewritten > FULL_BYTES:  # Delta keeps checkpoints for 30 days, so one each night would outweigh a narrow table
+        table.read_log(lambda: table.delta.create_checkpoint())
     return rewritten

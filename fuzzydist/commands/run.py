@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fuzzydist.commands.classify import classify_on
-from fuzzydist.commands.compact import DUE_SHARDS, compact_on
+from fuzzydist.commands.compact import compact_if_due
 from fuzzydist.commands.jobs.drift import drift
 from fuzzydist.commands.jobs.dry_run import DryRun, dry_run
 from fuzzydist.commands.jobs.recorder import RunRecorder, RunSummary
@@ -112,7 +112,7 @@ class _Run:
             each.finish()
 
     def _finish(self, name: str, step: TableSummary) -> None:
-        step = replace(step, version=compact_on(self.cluster, step.location, DUE_SHARDS).version)
+        step = replace(step, version=compact_if_due(self.cluster, step.location))
         self.recorder.record_steps(**{name: step})
         if not step.good_rows:
             self._check_limits(step)

@@ -108,11 +108,11 @@ class Sync:
         all_unknown &= not (self.table.was_reindexed and any(s.good < s.rows for s in self.table.shards()))
         settlement = Settlement(plan, self.table, policy, space, since=since, all_unknown=all_unknown)
         counts = settlement.counts
-        if counts["marked"] or counts["inherits"]:
+        if counts["inherits"]:
             self._revise(settlement.edits(), tally)
-        if (counts["moved"] or counts["removed"]) and not tally.conflicts:
+        if (counts["marked"] or counts["moved"] or counts["removed"]) and not tally.conflicts:
             settlement.note_removals()
-            self._revise(settlement.drops(), tally)
+            self._revise(settlement.departures(), tally)
         if not tally.conflicts:
             tally.gone, tally.moved = counts["marked"], counts["moved"]
             listings, passed_over = self.table.listings, dict(self.source.passed_over)

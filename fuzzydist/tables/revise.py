@@ -75,7 +75,7 @@ def _without(shard: Shard, keys: pa.Table, is_deleted: BoolArray) -> Shard:
     deleted = np.delete(np.arange(shard.stored_rows), shard.places()[~is_deleted])
     left = keys.filter(~is_deleted)
     good, gone = left["error"].null_count, len(left) - left["gone_at"].null_count
-    return replace(shard, rows=len(left), good=good, gone=gone, deleted=DeletionVector.of(deleted))
+    return replace(shard, rows=len(left), good=good, gone=gone, deleted=DeletionVector.write(shard.table, deleted))
 
 
 def _joined(parts: Iterable[pa.Table]) -> pa.Table:

@@ -54,7 +54,7 @@ class Shard:
     def places(self) -> NDArray[np.int64]:
         """Return where each row is in the file."""
         every = np.arange(self.stored_rows)
-        return np.delete(every, self.deleted.rows()) if self.deleted else every
+        return np.delete(every, self.deleted.rows(self.table)) if self.deleted else every
 
 
 def write_shard(table: str, rows: pa.Table) -> Shard:
@@ -113,10 +113,15 @@ def read_rows(uri: str, size: int, rows: NDArray[np.int64], columns: Sequence[st
 
 
 def _taken(rows: pa.Table, numbers: NDArray[np.int64]) -> pa.Table:
-    """Return a copy of the rows with these ascending numbers, of which there is at least one."""
+    """Return the rows with these ascending numbers, of which there is at least one."""
     starts = np.flatnonzero(np.diff(numbers, prepend=-2) != 1)
     if rows.get_total_buffer_size() * len(numbers) < _RUN_BYTES * len(starts) * len(rows):
-        return rows.take(numbers)
+        # Many columns hold only nulls, which need no copying.
+        columns = [
+            column[: len(numbers)] if column.null_count == len(column) >= len(numbers) else column.take(numbers)
+            for column in rows.columns
+        ]
+        return pa.table(columns, schema=rows.schema)
     runs = map(rows.slice, numbers[starts].tolist(), np.diff(starts, append=len(numbers)).tolist())
     return pa.concat_tables([rows.slice(0, 0), *runs]).combine_chunks()
 

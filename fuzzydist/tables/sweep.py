@@ -11,6 +11,8 @@ from fuzzydist.storage.disk import PARTIAL
 from fuzzydist.storage.location import is_s3, storage
 from fuzzydist.storage.threads import map_ahead
 from fuzzydist.tables.commits import FRESH_SECONDS
+from fuzzydist.tables.delta import deletion_vectors
+from fuzzydist.tables.delta.deletion_vectors import DeletionVector
 from fuzzydist.tables.shards import FULL_BYTES, FULL_ROWS, NAME, STAGING, STARTED, Shard
 from fuzzydist.tables.table import Table
 
@@ -24,6 +26,15 @@ _MOST_PER_MERGE = 256
 
 def small_shards(table: Table) -> list[Shard]:
     return [shard for shard in table.shards() if shard.size < FULL_BYTES / 2 and shard.rows < FULL_ROWS / 2]
+
+
+def without_outsized(shards: list[Shard]) -> list[Shard]:
+    """Leave out each that has thrice the rows of all smaller ones, or it would be rewritten for every night's few."""
+    ascending = sorted(shards, key=lambda shard: shard.rows)
+    while len(ascending) > 2 and ascending[-1].rows > 3 * sum(shard.rows for shard in ascending[:-1]):
+        ascending.pop()
+    chosen = set(ascending)
+    return [shard for shard in shards if shard in chosen]
 
 
 def merge_groups(shards: list[Shard]) -> list[list[Shard]]:
@@ -52,13 +63,10 @@ def sweep(table: Table, grace_hours: float, room: float = math.inf) -> tuple[int
     files = [("", name, file) for name, file in entries]
     for folder in (folder for folder in folders if _end_if_idle(f"{table.location}/{folder}", cutoff)):
         files += [(f"{folder}/", name, file) for name, file in store.children(f"{table.location}/{folder}")]
-    ours = {
-        prefix + name: file
-        for prefix, name, file in files
-        if file and (NAME.fullmatch(name) or name.startswith(PARTIAL))
-    }
+    ours = {prefix + name: file for prefix, name, file in files if file and _is_ours(name)}
     table.refresh()
-    idle = {name: ours[name] for name in ours.keys() - {shard.name for shard in table.shards()}}
+    live = {each.name for shard in table.shards() for each in (shard, shard.deleted) if each}
+    idle = {name: ours[name] for name in ours.keys() - live}
     unused = {name for name, file in idle.items() if file.modified < cutoff}
     if unused or sum(file.size for file in idle.values()) > room:
         # A reader may be in the middle of a shard that was written long ago and replaced just now.
@@ -84,7 +92,7 @@ def held_bytes(location: str) -> int:
 
 
 def _removals(table: Table, since: float) -> Iterator[tuple[str, float]]:
-    """Yield the name of each shard that a commit has removed since that time, and when. The latest comes first."""
+    """Yield the name of each file that a commit has removed since that time, and when. The latest comes first."""
     store, log = storage(table.location), f"{table.location}/_delta_log"
     times = {
         f"{log}/{name}": file.modified
@@ -94,8 +102,14 @@ def _removals(table: Table, since: float) -> Iterator[tuple[str, float]]:
     entries = sorted(times, reverse=True)
     for entry, content in zip(entries, map_ahead(store.read, entries, 8), strict=True):
         for action in map(json.loads, content.splitlines()):
-            if "remove" in action:
-                yield action["remove"]["path"], times[entry]
+            if removed := action.get("remove"):
+                yield removed["path"], times[entry]
+                if (descriptor := removed.get("deletionVector")) and (deleted := DeletionVector.from_log(descriptor)):
+                    yield deleted.name, times[entry]
+
+
+def _is_ours(name: str) -> bool:
+    return bool(NAME.fullmatch(name) or deletion_vectors.NAME.fullmatch(name) or name.startswith(PARTIAL))
 
 
 def _end_if_idle(staging: str, cutoff: float) -> bool:

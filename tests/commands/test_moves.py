@@ -210,7 +210,7 @@ def test_a_source_that_was_indexed_beside_its_copy_has_not_moved(in_process, tmp
     assert fuzzydist.status(index).rows == 7
 
 
-@pytest.mark.parametrize("step", ["__init__", "drops"])
+@pytest.mark.parametrize("step", ["__init__", "departures"])
 def test_a_move_is_finished_by_the_run_after_a_kill(model, tmp_path, monkeypatch, step):
     photos, job = collection(tmp_path / "photos", 4), {"model": model, "out": tmp_path / "out", "prune": True}
     fuzzydist.run(input=photos, **job)

@@ -1,6 +1,5 @@
 """Tables that allow deletion vectors hold the same rows as those that do not, for fuzzydist and for other readers."""
 
-import json
 import logging
 import shutil
 import tempfile
@@ -19,7 +18,7 @@ from fuzzydist.execution import sync
 from fuzzydist.sources.listing import LISTING, table_of
 from fuzzydist.tables import revise as revising
 from fuzzydist.tables.commits import Change, Writer
-from fuzzydist.tables.delta.deletion_vectors import MOST_DELETED, DeletionVector
+from fuzzydist.tables.delta.deletion_vectors import MOST_DELETED
 from fuzzydist.tables.plan import Revision
 from fuzzydist.tables.revise import revise
 from fuzzydist.tables.schema import INDEX
@@ -67,7 +66,9 @@ def test_the_longest_deletion_vector_is_read_by_deltalake_and_polars(tmp_path, i
     deleted = np.array([0, *range(65535 - 2 * (MOST_DELETED - 2), 65536, 2)])
     Writer(table).commit([dropping(table.shards()[0], *deleted)])
     [shard], [mask] = table.shards(), pa.table(table.delta.deletion_vectors().read_all())["selection_vector"]
-    assert shard.deleted.rows().tolist() == np.flatnonzero(~np.array(mask.as_py())).tolist() == deleted.tolist()
+    assert (
+        shard.deleted.rows(shard.table).tolist() == np.flatnonzero(~np.array(mask.as_py())).tolist() == deleted.tolist()
+    )
     assert outside(tmp_path).select("uri").collect()["uri"].to_list() == table.to_arrow()["uri"].to_pylist()
     [rewritten] = dropping(shard, 1).add
     assert (rewritten.deleted, rewritten.rows) == (None, (1 << 16) - MOST_DELETED - 1)
@@ -139,15 +140,27 @@ def test_checkpoints_are_written_and_keep_deletion_vectors(tmp_path):
     assert rows(tmp_path).keys() == set(outside(tmp_path).collect()["uri"]) == set(map(str, range(20, 1000)))
 
 
-def test_another_programs_deletion_vector_is_refused(tmp_path):
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        ("changed", "this deletion vector of the table is damaged"),
+        ("gone", "this deletion vector of the table is missing"),
+        ("foreign", "files that another program wrote"),
+    ],
+)
+def test_a_deletion_vector_that_cannot_be_read_is_never_ignored(tmp_path, damage, message):
     table = table_of_numbers(tmp_path, 200)
-    Writer(table).commit([dropping(table.shards()[0], 0)])
-    entry = tmp_path / f"_delta_log/{table.version:020}.json"
-    ours = json.dumps(DeletionVector.of(np.array([0])).descriptor())
-    in_a_file = {"storageType": "u", "pathOrInlineDv": "0" * 20, "offset": 1, "sizeInBytes": 34, "cardinality": 1}
-    entry.write_text(entry.read_text().replace(ours, json.dumps(in_a_file)))
-    with pytest.raises(fuzzydist.FuzzydistError, match="files that another program wrote"):
-        Table(str(tmp_path)).shards()
+    Writer(table).commit([dropping(table.shards()[0], 77)])
+    [file], entry = tmp_path.glob("*.bin"), tmp_path / f"_delta_log/{table.version:020}.json"
+    match damage:
+        case "changed":
+            file.write_bytes(file.read_bytes().replace(bytes([77, 0]), bytes([78, 0])))
+        case "gone":
+            file.unlink()
+        case "foreign":
+            entry.write_text(entry.read_text().replace('"offset": 1', '"offset": 43'))
+    with pytest.raises(fuzzydist.FuzzydistError, match=message):
+        Table(str(tmp_path)).to_arrow()
 
 
 def test_a_month_of_small_changes_writes_and_keeps_little(tmp_path):
@@ -158,6 +171,8 @@ def test_a_month_of_small_changes_writes_and_keeps_little(tmp_path):
         Writer(table).commit([dropping(table.shards()[0], night)])
         fuzzydist.compact(tmp_path)
     assert [path.name for path in tmp_path.glob("*.parquet")] == [shard.name]
+    assert len(list(tmp_path.glob("*.bin"))) == 9
+    assert len(outside(tmp_path).collect()) == len(rows(tmp_path, table.version - 8)) - 8 == 970
     assert shard.size < held_bytes(str(tmp_path)) < 1.05 * shard.size
 
 
@@ -191,7 +206,7 @@ def test_a_job_gives_the_same_with_them_as_without(tmp_path, in_tiny_shards_too)
     ]
     assert changes[0] == changes[1]
     assert changes[1]["removed"] == 2
-    hits = [fuzzydist.search(out / "index", photos / "green/60.png").to_dict()["hits"] for out in (plain, marked)]
+    hits = [fuzzydist.search(out / "index", like=photos / "green/60.png").matches for out in (plain, marked)]
     assert hits[0] == hits[1]
     # Known bytes, training and scoring all find rows by their numbers in shards that have lost some.
     shutil.copy(photos / "red/69.png", photos / "red/copy.png")

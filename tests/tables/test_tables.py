@@ -13,8 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fuzzydist import BusyError, FuzzydistError
-from fuzzydist.commands.compact import DUE_SHARDS, compact_on
+from fuzzydist.commands.compact import DUE_SHARDS, compact_if_due
 from fuzzydist.descriptors.registry import new_recipe
+from fuzzydist.execution.cluster import Cluster
 from fuzzydist.sources.listing import table_of
 from fuzzydist.sources.source import Source
 from fuzzydist.storage.scratch import scratch
@@ -101,12 +102,21 @@ def test_a_run_keeps_at_most_one_replaced_copy_of_an_index(tmp_path, kind, copie
         pass_a_day(tmp_path)
         Writer(table).commit([Change(addition(table, "a").add, table.shards())])
         pending = addition(table, "b").add[0]
-        compact_on(None, table.location, DUE_SHARDS)
+        compact_if_due(None, table.location)
         os.unlink(pending.uri)
     assert len(list(tmp_path.glob("*.parquet"))) == copies
     Writer(table).commit([Change(addition(table, "a").add, table.shards())])
-    compact_on(None, table.location, DUE_SHARDS)
+    compact_if_due(None, table.location)
     assert set(rows(tmp_path, table.version - 2)) == {"a"}, "a reader may have started minutes ago"
+
+
+def test_a_run_does_not_rewrite_a_large_shard_to_add_a_few_rows(tmp_path, in_process):
+    table = new_table(tmp_path)
+    large = addition(table, *(f"old {number}" for number in range(100)))
+    Writer(table).commit([large, *(addition(table, f"new {number}") for number in range(DUE_SHARDS))])
+    with Cluster() as cluster:
+        shards = Table(table.location, compact_if_due(cluster, table.location)).shards()
+    assert [large.add[0], DUE_SHARDS] == [shards[0], *(shard.rows for shard in shards[1:])]
 
 
 def test_the_bytes_held_are_those_of_all_files(place):

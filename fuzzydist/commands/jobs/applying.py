@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from fuzzydist.commands.classify import classify_on
-from fuzzydist.commands.compact import DUE_SHARDS, compact_on
+from fuzzydist.commands.compact import compact_if_due
 from fuzzydist.commands.jobs.recorder import RunRecorder, RunSummary
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.models.job_labels import open_log
@@ -24,7 +24,7 @@ def apply_log(job: ReviewedJob, checked: Mapping[str, Checked], given: Settings)
         recorder.record_steps(train=trained)
         cluster.release()
         scored = classify_on(cluster, model, index, job.results_location, settings)
-        compact_on(cluster, scored.location, DUE_SHARDS)
+        compact_if_due(cluster, scored.location)
         recorder.record_steps(classify=scored)
         return recorder.summary
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fuzzydist.errors import ErrorKind, FuzzydistError, StorageError
 from fuzzydist.sources.source import BATCH_ROWS
@@ -87,12 +88,14 @@ _LOST_LABELS = f"""
 """
 # A row can inherit from two others: from one by its digest, and from one by its name.
 _EDITS = """
-    SELECT DISTINCT ON (shard, uri) uri, gone_at, earlier_uris, shard FROM steps WHERE action IN ('marked', 'inherits')
+    SELECT DISTINCT ON (shard, uri) uri, gone_at, earlier_uris, shard FROM steps WHERE action = 'inherits'
     ORDER BY shard, uri
 """
-_DROPS = "SELECT uri, shard FROM steps WHERE action IN ('moved', 'removed')"
-# The edits have rewritten some shards, so each row is looked up again.
-_DROPS_NOW = f"SELECT uri, shard FROM keys_now WHERE uri IN (SELECT uri FROM ({_DROPS})) ORDER BY shard"
+# The edits have changed some shards, so each row is looked up again.
+_DEPARTURES = """
+    SELECT DISTINCT ON (k.shard, uri) uri, s.gone_at, s.earlier_uris, k.shard, s.action = 'marked' AS is_marked
+    FROM keys_now k JOIN steps s USING (uri) WHERE s.action IN ('marked', 'moved', 'removed') ORDER BY k.shard, uri
+"""
 
 
 @dataclass(frozen=True)
@@ -154,11 +157,19 @@ class Settlement:
         parts = by_shard(self._space.read("edits"))
         return Revisions(Revision(self._shards[number], edit=rows.select(_EDITED)) for number, rows in parts)
 
-    def drops(self) -> Revisions:
+    def departures(self) -> Revisions:
+        """Rows are marked and dropped in one pass, which changes each of their shards once."""
         shards, keys = self._table.shards(), pa.schema([INDEX.field("uri"), _SHARD])
         self._space.put("keys_now", keys, stored_keys(self._table, keys))
-        self._space.derive("drops", _DROPS_NOW)
-        return Revisions(Revision(shards[number], drop=rows) for number, rows in by_shard(self._space.read("drops")))
+        self._space.derive("departures", _DEPARTURES)
+        return Revisions(
+            Revision(
+                shards[number],
+                edit=rows.filter(rows["is_marked"]).select(_EDITED),
+                drop=rows.filter(pc.invert(rows["is_marked"])),
+            )
+            for number, rows in by_shard(self._space.read("departures"))
+        )
 
     def uris(self, *actions: str) -> list[str]:
         query = "SELECT uri FROM steps WHERE list_contains($actions, action)"
