@@ -1,7 +1,6 @@
 """`export`: a table as one CSV, JSON Lines or Parquet file."""
 
 import logging
-import tempfile
 from pathlib import Path
 
 from fuzzydist.errors import UsageError
@@ -12,6 +11,7 @@ from fuzzydist.storage.location import locate, storage
 from fuzzydist.summary import Summary, counts
 from fuzzydist.tables.results import unrecorded_note
 from fuzzydist.tables.table import Table
+from fuzzydist.temporary import temporary_folder
 
 log = logging.getLogger(__name__)
 
@@ -58,8 +58,8 @@ def export(
     table = Table.open(locate(results))
     table.require_outside(target)
     selection = Selection(table, since, top, class_, columns, gone=gone, unsure=unsure)
-    with tempfile.TemporaryDirectory(prefix="fuzzydist-") as folder:
-        path = Path(folder) / "export"
+    with temporary_folder() as folder:
+        path = folder / "export"
         if (size := _expected_bytes(selection, write, path)) > HUGE_BYTES:
             flags = "--top N, --class A,B or --columns A,B" if table.kind == "results" else "--columns A,B"
             log.warning("%s will take about %s GB. To make it smaller, give %s.", target, f"{size / 1e9:,.1f}", flags)

@@ -1,12 +1,10 @@
 """`labels`: list, export and withdraw the labels in a job's log."""
 
-import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -25,6 +23,7 @@ from fuzzydist.storage.location import locate, locations, storage
 from fuzzydist.summary import Summary, abridged, counts, grid
 from fuzzydist.tables.features import KeySet
 from fuzzydist.tables.table import Table
+from fuzzydist.temporary import temporary_folder
 from fuzzydist.training.examples import find_pictures
 
 _COLUMNS = ("path", "label", "class", "correct", "group", "corrected_at", "digest", "by", "file", "logged_at")
@@ -169,6 +168,6 @@ def _write(target: str, rows: list[dict[str, str | None]]) -> None:
     ending = target.lower().rpartition(".")[2]
     if ending == "csv":  # so that every name is read back as it is
         rows = [row | {name: guarded(row[name] or "") for name in _COLUMNS[:3]} for row in rows]
-    with tempfile.TemporaryDirectory(prefix="fuzzydist-") as folder:
-        WRITERS[ending](path := Path(folder) / "labels", _SCHEMA, [pa.Table.from_pylist(rows, _SCHEMA)])
+    with temporary_folder() as folder:
+        WRITERS[ending](path := folder / "labels", _SCHEMA, [pa.Table.from_pylist(rows, _SCHEMA)])
         storage(target).write(target, path)

@@ -16,6 +16,7 @@ from typing import Any
 from fuzzydist.environment import environment_variable
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.execution.ray_internals import container_cpus
+from fuzzydist.temporary import COMPANION, temporary_folder
 
 HUGE_PAGES = "glibc.malloc.hugetlb=1"  # huge pages for the weights make the network about 3% faster
 _SETTINGS = {
@@ -29,10 +30,11 @@ _SETTINGS = {
 }
 # Ray reads its settings on import, which may have happened already. So a child process starts the cluster.
 _HEAD_PROGRAM = """
-import sys, ray
+import os, sys, ray
 cores = int(sys.argv[1])
 # A core that feeds a GPU has up to 36 MB in the object store.
-ray.init("local", num_cpus=cores, object_store_memory=max(512, 48 * cores) << 20, include_dashboard=False)
+started = ray.init("local", num_cpus=cores, object_store_memory=max(512, 48 * cores) << 20, include_dashboard=False)
+os.symlink(started.address_info["session_dir"], sys.argv[2])  # so that its logs go with the temporary folder
 print("address", ray.get_runtime_context().gcs_address, flush=True)
 sys.stdin.read()  # returns if the driver is killed
 """
@@ -41,7 +43,8 @@ sys.stdin.read()  # returns if the driver is killed
 @contextmanager
 def local_ray(ray: Any, workers: int | None) -> Iterator[None]:
     """Start a cluster on the cores that this process may use, or on `workers` of them, and connect to it."""
-    with tempfile.TemporaryDirectory(prefix="fuzzydist-home-") as home, ExitStack() as stack:
+    with temporary_folder() as folder, ExitStack() as stack:
+        home = str(folder)
         # Ray queries cloud metadata addresses unless it finds this file, which must stay out of the real home folder.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         Path(home, ".ray").mkdir()
@@ -49,7 +52,7 @@ def local_ray(ray: Any, workers: int | None) -> Iterator[None]:
         settings = {"GLIBC_TUNABLES": HUGE_PAGES, "PYTHONUSERBASE": site.getuserbase(), **os.environ}
         settings.setdefault("FUZZYDIST_SPOOL", f"{home}/spool")  # so that it goes with the cluster
         settings |= _SETTINGS | {"HOME": home}
-        command = [sys.executable, "-P", "-c", _HEAD_PROGRAM, str(usable_cores(workers))]
+        command = [sys.executable, "-P", "-c", _HEAD_PROGRAM, str(usable_cores(workers)), f"{home}/{COMPANION}"]
         log = stack.enter_context(Path(home, "head.log").open("w"))
         # In a session of its own, the cluster outlasts a Ctrl-C until the driver has committed what is finished.
         head = Popen(command, env=settings, stdin=PIPE, stdout=PIPE, stderr=log, text=True, start_new_session=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from fuzzydist.descriptors.cache import cache_folder
+from fuzzydist.descriptors.cache import cached_folder
 from fuzzydist.descriptors.weights import WeightFiles
 from fuzzydist.errors import FuzzydistError, explained
 from fuzzydist.execution.cluster import Cluster, on_node, this_node
@@ -32,7 +32,7 @@ class SharedFiles:
 
         files = self.files
         if this_node(ray) != self.node:
-            files = replace(files, folder=cache_folder() / f"received-{files.digest[:16]}")
+            files = replace(files, folder=cached_folder("received", files.digest))
             remedy = "Check the space on its disk, or point HF_ASSETS_CACHE at another"
             with explained(f"A worker cannot fetch the network into {files.folder}", remedy, FuzzydistError):
                 self._fetch_once(ray, files)

@@ -23,6 +23,7 @@ from fuzzydist.sources.registry import open_source
 from fuzzydist.sources.source import Source
 from fuzzydist.storage.location import locations
 from fuzzydist.storage.scratch import Scratch, scratch
+from fuzzydist.storage.spool import trim_spool
 from fuzzydist.tables.commits import Writer
 from fuzzydist.tables.locations.retiring import sources_of
 from fuzzydist.tables.locations.settlement import Revisions, Settlement, side_file_edits
@@ -63,6 +64,7 @@ class Sync:
 
     def run(self) -> TableSummary:
         started, tally = time.monotonic(), Tally()
+        trim_spool()
         policy = RedoPolicy.of(self.options, self.model.id if self.model else None)
         for _ in range(_ROUNDS):
             tally.conflicts, tally.conflicting_uris = 0, []

@@ -33,6 +33,7 @@ from fuzzydist.sources.listing import KEYS, UnmatchedPaths, columns_of, table_of
 from fuzzydist.sources.patterns import pattern_regex
 from fuzzydist.sources.reading import ImageReader
 from fuzzydist.storage.regrouping import slices
+from fuzzydist.storage.spool import trim_spool
 from fuzzydist.tables.features import DESCRIPTOR_COLUMNS, features_of
 from fuzzydist.tables.locations.known import DigestBlock, KnownImages
 from fuzzydist.tables.results import UnsureCounts, result_rows, scored_columns
@@ -112,6 +113,7 @@ def process_images(
     An image whose digest is in one of the `blocks` gets the descriptors that the index has for it.
     """
     if context.run_id not in _current:
+        trim_spool()
         _current.clear()
         _current[context.run_id] = context
     context = _current[context.run_id]

@@ -1,6 +1,5 @@
 """SQL over temporary files, for sorts and joins that need not fit in memory."""
 
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ import pyarrow.parquet as pq
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.storage.regrouping import joined_to
 from fuzzydist.storage.vector_file import VectorFile
+from fuzzydist.temporary import temporary_folder
 
 MEMORY = "96MB"
 _GROUP_ROWS = 16_384
@@ -86,8 +86,8 @@ class Scratch:
 
 @contextmanager
 def scratch() -> Iterator[Scratch]:
-    with tempfile.TemporaryDirectory(prefix="fuzzydist-") as folder, ExitStack() as lifetime:
-        yield Scratch(Path(folder), lifetime)
+    with temporary_folder() as folder, ExitStack() as lifetime:
+        yield Scratch(folder, lifetime)
 
 
 def _quoted(path: Path) -> str:

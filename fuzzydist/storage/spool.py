@@ -5,6 +5,7 @@ import fcntl
 import mmap
 import os
 import tempfile
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -17,13 +18,14 @@ from fuzzydist.storage.base import digest
 
 VARIABLE = "FUZZYDIST_SPOOL"  # names the folder
 KEPT_BYTES = 2 << 30  # older files beyond this are deleted. That is safe at any moment, and costs only another fetch
+KEPT_SECONDS = 24 * 3600  # so are those that nobody has asked for in this time, such as a killed worker's
 _SUFFIX = ".spooled"
 _written_here: set[Path] = set()
 
 
 def spooled(name: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> pa.Table:
     """Return the batches as a memory-mapped table. They are not read if the spool has this `name` already."""
-    folder = Path(os.environ.get(VARIABLE) or Path(tempfile.gettempdir(), f"fuzzydist-spool-{os.getuid()}"))
+    folder = _folder()
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if folder.stat().st_uid != os.getuid():
@@ -36,7 +38,7 @@ def spooled(name: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> 
                 with suppress(ValueError, OSError):  # it is new, or its writer was killed
                     return _mapped(file)
                 _written_here.add(path)
-                _delete_oldest(folder)
+                trim_spool()
                 _write(file, schema, batches)
                 return _mapped(file)
             finally:
@@ -62,15 +64,23 @@ def _write(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch]
     file.flush()
 
 
-def _delete_oldest(folder: Path) -> None:
+def _folder() -> Path:
+    return Path(os.environ.get(VARIABLE) or Path(tempfile.gettempdir(), f"fuzzydist-spool-{os.getuid()}"))
+
+
+def trim_spool() -> None:
+    """Delete this user's spooled files that are too many or too old."""
     files = []
-    for path in folder.glob(f"*{_SUFFIX}"):
-        with suppress(FileNotFoundError):
-            files.append((path.stat(), path))
+    with suppress(OSError):
+        for path in _folder().glob(f"*{_SUFFIX}"):
+            with suppress(FileNotFoundError):
+                if (status := path.lstat()).st_uid == os.getuid():
+                    files.append((status, path))
     kept = 0
     for status, path in sorted(files, key=lambda each: -each[0].st_mtime):
-        if kept > KEPT_BYTES:
-            path.unlink(missing_ok=True)
+        if kept > KEPT_BYTES or time.time() - status.st_mtime > KEPT_SECONDS:
+            with suppress(OSError):
+                path.unlink()
             _written_here.discard(path)
         kept += status.st_size
 

@@ -11,6 +11,7 @@ from fuzzydist import FuzzydistError
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.execution.local_ray import usable_cores
 from fuzzydist.options import ClusterOptions
+from fuzzydist.temporary import COMPANION, temporary_folder
 from tests.support.collections import CHEAP_FLAGS, collection
 from tests.support.commands import command, finish
 from tests.support.deployment import LOOPBACK, contacts, guarded, listeners
@@ -88,9 +89,16 @@ def test_two_local_clusters_run_side_by_side(tmp_path):
 
 @pytest.mark.ray
 def test_the_cluster_ends_with_a_driver_that_is_killed(tmp_path):
-    with user_program(guarded(tmp_path)) as driver:
+    (own := tmp_path / "temporary").mkdir()
+    with user_program(guarded(tmp_path) | {"TMPDIR": str(own)}) as driver:
         children = psutil.Process(driver.pid).children(recursive=True)
+        [home] = own.glob("fuzzydist-*")
+        session = (home / COMPANION).readlink()
+        with temporary_folder(own):
+            assert (session / "logs/raylet.out").exists()
     wait_until(lambda: not alive(children), 30, "Ray's processes to end")
+    with temporary_folder(own):
+        assert (home.exists(), session.exists()) == (False, False)
 
 
 @pytest.mark.ray

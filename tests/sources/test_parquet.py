@@ -1,6 +1,7 @@
 """Parquet files of images, and folders of Parquet parts."""
 
 import os
+import time
 
 import pyarrow as pa
 import pytest
@@ -105,6 +106,13 @@ def test_the_spool_survives_a_killed_writer_and_stays_small(spool_folder, monkey
     for name in "bcdefghij":
         spool.spooled(name, schema, batches(b"x"))
     assert len(os.listdir(spool_folder)) <= 4
+
+
+def test_what_a_killed_worker_has_spooled_goes_after_a_day(spool_folder):
+    for name, hours in {"old.spooled": 25, "recent.spooled": 23, "other": 25}.items():
+        os.utime(put(spool_folder / name, "x"), (time.time() - hours * 3600,) * 2)
+    spool.trim_spool()
+    assert sorted(os.listdir(spool_folder)) == ["other", "recent.spooled"]
 
 
 def test_tables_without_images_are_passed_over(tmp_path):

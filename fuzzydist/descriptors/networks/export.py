@@ -3,11 +3,9 @@
 import logging
 import os
 import sys
-import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Any
 
 import onnx
@@ -18,6 +16,7 @@ from fuzzydist.descriptors.networks.recipe import NetworkRecipe
 from fuzzydist.descriptors.neural import regions_of
 from fuzzydist.descriptors.probes import agreement, probes
 from fuzzydist.descriptors.quantisation.session import FEATURES, POOLED, Session, cpu_session
+from fuzzydist.temporary import temporary_folder
 
 log = logging.getLogger(__name__)
 
@@ -45,8 +44,8 @@ def exported(backbone: Backbone, recipe: NetworkRecipe) -> onnx.ModelProto | Non
     outputs = {name: f"{name}.exported" for name, value in names if value is not None}
     try:
         # The tracing exporter is deprecated, but takes a fraction of the other's time and needs no further package.
-        with _quiet_exporter(), tempfile.TemporaryDirectory(prefix="fuzzydist-") as folder:
-            path = Path(folder, "network.onnx")
+        with _quiet_exporter(), temporary_folder() as folder:
+            path = folder / "network.onnx"
             module = _WithoutNone(backbone).eval()
             torch.onnx.export(
                 module, (example,), str(path), output_names=[*outputs.values()], opset_version=_OPSET, dynamo=False

@@ -10,10 +10,11 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
-from fuzzydist.descriptors.cache import cache_folder
+from fuzzydist.descriptors.cache import cached_folder
 from fuzzydist.descriptors.names import split_network
 from fuzzydist.descriptors.weights import WeightFiles
 from fuzzydist.errors import FuzzydistError
+from fuzzydist.temporary import temporary_folder
 
 CARRIED = "FUZZYDIST_CARRIED"  # holds, as JSON, the path that the job names and the pieces of each file
 PIECE_BYTES = 64 << 20  # Ray's dashboard accepts 100 MiB in one request
@@ -39,7 +40,7 @@ def packed(descriptor: str, files: WeightFiles) -> Iterator[tuple[list[str], dic
     """Cut a network's files into pieces. Yield the folders that Ray must send as modules, and the job's variables."""
     path, folders = Path(split_network(descriptor)[1]), list[str]()
     pieces: dict[str, list[str]] = {}
-    with tempfile.TemporaryDirectory(prefix="fuzzydist-") as temporary:
+    with temporary_folder() as temporary:
         for (_, digest), source in zip(files.digests, files.paths, strict=True):
             modules = pieces[str(source.relative_to(path.parent))] = []
             with source.open("rb") as file:
@@ -53,7 +54,7 @@ def packed(descriptor: str, files: WeightFiles) -> Iterator[tuple[list[str], dic
 
 def _joined(digest: str, pieces: dict[str, list[str]]) -> Path:
     """Return a folder in the cache with the carried files. Each is joined from its pieces if it is not there yet."""
-    folder = cache_folder() / f"carried-{digest[:16]}"
+    folder = cached_folder("carried", digest)
     for name, modules in pieces.items():
         if (folder / name).exists():
             continue

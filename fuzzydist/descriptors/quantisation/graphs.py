@@ -3,10 +3,8 @@
 A network's graph takes `pixels` (images, size, size, 3; uint8), and gives `pooled`, `features` or both.
 """
 
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +14,7 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from fuzzydist.descriptors.neural import Pixels
 from fuzzydist.descriptors.quantisation.session import FEATURES, PIXELS, POOLED, Session, cpu_session, session_options
+from fuzzydist.temporary import temporary_folder
 
 Array = NDArray[Any]
 _LOWEST_OPSET = 13  # the first with a scale for each channel
@@ -112,10 +111,10 @@ def simplified(model: ModelProto) -> ModelProto:
     import onnxruntime
 
     model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = input_shape(model)[0] or 1
-    with tempfile.TemporaryDirectory(prefix="fuzzydist-") as folder:
+    with temporary_folder() as folder:
         options = session_options()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-        options.optimized_model_filepath = str(Path(folder, "simplified.onnx"))
+        options.optimized_model_filepath = str(folder / "simplified.onnx")
         # That fusion would hide the linear layers from the quantisation, behind reshapes.
         onnxruntime.InferenceSession(
             model.SerializeToString(), options, ["CPUExecutionProvider"], disabled_optimizers=["MatMulAddFusion"]
