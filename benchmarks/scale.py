@@ -4,7 +4,6 @@ Arguments: [LARGE [NIGHTS]]. The small collection is a tenth of the large one.
 """
 
 import os
-import random
 import statistics
 import sys
 import tempfile
@@ -84,18 +83,6 @@ def first_commit(large: Path, out: Path) -> None:
         Folder.batches = real
 
 
-def change_some(folder: Path, count: int) -> None:
-    for number in random.Random(0).sample(range(count), count // 1000):
-        path = folder / f"photos/{number - number % PER_FOLDER:08}/{number:08}.png"
-        path.unlink()
-        path.write_bytes(picture("red", DISTINCT + number))
-    size = fuzzydist.status(folder / "index").bytes
-    cost = command("index", folder / "photos", folder / "index")
-    rewritten = cost.summary["bytes_rewritten"]
-    figures = f"{rewritten / 1e6:,.0f} MB of {size / 1e6:,.0f} MB rewritten in {cost.seconds:.0f} s"
-    say(f"rerun with {cost.summary['processed']:,} changed at random", figures)
-
-
 def ageing(folder: Path, nights: int) -> None:
     """Give a copy of the small index a run each night, and compare it with the same rows written at once."""
     aged = folder / "aged"
@@ -158,7 +145,6 @@ def main(large: int = 1_000_000, nights: int = 365) -> None:
         walk = median_seconds(lambda: bare_walk(root / f"{large}/photos"))
         rerun = costs[large]["rerun with nothing new"].seconds
         say("rerun with nothing new, against a bare walk with stat", f"{rerun / walk:.2f}× ({walk:.1f} s)")
-        change_some(root / str(large), large)
         commit_cost(root)
         with Cluster() as cluster:
             cluster.workers()

@@ -4,7 +4,8 @@ import re
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -50,6 +51,15 @@ class Shard:
     @property
     def stored_rows(self) -> int:
         return self.rows + (self.deleted.count if self.deleted else 0)
+
+    def values(self) -> tuple[Any, ...]:
+        """Return all but the table's location, in a form that JSON can hold."""
+        return astuple(self)[1:]
+
+    @classmethod
+    def of_values(cls, table: str, values: Sequence[Any]) -> Self:
+        name, size, rows, good, gone, deleted = values
+        return cls(table, name, size, rows, good, gone, DeletionVector(*deleted) if deleted else None)
 
     def places(self) -> NDArray[np.int64]:
         """Return where each row is in the file."""
