@@ -105,8 +105,8 @@ class Dispatcher:
                     self._fill()
                     self._collect(0 if listed else 0.5)
                     waited = time.monotonic() - (self.committed_at or -math.inf)
-                    idle = len(self.running) < self.cluster.slots() and any(done.follow_up for done in self.uncommitted)
-                    if waited >= COMMIT_SECONDS or idle or not (self.running or listed):
+                    is_busy = self.running or listed or self.still_revising or self.queue
+                    if waited >= COMMIT_SECONDS or self._waits_for_commit() or not is_busy:
                         self._commit()
                     show(self.images_done, None if self.still_listing and self.plan.streams else self.plan.to_process)
             except BaseException as error:
@@ -123,6 +123,14 @@ class Dispatcher:
         planned = self.still_listing or self.still_revising or self.backlog or self.queue
         return bool(planned or self.running or self.uncommitted)
 
+    def _has_ready_work(self) -> bool:
+        return bool(self.still_revising or self.queue or self.backlog)
+
+    def _waits_for_commit(self) -> bool:
+        """Whether a worker would idle until the next commit. One after every task would swell the log."""
+        is_idle = len(self.running) < self.cluster.slots() and not self._has_ready_work()
+        return is_idle and any(done.follow_up for done in self.uncommitted)
+
     def _list(self) -> bool:
         """Add one batch of the listing to the backlog. Return False if the listing has ended or is paused."""
         if not self.still_listing:
@@ -138,7 +146,7 @@ class Dispatcher:
 
     def _fill(self) -> None:
         slots, gpus = self.cluster.slots(), []
-        if self.gpus and (self.still_revising or self.backlog or self.queue):
+        if self.gpus and self._has_ready_work():
             if not (gpus := self.gpus.usable(self.plan.to_process - self.images_done)):
                 if self.gpus.has_given_up:
                     self._go_on_with_cpus()
