@@ -26,7 +26,7 @@ STARTED = "started"  # a file in there, which each run of the reindex writes ane
 FULL_BYTES = 32 << 20
 FULL_ROWS = 32_768
 _GROUP_BYTES = 8 << 20
-_RUN_BYTES = 32 << 10  # consecutive rows of this size are copied faster together than one by one
+_RUN_BYTES = 8 << 10  # a view of this many consecutive bytes costs less than their copy
 _DICTIONARY_COLUMNS = ["source", "error", "error_kind", "model", "label", "ranking", "positions", "tagged_by"]
 _DICTIONARY_COLUMNS += [f"{name}.list.element" for name in ("source_labels", "labels", "possible", "unsure")]
 _DICTIONARY_COLUMNS += [f"{name}.key_value.key" for name in ("scores", "confidences")]
@@ -119,21 +119,29 @@ def read_rows(uri: str, size: int, rows: NDArray[np.int64], columns: Sequence[st
             start += count
             if len(wanted):
                 table = _conformed(file.read_row_group(group, columns, use_threads=False), columns or ())
-                yield table if len(wanted) == count else _taken(table, wanted)
+                yield table if len(wanted) == count else _copied(table, wanted)
 
 
 def _taken(rows: pa.Table, numbers: NDArray[np.int64]) -> pa.Table:
-    """Return the rows with these ascending numbers, of which there is at least one."""
-    starts = np.flatnonzero(np.diff(numbers, prepend=-2) != 1)
-    if rows.get_total_buffer_size() * len(numbers) < _RUN_BYTES * len(starts) * len(rows):
-        # Many columns hold only nulls, which need no copying.
-        columns = [
-            column[: len(numbers)] if column.null_count == len(column) >= len(numbers) else column.take(numbers)
-            for column in rows.columns
-        ]
-        return pa.table(columns, schema=rows.schema)
-    runs = map(rows.slice, numbers[starts].tolist(), np.diff(starts, append=len(numbers)).tolist())
-    return pa.concat_tables([rows.slice(0, 0), *runs]).combine_chunks()
+    """Return the rows with these ascending numbers. Wide columns are views, which keep all of `rows` in memory."""
+    firsts = np.flatnonzero(np.diff(numbers, prepend=-2) != 1)
+    starts, lengths = numbers[firsts], np.diff(firsts, append=len(numbers))
+
+    def of_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
+        if column.null_count == len(column) >= len(numbers):
+            return column[: len(numbers)]
+        if column.get_total_buffer_size() * len(numbers) < _RUN_BYTES * len(starts) * len(column):
+            return column.take(numbers)
+        runs = map(column.slice, starts.tolist(), lengths.tolist())
+        return pa.chunked_array([chunk for run in runs for chunk in run.chunks], column.type)
+
+    return pa.table([*map(of_column, rows.columns)], schema=rows.schema)
+
+
+def _copied(rows: pa.Table, numbers: NDArray[np.int64]) -> pa.Table:
+    """Copying long runs is faster than `take`. A few rows must not keep their whole row group in memory."""
+    is_most = len(numbers) > len(rows) / 2
+    return _taken(rows, numbers).combine_chunks() if is_most else rows.take(numbers)
 
 
 def _conformed(rows: pa.Table, columns: Sequence[str]) -> pa.Table:
