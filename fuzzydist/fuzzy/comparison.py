@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fuzzydist.fuzzy.copies import find_copies
 from fuzzydist.fuzzy.features import BoolArray, FloatArray, IntArray
 from fuzzydist.fuzzy.space import column_spreads, squared_lengths
 
 MOVE_MARGIN = 0.25  # by which the two versions' scores, added up, must favour the class that an image was moved to
-# An example resembles its class if it outscores this share of the other images, and is nearer to the class than this.
-OUTSCORED, NEARER = 0.9, 0.5
+NEAREST = 0.15  # an example without a tag resembles its class if it is as near to it as this share of the other images
 NEIGHBOURS = 3
 STRANGERS = 0.35  # by how much the share without resemblance must be larger among new examples than among earlier ones
 CHANCE = 0.01
@@ -61,12 +61,15 @@ def compare(
     # A doubted label counts as a mistake of the version that was taught it.
     live_tags = np.where(doubted, earlier.shows, live.tags) & judged
     new_tags, truth = np.where(doubted, later.shows, new.tags) & judged, truth & judged
-    differs = live_tags != new_tags
-    more_mistakes = (differs & (new_tags != truth)).sum(axis=0) - (differs & (new_tags == truth)).sum(axis=0)
+    mistakes = (new_tags != truth).astype(np.int8) - (
+        live_tags != truth
+    )  # 1 for the new version's, -1 for the live one's
     # Two trainings disagree by chance too, as in McNemar's test. The class's size gives a margin beyond that.
-    allowed = np.sqrt(truth.sum(axis=0) + DEVIATIONS**2 * (differs & ~doubted).sum(axis=0))
+    allowed = np.sqrt(truth.sum(axis=0) + DEVIATIONS**2 * _variances(mistakes * ~doubted, find_copies(vectors, truth)))
     live_f1, new_f1 = _f1(truth, live_tags), _f1(truth, new_tags)
-    is_worse = (more_mistakes > allowed) & (new_f1 < live_f1)
+    is_worse = (mistakes.sum(axis=0) > allowed) & (new_f1 < live_f1)
+    # Strangers widen a class, which may even raise its recall. The harm is in the collection, where nothing is known.
+    is_worse |= strangers.sum(axis=0) ** 2 > truth.sum(axis=0)
     return Comparison(doubted, np.asarray(judged.sum(axis=0)), live_f1, new_f1, is_worse)
 
 
@@ -87,9 +90,8 @@ def _strangers(vectors: FloatArray, added: BoolArray, earlier: Labels, later: La
     points -= points.mean(axis=0)
     members, others = earlier.shows & later.shows, ~earlier.shows & ~later.shows & ~live.tags
     for column in np.flatnonzero(added.any(axis=0) & (members.sum(axis=0) > NEIGHBOURS) & others.any(axis=0)):
-        scores, distances = live.scores[:, column], _distances(points, np.flatnonzero(members[:, column]))
-        is_odd = scores <= np.quantile(scores[others[:, column]], OUTSCORED)
-        is_odd |= distances > np.quantile(distances[others[:, column]], 1 - NEARER)
+        distances = _distances(points, np.flatnonzero(members[:, column]))
+        is_odd = (distances > np.quantile(distances[others[:, column]], NEAREST)) & ~live.tags[:, column]
         old, fresh = is_odd[members[:, column]], is_odd[added[:, column]]
         chance = hypergeom.sf(fresh.sum() - 1, len(old) + len(fresh), old.sum() + fresh.sum(), len(fresh))
         if fresh.mean() - old.mean() >= STRANGERS and chance < CHANCE:  # Fisher's exact test
@@ -103,6 +105,14 @@ def _distances(points: FloatArray, members: IntArray) -> FloatArray:
     distances = lengths[:, None] + lengths[members] - 2 * points @ points[members].T
     distances[members, np.arange(len(members))] = np.inf
     return np.asarray(np.partition(distances, NEIGHBOURS - 1, axis=1)[:, :NEIGHBOURS].mean(axis=1))
+
+
+def _variances(mistakes: IntArray, groups: IntArray) -> FloatArray:
+    """Return (classes,): the variance of the sum of mistakes. Near copies are right or wrong together."""
+    by_group = np.zeros((groups.max() + 1, mistakes.shape[1]), np.float32)
+    rows, columns = np.nonzero(mistakes)
+    np.add.at(by_group, (groups[rows], columns), mistakes[rows, columns])
+    return np.asarray(np.square(by_group).sum(axis=0))
 
 
 def _f1(truth: BoolArray, tags: BoolArray) -> FloatArray:
