@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import shlex
 import time
 import uuid
 from collections import Counter
@@ -22,6 +23,7 @@ from fuzzydist.sources.registry import open_source
 from fuzzydist.sources.source import Source
 from fuzzydist.storage.location import locations
 from fuzzydist.storage.scratch import Scratch, scratch
+from fuzzydist.storage.spool import trim_spool
 from fuzzydist.tables.commits import Writer
 from fuzzydist.tables.locations.retiring import sources_of
 from fuzzydist.tables.locations.settlement import Revisions, Settlement, side_file_edits
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _ROUNDS = 8  # of planning again after another writer got in the way
+_MUCH_REWRITTEN = 1 << 30
 
 
 @dataclass
@@ -61,6 +64,7 @@ class Sync:
 
     def run(self) -> TableSummary:
         started, tally = time.monotonic(), Tally()
+        trim_spool()
         policy = RedoPolicy.of(self.options, self.model.id if self.model else None)
         for _ in range(_ROUNDS):
             tally.conflicts, tally.conflicting_uris = 0, []
@@ -71,6 +75,7 @@ class Sync:
                 if self.source.warns_of_missing:
                     tally.missing.report(plan.seen, self.source.location, refuse_all=False)
                 settlement.warn()
+                _advise_on_rewriting(self.table, plan.redone + tally.updated + tally.removed + tally.gone, tally)
                 self.other_sources = plan.other_sources - settlement.absent_by_source
                 summary = TableSummary.of(tally, self.table, plan, policy.model, time.monotonic() - started)
                 return replace(summary, unreachable=settlement.unreachable)
@@ -105,11 +110,11 @@ class Sync:
         all_unknown &= not (self.table.was_reindexed and any(s.good < s.rows for s in self.table.shards()))
         settlement = Settlement(plan, self.table, policy, space, since=since, all_unknown=all_unknown)
         counts = settlement.counts
-        if counts["marked"] or counts["inherits"]:
+        if counts["inherits"]:
             self._revise(settlement.edits(), tally)
-        if (counts["moved"] or counts["removed"]) and not tally.conflicts:
+        if (counts["marked"] or counts["moved"] or counts["removed"]) and not tally.conflicts:
             settlement.note_removals()
-            self._revise(settlement.drops(), tally)
+            self._revise(settlement.departures(), tally)
         if not tally.conflicts:
             tally.gone, tally.moved = counts["marked"], counts["moved"]
             listings, passed_over = self.table.listings, dict(self.source.passed_over)
@@ -176,6 +181,17 @@ class Sync:
             raise BusyError(f"Another run has just started {self.location} with {other}. Name another index.")
         # If another run created it first, the plan knows nothing of that run's rows, and so starts from version 0.
         return Table(self.location, 0) if table.version else table
+
+
+def _advise_on_rewriting(table: Table, changed: int, tally: Tally) -> None:
+    if tally.bytes_rewritten < _MUCH_REWRITTEN or table.allows_deletion_vectors:
+        return
+    if changed < sum(shard.rows for shard in table.shards()) / 50:
+        log.info(
+            "%s changed rows took %.1f GB of rewriting. Unless Daft must read the table, avoid that with "
+            "`fuzzydist compact %s --deletion-vectors`.",
+            *(f"{changed:,}", tally.bytes_rewritten / 1e9, shlex.quote(table.location)),
+        )
 
 
 def member_cache(cluster: Cluster, table: str) -> MemberCache:

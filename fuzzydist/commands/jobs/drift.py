@@ -6,7 +6,7 @@ The baseline lies beside the results, and no training changes it.
 import json
 import logging
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -87,7 +87,7 @@ class DriftWatch:
         ):
             self._unsaved["baseline"] = _with_notes({"images": later.baseline}, index.recipe)
         vectors = {name: each for name in ("waiting", "unusual") if (each := getattr(later, name)) is not None}
-        self._unsaved["latest"] = _with_notes(vectors, index.recipe, [astuple(shard)[1:] for shard in shards])
+        self._unsaved["latest"] = _with_notes(vectors, index.recipe, [shard.values() for shard in shards])
         return drift
 
     def save(self) -> None:
@@ -100,7 +100,7 @@ class DriftWatch:
         (baseline, _), (latest, shards) = (self._file(name, index.recipe) for name in ("baseline", "latest"))
         if shards is None:
             return _State([] if index.was_reindexed else self._shards_at_start, baseline.get("images"))
-        known = [Shard(index.location, *each) for each in shards]
+        known = [Shard.of_values(index.location, each) for each in shards]
         return _State(known, baseline.get("images"), latest.get("waiting"), latest.get("unusual"))
 
     def _file(self, name: str, recipe: Recipe) -> tuple[Arrays, list[list[Any]] | None]:

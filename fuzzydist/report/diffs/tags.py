@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -24,7 +23,7 @@ from fuzzydist.storage.threads import map_ahead
 from fuzzydist.tables.changes import reading_version, shards_at
 from fuzzydist.tables.features import DESCRIPTOR_COLUMNS, features_of
 from fuzzydist.tables.results import scored_columns
-from fuzzydist.tables.shards import Shard, read_rows, read_shard
+from fuzzydist.tables.shards import Shard, read_shard, read_shard_rows
 
 _KEPT = 200  # images for each class that has gained or lost them
 _TAGS = pa.schema({"uri": pa.string(), "labels": STRINGS})
@@ -122,7 +121,7 @@ def tag_with_both(models: tuple[Model, Model], part: tuple[Shard, IntArray]) -> 
     (shard, numbers), empty = part, pa.schema([*_TAGS, ("unsure", STRINGS)]).empty_table()
     tables = [[empty], [empty]]
     columns = ["uri", "digest", "error", *DESCRIPTOR_COLUMNS]
-    for group in read_rows(shard.uri, shard.size, numbers.astype(np.int64), columns):
+    for group in read_shard_rows(shard, numbers, columns):
         for rows in slices(group.filter(group["error"].is_null()), Scorer.batch_images):
             features = features_of(rows, models[0].recipe)
             for model, parts in zip(models, tables, strict=True):
