@@ -23,6 +23,7 @@ from fuzzydist.summary import PerClassSummary, Summary, abridged, class_grid, co
 from fuzzydist.tables.results import UnsureCounts, unrecorded_note
 from fuzzydist.tables.runs import RunRecord, read_records
 from fuzzydist.tables.shards import read_shard
+from fuzzydist.tables.sweep import held_bytes
 from fuzzydist.tables.table import Table
 
 _RUN_FOLDERS = ("train-index", "model", "index", "results")
@@ -53,12 +54,14 @@ class TableStatus(Summary):
     unknown_unsure: int | None = None
     none_of_these: int | None = None
     unsure_unrecorded: int = 0  # rows that an earlier release scored; they are in none of those three
+    held_bytes: int = 0  # of all files in its folder; `bytes` counts only the live shards
 
     def __str__(self) -> str:
         recipe = f" of {stored_recipe(json.dumps(self.recipe), self.location)}" if self.recipe else ""
         lines = [
             f"{self.location}: {self.kind}{recipe}, version {self.version}",
-            f"  {self.rows:,} rows ({self.failed:,} failed) in {self.shards:,} shards, {self.bytes / 1e6:,.1f} MB",
+            f"  {self.rows:,} rows ({self.failed:,} failed) in {self.shards:,} shards, {self.bytes / 1e6:,.1f} MB"
+            f"; {self.held_bytes / 1e6:,.1f} MB held, with replaced shards and the log",
             *(f"  {count:,} from {source}" for source, count in list(self.sources.items())[:10]),
             *(f"  {count:,} scored by model {model}" for model, count in self.models.items()),
         ]
@@ -260,5 +263,6 @@ def _table_status(table: Table) -> TableStatus:
         runs=_latest_runs(table.location),
         gone=sum(shard.rows for shard in shards) - present,
         unsure_unrecorded=unsure.unrecorded,
+        held_bytes=held_bytes(table.location),
         **({} if is_index or unsure.unrecorded == good else unsure.figures()),
     )

@@ -1,5 +1,7 @@
 """A night whose images are unlike the job's usual ones gives a warning, whatever is trained meanwhile."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ import fuzzydist
 from fuzzydist import FuzzydistError, UsageError
 from fuzzydist.commands.jobs.drift import DriftWatch
 from tests.support.collections import put
+from tests.support.days import pass_a_day
 from tests.support.deployment import ROOT
 from tests.support.nights import KINDS, NightlyJob
 
@@ -102,3 +105,12 @@ def test_the_limit_is_a_share_of_a_job_that_classifies(tmp_path):
         fuzzydist.run(**arguments, max_drift=50)
     with pytest.raises(UsageError, match=r"classifies nothing\. Leave out --max-drift"):
         fuzzydist.run(**arguments | {"train": None}, max_drift="50%")
+
+
+def test_a_night_is_judged_although_the_shards_of_the_last_run_have_been_deleted(job):
+    job.photos["cat-1000"] = 0.01
+    fuzzydist.index(job.arguments()["input"], f"{job.out}/index")
+    for _ in range(8):
+        pass_a_day(Path(job.out))
+    assert fuzzydist.compact(f"{job.out}/index").files_deleted
+    assert night(job, shift=BLUR).drift

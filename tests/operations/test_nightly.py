@@ -179,3 +179,12 @@ def test_the_shipped_jobs_run_as_they_are(tmp_path, monkeypatch):
     sift = run("papers-sift", OUT=tmp_path / "sift")
     assert sift.classify.processed == 8
     assert "rules as printed, on sift" in str(fuzzydist.status(sift.train.location))
+
+
+def test_status_counts_every_byte_that_a_table_holds(night):
+    fuzzydist.run(**night)
+    put(f"{night['input']}/red/0.png", picture("red", 99))
+    fuzzydist.run(**night)
+    status, folder = fuzzydist.status(night["out"] / "index"), night["out"] / "index"
+    assert status.bytes < status.held_bytes == sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+    assert f"{status.held_bytes / 1e6:,.1f} MB held" in str(status)

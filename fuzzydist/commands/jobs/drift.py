@@ -75,7 +75,14 @@ class DriftWatch:
         state, shards = self._read(index), index.shards()
         if state.shards == shards and not accept:
             return None
-        batch = _sample(index, shards, state.shards, BATCH if state.shards else BASELINE)
+        try:
+            batch = _sample(index, shards, state.shards, BATCH if state.shards else BASELINE)
+        except StorageError as error:
+            if error.kind != ErrorKind.MISSING:
+                raise
+            # What `index` or a killed run has added can no longer be told, once the shards before it are deleted.
+            state = replace(state, shards=self._shards_at_start)
+            batch = _sample(index, shards, state.shards, BATCH if state.shards else BASELINE)
         earlier = _sample(index, state.shards, [], BASELINE) if state.baseline is None and batch else None
         later, drift = state, None
         if batch or accept:
@@ -126,14 +133,8 @@ def _sample(index: Table, shards: Sequence[Shard], known: Sequence[Shard], most:
     if not later:
         return None
     with scratch() as space:
-        try:
-            for name, each in (("later", later), ("earlier", earlier)):
-                space.put(name, _PLACES, map_ahead(_places, enumerate(each), 4))
-        except StorageError as error:
-            if error.kind != ErrorKind.MISSING:
-                raise
-            log.warning("Drift is not measured this time: %s has been compacted since the last run.", index.location)
-            return None
+        for name, each in (("later", later), ("earlier", earlier)):
+            space.put(name, _PLACES, map_ahead(_places, enumerate(each), 4))
         images = [Example(key, later[number], place) for key, number, place in space.fetch(_NEW, most=most)]
     return ExampleSet.of(images, [], index.recipe) if images else None
 
