@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.datasets import load
 from fuzzydist.commands.jobs.drift import BASELINE
 from fuzzydist.fuzzy.copies import find_copies
-from fuzzydist.fuzzy.drift import WARNING_SHARE, drift_share
+from fuzzydist.fuzzy.drift import WARNING_SHARE, distinct_images, drift_share
 from fuzzydist.summary import grid
 
 COLLECTIONS = ("osr", "voc", "fruit")
@@ -26,7 +26,7 @@ def shares(collection: str, split: str) -> dict[str, list[float]]:
     others = [load(name, split).features.vectors for name in COLLECTIONS if name != collection]
 
     def add(title: str, baseline: np.ndarray, night: np.ndarray) -> None:
-        found[title].append(drift_share(vectors[baseline[:BASELINE]], night[:NIGHT]))
+        found[title].append(drift_share(distinct_images(vectors[baseline[:BASELINE]]), night[:NIGHT]))
 
     for draw in range(DRAWS * USUAL_NIGHTS):
         night, baseline = np.split(random.permutation(len(vectors)), [NIGHT])

@@ -8,7 +8,7 @@ groups:
         annotations:
           summary: The latest run of {{ $labels.out }} failed. `fuzzydist status` gives the cause.
       - alert: FuzzydistNoRecentSuccess
-        expr: time() - fuzzydist_last_success_timestamp_seconds > 30 * 3600
+        expr: time() - (fuzzydist_last_success_timestamp_seconds != 0) > 30 * 3600 # a first run is not late
         labels: {severity: critical}
         annotations:
           summary: No run of {{ $labels.out }} has ended well for 30 hours. Check the scheduler and the cluster.

@@ -101,6 +101,7 @@ def _gauges(folder: str) -> dict[str, float]:
     try:
         tables = (f"{folder}/{name}" for name in ("results", "index", "train-index"))
         records = [record for table in tables for record in itertools.islice(read_records(table), _SEARCHED)]
+        records = [record for record in records if record.by == "run"]  # an Apply must not hide a job that has stopped
         if not records:
             raise FuzzydistError(f"{folder} has no record of a run. Name the folder that a job has as its `out`.")
         model = Model.find(f"{folder}/model")

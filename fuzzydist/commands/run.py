@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from fuzzydist.commands.classify import classify_on
 from fuzzydist.commands.compact import compact_if_due
-from fuzzydist.commands.jobs.drift import Drift, DriftWatch
+from fuzzydist.commands.jobs.drift import DriftWatch
 from fuzzydist.commands.jobs.dry_run import DryRun, dry_run
 from fuzzydist.commands.jobs.recorder import RunRecorder, RunSummary
 from fuzzydist.commands.jobs.reindex_check import require_trainable
@@ -93,7 +93,7 @@ class _Run:
             settings = self.settings if may_prune else self.settings.having(prune=False)
             scored = classify_on(self.cluster, model, steps.images.location, recorder.table, settings)
             index = Table.open(steps.images.location, "index")
-            if drift := watch.measure(self.cluster, index, model, accept=self.settings.job.accept_drift):
+            if drift := watch.measure(self.cluster, index, model, self.settings.job):
                 scored = replace(scored, drift=drift.warnings(), drift_share=drift.share)
             for warning in scored.drift:
                 log.warning("%s Look at them. If they are as they should be, run once with --accept-drift.", warning)
@@ -106,21 +106,15 @@ class _Run:
         for step in (recorder.summary.train_index, recorder.summary.index, recorder.summary.classify):
             if step:
                 self._check_limits(step)
-        if drift:
-            self._check_drift(drift)
-        return recorder.summary
-
-    def _check_drift(self, drift: Drift) -> None:
-        """A job's first images are what is usual for it, whatever the model has seen."""
-        limit, scored = self.settings.job.max_drift, self.recorder.summary.classify
-        if not drift.is_of_model and exceeds(limit, round(drift.share * drift.images), drift.images):
-            assert scored
+        if drift and drift.fails:
             error = FuzzydistError(
-                f"{drift.share:.0%} of the new images are unusual, which is above --max-drift {limit}. The results "
-                f"are saved; `fuzzydist report {scored.location}` shows them. If they are fine, add --accept-drift."
+                f"{drift.share:.0%} of the new images are unusual, which is above --max-drift "
+                f"{self.settings.job.max_drift}. The results are saved; `fuzzydist report {recorder.table}` shows "
+                "them. If they are fine, run once with --accept-drift."
             )
-            error.summary = self.recorder.summary
+            error.summary = recorder.summary
             raise error
+        return recorder.summary
 
     def _reindex(self, steps: Steps) -> None:
         """No index is switched before all are ready, so that until then the job can go on with its old recipe."""

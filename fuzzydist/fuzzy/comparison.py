@@ -27,6 +27,7 @@ class Labels:
 
     shows: BoolArray
     decided: BoolArray
+    is_nothing: BoolArray | bool = False  # (images,): whether it is called "none of these"
 
 
 @dataclass(frozen=True)
@@ -57,14 +58,13 @@ def compare(
     is_moved = gained.any(axis=1, keepdims=True) & lost.any(axis=1, keepdims=True)
     strangers = _strangers(vectors, gained & ~is_moved, earlier, later, live)
     doubted = strangers | _unfounded_moves(gained & is_moved, lost & is_moved, live.scores + new.scores)
+    doubted |= _unfounded_losses(lost & np.reshape(later.is_nothing, (-1, 1)), earlier, live.scores + new.scores)
     # What came in with strangers is no evidence in favour of the new version.
     truth, judged = later.shows ^ doubted, later.decided & ~(gained & ~doubted & strangers.any(axis=0))
     # A doubted label counts as a mistake of the version that was taught it.
     live_tags = np.where(doubted, earlier.shows, live.tags) & judged
     new_tags, truth = np.where(doubted, later.shows, new.tags) & judged, truth & judged
-    mistakes = (new_tags != truth).astype(np.int8) - (
-        live_tags != truth
-    )  # 1 for the new version's, -1 for the live one's
+    mistakes = (new_tags != truth).astype(np.int8) - (live_tags != truth)  # -1 where only the live version errs
     # Two trainings disagree by chance too, as in McNemar's test. The class's size gives a margin beyond that.
     allowed = np.sqrt(truth.sum(axis=0) + DEVIATIONS**2 * _variances(mistakes * ~doubted, find_copies(vectors, truth)))
     live_f1, new_f1 = _f1(truth, live_tags), _f1(truth, new_tags)
@@ -81,6 +81,11 @@ def _unfounded_moves(gained: BoolArray, lost: BoolArray, scores: FloatArray) -> 
     """
     support_new, support_old = (scores.max(axis=1, where=side, initial=0) for side in (gained, lost))
     return np.asarray((gained | lost) & (support_new < support_old + MOVE_MARGIN)[:, None])
+
+
+def _unfounded_losses(lost: BoolArray, earlier: Labels, scores: FloatArray) -> BoolArray:
+    """A class may be cleaned of what is unlike the rest. It may not lose most of its examples to "none of these"."""
+    return np.asarray(lost & ((scores > 1 + MOVE_MARGIN) | (2 * lost.sum(axis=0) > earlier.shows.sum(axis=0))))
 
 
 def _strangers(vectors: FloatArray, added: BoolArray, earlier: Labels, later: Labels, live: Predictions) -> BoolArray:

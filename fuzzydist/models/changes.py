@@ -12,7 +12,7 @@ _NAMED = 8
 
 def common_names(before: Model, after: Model) -> dict[str, str]:
     """Return the latest name of each class that either version has renamed. After a rollback, that is `before`."""
-    undone = {old: new for old, new in before.renamed.items() if new not in after.renamed}
+    undone = {old: new for old, new in before.renamed.items() if new not in {*after.renamed, *after.classes}}
     return undone | after.renamed
 
 

@@ -30,7 +30,8 @@ from fuzzydist.stored import stored_fields
 FORMAT = 3
 _SMALL_BACKGROUND = 250  # images; it is drawn again once the collection has grown
 _NOT_STORED = ("location", "pinned", "etag", "given_id")
-_PINNED = re.compile(r"(.+)@([0-9a-f]{12})")
+_ID = re.compile(r"[0-9a-f]{12}")
+_PINNED = re.compile(rf"(.+)@({_ID.pattern})")
 
 
 @dataclass(frozen=True)
@@ -195,13 +196,14 @@ class Model:
         return current.version(location.rpartition("@")[2])
 
     def version(self, model_id: str) -> Self:
-        """Open one of the versions that have been live, or the one that is held back."""
-        known = [*(version["id"] for version in self.versions), *([self.held_back.id] if self.held_back else [])]
-        if model_id not in known:
+        """Open a version that has been live, or was held back."""
+        uri = f"{self.location}/versions/{model_id}.json"
+        is_listed = model_id in (version["id"] for version in self.versions)
+        if not is_listed and not (_ID.fullmatch(model_id) and storage(uri).stat(uri)):
             raise FuzzydistError(
                 f"There is no version {self.location}@{model_id}. `fuzzydist status {self.location}` lists them."
             )
-        return replace(self._read(self.location, f"{self.location}/versions/{model_id}.json"), pinned=True)
+        return replace(self._read(self.location, uri), pinned=True, held_back=None, rolled_back=None)
 
     def earlier_id(self) -> str | None:
         """Return the version that was live before this one was trained. So a second rollback goes further back."""

@@ -14,14 +14,16 @@ def version_at(table: Table, moment: Moment, time_of_day: time) -> int:
     if text.removeprefix("-").isdecimal():
         return int(text)
     try:
-        then = datetime.fromisoformat(text)
+        day, _, clock = text.replace(" ", "T", 1).partition("T")
+        start = datetime.combine(date.fromisoformat(day), time.fromisoformat(clock) if clock else time.min)
     except ValueError:
         raise UsageError(
-            f"{text!r} is neither a version nor a date. Write it as 41, 2026-03-31 or 2026-03-31T18:00."
+            f"{text!r} is neither a version nor a date. Write it as 41, 2026-03-31 or 2026-03-31T18:00+02:00."
         ) from None
-    if ":" not in text and "T" not in text:
-        then = datetime.combine(then, time_of_day)
-    limit = then.replace(tzinfo=then.tzinfo or UTC).timestamp() * 1000
+    start = start.replace(tzinfo=start.tzinfo or UTC)
+    if start > datetime.now(UTC):
+        raise UsageError(f"{text} is in the future. Check it; a time without an offset is UTC.")
+    limit = (start if clock else datetime.combine(start, time_of_day, UTC)).timestamp() * 1000
     # deltalake's own search goes by the times of the log's files, which a copy of the table does not keep.
     commits = table.read_log(lambda: list(table.delta.history()))
     if earlier := [commit["version"] for commit in commits if commit["timestamp"] <= limit]:

@@ -210,9 +210,11 @@ class Desk:
             checked = {log.name(name): outcome for name, outcome in outcomes.items()}
 
         def work() -> str:
-            summary = self._apply(ReviewedJob.in_folder(self._folder), checked)
-            self._outcomes.forget(outcomes)
-            self._refreshed()
+            try:
+                summary = self._apply(ReviewedJob.in_folder(self._folder), checked)
+                self._outcomes.forget(outcomes)
+            finally:  # the live model has tagged the images even if the new one is held back
+                self._refreshed()
             return str(summary)
 
         self.tasks.start("Training and tagging", work)

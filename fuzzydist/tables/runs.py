@@ -47,6 +47,7 @@ class RunRecord:
     none_of_these: int | None = None
     drift_share: float | None = None
     held_back: str | None = None  # the id of a model that the run trained, and that did not go live
+    by: str = "run"  # or "review", for the page's Apply
 
 
 def write_record(table: str, record: RunRecord) -> None:

@@ -28,7 +28,7 @@ from fuzzydist.training.background import draw_sample, require_background
 from fuzzydist.training.choices import require_contrast
 from fuzzydist.training.example_set import ExampleSet
 from fuzzydist.training.facts import Facts, read_facts
-from fuzzydist.training.gate.rollback import after_rollback, is_kept
+from fuzzydist.training.gate.rollback import is_kept, with_new_thresholds
 from fuzzydist.training.gate.trial import worse_classes
 from fuzzydist.training.kept_images import keep_corrected_images
 from fuzzydist.training.layout_labels import require_real_classes
@@ -63,8 +63,8 @@ def train_model(
     facts = read_facts(tables, location, stored, open_log(location, stored), settings, collection)
     if stored and is_kept(facts, accept=settings.training.accept):
         save_log(location, facts.log)
-        threshold_plan = ThresholdPlan(settings.thresholds, replace(facts, previous=stored), checked)
-        return untrained_summary(after_rollback(stored, threshold_plan).save(stored), time.monotonic() - started)
+        live = with_new_thresholds(stored, facts, settings.thresholds, checked or {}).save(stored)
+        return untrained_summary(live, time.monotonic() - started)
     plan, threshold_plan = checked_plan(facts, settings), ThresholdPlan(settings.thresholds, facts, checked)
     if draw_from := plan.background.draw_from:
         require_background(draw_from, facts.recipe)
@@ -98,11 +98,10 @@ def train_model(
         kept_rows=keep_corrected_images(cluster, plan),
         renamed=facts.log.renamed,
         frozen=sorted(plan.frozen),
-        asked_thresholds=threshold_plan.digest,
+        asked_thresholds=threshold_plan.digest or (stored.asked_thresholds if stored else None),
         verdicts=_store_verdicts(facts, plan.verdicts()),
     )
-    save_log(location, facts.log)
-    worse = worse_classes(cluster, plan, model)
+    worse = worse_classes(cluster, plan, stored, model)
     if stored and worse and not settings.training.accept:
         # The checkpoints stay, so that neither the next run nor --accept trains these classes again.
         thresholds = {
@@ -110,6 +109,7 @@ def train_model(
         }
         live = for_training(stored).hold_back(replace(model, thresholds=thresholds), list(worse))
         return untrained_summary(live, time.monotonic() - started, worse)
+    save_log(location, facts.log)  # the teacher's new labels belong to the new model
     thresholds, audited = threshold_plan.settle({name: trained.file for name, trained in classes.items()})
     model = replace(model, audits=threshold_plan.figures, thresholds=thresholds)
     if stored and stored.checksum == model.checksum:  # this alone is no reason to write `model.json`

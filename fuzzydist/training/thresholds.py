@@ -44,7 +44,7 @@ class ThresholdPlan:
         self.asked, self.previous, self._renamed = asked, facts.previous, facts.log.renamed
         self.stored = facts.previous.thresholds if facts.previous else {}
         self.figures = dict(facts.previous.audits) if facts.previous else {}  # `settle` brings them up to date
-        self.checked = checked or {}
+        self._checked = checked or {}
         self.file = locate(self.asked.audit) if self.asked.audit else None
         listed = read_answers(self.file, self._renamed) if self.file else {}
         self.answers = answered(listed)
@@ -68,7 +68,7 @@ class ThresholdPlan:
         thresholds = {name: each for name, each in self.stored.items() if name in class_files}
         lost = [name for name, each in thresholds.items() if each.precision and each.class_file != class_files[name]]
         thresholds |= {name: replace(thresholds[name], precision=None) for name in lost}
-        for name, checked in self.checked.items():
+        for name, checked in self._checked.items():
             self._apply_check(name, checked, class_files.get(name), thresholds)
         # These may name a word that has no class yet.
         asked = [(self._renamed.get(name, name), score) for name, score in (self.asked.threshold or {}).items()]

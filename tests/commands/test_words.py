@@ -252,3 +252,15 @@ def test_a_reindex_teaches_the_words_again(folder):
     taught = pq.read_table(folder / "out/model" / Model.open(folder / "out/model").teaching.rows).to_pylist()
     index = rows(folder / "out/index")
     assert all(row["local"] == index[row["uri"]]["local"] for row in taught)
+
+
+def test_a_rollback_puts_the_teachers_labels_back(folder):
+    swapped = put(folder / "words.csv", "label,description\ncoast,forest\nforest,coast\nsubmarine,submarine")
+    run(folder, swapped)
+    assert share_right(folder / "out/results", ["coast", "forest"]) < 0.5
+    fuzzydist.rollback(folder / "out")
+    answers = put(
+        folder / "answers.csv", "path,class,correct\nphotos/coast/0.jpg,coast,yes\nphotos/forest/0.jpg,forest,yes"
+    )
+    assert run(folder, labels=answers).train.trained == ["coast", "forest"]
+    assert share_right(folder / "out/results", ["coast", "forest"]) > 0.9

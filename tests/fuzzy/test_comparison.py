@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import f1_score
 
 from fuzzydist.fuzzy.comparison import Labels, Predictions, compare
-from fuzzydist.fuzzy.drift import WARNING_SHARE, drift_share
+from fuzzydist.fuzzy.drift import LEAST_BASELINE, WARNING_SHARE, distinct_images, drift_share
 
 seeded = settings(max_examples=25, deadline=None, derandomize=True, database=None)
 
@@ -76,6 +76,12 @@ def test_drift_is_low_for_more_of_the_same_in_any_units(seed, scale, offset):
     assert drift_share(baseline * scale + offset, batch[::-1] * scale + offset) == pytest.approx(share, abs=0.02)
 
 
+def test_the_smallest_baseline_seldom_warns_of_more_of_the_same():
+    draws = map(np.random.default_rng, range(40))
+    shares = [drift_share(scenes(random, LEAST_BASELINE), scenes(random, 100)) for random in draws]
+    assert np.mean(np.array(shares) >= WARNING_SHARE) <= 0.05
+
+
 def test_a_small_common_shift_is_drift_in_proportion_to_the_images_that_have_it():
     random = np.random.default_rng(1)
     baseline, batch, shift = scenes(random, 300), scenes(random, 100), 0.7 * random.normal(size=64)
@@ -88,4 +94,4 @@ def test_a_stuck_camera_is_drift_and_copies_make_no_baseline():
     random = np.random.default_rng(2)
     baseline = scenes(random, 100)
     assert drift_share(baseline, np.full((40, 64), 9.0)) == 1
-    assert drift_share(np.repeat(baseline[:10], 20, axis=0), baseline) is None
+    assert drift_share(distinct_images(np.repeat(baseline[:10], 20, axis=0)), baseline) is None

@@ -11,7 +11,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import fuzzydist
 from fuzzydist import FuzzydistError
+from fuzzydist.commands.jobs.applying import apply_log
 from fuzzydist.commands.jobs.recorder import RunRecorder
+from fuzzydist.review.job import ReviewedJob
+from fuzzydist.settings import Settings
 from tests.support.commands import finish, start
 from tests.support.deployment import ROOT
 from tests.support.nights import NightlyJob
@@ -31,7 +34,7 @@ def assert_alerts(folder, text, hours, expected):
     series = []
     for sample in samples(text):
         # promtool's clock starts at 0.
-        value = sample.value - time.time() if "timestamp" in sample.name else sample.value
+        value = sample.value - time.time() if "timestamp" in sample.name and sample.value else sample.value
         series.append({"series": f'{sample.name}{{out="job"}}', "values": f"{value:.0f}+0x{hours * 15}"})
     firing = [{"labels": f'{{alertname="Fuzzydist{name}"}}', "value": 1} for name in expected]
     query = {"expr": 'count by (alertname) (ALERTS{alertstate="firing"})', "eval_time": f"{hours}h"}
@@ -51,6 +54,10 @@ def test_each_alert_fires_between_runs_and_ends_with_its_cause(tmp_path):
 
     assert_alerts(tmp_path, "", 1, ["MetricsMissing"])
     check("RecordsUnreadable")
+    arguments = job.arguments()
+    fuzzydist.index(arguments["input"], f"{job.out}/index", descriptor="vectors")
+    RunRecorder(f"{job.out}/results").record_steps()  # a first run, under way
+    check(hours=11)
     job.run()
     check(hours=26)
     check("NoRecentSuccess", hours=31)
@@ -60,6 +67,11 @@ def test_each_alert_fires_between_runs_and_ends_with_its_cause(tmp_path):
     with pytest.raises(FuzzydistError):
         job.run()
     check("RunFailed", "ModelHeldBack", "Drift")
+    with pytest.raises(FuzzydistError, match=r"such as .*examples.csv#cat-"):
+        apply_log(ReviewedJob.in_folder(job.out), {}, Settings.of())
+    fuzzydist.rollback(job.out, fuzzydist.status(job.model).id)
+    apply_log(ReviewedJob.in_folder(job.out), {}, Settings.of())
+    check("RunFailed", "Drift")
     job.examples |= dict.fromkeys(moved, "cat")
     job.run()
     check("Drift")

@@ -3,7 +3,7 @@
 import json
 import time
 from collections import Counter
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, timezone
 
 import pytest
 
@@ -63,8 +63,8 @@ def test_a_night_is_named_by_its_version_its_time_or_its_date(nights):
     assert fuzzydist.diff(f"{out}/results@{version}", f"{out}/results").classes == expected
     assert fuzzydist.diff(f"{out}@{nights.between.isoformat()}").classes == expected
     day = nights.between.date()
-    assert fuzzydist.diff(f"{out}@{day - timedelta(1)}", f"{out}@{day + timedelta(1)}").before["images"] == 0
-    assert fuzzydist.diff(f"{out}@{day + timedelta(1)}").changed == 0
+    assert fuzzydist.diff(f"{out}@{day - timedelta(1)}", f"{out}@{day}").before["images"] == 0
+    assert fuzzydist.diff(f"{out}@{datetime.now(UTC).date()}").changed == 0
 
 
 @pytest.mark.parametrize("workers", [None, 1])
@@ -132,4 +132,28 @@ def test_an_export_since_a_date_has_the_earlier_tags(nights, tmp_path):
         assert (row["previous_label"], row["previous_labels"]) == (earlier.get("label"), earlier.get("labels"))
     assert exported(nights.between, columns="uri,previous_labels").keys() == found.keys()
     assert exported(nights.between.date()).keys() == exported("2020-01-01").keys() == nights.after.keys()
-    assert exported(date(2999, 1, 1)) == {}
+    assert exported(nights.between.astimezone(timezone(timedelta(hours=2)))) == found
+    for mistake, message in (
+        (date(2999, 1, 1), "in the future"),
+        ("2026-03-31+02:00", "nor a date"),
+        ("31.3.26", "nor a date"),
+    ):
+        with pytest.raises(UsageError, match=message):
+            exported(mistake)
+
+
+def test_images_that_are_gone_do_not_decide_a_nights_model(tmp_path):
+    job = NightlyJob(tmp_path)
+    job.run()
+    job.photos = dict(list(job.photos.items())[::3])
+    job.run(max_gone="100%")
+    job.run(rename="cat=feline")
+    assert (fuzzydist.diff(job.out).changed, fuzzydist.diff(job.out).model_changes) == (0, ["renamed cat to feline"])
+
+
+def test_undoing_a_merge_adds_a_class(tmp_path):
+    job = NightlyJob(tmp_path)
+    job.run()
+    job.run(rename="cat=dog")
+    assert fuzzydist.rollback(job.out).changes[0] == "added cat"
+    assert fuzzydist.diff(job.model).classes["cat"]["gained"] > 20

@@ -7,6 +7,7 @@ import pytest
 
 import fuzzydist
 from fuzzydist import FuzzydistError, UsageError
+from fuzzydist.commands.jobs import drift
 from fuzzydist.commands.jobs.drift import DriftWatch
 from tests.support.collections import put
 from tests.support.days import pass_a_day
@@ -55,6 +56,28 @@ def test_unusual_nights_stay_unusual_until_they_are_accepted(job):
     assert all(night(job, shift=BLUR).drift for _ in range(2))
     assert job.run(accept_drift=True, max_drift="10%").classify.drift == []
     assert night(job, shift=BLUR).drift == night(job).drift == []
+
+
+def test_accepting_takes_one_batch_and_judges_the_other(job):
+    assert night(job, ["tiger"], 60).drift
+    assert night(job).drift == []
+    assert night(job, shift=BLUR).drift
+    assert night(job, shift=-1, accept_drift=True).drift  # it accepts the blurred night, and not this one
+    assert night(job, shift=BLUR).drift == []
+    assert night(job, ["tiger"], 60).drift
+
+
+def test_a_baseline_that_has_taken_in_very_different_images_still_judges(job):
+    assert night(job, shift=1, accept_drift=True).drift == []
+    assert night(job, shift=-1).drift
+
+
+def test_a_night_above_a_low_limit_is_unusual_too(job):
+    job.add_photos(["tiger"], 15)
+    with pytest.raises(FuzzydistError, match="above --max-drift 15%") as failure:
+        night(job, max_drift="15%")
+    assert failure.value.summary.classify.drift_share < 0.35
+    assert failure.value.summary.classify.drift
 
 
 def test_small_nights_are_judged_together(job):
@@ -114,3 +137,14 @@ def test_a_night_is_judged_although_the_shards_of_the_last_run_have_been_deleted
         pass_a_day(Path(job.out))
     assert fuzzydist.compact(f"{job.out}/index").files_deleted
     assert night(job, shift=BLUR).drift
+
+
+def test_copies_of_a_file_take_one_place_in_the_baseline(tmp_path, monkeypatch):
+    monkeypatch.setattr(drift, "BASELINE", 60)
+    job = NightlyJob(tmp_path)
+    arguments = job.arguments()
+    header, *lines = Path(arguments["input"]).read_text().splitlines()
+    put(arguments["input"], "\n".join([header, *(f"copy{n}-{line}" for n in range(5) for line in lines)]))
+    fuzzydist.run(**arguments)
+    job.photos = {}
+    assert night(job, ["tiger"], 40, max_gone="100%").drift

@@ -52,6 +52,7 @@ def test_misfiled_examples_are_held_back_and_named_while_the_live_model_tags_the
     job.examples |= dict.fromkeys(moved, "cat")
     assert job.run().train.model == first
     assert fuzzydist.status(job.model).held_back is None
+    assert fuzzydist.diff(job.model, f"{job.model}@{done.train.held_back}").changed
 
 
 def test_every_night_fails_until_the_model_is_accepted_and_none_trains_again(job, monkeypatch):
@@ -87,6 +88,28 @@ def test_junk_among_new_examples_is_held_back(job):
     job.examples |= dict.fromkeys([*junk, "crab-50", "crab-51"], "crab")
     blamed = ids_of(held_back(job).train.worse["crab"].blamed)
     assert (blamed <= set(junk), len(blamed) >= 12) == (True, True)
+
+
+def test_a_frozen_night_does_not_make_misfiled_examples_the_truth(job):
+    job.misfile()
+    job.run(freeze="all")
+    assert set(held_back(job).train.worse) == {"cat", "dog"}
+
+
+def test_new_examples_in_the_wrong_folder_are_held_back(job):
+    job.examples |= {f"cat-{n}": "dog" for n in range(100, 112)}
+    assert len(held_back(job).train.worse["dog"].blamed) >= 10
+
+
+def test_a_list_may_clean_a_class_of_junk_but_not_empty_it(job, tmp_path):
+    def nothing(names):
+        return put(tmp_path / "list.csv", "\n".join(["path,label", *(f"examples.csv#{name}," for name in names)]))
+
+    junk = [f"wolf-{n}" for n in range(12)]
+    job.examples |= dict.fromkeys(junk, "crab")
+    job.run(accept=True)
+    assert job.run(labels=nothing(junk)).train.worse == {}
+    assert list(held_back(job, labels=nothing([*junk, *(f"cat-{n}" for n in range(21))])).train.worse) == ["cat"]
 
 
 def test_a_class_may_be_split(job):
@@ -172,6 +195,25 @@ def test_a_rollback_outlasts_the_options_that_a_job_repeats_and_takes_new_thresh
     assert (done.train.trained, done.train.classes["cat"]["threshold"]) == ([], 0.4)
     assert planned == done.classify.processed == len(job.photos)
     assert job.run(**options, accept=True).train.trained == ["cat", "crab", "dog"]
+
+
+def test_a_rolled_back_threshold_stays_away_after_a_training_without_it(job):
+    job.run(threshold={"cat": 0.999})
+    job.examples["dog-100"] = "dog"
+    job.run()
+    fuzzydist.rollback(job.out, job.first)
+    assert job.run(threshold={"cat": 0.999}).train.model == job.first
+
+
+def test_a_model_from_before_a_renaming_takes_a_threshold_by_either_name(job):
+    second = job.run(rename="cat=feline").train.model
+    fuzzydist.rollback(job.out)
+    for name, score in (("cat", 0.6), ("feline", 0.7)):
+        assert job.run(threshold={name: score}).train.classes["cat"]["threshold"] == score
+    with pytest.raises(FuzzydistError, match="no class 'bird'"):
+        job.run(threshold={"bird": 0.5})
+    assert not fuzzydist.status(f"{job.model}@{job.first}").rolled_back
+    assert fuzzydist.status(f"{job.model}@{second}").id == second
 
 
 def test_naming_the_live_model_ends_the_failing_nights(job):

@@ -1,5 +1,6 @@
 """Training on all that a job's log has, and tagging its index again. No source is listed."""
 
+import logging
 from collections.abc import Mapping
 
 from fuzzydist.commands.classify import classify_on
@@ -14,10 +15,12 @@ from fuzzydist.training.driver import train_model
 from fuzzydist.training.plan import plan_training
 from fuzzydist.training.thresholds import Checked
 
+log = logging.getLogger(__name__)
+
 
 def apply_log(job: ReviewedJob, checked: Mapping[str, Checked], given: Settings) -> RunSummary:
     settings, index = _as_in_latest_run(job, job.settings(given)), job.index.location
-    with Cluster(settings.cluster) as cluster, RunRecorder(job.results_location) as recorder:
+    with Cluster(settings.cluster) as cluster, RunRecorder(job.results_location, by="review") as recorder:
         trained = train_model(cluster, job.training_indexes, job.model_location, settings, index, checked)
         model = Model.open(job.model_location)
         recorder.model = model.id
@@ -26,6 +29,8 @@ def apply_log(job: ReviewedJob, checked: Mapping[str, Checked], given: Settings)
         scored = classify_on(cluster, model, index, job.results_location, settings)
         compact_if_due(cluster, scored.location)
         recorder.record_steps(classify=scored)
+        if trained.held_back:
+            log.warning("%s", trained)  # the page shows warnings, and this one names the examples
         trained.check(recorder.summary)
         return recorder.summary
 
@@ -34,8 +39,10 @@ def _as_in_latest_run(job: ReviewedJob, settings: Settings) -> Settings:
     """A label that is no class by now has been left out, and stays so. A frozen class stays so unless it is taught."""
     if job.model is None:
         return settings
-    log = open_log(job.model_location, job.model)
-    settings = settings.having(freeze=sorted(set(map(log.name, job.model.frozen)) - log.taught_on_page() - log.dropped))
-    classes, wanted = plan_training(job.facts(log), settings).classes, job.classes(log)
+    label_log = open_log(job.model_location, job.model)
+    settings = settings.having(
+        freeze=sorted(set(map(label_log.name, job.model.frozen)) - label_log.taught_on_page() - label_log.dropped)
+    )
+    classes, wanted = plan_training(job.facts(label_log), settings).classes, job.classes(label_log)
     kept = [name for name in classes if name in wanted]
     return settings if kept == classes else settings.having(classes=kept)

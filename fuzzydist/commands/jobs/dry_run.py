@@ -15,7 +15,7 @@ from fuzzydist.tables.plan import Plan, RedoPolicy
 from fuzzydist.tables.table import Table
 from fuzzydist.training.driver import checked_plan
 from fuzzydist.training.examples import Index
-from fuzzydist.training.gate.rollback import after_rollback, is_kept
+from fuzzydist.training.gate.rollback import is_kept, with_new_thresholds
 from fuzzydist.training.thresholds import ThresholdPlan
 
 
@@ -126,9 +126,7 @@ def _training(job: Job, projected: dict[str, Index]) -> tuple[TrainDryRun, str]:
     """Return the training's summary, and the model's id afterwards: "new" if only training could tell it."""
     facts = job.training_facts(projected)
     if job.previous and is_kept(facts, accept=job.settings.training.accept):
-        kept_model = after_rollback(
-            job.previous, ThresholdPlan(job.settings.thresholds, replace(facts, previous=job.previous))
-        )
+        kept_model = with_new_thresholds(job.previous, facts, job.settings.thresholds, {})
         return TrainDryRun(job.model, [], [], list(kept_model.classes), []), kept_model.id
     plan, previous = checked_plan(facts, job.settings), facts.previous
     may_train = [name for name in plan.classes if name not in (*plan.to_train, *plan.frozen) and plan.new_examples]

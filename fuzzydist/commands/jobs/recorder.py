@@ -41,12 +41,14 @@ class RunSummary(Summary):
 class RunRecorder(AbstractContextManager["RunRecorder"]):
     """Keeps the record in `table`, the last table that the job writes. A refused job creates no folder for it."""
 
-    def __init__(self, table: str) -> None:
+    def __init__(self, table: str, by: str = "run") -> None:
         self.table = table
         self.summary = RunSummary()
         self.model: str | None = None
         now = datetime.now(UTC)
-        self._record = RunRecord(f"{now:%Y%m%dT%H%M%S.%f}Z-{uuid.uuid4().hex[:8]}", now.isoformat(timespec="seconds"))
+        self._record = RunRecord(
+            f"{now:%Y%m%dT%H%M%S.%f}Z-{uuid.uuid4().hex[:8]}", now.isoformat(timespec="seconds"), by=by
+        )
         self._clock = time.monotonic()
         self._started_work = False
         self._committed = Tally()

@@ -26,11 +26,13 @@ class Night:
     version: int
 
     def model_id(self) -> str | None:
-        """Return the model that has scored the most rows."""
+        """Return the model that has scored the most images that are not gone."""
         counts = Counter[str]()
         with reading_version(self.table, self.version):
-            for rows in map_ahead(lambda shard: read_shard(shard, ["model"]), shards_at(self.table, self.version), 4):
-                counts.update(value_counts(rows["model"].drop_null()))
+            for rows in map_ahead(
+                lambda shard: read_shard(shard, ["model", "gone_at"]), shards_at(self.table, self.version), 4
+            ):
+                counts.update(value_counts(rows["model"].filter(rows["gone_at"].is_null())))
         return max(counts, key=counts.__getitem__, default=None)
 
     def model(self, model_id: str | None) -> Model | None:

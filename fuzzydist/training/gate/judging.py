@@ -40,8 +40,8 @@ class Trial:
     live: Model
     new: Model
     images: ExampleSet  # with those classes and the new labels, in the order of their shards
-    earlier: Labels | None  # None if the live model does not list its examples
     trusted: BoolArray
+    is_nothing: BoolArray  # "none of these", by all classes and not only those that are judged
 
 
 def held_out_arrays(fit: ClassFit, examples: int) -> Arrays:
@@ -52,9 +52,9 @@ def held_out_arrays(fit: ClassFit, examples: int) -> Arrays:
 def judge(trial: Trial) -> dict[str, WorseClass]:
     images = trial.images
     scorers = [_scorer(model, images.classes) for model in (trial.live, trial.new)]
-    later = Labels(images.truth(), images.decided[images.set_numbers])
+    later = Labels(images.truth(), images.decided[images.set_numbers], trial.is_nothing)
     vectors, live, new = _predict(images, scorers)
-    earlier = trial.earlier or _learnt_labels(scorers[0], images, vectors)
+    earlier = _learnt_labels(scorers[0], images, vectors)
     found, worse = compare(vectors, earlier, later, trial.trusted, live, new), {}
     for column in np.flatnonzero(found.is_worse):
         doubted, shows = found.doubted[:, column], later.shows[:, column]
@@ -74,7 +74,10 @@ def judge(trial: Trial) -> dict[str, WorseClass]:
 
 
 def _learnt_labels(live: Scorer, images: ExampleSet, vectors: FloatArray) -> Labels:
-    """Return what each class's own file says of the examples that it was trained on."""
+    """Return what each class's own file says of the examples that it was trained on.
+
+    The model's list of examples would not do: it is newer than a class that has been frozen.
+    """
     sums, digests = checksums(vectors), images.digests.view("V16").ravel()
     shows = [np.isin(sums, arrays["examples.positive"]) for arrays in live.classes]
     decided = [np.isin(digests, arrays["examples.digests"].view("V16").ravel()) for arrays in live.classes]

@@ -1,23 +1,29 @@
 """Making an earlier version the live model, and keeping it so until the labels change."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import replace
 
+from fuzzydist.labels.importing import import_teacher_labels
 from fuzzydist.labels.log import LabelLog
 from fuzzydist.labels.store import save_log
 from fuzzydist.labels.verdicts import encoded_verdicts
 from fuzzydist.models.job_labels import for_training, open_log
 from fuzzydist.models.model import Model, Rollback
+from fuzzydist.options import ThresholdOptions
 from fuzzydist.storage.base import digest
 from fuzzydist.tables.table import Table
-from fuzzydist.training.examples import Images, find_images
+from fuzzydist.training.choices import require_thresholds_known
+from fuzzydist.training.examples import Images, find_images, stored_examples
 from fuzzydist.training.facts import Facts
-from fuzzydist.training.thresholds import ThresholdPlan
+from fuzzydist.training.thresholds import Checked, ThresholdPlan
 
 
 def restore(current: Model, version: Model) -> Model:
     """Put `version` in the place of `current`. What the job has been told, and where its examples are, stay."""
     log, current = open_log(current.location, current), for_training(current)
+    if version.teaching and version.teaching != current.teaching:
+        version = _with_own_teacher_labels(version, log)
     save_log(current.location, log)  # the labels of an earlier format are in the file that is about to be replaced
     index = Table.find(current.indexes[0], "index") if current.source_labels else None
     images = find_images([index], log, source_labels=True, has_examples=True) if index else Images()
@@ -40,6 +46,15 @@ def restore(current: Model, version: Model) -> Model:
     return restored.save(current, by="rollback")
 
 
+def _with_own_teacher_labels(version: Model, log: LabelLog) -> Model:
+    """Put back in the log what the teacher had said for this version. The next training settles those labels again."""
+    assert version.teaching
+    if listed := version.read_examples():
+        seen = stored_examples(version.location, [version.teaching.rows])
+        import_teacher_labels(log, {key: sorted(listed[key].labels) for key in seen if key in listed})
+    return replace(version, teaching=replace(version.teaching, guides=""))
+
+
 def is_kept(facts: Facts, *, accept: bool) -> bool:
     """Whether the live model has been rolled back to, and no training may replace it yet."""
     live = facts.previous
@@ -51,10 +66,16 @@ def is_kept(facts: Facts, *, accept: bool) -> bool:
     return not has_new_words and live.rolled_back.labels == _labels_digest(facts.images, facts.log)
 
 
-def after_rollback(live: Model, asked: ThresholdPlan) -> Model:
+def with_new_thresholds(live: Model, facts: Facts, options: ThresholdOptions, checked: Mapping[str, Checked]) -> Model:
     """Return the model with any thresholds that are new. Those that the job only repeats were rolled back too."""
-    if not asked.checked and asked.digest in (None, live.asked_thresholds):
+    # The model may be from before a renaming, and keeps the names that it had.
+    own, names = {facts.log.name(name): name for name in live.classes}, LabelLog()
+    names.renamed = {name: own[now] for name in (*facts.log.renamed, *own) if (now := facts.log.name(name)) in own}
+    checked = {names.name(name): each for name, each in checked.items()}
+    asked = ThresholdPlan(options, replace(facts, previous=live, log=names), checked)
+    if not checked and asked.digest in (None, live.asked_thresholds):
         return live
+    require_thresholds_known(options, [*live.classes, *names.renamed])
     thresholds, _ = asked.settle({name: trained.file for name, trained in live.classes.items()})
     model = replace(live, thresholds=thresholds, audits=asked.figures)
     return replace(model, asked_thresholds=asked.digest or live.asked_thresholds, given_id=model.id_after(live))

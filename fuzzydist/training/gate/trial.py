@@ -6,9 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from fuzzydist.execution.cluster import Cluster
-from fuzzydist.fuzzy.comparison import Labels
 from fuzzydist.labels.log import Entry
-from fuzzydist.labels.verdicts import Verdict, personal_tags
+from fuzzydist.labels.verdicts import Verdict
 from fuzzydist.models.model import Model
 from fuzzydist.training.example_set import ExampleSet
 from fuzzydist.training.examples import Example, stored_examples
@@ -19,31 +18,30 @@ _MEMBERS, _MEMBERS_OF_A_CLASS = 10_000, (10, 500)  # the most of all retrained c
 _OTHER_EXAMPLES, _BACKGROUND = 2000, 300
 
 
-def worse_classes(cluster: Cluster, plan: TrainingPlan, new: Model) -> dict[str, WorseClass]:
-    """A live model that could not tag the images, because it is damaged or has another recipe, is not compared."""
-    facts, live = plan.facts, plan.facts.previous
-    if live is None or live.recipe != new.recipe or facts.damaged:
+def worse_classes(cluster: Cluster, plan: TrainingPlan, stored: Model | None, new: Model) -> dict[str, WorseClass]:
+    """A `stored` model that could not tag the images, because it is damaged or has another recipe, is not compared."""
+    facts, live, log = plan.facts, plan.facts.previous, plan.facts.log
+    if stored is None or live is None or live.recipe != new.recipe or facts.damaged:
         return {}
     classes = [name for name in plan.to_train if name in live.classes]
     if not (classes := [name for name in classes if live.classes[name].file != new.classes[name].file]):
         return {}
-    said_before = {
-        key: Verdict(facts.log.names(verdict.labels), facts.log.names(verdict.answered), verdict.is_complete)
-        for key, verdict in (facts.earlier_examples or {}).items()
-    }
+    said_before = {key: log.names(verdict.labels) for key, verdict in (facts.earlier_examples or {}).items()}
     if not (examples := _sample(plan, classes, said_before)):
         return {}
     images = sorted([*examples, *_background(new, plan)], key=lambda image: (image.shard.name, image.row))
-    trusted = np.array([any(map(_is_looked_at, facts.log.standing(image.digest))) for image in images])
-    earlier = None
-    if facts.earlier_examples is not None:
-        tags = personal_tags(said_before, [image.digest for image in images], classes)
-        earlier = Labels(tags.given, tags.decided)
-    else:  # the file of a class knows nothing of the examples that a merge has brought to it
-        merged = set(map(facts.log.name, facts.log.merged))
-        trusted |= [not merged.isdisjoint(image.labels) for image in images]
-    trial = Trial(live, new, ExampleSet.of(images, classes, new.recipe), earlier, trusted)
-    [(_, worse)] = cluster.map(judge, [trial])
+    merged = {log.name(name) for name in log.merged if name in stored.classes}
+
+    def is_trusted(image: Example) -> bool:
+        """A person's label beats the teacher's, and a merge is meant to bring strangers to a class."""
+        is_overruling = image.digest in log.taught or not merged.isdisjoint(image.labels)
+        return is_overruling or any(map(_is_looked_at, log.standing(image.digest)))
+
+    trusted = np.array(list(map(is_trusted, images)))
+    is_nothing = np.array([image.verdict.is_complete and not image.labels for image in images])
+    [(_, worse)] = cluster.map(
+        judge, [Trial(live, new, ExampleSet.of(images, classes, new.recipe), trusted, is_nothing)]
+    )
     return worse
 
 
@@ -52,13 +50,13 @@ def _is_looked_at(entry: Entry) -> bool:
     return entry.by == "person" or entry.class_name is not None
 
 
-def _sample(plan: TrainingPlan, classes: Sequence[str], said_before: Mapping[str, Verdict]) -> list[Example]:
+def _sample(plan: TrainingPlan, classes: Sequence[str], said_before: Mapping[str, frozenset[str]]) -> list[Example]:
     """Return some of each class's present and earlier examples, and some others. The teacher's labels are no truth."""
     most, retrained = np.clip(_MEMBERS // len(classes), *_MEMBERS_OF_A_CLASS), frozenset(classes)
     counts, members, others = Counter[str](), [], []
     for example in plan.examples:  # they are in the order of their digests, which is a shuffle
         if not example.model_labelled or example.verdict.answered:
-            labels = retrained & (example.labels | said_before.get(example.digest, Verdict()).labels)
+            labels = retrained & (example.labels | said_before.get(example.digest, frozenset()))
             if any(counts[name] < most for name in labels):
                 counts.update(labels)
                 members.append(example)
