@@ -111,6 +111,25 @@ def test_a_killed_driver_costs_only_uncommitted_work(calm, on_ray, tmp_path, ste
     assert step == "compact" or summary.skipped == kept
 
 
+@pytest.mark.parametrize("seed", series(8))
+def test_a_killed_driver_leaves_one_row_for_each_image_with_deletion_vectors_too(calm, on_ray, tmp_path, seed):
+    import polars as pl
+
+    out, chance, expected = tmp_path / "index", random.Random(seed), rows(calm / "index")
+    shutil.copytree(calm / "index", out)
+    fuzzydist.compact(out, deletion_vectors=True)
+    before, writes = files_in(out), chance.randint(1, 5)
+    driver = start("index", calm / "input", out, "--redo", "*11.png", env=on_ray)
+    while len(files_in(out) - before) < writes and driver.poll() is None:
+        time.sleep(0.002)
+    driver.kill()
+    assert finish(driver, None).returncode == -signal.SIGKILL
+    assert sorted(pl.read_delta(str(out), columns=["uri"])["uri"]) == sorted(expected)
+    assert fuzzydist.index(calm / "input", out, redo="*11.png").processed == 12
+    assert any(shard.deleted for shard in Table(str(out)).shards())
+    assert_same_rows(rows(out), expected)
+
+
 @pytest.mark.parametrize("moment", ["staging", "switch"])
 def test_a_killed_reindex_is_finished_by_the_same_command(calm, on_ray, tmp_path, place, moment):
     out, job = f"{place}/out", {"train": calm / "train", "input": calm / "few"}
