@@ -4,8 +4,9 @@ RIVALS := benchmarks/.rivals
 # Python compiles a module when it first imports it, which is far less work than compiling them all, unless it may not.
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt \
 	$(if $(PYTHONDONTWRITEBYTECODE),--compile-bytecode)
-# The files are handed out in the order that tests/conftest.py gives them.
-PYTEST := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+# There is one more process than cores, as tests often wait for a server. The files are handed out
+# in the order that tests/conftest.py gives them.
+PYTEST := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 .PHONY: setup torch demo quick test lint generated stress rivals bench
 

@@ -29,7 +29,8 @@ def pytest_collection_modifyitems(items):
     yield
     needs = {}
     for item in items:
-        own = ("ray" in item.fixturenames, bool(item.get_closest_marker("ray")), "in_process" in item.fixturenames)
+        is_slow = "in_process" in item.fixturenames or "seaweedfs" in item.name
+        own = ("ray" in item.fixturenames, bool(item.get_closest_marker("ray")), is_slow)
         needs[item.path] = max(own, needs.get(item.path, own))
     items.sort(key=lambda item: needs[item.path], reverse=True)
 
@@ -68,7 +69,7 @@ def s3_port():
                 patch.delenv(name)
         for name, value in aws_settings(port).items():
             patch.setenv(name, value)
-        patch.setenv("RAY_worker_niceness", "0")  # or the other test process would starve this one's workers
+        patch.setenv("RAY_worker_niceness", "0")  # or the other test processes would starve this one's workers
         yield port
 
 

@@ -21,10 +21,8 @@ BLUR = 0.45 * np.random.default_rng(7).normal(size=48)
 
 
 @pytest.fixture
-def job(tmp_path):
-    job = NightlyJob(tmp_path)
-    assert job.run(max_drift="0%").classify.drift_share is None  # the first night is the baseline
-    return job
+def job(first_night):
+    return first_night.job()
 
 
 def night(job, kinds=KINDS, count=20, shift=0, **more):
@@ -34,7 +32,7 @@ def night(job, kinds=KINDS, count=20, shift=0, **more):
 
 def test_usual_nights_pass_and_blurred_or_foreign_ones_fail_after_saving(place):
     job = NightlyJob(place)
-    job.run()
+    assert job.run(max_drift="0%").classify.drift_share is None  # the first night is the baseline
     usual = night(job, max_drift="50%")
     assert (usual.drift, usual.drift_share < 0.25) == ([], True)
     for kinds, shift in ((KINDS, BLUR), (["tiger", "wolf", "puma"], 0)):
@@ -99,8 +97,8 @@ def test_a_run_that_is_killed_leaves_its_images_to_the_next(job, monkeypatch):
 
 
 @pytest.mark.parametrize("content", [None, b"cut short"])
-def test_a_job_without_a_baseline_draws_it_from_its_earlier_images(job, tmp_path, content):
-    for file in (tmp_path / "out/results/_fuzzydist/drift").iterdir():
+def test_a_job_without_a_baseline_draws_it_from_its_earlier_images(job, content):
+    for file in Path(job.out, "results/_fuzzydist/drift").iterdir():
         file.unlink() if content is None else put(file, content)
     assert night(job, shift=BLUR).drift
 

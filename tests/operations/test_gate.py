@@ -1,6 +1,7 @@
 """A worse model does not go live, and an earlier one can be made live again."""
 
 import shlex
+from pathlib import Path
 
 import pytest
 
@@ -16,9 +17,9 @@ pytestmark = pytest.mark.usefixtures("in_process")
 
 
 @pytest.fixture
-def job(tmp_path):
-    job = NightlyJob(tmp_path)
-    job.first = job.run().train.model
+def job(first_night):
+    job = first_night.job()
+    job.first = first_night.summary.train.model
     return job
 
 
@@ -66,10 +67,10 @@ def test_every_night_fails_until_the_model_is_accepted_and_none_trains_again(job
     assert job.run().train.model == candidate
 
 
-def test_the_commands_exit_with_1_and_show_the_class_the_examples_and_a_diff_that_runs(job, tmp_path):
+def test_the_commands_exit_with_1_and_show_the_class_the_examples_and_a_diff_that_runs(job):
     job.misfile()
     flags = " ".join(f"--{key} {shlex.quote(value)}" for key, value in job.arguments().items())
-    with command_line(tmp_path) as run:
+    with command_line(job.folder) as run:
         for line in (f"fuzzydist run {flags}", "fuzzydist train out/train-index out/model"):
             printed = run(line, status=1)
             assert "cat is worse: F1" in printed
@@ -101,9 +102,9 @@ def test_new_examples_in_the_wrong_folder_are_held_back(job):
     assert len(held_back(job).train.worse["dog"].blamed) >= 10
 
 
-def test_a_list_may_clean_a_class_of_junk_but_not_empty_it(job, tmp_path):
+def test_a_list_may_clean_a_class_of_junk_but_not_empty_it(job):
     def nothing(names):
-        return put(tmp_path / "list.csv", "\n".join(["path,label", *(f"examples.csv#{name}," for name in names)]))
+        return put(f"{job.folder}/list.csv", "\n".join(["path,label", *(f"examples.csv#{name}," for name in names)]))
 
     junk = [f"wolf-{n}" for n in range(12)]
     job.examples |= dict.fromkeys(junk, "crab")
@@ -143,11 +144,11 @@ def test_putting_misfiled_examples_back_goes_live(job):
     assert job.right_tags() > 0.9
 
 
-def test_a_person_s_answers_are_believed(job, tmp_path):
+def test_a_person_s_answers_are_believed(job):
     job.add_photos(["wolf"], 14)
     wolves = [name for name in job.photos if name.startswith("wolf")]
     answers = put(
-        tmp_path / "answers.csv", "\n".join(["path,class,correct", *(f"photos.csv#{w},crab,yes" for w in wolves)])
+        f"{job.folder}/answers.csv", "\n".join(["path,class,correct", *(f"photos.csv#{w},crab,yes" for w in wolves)])
     )
     assert job.run(labels=answers).train.classes["crab"]["examples"] == 24 + 14
 
@@ -225,8 +226,8 @@ def test_naming_the_live_model_ends_the_failing_nights(job):
     assert job.run().train.model == job.first
 
 
-def test_a_rollback_that_cannot_work_changes_nothing(job, tmp_path):
-    before = set((tmp_path / "out/model/classes").iterdir())
+def test_a_rollback_that_cannot_work_changes_nothing(job):
+    before = set(Path(job.model, "classes").iterdir())
     job.examples["cat-100"] = "cat"
     second = job.run().train.model
     with pytest.raises(FuzzydistError, match="There is no version"):
@@ -234,7 +235,7 @@ def test_a_rollback_that_cannot_work_changes_nothing(job, tmp_path):
     with pytest.raises(FuzzydistError, match="has no model of its own"):
         fuzzydist.rollback(f"{job.out}/results")
     kept = Model.open(job.model).classes.values()
-    for file in before - {tmp_path / "out/model" / each.file for each in kept}:
+    for file in before - {Path(job.model, each.file) for each in kept}:
         remove(file)
     with pytest.raises(FuzzydistError, match="damaged or missing"):
         fuzzydist.rollback(job.out)

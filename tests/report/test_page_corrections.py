@@ -36,7 +36,7 @@ def learnt(out):
 
 def train_with(out, name, text):
     file = put(out / name, text)
-    fuzzydist.train([out / "train-index", out / "index"], out / "model", labels=file)
+    fuzzydist.train([out / "train-index", out / "index"], out / "model", labels=file, accept=True)  # some are wrong
     fuzzydist.classify(out / "model", out / "index", out / "results")
 
 

@@ -1,5 +1,7 @@
 """A nightly job on generated vectors, whose examples and input a test changes from night to night."""
 
+import shutil
+
 import fuzzydist
 from tests.support.collections import put, rows
 from tests.support.vectors import kind_of, points
@@ -54,3 +56,16 @@ class NightlyJob:
 
 def ids_of(uris):
     return {uri.rpartition("#")[2] for uri in uris}
+
+
+class FirstNight:
+    """Runs a job's first night once, and puts its folder back in that state for each test."""
+
+    def __init__(self, folder):
+        self.folder = folder / "job"
+        self.summary = NightlyJob(self.folder).run()
+        self._backup = shutil.copytree(self.folder, folder / "backup")
+
+    def job(self):
+        shutil.rmtree(self.folder)
+        return NightlyJob(shutil.copytree(self._backup, self.folder))
