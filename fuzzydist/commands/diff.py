@@ -1,14 +1,12 @@
 """`diff`: two models or two nights, side by side."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from fuzzydist.commands.search import LOCAL_SCAN_BYTES
 from fuzzydist.errors import UsageError
-from fuzzydist.execution.cluster import Cluster
+from fuzzydist.execution.scans import ScanCluster
 from fuzzydist.execution.progress import progress
 from fuzzydist.models.changes import common_names, model_changes
 from fuzzydist.models.model import Model
@@ -139,11 +137,8 @@ def _of_models(before: Model, after: Model, named: Place | None, settings: Setti
         index.require_recipe(after.recipe, "name another --index")
         shards, total = [shard for shard in index.shards() if shard.good], index.count_readable()
         tag, parts = partial(tag_with_both, models), ((shard, index.present_rows(shard)) for shard in shards)
-        use_ray = (
-            settings.given or os.environ.get("RAY_ADDRESS") or sum(each.size for each in shards) > LOCAL_SCAN_BYTES
-        )
-        with Cluster(settings.cluster) as cluster, progress("diff") as show:
-            for tagged in (each for _, each in cluster.map(tag, parts)) if use_ray else map(tag, parts):
+        with ScanCluster(settings.cluster, shards) as cluster, progress("diff") as show:
+            for _, tagged in cluster.map(tag, parts):
                 changes.add_tagged(*tagged)
                 show(changes.shared, total)
     sides = [{"name": f"{model.location}@{model.id}", "model": model.id} for model in models]

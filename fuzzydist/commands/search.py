@@ -1,6 +1,5 @@
 """`search`: an index's best matches for an image, a text or a fuzzy query. Every row is scored, so it is exact."""
 
-import os
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -13,7 +12,7 @@ import pyarrow.compute as pc
 
 from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.errors import FuzzydistError, StorageError, UsageError
-from fuzzydist.execution.cluster import Cluster
+from fuzzydist.execution.scans import ScanCluster
 from fuzzydist.execution.progress import progress
 from fuzzydist.fuzzy.features import Features, FloatArray, IntArray
 from fuzzydist.fuzzy.scorer import Scorer
@@ -31,7 +30,6 @@ from fuzzydist.tables.schema import PER_CLASS
 from fuzzydist.tables.shards import Shard, read_shard_rows
 from fuzzydist.tables.table import Table
 
-LOCAL_SCAN_BYTES = 128 << 20  # scanning an index of up to this size takes less time than starting Ray
 MOST_ON_SHEET = 200  # images on a contact sheet
 _ROWS_AT_ONCE = 256
 _MATCHES = pa.schema({"uri": pa.string(), "id": pa.string(), "score": pa.float64(), "scores": PER_CLASS})
@@ -151,11 +149,9 @@ def search(
 
     scan, shards = partial(_scan, query, recipe, top), [shard for shard in table.shards() if shard.good]
     parts = ((shard, table.present_rows(shard)) for shard in shards)
-    ray_requested = settings.given or os.environ.get("RAY_ADDRESS")
-    use_ray = ray_requested or sum(shard.size for shard in shards) > LOCAL_SCAN_BYTES
     best, done = _MATCHES.empty_table(), 0
-    with Cluster(settings.cluster) as cluster, progress("search") as show:
-        for (shard, _), shard_best in cluster.map(scan, parts) if use_ray else ((part, scan(part)) for part in parts):
+    with ScanCluster(settings.cluster, shards) as cluster, progress("search") as show:
+        for (shard, _), shard_best in cluster.map(scan, parts):
             best, done = _best([best, shard_best], top), done + shard.good
             show(min(done, total), total)
     matches = best.to_pylist(maps_as_pydicts="strict")

@@ -13,7 +13,7 @@ from fuzzydist.audits.sequential import sequential_audit
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.fuzzy.merge import TAG_THRESHOLD
 from fuzzydist.labels.log import LabelLog
-from fuzzydist.models.model import AuditFigures
+from fuzzydist.models.entries import AuditFigures
 from fuzzydist.review.catalogue import Catalogue
 from fuzzydist.review.job import ReviewedJob
 from fuzzydist.tables.features import KeySet

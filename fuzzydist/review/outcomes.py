@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 
 from fuzzydist.errors import FuzzydistError, explained
-from fuzzydist.models.model import AuditFigures
+from fuzzydist.models.entries import AuditFigures
 from fuzzydist.storage.base import digest
 from fuzzydist.storage.location import storage
 from fuzzydist.training.thresholds import Checked

@@ -36,9 +36,7 @@ _REMOVED = """
 
 def changed_rows(table: Table, since: int, counts: dict[str, int]) -> Iterator[pa.Table]:
     """Yield `CHANGES` rows, and count each kind. A shard that both versions have is unchanged, and is not read."""
-    earlier, later = shards_at(table, since), table.shards()
-    common = set(earlier) & set(later)
-    earlier, later = ([shard for shard in shards if shard not in common] for shards in (earlier, later))
+    earlier, later = differing_shards(shards_at(table, since), table.shards())
     with scratch() as space:
         with reading_version(table, since):
             space.put("earlier", _TAGS, _tags(earlier))
@@ -56,6 +54,12 @@ def changed_rows(table: Table, since: int, counts: dict[str, int]) -> Iterator[p
                 yield table_of(CHANGES, len(in_shard), columns_of(rows) | columns_of(in_shard))
         for part in space.read("removed"):
             yield table_of(CHANGES, len(part), columns_of(part))
+
+
+def differing_shards(earlier: Sequence[Shard], later: Sequence[Shard]) -> tuple[list[Shard], list[Shard]]:
+    """Return both lists without the shards that they share."""
+    common = set(earlier) & set(later)
+    return [shard for shard in earlier if shard not in common], [shard for shard in later if shard not in common]
 
 
 def shards_at(table: Table, version: int) -> list[Shard]:

@@ -13,7 +13,8 @@ from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.errors import UsageError
 from fuzzydist.fuzzy.methods.base import Method
 from fuzzydist.models.files import read_file, write_file
-from fuzzydist.models.model import Background, Model
+from fuzzydist.models.entries import Background
+from fuzzydist.models.model import Model
 from fuzzydist.options import TrainingOptions
 from fuzzydist.storage.location import locate
 from fuzzydist.tables.features import DESCRIPTOR_COLUMNS, KeySet

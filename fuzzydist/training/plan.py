@@ -13,7 +13,7 @@ from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.fuzzy.space import has_outgrown_space
 from fuzzydist.labels.verdicts import Verdict
-from fuzzydist.models.model import TrainedClass
+from fuzzydist.models.entries import TrainedClass
 from fuzzydist.options import MethodOptions, RankingOptions
 from fuzzydist.settings import Settings
 from fuzzydist.sources.labels.ranks import Ranks

@@ -11,7 +11,8 @@ from fuzzydist.audits.population import Population
 from fuzzydist.audits.records import AuditRecord, read_records, record_of
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.fuzzy.merge import TAG_THRESHOLD
-from fuzzydist.models.model import AuditFigures, Model, Threshold
+from fuzzydist.models.entries import AuditFigures, Threshold
+from fuzzydist.models.model import Model
 from fuzzydist.options import ThresholdOptions
 from fuzzydist.storage.base import digest
 from fuzzydist.storage.location import locate, parent

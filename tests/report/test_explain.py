@@ -22,7 +22,8 @@ from fuzzydist.descriptors.registry import new_recipe
 from fuzzydist.fuzzy.features import Features
 from fuzzydist.fuzzy.fqrc.relative import Ordering
 from fuzzydist.models.files import write_arrays
-from fuzzydist.models.model import Model, TrainedClass
+from fuzzydist.models.entries import TrainedClass
+from fuzzydist.models.model import Model
 from fuzzydist.options import MethodOptions, RankingOptions
 from fuzzydist.report.figures.explanation import badge_corners
 from fuzzydist.report.figures.sketches import sketch

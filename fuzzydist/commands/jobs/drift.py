@@ -24,6 +24,7 @@ from fuzzydist.options import JobOptions
 from fuzzydist.storage.location import storage
 from fuzzydist.storage.scratch import scratch
 from fuzzydist.storage.threads import map_ahead
+from fuzzydist.tables.changes import differing_shards
 from fuzzydist.tables.features import described_digests
 from fuzzydist.tables.shards import Shard, read_shard
 from fuzzydist.tables.table import EXTRA_FILES, Table
@@ -50,9 +51,11 @@ class DriftWatch:
 
     def measure(self, cluster: Cluster, index: Table, model: Model, options: JobOptions) -> Drift | None:
         """Judge the images that have been indexed since the last `save`. Return None if they are too few."""
-        (known, memory), shards, accept = self._read(index), index.shards(), options.accept_drift
+        (known, latest), shards, accept = self._latest(index), index.shards(), options.accept_drift
         if known == shards and not accept:
             return None
+        baseline, _ = self._file("baseline", index.recipe)
+        memory = Memory(baseline.get("images"), latest.get("waiting"), latest.get("unusual"))
         try:
             new = _sample(index, shards, known, BATCH if known else BASELINE)
         except StorageError as error:
@@ -84,13 +87,12 @@ class DriftWatch:
         for name, arrays in self._unsaved.items():
             storage(self._folder).write(f"{self._folder}/{name}.safetensors", save(arrays))
 
-    def _read(self, index: Table) -> tuple[list[Shard], Memory]:
+    def _latest(self, index: Table) -> tuple[list[Shard], Arrays]:
         """Return the shards whose images are no longer new, and the vectors. Those of another recipe are of no use."""
-        (baseline, _), (latest, shards) = (self._file(name, index.recipe) for name in ("baseline", "latest"))
+        latest, shards = self._file("latest", index.recipe)
         if shards is None:
-            return [] if index.was_reindexed else self._shards_at_start, Memory(baseline.get("images"))
-        known = [Shard.of_values(index.location, each) for each in shards]
-        return known, Memory(baseline.get("images"), latest.get("waiting"), latest.get("unusual"))
+            return [] if index.was_reindexed else self._shards_at_start, {}
+        return [Shard.of_values(index.location, each) for each in shards], latest
 
     def _file(self, name: str, recipe: Recipe) -> tuple[Arrays, list[list[Any]] | None]:
         uri = f"{self._folder}/{name}.safetensors"
@@ -121,8 +123,7 @@ def _with_notes(arrays: Arrays, recipe: Recipe, shards: object = None) -> Arrays
 
 def _sample(index: Table, shards: Sequence[Shard], known: Sequence[Shard], most: int) -> ExampleSet | None:
     """Return some images of the `shards` that the `known` shards lack. Shards that both have are not read."""
-    common = set(shards) & set(known)
-    later, earlier = ([shard for shard in each if shard not in common] for each in (shards, known))
+    earlier, later = differing_shards(known, shards)
     if not later:
         return None
     with scratch() as space:

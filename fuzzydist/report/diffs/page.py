@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from fuzzydist.report.diffs.tags import TagChanges
 from fuzzydist.report.page.render import render_page
+from fuzzydist.report.page.samples import round_robin
 from fuzzydist.report.page.thumbnails import Thumbnails
 
 Grid = tuple[list[str], list[list[str]]]  # a header, and rows
@@ -16,8 +17,8 @@ def diff_page(
     """The galleries take turns for the `most` images. The class with the most changes comes first."""
     moved = changes.counts["gained"] + changes.counts["lost"]
     keys = sorted(changes.samples, key=lambda key: (-moved[key[0]], key))
-    turns = itertools.zip_longest(*([(key, image) for image in sorted(changes.samples[key])] for key in keys))
-    shown = list(itertools.islice(filter(None, itertools.chain.from_iterable(turns)), most))
+    turns = round_robin([(key, image) for image in sorted(changes.samples[key])] for key in keys)
+    shown = list(itertools.islice(turns, most))
     thumbnails = Thumbnails()
     thumbnails.load(image.uri for _, image in shown if has_pictures)
     galleries = [

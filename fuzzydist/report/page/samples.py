@@ -3,10 +3,13 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from fuzzydist.fuzzy.features import FloatArray, IntArray
+
+T = TypeVar("T")
 
 
 class BucketSamples:
@@ -44,6 +47,6 @@ class BucketSamples:
         self._parts, self._untrimmed = [entries[:, ranks < self.depth]], 0
 
 
-def round_robin(lists: Iterable[Sequence[int]]) -> Iterator[int]:
+def round_robin(lists: Iterable[Sequence[T]]) -> Iterator[T]:
     """Yield the first item of each list, then the second of each, and so on."""
     return (item for turn in itertools.zip_longest(*lists) for item in turn if item is not None)
