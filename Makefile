@@ -20,11 +20,12 @@ setup: .venv/ready
 	$(BIN)/python -m fuzzydist.descriptors.dinov2_weights
 	touch $@
 
-# On Linux, PyTorch brings CUDA's libraries: about 5 GB.
+# On Linux, PyTorch brings CUDA's libraries: about 5 GB. Daft would ask for an older pyarrow than the pinned one.
 torch: .venv/torch-ready .venv/networks-ready
 
 .venv/torch-ready: .venv/ready
 	$(INSTALL) --requirement pyproject.toml --extra torch
+	$(INSTALL) --no-deps daft==0.7.26
 	touch $@
 
 .venv/networks-ready: .venv/ready

@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import pyarrow as pa
+from PIL import Image
 
 from benchmarks.datasets import CACHE, load
 from fuzzydist.descriptors.registry import new_recipe
@@ -33,6 +34,9 @@ def index_rows(collection: str, part: str) -> pa.Table:
         "source_labels": labels,
         "digest": [digest(path.read_bytes()) for path in split.paths],
         "vector": list(split.features.vectors),
+        **dict(
+            zip(("width", "height"), zip(*(Image.open(path).size for path in split.paths), strict=True), strict=True)
+        ),
     } | {name: [each.tobytes() for each in values] for name, values in stored.items()}
     return table_of(INDEX, len(labels), columns)
 

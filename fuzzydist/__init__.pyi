@@ -9,8 +9,8 @@ from fuzzydist.commands.compact import CompactSummary
 from fuzzydist.commands.compare import CompareSummary
 from fuzzydist.commands.demo import DemoSummary
 from fuzzydist.commands.diff import DiffSummary
-from fuzzydist.commands.explain import ExplainSummary
 from fuzzydist.commands.export import ExportSummary
+from fuzzydist.commands.inspect import InspectSummary
 from fuzzydist.commands.jobs.dry_run import ClassifyDryRun, DryRun, IndexDryRun, TrainDryRun
 from fuzzydist.commands.jobs.recorder import RunSummary
 from fuzzydist.commands.labels import LabelsSummary
@@ -41,6 +41,10 @@ from fuzzydist.report.audit_figures import AuditEvaluation
 from fuzzydist.report.evaluation import Evaluation
 from fuzzydist.summary import Summary
 from fuzzydist.tables.runs import RunRecord
+from fuzzydist.tagging.explanation import ExplainSummary
+from fuzzydist.tagging.inputs import ImageInput
+from fuzzydist.tagging.predictions import Prediction, Predictions
+from fuzzydist.tagging.tagger import Tagger
 from fuzzydist.training.gate.judging import WorseClass
 from fuzzydist.training.outcome import TrainSummary
 
@@ -63,9 +67,12 @@ __all__ = [
     "FolderStatus",
     "FuzzydistError",
     "IndexDryRun",
+    "InspectSummary",
     "LabelsSummary",
     "MetricsSummary",
     "ModelStatus",
+    "Prediction",
+    "Predictions",
     "ReportSummary",
     "ReviewSummary",
     "RollbackSummary",
@@ -76,6 +83,7 @@ __all__ = [
     "Summary",
     "TableStatus",
     "TableSummary",
+    "Tagger",
     "TrainDryRun",
     "TrainSummary",
     "UsageError",
@@ -91,7 +99,9 @@ __all__ = [
     "explain",
     "export",
     "index",
+    "inspect",
     "labels",
+    "load",
     "metrics",
     "report",
     "review",
@@ -350,7 +360,7 @@ def evaluate(
 
 def explain(
     model: Place,
-    image: Place,
+    image: ImageInput,
     out: Place | None = None,
     *,
     top: int = 3,
@@ -361,7 +371,8 @@ def explain(
 ) -> ExplainSummary:
     """Split the scores of `image` for the `top` leading classes, or for those in `class_`, and draw them to `out`.
 
-    For a model of vectors, `image` is a row's key in `index`, or else in the indexes that it was trained on.
+    `image` is a path, or an image in memory as a tagger takes it.
+    For a model of vectors, it is a vector, or a row's key in `index` or else in the indexes that it was trained on.
 
     Args:
         model: A model, or MODEL@ID for one of its versions.
@@ -376,7 +387,7 @@ def explain(
 
 def export(
     results: Place,
-    file: Place,
+    file: Place | None = None,
     *,
     since: int | str | date | None = None,
     top: int | None = None,
@@ -384,6 +395,13 @@ def export(
     columns: Names | None = None,
     gone: bool = False,
     unsure: bool = False,
+    tall: bool | None = False,
+    xmp: bool | None = False,
+    xmp_name: Literal["xmp", "xmp"] | None = None,
+    links: Place | None = None,
+    copy: bool | None = False,
+    unsigned: Names | None = None,
+    requester_pays: Names | None = None,
 ) -> ExportSummary:
     """Write the rows of a result table or an index to `file`, whose ending decides its format.
 
@@ -394,6 +412,8 @@ def export(
     `top` keeps that many of each row's best classes, and `columns` keeps these columns.
     Images that are gone are left out, unless `gone` is set.
 
+    `xmp` writes the tags as keywords, and `links` as folders. Of the other keywords, only `class_` narrows these.
+
     Args:
         results: A result table, or an index.
         file: Ends in .csv, .jsonl or .parquet.
@@ -403,6 +423,13 @@ def export(
         columns: Only these columns, in this order.
         gone: Include the images that are marked as gone.
         unsure: Only images with an unsure class, or one of --class.
+        tall: Give the file one row for each image and tag.
+        xmp: Write the tags as keywords, in a sidecar beside each image.
+        xmp_name: Of a new sidecar. Default: NAME.EXT.xmp.
+        links: Keep a folder for each tag in here, with links to its images.
+        copy: Fill those folders with copies in place of links.
+        unsigned: Public buckets, to read without credentials.
+        requester_pays: Buckets whose requests you agree to pay for.
     """
 
 def index(
@@ -473,6 +500,37 @@ def index(
         workers: Use at most this many cores.
     """
 
+def inspect(
+    indexes: Places,
+    *,
+    out: Place | None = None,
+    labels: Places | None = None,
+    source_labels: bool = True,
+    pixels: bool = True,
+    images: int = 600,
+    unsigned: Names | None = None,
+    requester_pays: Names | None = None,
+    address: str | None = None,
+    workers: int | None = None,
+) -> InspectSummary:
+    """List the duplicates, wrong labels, conflicts and outliers of each index, and its leaks from the ones before it.
+
+    `out` is a table (.csv, .jsonl or .parquet) of `path`, `issue`, `suggested`, `score` and `duplicate_of`, or a page
+    (.html) with up to `images` issues. It needs no model, and changes nothing.
+
+    Args:
+        indexes: An index. Of several, a training set comes before its test set.
+        out: The list (.csv, .jsonl or .parquet), or a page (.html).
+        labels: Check this label file too. Repeatable.
+        source_labels: Whether the folders are classes, whose labels are checked.
+        pixels: Read the images that may be copies, or go by their vectors alone.
+        images: Show at most this many issues on a page.
+        unsigned: Public buckets, to read without credentials.
+        requester_pays: Buckets whose requests you agree to pay for.
+        address: A cluster's head node. Default: RAY_ADDRESS, or start Ray here.
+        workers: Use at most this many cores.
+    """
+
 def labels(
     location: Place,
     out: Place | None = None,
@@ -492,6 +550,15 @@ def labels(
         class_: Only the labels about these classes.
         withdraw: Take back this image's latest label. Repeatable.
         withdraw_file: Take back all that this file said. Repeatable.
+    """
+
+def load(
+    model: Place,
+) -> Tagger:
+    """Load `model` (or `MODEL@ID`) and its network into this process, and return a tagger. It needs no Ray.
+
+    Args:
+        model: A model, or MODEL@ID for one of its versions.
     """
 
 def metrics(
@@ -591,6 +658,7 @@ def run(
     max_unknown: Limit | None = None,
     max_drift: Limit | None = None,
     accept_drift: bool | None = None,
+    export: Place | None = None,
     dry_run: bool | None = None,
     descriptor: str | None = None,
     size: int | None = None,
@@ -647,6 +715,11 @@ def run(
     alpha_cut: float | None = None,
     equal_within: float | None = None,
     much_higher: float | None = None,
+    tall: bool | None = None,
+    xmp: bool | None = None,
+    xmp_name: Literal["xmp", "xmp"] | None = None,
+    links: Place | None = None,
+    copy: bool | None = None,
     address: str | None = None,
     workers: int | None = None,
     resources: Resources | None = None,
@@ -671,6 +744,7 @@ def run(
         max_unknown: Fail above this count or share of unknown images in the run.
         max_drift: Fail above this share of unusual new images.
         accept_drift: Take the latest unusual images for usual from now on.
+        export: Write the results to this .csv, .jsonl or .parquet file too.
         dry_run: Say what would be done, and write nothing.
         descriptor: For a new index: dinov2, sift, orb, vectors, hf:NAME, timm:NAME or onnx:FILE. Default: dinov2.
         size: Pixels, for a new index. Default: 168; 256 for sift and orb; a named network's own.
@@ -727,6 +801,11 @@ def run(
         alpha_cut: Rule out a class below this confidence. Default: 0.0.
         equal_within: Write ≡ up to this gap between confidences. Default: 0.0.
         much_higher: Write ≫ above this gap between confidences. Default: 0.5.
+        tall: Give the file one row for each image and tag.
+        xmp: Write the tags as keywords, in a sidecar beside each image.
+        xmp_name: Of a new sidecar. Default: NAME.EXT.xmp.
+        links: Keep a folder for each tag in here, with links to its images.
+        copy: Fill those folders with copies in place of links.
         address: A cluster's head node. Default: RAY_ADDRESS, or start Ray here.
         workers: Use at most this many cores.
         resources: Ray resources that each task needs, beside one core.

@@ -40,6 +40,7 @@ Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos", "box", "ham
 MethodName = Literal["merged", "rules", "fqrc"]
 TNorm = Literal["min", "product"]
 Membership = Literal["gaussian", "triangular", "bell"]
+SidecarName = Literal["NAME.EXT.xmp", "NAME.xmp"]
 
 
 DEFAULT_TEACHER, TEACHER_IMAGES = "hf:google/siglip2-base-patch16-224", 1000
@@ -102,6 +103,7 @@ class JobOptions(OptionGroup):
     max_unknown: Limit | None = option(None, "Fail above this count or share of unknown images in the run.", "N|N%")
     max_drift: Limit | None = option(None, "Fail above this share of unusual new images.", "N%", checker=_checked_share)
     accept_drift: bool = option(False, "Take the latest unusual images for usual from now on.", switch=True)
+    export: Place | None = option(None, "Write the results to this .csv, .jsonl or .parquet file too.", "FILE")
     dry_run: bool = option(False, "Say what would be done, and write nothing.", switch=True)
 
 
@@ -299,6 +301,18 @@ class RankingOptions(OptionGroup):
 
 
 @dataclass(frozen=True)
+class TagExportOptions(OptionGroup):
+    section = "Tags for other programs"
+    tall: bool = option(False, "Give the file one row for each image and tag.", switch=True)
+    xmp: bool = option(False, "Write the tags as keywords, in a sidecar beside each image.", switch=True)
+    xmp_name: SidecarName | None = option(
+        None, "Of a new sidecar. Default: NAME.EXT.xmp.", "NAME.EXT.xmp|NAME.xmp", choices=get_args(SidecarName)
+    )
+    links: Place | None = option(None, "Keep a folder for each tag in here, with links to its images.", "FOLDER")
+    copy: bool = option(False, "Fill those folders with copies in place of links.", switch=True)
+
+
+@dataclass(frozen=True)
 class RayOptions(OptionGroup):
     section = "Ray"
     address: str | None = option(None, "A cluster's head node. Default: RAY_ADDRESS, or start Ray here.", "HOST:PORT")
@@ -313,7 +327,7 @@ class ClusterOptions(RayOptions):
 
 _INDEXING = (RecipeOptions, NetworkOptions, SourceOptions, SyncOptions, BucketOptions)
 TRAINING = (TrainingOptions, WordOptions, ThresholdOptions, MethodOptions, RankingOptions)
-JOB_KEYS = options_in(JobOptions, *_INDEXING, *TRAINING, ClusterOptions)
+JOB_KEYS = options_in(JobOptions, *_INDEXING, *TRAINING, TagExportOptions, ClusterOptions)
 OPTIONS_OF_VERB = {
     "run": JOB_KEYS,
     "index": options_in(*_INDEXING, RayOptions),
@@ -321,12 +335,13 @@ OPTIONS_OF_VERB = {
     "classify": options_in(SourceOptions, SyncOptions, BucketOptions, RayOptions),
     "compare": {key: JOB_KEYS[key] for key in ("label_columns", "label_depth", "include", "exclude")}
     | options_in(NetworkOptions, BucketOptions, RayOptions),
+    "export": options_in(TagExportOptions, BucketOptions),
     "review": {
         "teacher": replace(JOB_KEYS["teacher"], help=f"Finds images from words. Default: {DEFAULT_TEACHER}."),
         "teacher_images": replace(JOB_KEYS["teacher_images"], help="The most that it looks at. Default: 200."),
     }
     | options_in(BucketOptions, RayOptions),
-    **dict.fromkeys(("diff", "search"), options_in(BucketOptions, RayOptions)),
+    **dict.fromkeys(("diff", "inspect", "search"), options_in(BucketOptions, RayOptions)),
     **dict.fromkeys(("ask", "explain", "report"), options_in(BucketOptions)),
     **dict.fromkeys(("compact", "demo"), options_in(RayOptions)),
 }

@@ -27,6 +27,7 @@ class Settings:
     thresholds: options.ThresholdOptions
     method: options.MethodOptions
     ranking: options.RankingOptions
+    exports: options.TagExportOptions
     cluster: options.ClusterOptions
     given: frozenset[str] = field(default=frozenset(), kw_only=True)  # the names of the options that were set
     passed: frozenset[str] = field(default=frozenset(), kw_only=True)  # those too that were emptied or switched off

@@ -2,10 +2,17 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, cast, dataclass_transform
 
 import pyarrow as pa
+
+from fuzzydist.notebooks import html_of
+
+
+def unlisted() -> Any:
+    """Declare a field that `to_dict` leaves out, because it is too large for JSON."""
+    return field(default=None, compare=False, metadata={"unlisted": True})
 
 
 @dataclass_transform(frozen_default=True)
@@ -15,7 +22,9 @@ class Summary:
         dataclass(frozen=True, repr=False)(cls)
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(cast(Any, self))
+        left_out = dict.fromkeys(each.name for each in fields(cast(Any, self)) if each.metadata)
+        values = asdict(replace(cast(Any, self), **left_out))
+        return {name: value for name, value in values.items() if name not in left_out}
 
     def to_arrow(self) -> pa.Table:
         """Return the figures as one row, with lists and dictionaries as JSON."""
@@ -30,6 +39,10 @@ class Summary:
 
     def __repr__(self) -> str:
         return str(self)
+
+    def _repr_html_(self) -> str:
+        """A notebook shows this in place of the text."""
+        return html_of(self.to_dict())
 
 
 class PerClassSummary(Summary):

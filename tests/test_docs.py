@@ -1,4 +1,4 @@
-"""The commands and Python of the README and the docs run as they stand. `test_submit.py` has those for a cluster."""
+"""The commands and Python of the README and the docs run as they stand. Those that need Ray have tests of their own."""
 
 import importlib
 import re
@@ -50,7 +50,9 @@ def test_the_pages_without_examples_are_the_expected_ones():
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in WITH_EXAMPLES if page.name != "operations.md"], ids=lambda page: page.name
+    "page",
+    [page for page in WITH_EXAMPLES if page.name not in ("operations.md", "python.md")],
+    ids=lambda page: page.name,
 )
 def test_a_pages_examples_run(page, fuzzydist, folder, monkeypatch):
     monkeypatch.setattr(Tasks, "work", lambda _: None)  # or `review` would serve until Ctrl-C

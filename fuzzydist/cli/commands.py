@@ -133,7 +133,7 @@ def ask(
 @_command
 def export(
     results: Annotated[str, _argument("A result table, or an index.", "RESULTS")],
-    file: Annotated[str, _argument("Ends in .csv, .jsonl or .parquet.", "FILE")],
+    file: Annotated[str | None, _argument("Ends in .csv, .jsonl or .parquet.", "[FILE]")] = None,
     since: Annotated[str | None, _flag("Only images whose tags have changed since then.", "VERSION|DATE")] = None,
     top: Annotated[int | None, _flag("Only each image's N best classes. Its tags all stay.", "N")] = None,
     class_: Annotated[list[str] | None, _flag("Only these classes and their images.", "A,B", "--class")] = None,
@@ -141,7 +141,21 @@ def export(
     gone: Annotated[bool, _flag("Include the images that are marked as gone.", None, "--gone")] = False,
     unsure: Annotated[bool, _flag("Only images with an unsure class, or one of --class.", None, "--unsure")] = False,
 ) -> None:
-    """Write a table as one file."""
+    """Write a table as one file, or its tags as keywords or as folders of links."""
+
+
+@_command
+def inspect(
+    indexes: Annotated[
+        list[str], _argument("An index. Of several, a training set comes before its test set.", "INDEX...")
+    ],
+    out: Annotated[str | None, _flag("The list (.csv, .jsonl or .parquet), or a page (.html).", "FILE")] = None,
+    labels: Annotated[list[str] | None, _flag("Check this label file too. Repeatable.", "FILE")] = None,
+    source_labels: Annotated[bool, _flag("Whether the folders are classes, whose labels are checked.")] = True,
+    pixels: Annotated[bool, _flag("Read the images that may be copies, or go by their vectors alone.")] = True,
+    images: Annotated[int, _flag("Show at most this many issues on a page.", "N")] = 600,
+) -> None:
+    """List duplicates, wrong labels, conflicts, outliers and leaks."""
 
 
 @_command

@@ -10,6 +10,7 @@ import fuzzydist
 from fuzzydist import option_kinds
 from fuzzydist.cli import commands
 from fuzzydist.options import OPTIONS_OF_VERB
+from fuzzydist.tagging.inputs import ImageInput
 
 _KINDS = (
     "Places",
@@ -32,6 +33,7 @@ def stub() -> str:
         "# Written by `python -m fuzzydist.cli.stub`. Do not edit.",
         "from collections.abc import Sequence",
         "from datetime import date",
+        "from fuzzydist.tagging.inputs import ImageInput",
         "from typing import Literal, overload",
         f"from fuzzydist.option_kinds import {', '.join(sorted(_KINDS))}",
         *(f"from {module} import {name}" for module, name in classes),
@@ -63,10 +65,13 @@ def _declaration(name: str, form: Callable[..., Any], verb: Callable[..., Any]) 
 def _description(verb: str, name: str) -> str:
     if option := OPTIONS_OF_VERB.get(verb, {}).get(name):
         return option.description
-    return str(get_args(inspect.signature(getattr(commands, verb)).parameters[name].annotation)[1].help)
+    command = getattr(commands, verb, commands.classify)  # `load` is no command, and takes a model as that one does
+    return str(get_args(inspect.signature(command).parameters[name].annotation)[1].help)
 
 
 def _spelt(annotation: Any) -> str:
+    if annotation == ImageInput:
+        return "ImageInput"
     for name in _KINDS:
         if annotation in (kind := getattr(option_kinds, name), kind | None):
             return name if annotation == kind else f"{name} | None"

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from fuzzydist.errors import UsageError
-from fuzzydist.execution.scans import ScanCluster
 from fuzzydist.execution.progress import progress
+from fuzzydist.execution.scans import ScanCluster
 from fuzzydist.models.changes import common_names, model_changes
 from fuzzydist.models.model import Model
 from fuzzydist.option_kinds import Place, check_range

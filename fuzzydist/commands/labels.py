@@ -10,20 +10,19 @@ from typing import Any
 import pyarrow as pa
 
 from fuzzydist.errors import FuzzydistError, UsageError
+from fuzzydist.exports.writers import write_table
 from fuzzydist.labels.log import Entry, LabelLog
 from fuzzydist.labels.store import save_log
 from fuzzydist.models.job_labels import open_log
 from fuzzydist.models.model import Model
 from fuzzydist.option_kinds import Names, Place, Places, split_names
-from fuzzydist.report.exports.writers import WRITERS
 from fuzzydist.report.queries import image_uri
 from fuzzydist.sources.labels.files import LabelRow, spellings, time_text
 from fuzzydist.sources.sheets import guarded
-from fuzzydist.storage.location import locate, locations, storage
+from fuzzydist.storage.location import locate, locations
 from fuzzydist.summary import Summary, abridged, counts, grid
 from fuzzydist.tables.features import KeySet
 from fuzzydist.tables.table import Table
-from fuzzydist.temporary import temporary_folder
 from fuzzydist.training.examples import find_pictures
 
 _COLUMNS = ("path", "label", "class", "correct", "group", "corrected_at", "digest", "by", "file", "logged_at")
@@ -77,7 +76,7 @@ def labels(
     What they had overruled then counts again. With `class_`, only the labels about these classes are listed.
     """
     target = None if out is None else locate(out)
-    if target and target.lower().rpartition(".")[2] not in WRITERS.keys() - {"jsonl"}:
+    if target and not target.lower().endswith((".csv", ".parquet")):
         raise UsageError(f"A label file is CSV or Parquet, but --out is {target}. End its name in .csv or .parquet.")
     model = Model.find(f"{locate(location)}/model") or Model.open(location)
     log = open_log(model.location, model)
@@ -165,9 +164,6 @@ def _said(row: Mapping[str, str]) -> str:
 
 
 def _write(target: str, rows: list[dict[str, str | None]]) -> None:
-    ending = target.lower().rpartition(".")[2]
-    if ending == "csv":  # so that every name is read back as it is
+    if target.lower().endswith(".csv"):  # so that every name is read back as it is
         rows = [row | {name: guarded(row[name] or "") for name in _COLUMNS[:3]} for row in rows]
-    with temporary_folder() as folder:
-        WRITERS[ending](path := folder / "labels", _SCHEMA, [pa.Table.from_pylist(rows, _SCHEMA)])
-        storage(target).write(target, path)
+    write_table(target, _SCHEMA, [pa.Table.from_pylist(rows, _SCHEMA)])

@@ -9,6 +9,7 @@ from fuzzydist.commands.classify import classify_on
 from fuzzydist.commands.compact import compact_if_due
 from fuzzydist.commands.jobs.drift import DriftWatch
 from fuzzydist.commands.jobs.dry_run import DryRun, dry_run
+from fuzzydist.commands.jobs.exporting import make_exports
 from fuzzydist.commands.jobs.recorder import RunRecorder, RunSummary
 from fuzzydist.commands.jobs.reindex_check import require_trainable
 from fuzzydist.commands.jobs.settings import gather_settings
@@ -100,6 +101,7 @@ class _Run:
             self._finish("classify", scored)
             watch.save()
             _advise_teaching(scored, job.folder)
+            self._export()
         # The limits are checked last, so that a night with too many failures still has results for its good images.
         if recorder.summary.train:
             recorder.summary.train.check(recorder.summary)
@@ -130,6 +132,15 @@ class _Run:
         self.recorder.record_steps(**{name: step})
         if not step.good_rows:
             self._check_limits(step)
+
+    def _export(self) -> None:
+        try:
+            if exported := make_exports(self.recorder.table, self.settings):
+                self.recorder.record_steps(export=exported)
+        except FuzzydistError as error:
+            self.recorder.record_steps(export=error.summary)
+            error.summary = self.recorder.summary
+            raise
 
     def _check_limits(self, step: TableSummary) -> None:
         try:

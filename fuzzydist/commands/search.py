@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 
 from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.errors import FuzzydistError, StorageError, UsageError
-from fuzzydist.execution.scans import ScanCluster
 from fuzzydist.execution.progress import progress
+from fuzzydist.execution.scans import ScanCluster
 from fuzzydist.fuzzy.features import Features, FloatArray, IntArray
 from fuzzydist.fuzzy.scorer import Scorer
 from fuzzydist.models.model import Model

@@ -139,6 +139,8 @@ def _folders(settings: Settings) -> dict[str, Any]:
                 continue
             if key == "out":
                 out, location = location, preflight.nearest_folder(location)
+            elif key in ("export", "links"):
+                location = preflight.nearest_folder(location)
             paths.append(re.sub(r"@[0-9a-f]{12}$", "", location) if key == "model" else location)
     return {"paths": paths, "out": out}
 

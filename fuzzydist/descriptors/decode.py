@@ -1,7 +1,8 @@
 """Decodes a file's bytes to upright 8-bit RGB pixels, or raises an `ImageError` that says why it cannot."""
 
 import io
-import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from PIL import AvifImagePlugin, ExifTags, Image, JpegImagePlugin, PngImagePlugi
 
 from fuzzydist.descriptors.pixels import jpeg, limits, png, tiff, tiff_bounds
 from fuzzydist.descriptors.pixels.levels import is_full_range
+from fuzzydist.descriptors.pixels.quiet import quietly
 from fuzzydist.descriptors.pixels.raster import Raster, upright_rgb, upright_size
 from fuzzydist.descriptors.pixels.samples import Samples, eight_bit_raster
 from fuzzydist.errors import ErrorKind, ImageError
@@ -43,9 +45,27 @@ def decode(data: bytes, size: int) -> Picture:
     """Decode the first frame. A JPEG is decoded at the smallest scale that leaves `size` pixels a side."""
     if not data:
         raise ImageError(ErrorKind.EMPTY, "the file is empty")
+    with _as_image_error():
+        return _decode(data, size)
+
+
+def picture_of(image: Image.Image) -> Picture:
+    """Return an image that is in memory as `decode` would return it from a PNG file. The image is not changed."""
+    if not image.width * image.height:
+        raise ImageError(ErrorKind.EMPTY, "the image has no pixels")
+    if image.width * image.height > limits.MAX_PIXELS:
+        raise limits.too_many_pixels()
+    with _as_image_error():
+        image.load()
+        orientation = _orientation(image)
+        return Picture(_upright_rgb(image, orientation, 0), *upright_size(image.size, orientation))
+
+
+@contextmanager
+def _as_image_error() -> Iterator[None]:
     try:
-        with warnings.catch_warnings(action="ignore"):  # Pillow warns about odd metadata, which is not used
-            return _decode(data, size)
+        with quietly:
+            yield
     except ImageError:
         raise
     except UnidentifiedImageError:

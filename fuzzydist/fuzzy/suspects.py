@@ -4,15 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fuzzydist.descriptors.recipe import normalise_rows
 from fuzzydist.fuzzy.copies import held_out_groups, members_of
 from fuzzydist.fuzzy.features import BoolArray, FloatArray, IntArray
-from fuzzydist.fuzzy.space import STEPS, Space
+from fuzzydist.fuzzy.space import STEPS, Space, column_spreads
 
 RIDGE = 0.5
 ROUNDS = 3
 MIN_MARGIN = 0.5  # below this, most examples are only hard, and their labels are right
 SUPPORT = 0.3  # the most that a fitting label makes up for one that does not fit, such as that of a small object
 MIN_LIKENESS = 0.3  # below this, an example is unusual but resembles no other class
+OTHER_WEIGHT = 0.4  # looking like another class says less than not looking like its own, as classes overlap
+NEAREST_WEIGHT = 0.7
 CLASSES_AT_ONCE = 100  # whose examples are searched for near copies together
 
 
@@ -23,33 +26,70 @@ class Suspects:
     examples: IntArray
     likely: IntArray  # the class that it looks like; one past the last is "none of these"
     doubted: IntArray  # the one of its labels that it looks least like
+    scores: FloatArray  # from 0 to 1; they rank the suspects, and are no probabilities
 
 
 def find_suspects(vectors: FloatArray, truth: BoolArray, stated_groups: IntArray | None = None) -> Suspects:
-    """Find the suspects among (examples, length) vectors with their (examples, classes) truth."""
-    groups = _groups(vectors, truth, stated_groups)
+    """Find the few clear suspects among (examples, length) vectors with their (examples, classes) truth."""
+    ridge = _fitted_ridge(vectors, truth)
+    doubts = _Doubts(_likeness(ridge, _groups(vectors, truth, stated_groups)), ridge.truth)
+    return doubts.suspects(doubts.is_suspect & (doubts.margins > MIN_MARGIN), doubts.margins / 2)
+
+
+def rank_suspects(vectors: FloatArray, truth: BoolArray, stated_groups: IntArray | None = None) -> Suspects:
+    """Find every example that looks more like another class than like its own.
+
+    Its near copies have half a say: they show up one wrong label in a burst, and would vouch for a whole wrong burst.
+    """
+    ridge, groups = _fitted_ridge(vectors, truth), _groups(vectors, truth, stated_groups)
+    doubts = _Doubts((_likeness(ridge, np.arange(len(truth))) + _likeness(ridge, groups)) / 2, ridge.truth)
+    listed, strengths = np.flatnonzero(doubts.margins > 0), 1 - doubts.own + OTHER_WEIGHT * doubts.other
+    # An example on the border of two classes is near to trusted ones of both. A mistake is far from those of its own.
+    units = normalise_rows(((vectors - vectors.mean(axis=0)) / column_spreads(vectors)).astype(np.float32))
+    cosines, trusted = units[listed] @ units.T, (ridge.truth & ~doubts.is_suspect[:, None]).T
+    cosines[np.arange(len(listed)), listed] = 0
+    own, other = (
+        cosines.max(axis=1, where=trusted[each[listed]], initial=0) for each in (doubts.doubted, doubts.likely)
+    )
+    strengths[listed] += NEAREST_WEIGHT * (other - own)
+    return doubts.suspects(doubts.margins > 0, strengths / (1 + OTHER_WEIGHT))
+
+
+class _Doubts:
+    """What the (examples, classes) likeness says against the labels. Each array is (examples,)."""
+
+    def __init__(self, likeness: FloatArray, truth: BoolArray) -> None:
+        # The only example of a class is not judged: without it, nothing is left of the class to compare it with.
+        own = np.where(truth & (truth.sum(axis=0) > 1), likeness, np.inf)
+        others = np.where(truth, -np.inf, likeness)
+        self.likely, self.other = others.argmax(axis=1), others.max(axis=1)
+        self.doubted, self.own = own.argmin(axis=1), own.min(axis=1)
+        best = own.max(axis=1, where=np.isfinite(own), initial=-np.inf)
+        self.margins = self.other - np.clip(best, self.own, self.own + SUPPORT)
+        self.is_suspect = (self.margins > 0) & (self.other > MIN_LIKENESS)
+
+    def suspects(self, chosen: BoolArray, strengths: FloatArray) -> Suspects:
+        order = np.argsort(-strengths, kind="stable")
+        order = order[chosen[order]]
+        return Suspects(order, self.likely[order], self.doubted[order], np.tanh(strengths[order].clip(0)))
+
+
+def _fitted_ridge(vectors: FloatArray, truth: BoolArray) -> "_Ridge":
     truth = np.column_stack([truth, ~truth.any(axis=1)])
     space = Space.fit(vectors, truth, seed=0)
     points = space.points(vectors)
-    ridge = _Ridge(np.column_stack([space.kernel(points), points / STEPS, np.ones(len(points), np.float32)]), truth)
-    # The only example of a class is not judged: without it, nothing is left of the class to compare it with.
-    judged = np.nonzero(truth & (truth.sum(axis=0) > 1))
-    rows = np.arange(len(truth))
-    suspect = np.zeros(len(truth), bool)
-    for _ in range(ROUNDS):  # wrong labels support each other, so each round leaves out the previous suspects
+    return _Ridge(np.column_stack([space.kernel(points), points / STEPS, np.ones(len(points), np.float32)]), truth)
+
+
+def _likeness(ridge: "_Ridge", groups: IntArray) -> FloatArray:
+    """Wrong labels support each other, so each round leaves out the suspects of the one before."""
+    suspect = np.zeros(len(groups), bool)
+    for _ in range(ROUNDS):
         likeness = ridge.held_out(suspect, groups)
-        own = np.full(truth.shape, np.inf, np.float32)
-        own[judged] = likeness[judged]
-        likeness[truth] = -np.inf
-        likely, doubted = likeness.argmax(axis=1), own.argmin(axis=1)
-        least, best = own[rows, doubted], own.max(axis=1, where=np.isfinite(own), initial=-np.inf)
-        margins = likeness[rows, likely] - np.clip(best, least, least + SUPPORT)
-        before, suspect = suspect, (margins > 0) & (likeness[rows, likely] > MIN_LIKENESS)
+        before, suspect = suspect, _Doubts(likeness, ridge.truth).is_suspect
         if (suspect == before).all():
             break
-    order = np.argsort(-margins, kind="stable")
-    order = order[suspect[order] & (margins[order] > MIN_MARGIN)]
-    return Suspects(order, likely[order], doubted[order])
+    return likeness
 
 
 def _groups(vectors: FloatArray, truth: BoolArray, stated: IntArray | None) -> IntArray:

@@ -10,14 +10,15 @@ from typing import Any, Self
 from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.descriptors.registry import stored_recipe
 from fuzzydist.errors import BusyError, DamagedModelError, FuzzydistError
+from fuzzydist.fuzzy.features import Arrays
 from fuzzydist.fuzzy.methods.base import Method
 from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.fuzzy.scorer import Scorer
 from fuzzydist.labels.verdicts import Verdict, decoded_verdicts
 from fuzzydist.migrations.models import upgraded_class, upgraded_model
 from fuzzydist.migrations.scores import scorer_class
-from fuzzydist.models.files import read_arrays, read_file, unfinished_entries
 from fuzzydist.models.entries import AuditFigures, Background, HeldBack, Rollback, Threshold, TrainedClass
+from fuzzydist.models.files import read_arrays, read_file, unfinished_entries
 from fuzzydist.models.teaching import Teaching
 from fuzzydist.option_kinds import Place
 from fuzzydist.options import MethodOptions, RankingOptions
@@ -200,9 +201,9 @@ class Model:
         names = [*self._files(), *filter(None, others)]
         return set(itertools.compress(names, map_ahead(is_damaged, names, 8)))
 
-    def scorer(self) -> Scorer:
-        """Load the model's files. The scorer's classes are in the order of `classes`."""
-        shared, *classes = map_ahead(lambda name: read_arrays(self.location, name), self._files(), 8)
+    def scorer(self, arrays: list[Arrays] | None = None) -> Scorer:
+        """Load the model's files, unless these are their `arrays`. The scorer keeps the order of `classes`."""
+        shared, *classes = arrays or map_ahead(lambda name: read_arrays(self.location, name), self._files(), 8)
         thresholds = {n: self.thresholds[name].score for n, name in enumerate(self.classes) if name in self.thresholds}
         method = self.method
         kind = scorer_class(method.scorer_class, classes)

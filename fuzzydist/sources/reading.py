@@ -97,3 +97,13 @@ class ImageReader:
 
 def read_image(uri: str) -> bytes:
     return ImageReader().read(uri)
+
+
+def read_if_there(uri: str) -> bytes | None:
+    """Return None if this image cannot be had. Storage that does not answer is an error, as every read would wait."""
+    try:
+        return read_image(uri)
+    except (ImageError, StorageError) as error:
+        if error.kind == ErrorKind.UNAVAILABLE:
+            raise
+        return None

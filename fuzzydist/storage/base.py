@@ -84,6 +84,9 @@ class Storage(Protocol):
     def replace(self, uri: str, data: bytes, etag: str | None) -> bool:
         """Write only if the file still has this ETag, or, with None, does not exist. Return whether it was written."""
 
+    def update(self, uri: str, data: bytes, etag: str | None) -> bool:
+        """As `replace`, for a file among the user's own. It keeps its permissions, and no lock is left beside it."""
+
     def create(self, uri: str, data: bytes) -> None:
         """Write only if the file does not exist. Unlike `replace`, this holds against other programs too."""
 

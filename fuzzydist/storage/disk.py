@@ -108,12 +108,17 @@ class Disk:
         with file:
             yield file
 
-    def write(self, uri: str, data: bytes | Path) -> None:
+    def write(self, uri: str, data: bytes | Path, like: str | None = None) -> None:
+        """The file gets the owner and the permissions of the file that it is `like`, as far as the disk allows."""
         partial = Path(uri).with_name(PARTIAL + uuid.uuid4().hex)
         with _as_storage_error(uri):
             partial.parent.mkdir(parents=True, exist_ok=True)
             try:
                 with partial.open("wb") as file:
+                    if like:
+                        with suppress(OSError):
+                            shutil.copystat(like, partial)
+                            os.chown(partial, os.stat(like).st_uid, os.stat(like).st_gid)
                     if isinstance(data, Path):
                         with data.open("rb") as original:
                             shutil.copyfileobj(original, file)
@@ -135,6 +140,18 @@ class Disk:
                 return False
             self.write(uri, data)
             return True
+
+    def update(self, uri: str, data: bytes, etag: str | None) -> bool:
+        """Other programs take no lock of ours, so this only looks just before it writes."""
+        if etag is None:
+            if os.path.lexists(uri):
+                return False
+        elif self.read_with_etag(uri)[1] != etag:
+            return False
+        elif not os.access(uri, os.W_OK):
+            raise StorageError(ErrorKind.DENIED, "it is read-only", uri, "Check its permissions")
+        self.write(os.path.realpath(uri), data, like=etag and uri)
+        return True
 
     def create(self, uri: str, data: bytes) -> None:
         """A hard link is never made over an existing file. deltalake commits in the same way."""

@@ -32,6 +32,11 @@ def is_s3(uri: str) -> bool:
 
 def locate(place: Place) -> str:
     """Return the canonical form of a location."""
+    if not isinstance(place, str | os.PathLike):
+        raise UsageError(
+            f"Expected a path or an s3:// address, found {type(place).__name__}. To tag images that are in memory or "
+            "in a dataset, use the tagger of `fuzzydist.load(MODEL)`."
+        )
     text = os.fspath(place)
     if not text:
         raise UsageError("A location is empty. Give a path or s3://bucket/prefix.")

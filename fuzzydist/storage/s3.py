@@ -83,6 +83,8 @@ class S3:
         # If a write succeeds and its reply is lost, the retry fails its condition. The content tells the cases apart.
         return request(uri, put) or (self.stat(uri) is not None and self.read(uri) == data)
 
+    update = replace
+
     def create(self, uri: str, data: bytes) -> None:
         self.replace(uri, data, None)
 

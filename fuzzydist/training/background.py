@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.errors import UsageError
 from fuzzydist.fuzzy.methods.base import Method
-from fuzzydist.models.files import read_file, write_file
 from fuzzydist.models.entries import Background
+from fuzzydist.models.files import read_file, write_file
 from fuzzydist.models.model import Model
 from fuzzydist.options import TrainingOptions
 from fuzzydist.storage.location import locate

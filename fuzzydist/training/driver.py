@@ -15,9 +15,9 @@ from fuzzydist.execution.cluster import Cluster
 from fuzzydist.execution.progress import progress
 from fuzzydist.labels.store import save_log
 from fuzzydist.labels.verdicts import Verdict, encoded_verdicts
+from fuzzydist.models.entries import Background, TrainedClass
 from fuzzydist.models.files import file_name, write_file
 from fuzzydist.models.job_labels import for_training, open_log
-from fuzzydist.models.entries import Background, TrainedClass
 from fuzzydist.models.model import Model
 from fuzzydist.settings import Settings
 from fuzzydist.storage.base import digest

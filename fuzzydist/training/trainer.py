@@ -20,8 +20,8 @@ from fuzzydist.fuzzy.methods.base import ClassFit, Method, SharedExamples
 from fuzzydist.fuzzy.methods.figures import collection_bounds, held_out_figures
 from fuzzydist.fuzzy.methods.registry import method_of
 from fuzzydist.fuzzy.sampling import Sample, Sampler, class_examples
-from fuzzydist.models.files import read_arrays, write_arrays
 from fuzzydist.models.entries import TrainedClass
+from fuzzydist.models.files import read_arrays, write_arrays
 from fuzzydist.models.model import Model
 from fuzzydist.options import MethodOptions
 from fuzzydist.sources.labels.ranks import Ranks

@@ -21,8 +21,8 @@ from fuzzydist.descriptors.dinov2 import Dinov2Extractor
 from fuzzydist.descriptors.registry import new_recipe
 from fuzzydist.fuzzy.features import Features
 from fuzzydist.fuzzy.fqrc.relative import Ordering
-from fuzzydist.models.files import write_arrays
 from fuzzydist.models.entries import TrainedClass
+from fuzzydist.models.files import write_arrays
 from fuzzydist.models.model import Model
 from fuzzydist.options import MethodOptions, RankingOptions
 from fuzzydist.report.figures.explanation import badge_corners

@@ -1,5 +1,7 @@
 """Result tables that are written directly, from drawn scores."""
 
+import uuid
+
 import numpy as np
 import pyarrow as pa
 
@@ -33,3 +35,13 @@ def results_of(folder, *shards):
         rows = pa.Table.from_pylist(rows, RESULTS) if isinstance(rows, list) else rows
         Writer(table).commit([Change([write_shard(table.location, rows)])])
     return table.location
+
+
+def tagged_results(folder, tags, **more):
+    """Write a new table in which each `uri` has its `tags`, and return its location. None stands for an error."""
+    classes = sorted({tag for each in tags.values() for tag in each or ()}) or ["nothing"]
+    given = np.array([[name in each for name in classes] for each in tags.values() if each is not None])
+    keys = {"uri": list(map(str, tags)), "error": ["torn" if each is None else None for each in tags.values()]}
+    scores = np.where(given, np.linspace(0.9, 0.5, len(classes)), 0.01)
+    keys |= {name: [value] * len(tags) for name, value in more.items()}
+    return results_of(f"{folder}/{uuid.uuid4().hex}", scored_rows(keys, classes, scores, np.ones_like(given)))

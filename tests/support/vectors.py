@@ -4,6 +4,14 @@ import zlib
 
 import numpy as np
 
+from fuzzydist.descriptors.registry import new_recipe
+from fuzzydist.sources.listing import table_of
+from fuzzydist.storage.base import digest
+from fuzzydist.storage.regrouping import slices
+from fuzzydist.tables.commits import Change, Writer
+from fuzzydist.tables.schema import INDEX
+from fuzzydist.tables.shards import write_shard
+from fuzzydist.tables.table import Table
 from tests.support.collections import put
 
 _AXES = np.random.default_rng(0).normal(size=(8, 48))
@@ -40,3 +48,19 @@ def vector_file(file, counts, first=0, shift=0):
 
 def kind_of(uri):
     return uri.rpartition("#")[2].partition("-")[0]
+
+
+def vector_index(location, images, shards=1, groups=None):
+    """Write an index directly. `images` gives the labels and the vector of each id, and `groups` some ids' groups."""
+    vectors = np.array([vector for _, vector in images.values()], np.float32)
+    columns = {
+        "uri": [f"/v.csv#{key}" for key in images],
+        "source_labels": [labels for labels, _ in images.values()],
+        "group": [(groups or {}).get(key) for key in images],
+        "digest": [digest(vector.tobytes()) for vector in vectors],
+        "vector": list(vectors),
+    }
+    table = Table.create(str(location), "index", new_recipe("vectors", vectors.shape[1]))
+    parts = slices(table_of(INDEX, len(images), columns), len(images) // shards)
+    Writer(table).commit([Change([write_shard(table.location, part) for part in parts])])
+    return table.location

@@ -10,6 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from fuzzydist.commands.export import ExportSummary
 from fuzzydist.errors import FuzzydistError, UsageError
 from fuzzydist.execution.metrics import committed
 from fuzzydist.execution.tally import TableSummary, Tally
@@ -29,6 +30,7 @@ class RunSummary(Summary):
     train: TrainSummary | None = None
     index: TableSummary | None = None
     classify: TableSummary | None = None
+    export: ExportSummary | None = None
 
     def to_arrow(self) -> pa.Table:
         """Return the rows of the last step."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from fuzzydist.audits.answers import read_answers
 from fuzzydist.commands.index import prepare_index, recipe_options
+from fuzzydist.commands.jobs.exporting import check_job_exports
 from fuzzydist.commands.jobs.target import choose_target
 from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.errors import UsageError
@@ -60,9 +61,10 @@ class Job:
         if wishes and not self.training_indexes:
             raise UsageError(f"{wishes[0]} is an option of training. Add --train or --words, or leave it out.")
         classifies = asked.input and (self.training_indexes or asked.model or self.previous)
-        for name in ("max_unknown", "max_drift", "accept_drift"):
+        for name in ("max_unknown", "max_drift", "accept_drift", "export", "xmp", "links"):
             if name in settings.given and not classifies:
                 raise UsageError(f"This job classifies nothing. Leave out {JOB_KEYS[name].flag}.")
+        check_job_exports(self.folder, settings)
         self.last_table = f"{self.folder}/results" if classifies else self.input_index or f"{self.folder}/train-index"
         # A model remembers whether its examples' folders are classes. Those of the input are not, unless one says so.
         is_remembered = self.previous and self.training_indexes[:1] == self.previous.indexes[:1]

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import threading
 import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -22,6 +23,7 @@ MARGIN = 32
 _FONT = "DejaVu Sans"  # it comes with matplotlib
 _SCALE = 1.25  # pixels of the PNG per pixel of the layout
 _open_font = cache(FT2Font)
+_ONE_AT_A_TIME = threading.RLock()  # matplotlib's settings and fonts belong to the whole process
 
 Box = tuple[float, float, float, float]  # left, top, width, height
 Points = Sequence[tuple[float, float]]
@@ -112,7 +114,7 @@ class Canvas:
 @contextmanager
 def open_canvas(width: int) -> Iterator[Canvas]:
     """Yield a canvas. While it is open, the user's matplotlib settings, such as TeX for text, do not apply."""
-    with style.context("default"):
+    with _ONE_AT_A_TIME, style.context("default"):
         yield Canvas(width)
 
 

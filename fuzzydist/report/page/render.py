@@ -16,11 +16,13 @@ _SCRIPTS = {
     ),
     "audit": ("elements", "files", "question", "audit"),
     "diff": (),
+    "inspect": (),
 }
 _STYLES = {
     "review": ("base", "frame", "galleries", "tables", "dialog", "question", "teach", "small-screens"),
     "audit": ("base", "question", "audit"),
     "diff": ("base", "diff"),
+    "inspect": ("base", "diff"),
 }
 
 
@@ -29,7 +31,7 @@ def is_page(file: str) -> bool:
 
 
 def render_page(kind: str, data: Json) -> bytes:
-    """`kind` is "review", "audit" or "diff"."""
+    """`kind` is "review", "audit", "diff" or "inspect"."""
     from jinja2 import Environment, FunctionLoader, StrictUndefined
 
     style, script = "\n".join(_asset(f"styles/{name}.css") for name in _STYLES[kind]), page_script(kind)

@@ -8,8 +8,8 @@ from fuzzydist.labels.importing import import_teacher_labels
 from fuzzydist.labels.log import LabelLog
 from fuzzydist.labels.store import save_log
 from fuzzydist.labels.verdicts import encoded_verdicts
-from fuzzydist.models.job_labels import for_training, open_log
 from fuzzydist.models.entries import Rollback
+from fuzzydist.models.job_labels import for_training, open_log
 from fuzzydist.models.model import Model
 from fuzzydist.options import ThresholdOptions
 from fuzzydist.storage.base import digest

@@ -9,10 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fuzzydist.errors import UsageError
+from fuzzydist.exports.narrowing import Narrowing
+from fuzzydist.exports.tall import TALL, USUAL_COLUMNS, Tall
 from fuzzydist.fuzzy.features import BoolArray
 from fuzzydist.option_kinds import Names, check_range, split_names
 from fuzzydist.report.columns import value_counts
-from fuzzydist.report.exports.narrowing import Narrowing
 from fuzzydist.sources.listing import columns_of, table_of
 from fuzzydist.sources.sheets import fold
 from fuzzydist.storage.regrouping import cut_to
@@ -35,6 +36,7 @@ class Selection:
         *,
         gone: bool = False,
         unsure: bool = False,
+        tall: bool = False,
     ) -> None:
         if gone and since is not None:
             raise UsageError("--since calls an image that is gone removed. Leave out --gone.")
@@ -44,17 +46,21 @@ class Selection:
             )
         if top is not None:
             check_range("--top", top, ge=1, le=1_000_000_000)
-        if table.kind != "results" and (top is not None or classes is not None or unsure):
+        if table.kind != "results" and (top is not None or classes is not None or unsure or tall):
             raise UsageError(
                 f"{table.location} is an index, which has no classes. "
-                "Leave out --top, --class and --unsure, or name the results."
+                "Leave out --top, --class, --unsure and --tall, or name the results."
             )
         self._table, self._with_gone, self.shards = table, gone, table.shards()
         self._column = "unsure" if unsure else "labels"  # in which a row must have one of the classes
-        self.is_by_class = unsure or classes is not None
-        self.schema = _chosen_schema(table, since is not None, columns)  # of the file
+        self.is_by_class = unsure or classes is not None or tall
+        if tall and columns is None:
+            columns = [*USUAL_COLUMNS, *["gone_at"] * gone]
+        self.schema = _chosen_schema(table, since is not None, columns, tall=tall)  # of the file
         self._read = [name for name in self.schema.names if name in table.schema.names]
-        if top is not None or classes is not None:
+        if tall:
+            self._read += ["uri", self._column, "scores", "confidences"]
+        elif top is not None or classes is not None:
             self._read += Narrowing.needs(self._read)
         self._read = list(dict.fromkeys(self._read)) or ["uri"]
 
@@ -75,14 +81,17 @@ class Selection:
                 [each for each in Table(table.location, since).shards() if each not in live] if since else []
             )
 
-        self.classes = [] if classes is None else _chosen_classes(table, [*self.shards, *self._replaced], classes)
-        self._narrowing = Narrowing(top, self.classes) if top or self.classes else None
+        self.classes = [] if classes is None else chosen_classes(table, [*self.shards, *self._replaced], classes)
+        self._narrowing: Tall | Narrowing | None = Narrowing(top, self.classes) if top or self.classes else None
+        if tall:
+            self._narrowing = Tall(self.schema, self._column, top, self.classes)
 
     def parts(self) -> Iterator[pa.Table]:
         """Yield the file's rows, once."""
         for rows in self._current_rows() if self.changes is None else self._changed_rows(self.changes):
-            self.rows += len(rows)
-            yield self._narrowed(rows).select(self.schema.names)
+            narrowed = self._narrowed(rows).select(self.schema.names)
+            self.rows += len(narrowed)
+            yield narrowed
 
     def sample(self, count: int) -> pa.Table:
         """Return up to `count` rows that are as wide as the file's. They need not be among the file's."""
@@ -124,17 +133,19 @@ class Selection:
         return chosen
 
 
-def _chosen_schema(table: Table, of_changes: bool, given: Names | None) -> pa.Schema:
+def _chosen_schema(table: Table, of_changes: bool, given: Names | None, *, tall: bool) -> pa.Schema:
     """A file of changes always has the column `change`."""
     whole = CHANGES if of_changes else table.schema
+    if tall:
+        whole = TALL.insert(0, CHANGES.field("change")) if of_changes else TALL
     if given is None:
         return whole
     names = split_names(given)
-    _require_known("--columns", names, whole.names, f"{table.location} has no column")
+    _require_known("--columns", names, whole.names, f"{'A tall file' if tall else table.location} has no column")
     return pa.schema(map(whole.field, ["change", *names] if of_changes and "change" not in names else names))
 
 
-def _chosen_classes(table: Table, shards: Sequence[Shard], given: Names) -> list[str]:
+def chosen_classes(table: Table, shards: Sequence[Shard], given: Names) -> list[str]:
     """The rows of one model all have the same classes, so one row of each is read."""
     by_model: dict[str | None, list[str]] = {}
     for shard in shards:

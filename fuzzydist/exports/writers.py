@@ -12,7 +12,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fuzzydist.storage.location import storage
 from fuzzydist.storage.regrouping import cut_to, joined_to
+from fuzzydist.temporary import temporary_folder
 
 Writer = Callable[[Path, pa.Schema, Iterable[pa.Table]], None]
 
@@ -76,4 +78,17 @@ def _json_values(column: pa.Array) -> list[Any]:
     return cells
 
 
-WRITERS: dict[str, Writer] = {"csv": _write_csv, "jsonl": _write_jsonl, "parquet": _write_parquet}
+_WRITERS: dict[str, Writer] = {"csv": _write_csv, "jsonl": _write_jsonl, "parquet": _write_parquet}
+
+
+def writer_of(file: str) -> Writer | None:
+    return _WRITERS.get(file.lower().rpartition(".")[2])
+
+
+def write_table(file: str, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
+    """Write a file on disk or S3, in the format that its ending names."""
+    write = writer_of(file)
+    assert write
+    with temporary_folder() as folder:
+        write(folder / "table", schema, parts)
+        storage(file).write(file, folder / "table")

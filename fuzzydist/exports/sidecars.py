@@ -1,0 +1,149 @@
+"""Tags as keywords, in an XMP sidecar beside each image. Nothing is stored elsewhere, so every export looks at all."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, partial
+
+import pyarrow as pa
+
+from fuzzydist.errors import ErrorKind, StorageError
+from fuzzydist.execution.progress import progress
+from fuzzydist.exports.keywords import update_keywords
+from fuzzydist.exports.outcome import Outcome
+from fuzzydist.sources.container_registry import container_kinds, split_key
+from fuzzydist.sources.keywords.embedded import embedded_keywords
+from fuzzydist.sources.keywords.fields import Keywords
+from fuzzydist.sources.keywords.packet import NotXmpError, Packet
+from fuzzydist.sources.listing import STRINGS
+from fuzzydist.storage.base import File
+from fuzzydist.storage.location import parent, storage
+from fuzzydist.storage.scratch import scratch
+from fuzzydist.storage.threads import map_ahead
+from fuzzydist.tables.table import Table
+
+COUNTS = ("written", "deleted", "unchanged", "left_alone", "no_file")
+MOST_BYTES = 16 << 20  # of a sidecar
+_THREADS = 8
+_TAGS = pa.schema({"uri": pa.string(), "labels": STRINGS})
+_BY_FOLDER = "SELECT uri, labels FROM tags ORDER BY regexp_replace(uri, '[^/]*$', ''), uri"
+
+
+@dataclass(frozen=True)
+class _Sidecar:
+    uri: str
+    file: File | None  # None if it does not exist
+    tags: list[str]
+    image: str
+    hides: "_Sidecar | None" = None  # the image's NAME.xmp, to which photo managers prefer this one
+
+
+def write_sidecars(results: Table, classes: Collection[str], *, short_names: bool) -> Outcome:
+    """With `classes`, only their keywords are added and taken back. With `short_names`, a new sidecar is NAME.xmp."""
+    outcome = Outcome()
+    with scratch() as space, progress("sidecars", "files") as show:
+        scored = (rows.filter(rows["error"].is_null()) for rows in results.scan_present([*_TAGS.names, "error"]))
+        space.put("tags", _TAGS, (rows.select(_TAGS.names) for rows in scored))
+        space.derive("sorted", _BY_FOLDER)
+        images = space.count("tags")
+        rows = (
+            (row["uri"], [tag for tag in row["labels"] if not classes or tag in classes])
+            for part in space.read("sorted")
+            for row in part.to_pylist()
+        )
+        sidecars = (
+            sidecar
+            for folder, own in itertools.groupby(rows, lambda row: parent(row[0]))
+            for sidecar in _sidecars_in(folder, dict(own), outcome, short_names=short_names)
+        )
+        for done, (what, problem, is_refused) in enumerate(map_ahead(partial(_update, classes), sidecars, _THREADS), 1):
+            if what:
+                outcome.note(what, problem)
+            if is_refused:
+                outcome.failure = outcome.failure or f"Not every sidecar could be written. {problem}"
+            show(done, None)
+    if images and outcome.counts["no_file"] == images:
+        outcome.failure = (
+            f"No image of {results.location} is a file within reach, so none can have a sidecar. "
+            "Check that their storage is mounted. Images inside an archive must be unpacked."
+        )
+    return outcome
+
+
+def _sidecars_in(folder: str, tags: dict[str, list[str]], outcome: Outcome, *, short_names: bool) -> Iterator[_Sidecar]:
+    """Yield the sidecars that a folder's images have, under either name, and those that they need."""
+    files = _files_in(folder, tags)
+    existing = {uri[:-4]: uri for uri in files if uri.lower().endswith(".xmp")}
+    by_stem = defaultdict(list)
+    for image in tags:
+        if image in files:
+            stem = image.rpartition(".")[0]
+            # The NAME.xmp of a.jpg.png would be the sidecar of a.jpg.
+            by_stem[stem if parent(stem) == folder and stem not in files else image].append(image)
+        else:
+            outcome.note("no_file")
+
+    def sidecar(name: str, own: list[str], image: str, hides: _Sidecar | None = None) -> _Sidecar:
+        uri = existing.get(name, f"{name}.xmp")
+        return _Sidecar(uri, files.get(uri), own, image, hides)
+
+    for stem, images in by_stem.items():
+        shared = None
+        if stem not in files and (short_names or stem in existing):
+            common = [tag for tag in tags[images[0]] if all(tag in tags[image] for image in images)]
+            yield (shared := sidecar(stem, common, images[0]))
+        for image in images:
+            is_served = shared is not None and len(shared.tags) == len(tags[image])
+            if image in existing or (tags[image] and not is_served and not (shared and short_names)):
+                yield sidecar(image, tags[image], image, shared)
+            elif shared and not is_served:
+                problem = f"{shared.uri} serves {len(images)} images, and gets only the tags that they all have."
+                outcome.note("left_alone", f"{problem} For the others of {image}, export with --xmp-name NAME.EXT.xmp.")
+
+
+def _files_in(folder: str, images: Iterable[str]) -> dict[str, File]:
+    """One listing takes far fewer requests than asking for each sidecar. A folder inside an archive is not listed."""
+    if all(split_key(uri, container_kinds()) or "/" not in uri for uri in images):
+        return {}
+    return {f"{folder.rstrip('/')}/{name}": file for name, file in storage(folder).children(folder) if file}
+
+
+def _update(classes: Collection[str], sidecar: _Sidecar) -> tuple[str | None, str | None, bool]:
+    """Return which of the `COUNTS` it adds to, any problem, and whether the storage has refused it."""
+    store = storage(uri := sidecar.uri)
+    try:
+        packet, etag = _read(sidecar)
+        if not update_keywords(packet, sidecar.tags, classes, cache(partial(_beneath, sidecar))):
+            return "unchanged" if etag else None, None, False
+        if packet.is_blank:
+            store.delete(uri)
+            return "deleted", None, False
+        if store.update(uri, packet.to_bytes(), etag):
+            return "written", None, False
+        cause = "another program is changing it"
+    except NotXmpError as error:
+        cause = str(error)
+    except StorageError as error:
+        if error.kind == ErrorKind.UNAVAILABLE:  # the disk is full, or every further request would time out too
+            raise
+        return "left_alone", str(error), error.kind == ErrorKind.DENIED
+    return "left_alone", f"{uri} is left alone: {cause}.", False
+
+
+def _read(sidecar: _Sidecar) -> tuple[Packet, str | None]:
+    if sidecar.file is None:
+        return Packet(), None
+    if sidecar.file.size > MOST_BYTES:
+        raise NotXmpError(f"it has more than {MOST_BYTES:,} bytes")
+    data, etag = storage(sidecar.uri).read_with_etag(sidecar.uri)
+    return Packet(data), etag
+
+
+def _beneath(sidecar: _Sidecar) -> Keywords:
+    keywords = embedded_keywords(sidecar.image)
+    if sidecar.hides:
+        with suppress(NotXmpError):
+            return {**keywords, **_read(sidecar.hides)[0].personal_keywords()}
+    return keywords

@@ -1,1 +1,0 @@
-"""Choosing the part of a table to export, and writing it."""

@@ -1,0 +1,1 @@
+"""Keywords, as photo managers keep them in sidecars and inside images."""
