@@ -1,5 +1,6 @@
 """Bringing our keywords in one XMP document up to date. The document itself records which of them are ours."""
 
+import json
 from collections.abc import Callable, Collection, Sequence
 
 from fuzzydist.sources.keywords.fields import (
@@ -7,6 +8,7 @@ from fuzzydist.sources.keywords.fields import (
     ADDED_KEYWORDS,
     FIELDS,
     HIERARCHY,
+    IPTC,
     SUBJECT,
     Field,
     Keywords,
@@ -14,33 +16,50 @@ from fuzzydist.sources.keywords.fields import (
     keyword,
 )
 from fuzzydist.sources.keywords.packet import Packet
+from fuzzydist.storage.base import digest
 
 
 def update_keywords(
-    packet: Packet, tags: Sequence[str], classes: Collection[str], beneath: Callable[[], Keywords]
+    packet: Packet,
+    tags: Sequence[str],
+    classes: Collection[str],
+    inside: Callable[[], Keywords],
+    *,
+    image_is_newer: bool = False,
 ) -> bool:
     """Add the new `tags`, and take back our other keywords, of these `classes` if any. Say if anything has changed.
 
     A keyword that a person has given never becomes ours. One of ours that a person has deleted is not added again.
-    `beneath` gives the keywords that a photo manager would show without this document.
+    `inside` reads the keywords inside the image.
     """
-    wanted, ours, scope = (
-        list(dict.fromkeys(map(keyword, tags))),
-        packet.items(ADDED_KEYWORDS),
-        set(map(keyword, classes)),
-    )
+    before = _state(packet)
+    wanted, scope = list(dict.fromkeys(map(keyword, tags))), set(map(keyword, classes))
+    ours = packet.items(ADDED_KEYWORDS)
     stale = {each for each in ours if each not in wanted and (not scope or each in scope)}
-    if stale:
-        _take_back(packet, stale)
+    copies = _untouched_copies(packet)
     present = {*ours, *every_keyword(packet.keywords())}
-    if new := [each for each in wanted if each not in present]:
-        shown = {**beneath(), **packet.keywords()}
-        personal = every_keyword(shown)
-        if new := [each for each in new if each not in personal]:
-            _add(packet, new, shown)
-    if stale and not packet.items(ADDED_KEYWORDS):
-        _remove_added_fields(packet, beneath)
-    return bool(stale or new)
+    if not (stale or set(wanted) - present or (copies and image_is_newer)):
+        return False
+    # The copies are made afresh, so they are removed before anything else is decided.
+    for field, items in copies.items():
+        packet.remove(field, items.__contains__)
+    packet.remove(ADDED_FIELDS)
+    _take_back(packet, stale)
+    own = packet.personal_keywords()
+    shown = {**inside(), **own}
+    known = {*ours, *every_keyword(shown)}
+    new = [each for each in wanted if each not in known]
+    packet.add(ADDED_KEYWORDS, new)
+    for field in FIELDS if packet.items(ADDED_KEYWORDS) else ():
+        if field in (SUBJECT, HIERARCHY) or field in shown or packet.items(field):
+            if field in copies or not (field in own or field in before[0]):
+                _add_copies(packet, field, shown)
+            packet.add(field, [field.text([each]) for each in new])
+    return _state(packet) != before
+
+
+def _state(packet: Packet) -> tuple[dict[Field, set[str]], set[str]]:
+    return {field: set(items) for field, items in packet.keywords().items()}, set(packet.items(ADDED_KEYWORDS))
 
 
 def _take_back(packet: Packet, stale: set[str]) -> None:
@@ -53,30 +72,24 @@ def _take_back(packet: Packet, stale: set[str]) -> None:
     packet.remove(ADDED_KEYWORDS, stale.__contains__)
 
 
-def _add(packet: Packet, new: list[str], shown: Keywords) -> None:
-    """A field that is new to the sidecar hides the others, and the image's own. So it starts with their keywords."""
-    for field in FIELDS:
-        if field in (SUBJECT, HIERARCHY) or field in shown:
-            if not packet.items(field):
-                packet.add(field, _as_shown(field, shown))
-                if field.name not in packet.items(ADDED_FIELDS):
-                    packet.add(ADDED_FIELDS, [field.name])
-            packet.add(field, [field.text([each]) for each in new])
-    packet.add(ADDED_KEYWORDS, new)
+def _add_copies(packet: Packet, field: Field, shown: Keywords) -> None:
+    """A field that is new to a sidecar hides the others, and the image's own. So it starts with their keywords."""
+    paths: list[list[str]] = []
+    for source in (field, *FIELDS, IPTC):
+        covered = {part for path in paths for part in path}
+        paths += [path for path in map(source.path, shown.get(source, ())) if path[-1] not in covered]
+    ours = packet.items(ADDED_KEYWORDS)
+    copies = list(dict.fromkeys(field.text(path) for path in paths if len(path) > 1 or path[0] not in ours))
+    packet.add(field, [each for each in copies if each not in packet.items(field)])
+    packet.add(ADDED_FIELDS, [_entry(field, copies)])
 
 
-def _remove_added_fields(packet: Packet, beneath: Callable[[], Keywords]) -> None:
-    """A field stays unless it holds just what would be shown without it."""
-    names, own = packet.items(ADDED_FIELDS), packet.keywords()
-    if added := {field: items for field, items in own.items() if field.name in names}:
-        shown = {**beneath(), **{field: items for field, items in own.items() if field not in added}}
-        for field, items in added.items():
-            if set(items) == set(_as_shown(field, shown)):
-                packet.remove(field)
-    packet.remove(ADDED_FIELDS)
+def _untouched_copies(packet: Packet) -> Keywords:
+    """Return the copied keywords of each field that we added. Once a person has edited a field, it is theirs."""
+    entries, personal = packet.items(ADDED_FIELDS), packet.personal_keywords()
+    found = {field: personal.get(field, []) for field in FIELDS}
+    return {field: items for field, items in found.items() if _entry(field, items) in entries}
 
 
-def _as_shown(field: Field, shown: Keywords) -> list[str]:
-    """Return a field's items, or else those of the field that the managers read first, in this one's spelling."""
-    source = field if field in shown else next((each for each in FIELDS if each in shown), None)
-    return list(dict.fromkeys(field.text(source.path(item)) for item in shown[source])) if source else []
+def _entry(field: Field, copies: list[str]) -> str:
+    return f"{field.name} {digest(json.dumps(sorted(set(copies))).encode())[:8]}"

@@ -3,9 +3,8 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 
 import pyarrow as pa
 
@@ -15,7 +14,7 @@ from fuzzydist.exports.keywords import update_keywords
 from fuzzydist.exports.outcome import Outcome
 from fuzzydist.sources.container_registry import container_kinds, split_key
 from fuzzydist.sources.keywords.embedded import embedded_keywords
-from fuzzydist.sources.keywords.fields import Keywords
+from fuzzydist.sources.keywords.fields import Keywords, merged
 from fuzzydist.sources.keywords.packet import NotXmpError, Packet
 from fuzzydist.sources.listing import STRINGS
 from fuzzydist.storage.base import File
@@ -36,8 +35,7 @@ class _Sidecar:
     uri: str
     file: File | None  # None if it does not exist
     tags: list[str]
-    image: str
-    hides: "_Sidecar | None" = None  # the image's NAME.xmp, to which photo managers prefer this one
+    images: dict[str, File]  # those that it serves
 
 
 def write_sidecars(results: Table, classes: Collection[str], *, short_names: bool) -> Outcome:
@@ -85,22 +83,22 @@ def _sidecars_in(folder: str, tags: dict[str, list[str]], outcome: Outcome, *, s
         else:
             outcome.note("no_file")
 
-    def sidecar(name: str, own: list[str], image: str, hides: _Sidecar | None = None) -> _Sidecar:
+    def sidecar(name: str, images: list[str]) -> _Sidecar:
         uri = existing.get(name, f"{name}.xmp")
-        return _Sidecar(uri, files.get(uri), own, image, hides)
+        common = [tag for tag in tags[images[0]] if all(tag in tags[image] for image in images)]
+        return _Sidecar(uri, files.get(uri), common, {image: files[image] for image in images})
 
     for stem, images in by_stem.items():
-        shared = None
-        if stem not in files and (short_names or stem in existing):
-            common = [tag for tag in tags[images[0]] if all(tag in tags[image] for image in images)]
-            yield (shared := sidecar(stem, common, images[0]))
+        shared = sidecar(stem, images) if stem not in files and (short_names or stem in existing) else None
+        if shared:
+            yield shared
         for image in images:
-            is_served = shared is not None and len(shared.tags) == len(tags[image])
-            if image in existing or (tags[image] and not is_served and not (shared and short_names)):
-                yield sidecar(image, tags[image], image, shared)
-            elif shared and not is_served:
+            # Beside a NAME.xmp, a new NAME.EXT.xmp would hide the rating and the caption that are in it.
+            if image in existing or (tags[image] and not shared):
+                yield sidecar(image, [image])
+            elif shared and len(shared.tags) < len(tags[image]):
                 problem = f"{shared.uri} serves {len(images)} images, and gets only the tags that they all have."
-                outcome.note("left_alone", f"{problem} For the others of {image}, export with --xmp-name NAME.EXT.xmp.")
+                outcome.note("left_alone", f"{problem} For the others, copy it to {image}.xmp.")
 
 
 def _files_in(folder: str, images: Iterable[str]) -> dict[str, File]:
@@ -115,7 +113,8 @@ def _update(classes: Collection[str], sidecar: _Sidecar) -> tuple[str | None, st
     store = storage(uri := sidecar.uri)
     try:
         packet, etag = _read(sidecar)
-        if not update_keywords(packet, sidecar.tags, classes, cache(partial(_beneath, sidecar))):
+        is_newer = any(sidecar.file and each.modified > sidecar.file.modified for each in sidecar.images.values())
+        if not update_keywords(packet, sidecar.tags, classes, partial(_inside, sidecar), image_is_newer=is_newer):
             return "unchanged" if etag else None, None, False
         if packet.is_blank:
             store.delete(uri)
@@ -141,9 +140,5 @@ def _read(sidecar: _Sidecar) -> tuple[Packet, str | None]:
     return Packet(data), etag
 
 
-def _beneath(sidecar: _Sidecar) -> Keywords:
-    keywords = embedded_keywords(sidecar.image)
-    if sidecar.hides:
-        with suppress(NotXmpError):
-            return {**keywords, **_read(sidecar.hides)[0].personal_keywords()}
-    return keywords
+def _inside(sidecar: _Sidecar) -> Keywords:
+    return merged(map(embedded_keywords, sidecar.images))

@@ -15,6 +15,7 @@ from fuzzydist.execution.cluster import Cluster
 from fuzzydist.execution.progress import progress
 from fuzzydist.fuzzy.features import FloatArray, IntArray
 from fuzzydist.fuzzy.space import column_spreads, squared_lengths
+from fuzzydist.inspection.files import file_merits
 from fuzzydist.tables.shards import Shard, read_shard_rows
 from fuzzydist.tables.table import Table
 
@@ -111,15 +112,19 @@ class Collection:
         return len(self.rows)
 
     @cached_property
-    def first_equal(self) -> IntArray:
-        """For each image, the first one that has the very same vector."""
-        _, firsts, inverse = np.unique(self.checksums, return_index=True, return_inverse=True)
-        return np.asarray(firsts[inverse])
+    def best_equal(self) -> IntArray:
+        """For each image, the best of those that have the very same vector."""
+        _, sets, sizes = np.unique(self.checksums, return_inverse=True, return_counts=True)
+        merits, repeated = np.zeros(len(self), np.int64), np.flatnonzero(sizes[sets] > 1)
+        if self.index.recipe.reads_images:
+            merits[repeated] = file_merits(self.rows["uri"].take(repeated))
+        order = np.lexsort((-merits, sets))
+        return np.asarray(order[np.cumsum(sizes) - sizes][sets])
 
     @cached_property
     def distinct(self) -> IntArray:
-        """The images that are the first with their vectors."""
-        return np.unique(self.first_equal)
+        """The images that are the best with their vectors."""
+        return np.unique(self.best_equal)
 
     def search_points(self, numbers: IntArray) -> FloatArray:
         return self.points[numbers, :SEARCH_LENGTH].astype(np.float32)

@@ -24,10 +24,10 @@ def find_duplicates(collection: Collection, judge: PairJudge) -> Copies:
         return np.lexsort((-judge.content, -collection.rows["pixels"].to_numpy()))
 
     distinct = grouped(len(collection), judge.candidates(), judge.scores, best_first)
-    first = collection.first_equal
-    originals, scores = distinct.originals[first], distinct.scores[first]
-    is_equal = (originals < 0) & (first != np.arange(len(first)))
-    return Copies(np.where(is_equal, first, originals), np.where(is_equal, 1, scores))
+    best = collection.best_equal
+    originals, scores = distinct.originals[best], distinct.scores[best]
+    is_equal = (originals < 0) & (best != np.arange(len(best)))
+    return Copies(np.where(is_equal, best, originals), np.where(is_equal, 1, scores))
 
 
 def grouped(
@@ -67,7 +67,7 @@ def find_leaks(collection: Collection, earlier: Collection, judge: PairJudge) ->
     best = order[np.unique(pairs[order, 0], return_index=True)[1]]
     originals, scores = np.full(len(collection), -1), np.zeros(len(collection))
     originals[pairs[best, 0]], scores[pairs[best, 0]] = pairs[best, 1], matches[best]
-    originals, scores = originals[collection.first_equal], scores[collection.first_equal]
+    originals, scores = originals[collection.best_equal], scores[collection.best_equal]
     return Copies(np.where(scores > 0, originals, in_group), np.where(scores > 0, scores, in_group >= 0))
 
 

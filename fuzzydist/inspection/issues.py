@@ -12,6 +12,7 @@ from fuzzydist.fuzzy.features import FloatArray, IntArray
 from fuzzydist.fuzzy.suspects import Suspects
 from fuzzydist.inspection.collection import Collection
 from fuzzydist.inspection.copies import Copies, find_duplicates, find_leaks
+from fuzzydist.inspection.files import are_one_file
 from fuzzydist.inspection.labels import Labels, find_wrong_labels
 from fuzzydist.inspection.neighbours import NEIGHBOURS, Neighbours, find_neighbours
 from fuzzydist.inspection.overlay import COPY_SHIFT, LEAK_SHIFT
@@ -57,6 +58,7 @@ class Inspection:
         copies = find_duplicates(collection, judge)
         self.unread |= judge.unread
         images: IntArray = np.flatnonzero(copies.originals >= 0)
+        images = images[~are_one_file(_paths(collection, images), _paths(collection, copies.originals[images]))]
         record("duplicate", images, copies.scores[images], duplicate_of=_paths(collection, copies.originals[images]))
 
         suspects = self._suspects(collection, labels, neighbours)
@@ -135,6 +137,6 @@ def _outliers(collection: Collection, neighbours: Neighbours) -> tuple[IntArray,
     distances = np.sqrt(squared.max(axis=1, where=neighbours.numbers >= 0, initial=0))
     usual, high = np.quantile(distances, [0.5, 0.8413], method="lower")  # one deviation apart, in a normal distribution
     is_far = distances > usual + OUTLIER_DEVIATIONS * max(high - usual, _LEAST_DEVIATION * usual)
-    places = np.searchsorted(neighbours.images, collection.first_equal)
+    places = np.searchsorted(neighbours.images, collection.best_equal)
     images = np.flatnonzero(is_far[places])
     return images, 1 - usual / distances[places[images]]

@@ -105,7 +105,7 @@ def _block(collection: Collection, labels: Labels, neighbours: Neighbours, own: 
     counts = labels.truth[own].sum(axis=0)
     of_scarce = labels.truth[:, np.flatnonzero((counts > 0) & (counts < _SCARCE))]
     strays = own[of_scarce[own].sum(axis=1) > 0]
-    near = neighbours.numbers[np.searchsorted(neighbours.images, collection.first_equal[strays])].ravel()
+    near = neighbours.numbers[np.searchsorted(neighbours.images, collection.best_equal[strays])].ravel()
     by_class = of_scarce.tocsc()
     firsts = by_class.indices[np.minimum(by_class.indptr[:-1, None] + [0, 1], by_class.indptr[1:, None] - 1)].ravel()
     helpers = np.setdiff1d(np.concatenate([near[near >= 0], firsts]), own)

@@ -21,7 +21,8 @@ LEAST_MATCH = 0.9
 # The largest difference in any small window, in units of the pictures' usual detail. It tells a fixed camera's frames
 # apart. Moving a miniature blurs it, so more is allowed then.
 MOST_DIFFERENCE, MOST_DIFFERENCE_MOVED = 0.6, 1.0
-MOST_TINT = 0.1  # the mean difference in colour, as a share of the brightness
+# The mean difference in colour, as a share of the brightness. A pale picture must keep half of the colour that it has.
+MOST_TINT, _TINT_NOISE = 0.1, 0.01
 MOST_GAIN = 2  # of the brightness
 _NOISE = 1.0  # grey levels; fainter detail is taken for that of compression
 _LEAST_LAYOUT_MATCH = 0.3
@@ -87,7 +88,7 @@ def _compared(darker: Miniature, brighter: Miniature, warp: Floats, *, is_moved:
     agreement = 1 - float(differences.sum() / shared.sum())
     largest = np.sqrt(2 * cv2.blur(differences, _WINDOW).max())
     is_alike = agreement >= LEAST_MATCH and largest <= (MOST_DIFFERENCE_MOVED if is_moved else MOST_DIFFERENCE)
-    return agreement if is_alike and _tint_difference(first, second) <= MOST_TINT else 0
+    return agreement if is_alike and _have_same_colours(first, second) else 0
 
 
 def _with_tones(image: Floats, own: Floats, other: Floats) -> Floats:
@@ -106,8 +107,10 @@ def _band(grey: Floats) -> Floats:
     return np.asarray(cv2.GaussianBlur(grey, (0, 0), 0.8) - cv2.GaussianBlur(grey, (0, 0), 2))
 
 
-def _tint_difference(first: Floats, second: Floats) -> float:
+def _have_same_colours(first: Floats, second: Floats) -> bool:
     """Compare (pixels, 3) colours. A brighter copy may have been multiplied, or have had light added."""
     one, other = (each - each.mean(axis=1, keepdims=True) for each in (first, second))
     levels = first.mean() + 10, second.mean() + 10
-    return float(min(np.abs(one * gain - other).mean() for gain in (1, levels[1] / levels[0])) / levels[1])
+    difference = min(np.abs(one * gain - other).mean() for gain in (1, levels[1] / levels[0])) / levels[1]
+    colour = max(np.abs(one).mean(), np.abs(other).mean()) / levels[1]
+    return bool(difference <= min(MOST_TINT, colour / 2 + _TINT_NOISE))

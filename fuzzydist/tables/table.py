@@ -148,8 +148,14 @@ class Table:
             )
 
     def require_outside(self, file: str) -> None:
+        """Refuse to write a file into the table, or over a manifest that it was made from."""
         if file.startswith(f"{self.location}/"):
             raise UsageError(f"{file} lies inside the table. Name a file outside it.")
+        if file.lower().endswith((".csv", ".parquet")) and storage(file).stat(file) and file in self.sources():
+            raise UsageError(f"{file} is the source of the images in {self.location}. Name another file.")
+
+    def sources(self) -> set[str]:
+        return {source for _, rows in self.scan(["source"]) for source in rows["source"].unique().to_pylist() if source}
 
     def shards(self) -> list[Shard]:
         """Return the live shards, oldest first."""

@@ -43,6 +43,8 @@ class Content:
 
 def is_single(given: Any, recipe: Recipe) -> bool:
     """Whether this is one image or one vector, and no collection of them."""
+    if isinstance(given, Mapping):
+        return "bytes" in given and isinstance(given["bytes"], _BYTES | None)
     if isinstance(given, np.ndarray):
         return given.dtype.kind not in "OSU" and given.ndim <= (3 if recipe.reads_images else 1)
     if not recipe.reads_images and isinstance(given, list | tuple) and given:
@@ -123,8 +125,10 @@ def vector_of(given: Any, length: int) -> NDArray[np.float32]:
 def _file_of(image: Image.Image) -> bytes | None:
     """Return the file of an image that has only been opened. Once it is loaded, its pixels may have been changed."""
     file = getattr(image, "fp", None)
-    if file is None or not getattr(image, "tile", None) or image.tell():
+    if not getattr(image, "tile", None) or image.tell():
         return None
+    if file is None or getattr(file, "closed", False):
+        raise ImageError(ErrorKind.MISSING, "its file was closed before its pixels were loaded")
     position = file.tell()
     file.seek(0)
     data: bytes = file.read(MAX_BYTES + 1)

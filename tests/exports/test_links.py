@@ -110,6 +110,17 @@ def test_copies_come_from_anywhere_and_follow_their_images(export, photos, place
     assert copies() == {"a.png": picture("red", 9)}
 
 
+def test_a_copy_outlasts_its_images_failure_and_keeps_its_permissions(export, photos, tmp_path):
+    a, _, b = photos
+    os.chmod(a, 0o600)
+    export({a: ["coast"], b: ["coast"]}, copy=True)
+    assert (tmp_path / "tags/coast/a.png").stat().st_mode & 0o777 == 0o600
+    os.remove(b)
+    for copy in (True, False):
+        assert export({a: None, b: ["coast"]}, version="2", copy=copy) == {"unchanged": 1, "no_file": 1}
+    assert entries(tmp_path / "tags") == {"coast/a.png": picture("red", 0), "coast/b.png": picture("red", 2)}
+
+
 def test_an_export_that_was_stopped_leaves_nothing_behind(export, photos, tmp_path, monkeypatch):
     def stop_at_the_last(target, path, real=os.symlink):
         if target == photos[2]:

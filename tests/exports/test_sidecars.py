@@ -3,7 +3,9 @@
 import io
 import json
 import os
+import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -137,15 +139,33 @@ def test_only_what_has_changed_is_rewritten_on_disk_and_s3(place, tmp_path):
 def test_a_new_sidecar_hides_no_keyword_that_is_inside_the_image(tmp_path):
     iptc, xmp = image(tmp_path / "iptc.jpg"), image(tmp_path / "xmp.jpg")
     exiftool(
-        *("-IPTC:Keywords=Zoë", "-IPTC:Keywords=sea", iptc, "-execute"),
+        *("-IPTC:Keywords=Zoë", f"-{SUBJECTS}=sea", iptc, "-execute"),
         *(f"-{TAGS_LIST}=People/Anna", f"-{SUBJECTS}=Anna", xmp, "-common_args", "-overwrite_original"),
     )
     export(tmp_path, dict.fromkeys((iptc, xmp), ("coast", "sea")))
     found = read(f"{iptc}.xmp", f"{xmp}.xmp")
-    assert found["iptc.jpg.xmp"][HIERARCHY] == ["Zoë", "sea", "coast"]
+    assert found["iptc.jpg.xmp"][HIERARCHY] == ["sea", "Zoë", "coast"]
     assert found["xmp.jpg.xmp"][TAGS_LIST] == ["People/Anna", "coast", "sea"]
     assert found["xmp.jpg.xmp"][HIERARCHY] == ["People|Anna", "coast", "sea"]
     assert counted(export(tmp_path, dict.fromkeys((iptc, xmp), ()))) == {"deleted": 2}
+
+
+def test_the_copies_of_an_images_keywords_follow_the_image(tmp_path):
+    def keywords_inside(*words):
+        Image.new("RGB", (8, 8)).save(a, xmp=document(listed("dc:subject", *words)).encode())
+        os.utime(a, (time.time() + 5,) * 2)
+
+    a = tmp_path / "a.jpg"
+    keywords_inside("old")
+    export(tmp_path, {a: ["coast"]})
+    keywords_inside("Anna")
+    assert counted(export(tmp_path, {a: ["coast"]})) == {"written": 1}
+    assert counted(export(tmp_path, {a: ["coast"]})) == {"unchanged": 1}
+    assert sorted(keywords(f"{a}.xmp")) == ["Anna", "coast"]
+    keywords_inside("Anna", "coast")
+    export(tmp_path, {a: ["city"]})
+    assert keywords(f"{a}.xmp") == ["Anna", "coast", "city"]
+    assert counted(export(tmp_path, {a: []})) == {"deleted": 1}
 
 
 def test_what_a_person_does_to_our_keywords_stands(tmp_path):
@@ -189,8 +209,10 @@ def test_which_name_a_sidecar_has(tmp_path, caplog):
     expected = {name: ["all", tag] for name, tag in expected.items()} | {"twin.xmp": ["all"]}
     assert found() == expected
     assert "twin.xmp serves 2 images" in caplog.text
+    assert counted(export(tmp_path, tags)) == {"unchanged": 6, "left_alone": 2}
+    shutil.copy(tmp_path / "photos/twin.xmp", tmp_path / "photos/twin.jpg.xmp")
     export(tmp_path, tags)
-    assert found() == expected | {f"{name}.xmp": ["all", name] for name in ("twin.jpg", "twin.png")}
+    assert found() == expected | {"twin.jpg.xmp": ["all", "twin.jpg"]}
 
 
 @pytest.mark.parametrize(

@@ -62,6 +62,12 @@ def test_flags_that_do_not_go_together_are_refused(tmp_path, flags, message):
         assert message in run(f"fuzzydist export {tagged_results(tmp_path, TAGS)} {flags}", 2)
 
 
+def test_no_export_overwrites_the_manifest_that_its_table_was_made_from(tmp_path):
+    manifest = put(tmp_path.resolve() / "photos.csv", "path\n/a.jpg\n")
+    with pytest.raises(fuzzydist.UsageError, match="is the source of the images"):
+        fuzzydist.export(tagged_results(tmp_path, TAGS, source=manifest), manifest)
+
+
 def test_a_job_exports_after_each_run(in_process, tmp_path):
     collection(tmp_path / "examples", 6, ["red", "blue"])
     collection(tmp_path / "photos", 1, ["red", "blue"], first=100)
@@ -87,5 +93,7 @@ def test_a_job_exports_after_each_run(in_process, tmp_path):
     assert pq.read_table(tmp_path / "tags.parquet")["tag"].to_pylist() == ["blue", "blue"]
     assert len(os.listdir(tmp_path / "tags/blue")) == 2
     assert "<rdf:li>blue</rdf:li>" in (tmp_path / "photos/red/100.png.xmp").read_text()
+    with pytest.raises(fuzzydist.UsageError, match="new images"):
+        fuzzydist.export(tmp_path / "out/results", links=tmp_path / "examples")
     with pytest.raises(fuzzydist.UsageError, match="Leave out --xmp"):
         fuzzydist.run(input=tmp_path / "photos", out=tmp_path / "other", xmp=True)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 
 import numpy as np
 import pytest
@@ -95,6 +96,23 @@ def test_a_copy_of_an_image_that_has_been_deleted_is_no_duplicate(in_process, pl
     assert f"such as {first}" in summary.notes[0]
 
 
+def test_deleting_the_duplicates_leaves_a_file_of_every_picture_and_its_metadata(in_process, tmp_path):
+    linked, in_linked_folder, stripped, deleted = (jpeg(photo("red", seed)) for seed in range(4))
+    os.symlink(put(tmp_path / "photos/originals/linked.jpg", linked), tmp_path / "photos/a.jpg")
+    put(tmp_path / "photos/2020/b.jpg", in_linked_folder)
+    os.symlink(tmp_path / "photos/2020", tmp_path / "photos/x")
+    put(tmp_path / "photos/c.jpg", stripped)
+    photo("red", 2).save(tmp_path / "photos/with-caption.jpg", quality=92, comment="Anna")
+    put(tmp_path / "photos/d.jpg", deleted)
+    put(tmp_path / "photos/last.jpg", deleted)
+    fuzzydist.index(tmp_path / "photos", tmp_path / "index", **CHEAP)
+    os.remove(tmp_path / "photos/d.jpg")
+    assert issues(fuzzydist.inspect(tmp_path / "index"), "duplicate") == {
+        "c.jpg": "with-caption.jpg",
+        "d.jpg": "last.jpg",
+    }
+
+
 def test_what_only_resembles_a_picture_does_not_match_it():
     original, with_animal = photo("grey", 1), photo("grey", 1)
     ImageDraw.Draw(with_animal).ellipse((90, 70, 110, 86), "black", "white", 3)
@@ -105,6 +123,8 @@ def test_what_only_resembles_a_picture_does_not_match_it():
     first, *others = (miniature(jpeg(each)) for each in (original, photo("grey", 2), with_animal, tinted, other_crop))
     assert [match(first, other, COPY_SHIFT) for other in others] == [0] * 4
     assert match(first, others[-1], LEAK_SHIFT) > 0.9
+    pale = Image.blend(original, tinted, 0.3)
+    assert not match(miniature(jpeg(pale)), miniature(jpeg(pale.convert("L"))), COPY_SHIFT)
     black, white = (miniature(jpeg(Image.new("RGB", (50, 50), colour))) for colour in ("black", "white"))
     assert (match(black, black, COPY_SHIFT), match(black, white, COPY_SHIFT), match(black, first, COPY_SHIFT)) == (
         1,

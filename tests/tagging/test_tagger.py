@@ -104,7 +104,7 @@ def test_one_bad_image_is_one_error(job):
         (io.StringIO("text"), "not_image"),
         (red / 255, "not_image"),
         (red.transpose(2, 0, 1), "not_image"),
-        (closed, "damaged"),
+        (closed, "missing"),
         (job / "photos/none.png", "missing"),
         (job / "photos", "missing"),
         ("https://example.invalid/a.png", "bad_name"),
@@ -119,7 +119,7 @@ def test_one_bad_image_is_one_error(job):
 
 def test_an_image_that_was_changed_after_opening_is_tagged_as_it_is_now(job):
     tagger, image = fuzzydist.load(job / "out/model"), Image.open(job / "photos/red/100.png")
-    assert tagger.predict(image).label == "red"
+    assert tagger.predict(image).label == tagger.predict({"bytes": picture("red", 100), "path": None}).label == "red"
     image.paste(loaded(job / "photos/blue/100.png"))
     assert tagger.predict(image).label == "blue"
     large = image.resize((1500, 1500))

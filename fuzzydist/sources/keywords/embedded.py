@@ -9,16 +9,16 @@ from PIL import Image, IptcImagePlugin
 from fuzzydist.descriptors.decode import FORMATS
 from fuzzydist.descriptors.pixels.quiet import quietly
 from fuzzydist.errors import StorageError
-from fuzzydist.sources.keywords.fields import SUBJECT, Keywords, keyword
+from fuzzydist.sources.keywords.fields import IPTC, Keywords, keyword
 from fuzzydist.sources.keywords.packet import NotXmpError, Packet
 from fuzzydist.storage.location import storage
 
 _BUFFER_BYTES = 128 << 10  # from S3, one request then fetches most headers
-_IPTC_KEYWORDS, _IPTC_ENCODING, _IPTC_UTF8 = (2, 25), (1, 90), b"\x1b%G"
+_IPTC_KEYWORDS = (2, 25)
 
 
 def embedded_keywords(uri: str) -> Keywords:
-    """Return a person's keywords from an image's XMP. If that has no flat ones, those of its IPTC record stand in."""
+    """Return a person's keywords from an image's XMP and from its IPTC record."""
     xmp, flat = b"", list[str]()
     with storage(uri).open(uri) as file, quietly:
         try:
@@ -29,15 +29,21 @@ def embedded_keywords(uri: str) -> Keywords:
             raise
         except Exception:  # broken metadata holds no keyword that a photo manager would show
             pass
-    keywords: Keywords = {SUBJECT: flat} if flat else {}
+    keywords: Keywords = {IPTC: flat} if flat else {}
     with suppress(NotXmpError):
         return {**keywords, **Packet(xmp).personal_keywords()}
     return keywords
 
 
 def _iptc_keywords(record: dict[tuple[int, int], Any]) -> list[str]:
-    """A record that does not declare UTF-8 is read as ExifTool reads it."""
     values = record.get(_IPTC_KEYWORDS) or []
-    encoding = "utf-8" if record.get(_IPTC_ENCODING) == _IPTC_UTF8 else "cp1252"
     listed = [values] if isinstance(values, bytes) else values
-    return [keyword(value.rstrip(b"\0").decode(encoding, "replace")) for value in listed if value]
+    return [keyword(_iptc_text(value.rstrip(b"\0"))) for value in listed if value]
+
+
+def _iptc_text(value: bytes) -> str:
+    """Many writers leave the encoding out. The Metadata Working Group's guidelines say to try UTF-8 first."""
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return value.decode("cp1252", "replace")

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 _NOT_IN_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -43,8 +43,9 @@ FIELDS = (
     Field("mediapro", "http://ns.iview-multimedia.com/mediapro/1.0/", "CatalogSets", separator="|"),
     SUBJECT,
 )
+IPTC = Field("iptc", "", "Keywords")  # no XMP property, but the older record inside an image
 
-# Our record in a sidecar: the keywords that are ours, and the names of the fields that it lacked before them.
+# Our record in a sidecar: the keywords that are ours, and the fields that it lacked before them.
 _OURS = "urn:fuzzydist:keywords/"
 ADDED_KEYWORDS, ADDED_FIELDS = Field("fuzzydist", _OURS, "AddedKeywords"), Field("fuzzydist", _OURS, "AddedFields")
 
@@ -54,6 +55,13 @@ Keywords = Mapping[Field, list[str]]  # the items of each field that has any
 def keyword(text: str) -> str:
     """Return a text in the form in which keywords are written and compared."""
     return unicodedata.normalize("NFC", _NOT_IN_XML.sub("\N{REPLACEMENT CHARACTER}", text.strip()))
+
+
+def merged(many: Iterable[Keywords]) -> Keywords:
+    found: dict[Field, list[str]] = {}
+    for keywords in many:
+        found |= {field: list(dict.fromkeys([*found.get(field, ()), *items])) for field, items in keywords.items()}
+    return found
 
 
 def every_keyword(keywords: Keywords) -> set[str]:

@@ -66,9 +66,8 @@ class Packet:
         return [text for text in texts if text.strip()]
 
     def add(self, field: Field, texts: Sequence[str]) -> None:
-        array = self._array(field)
         for text in texts:
-            _append(array, f"{_RDF}li").text = text
+            _append(self._array(field), f"{_RDF}li").text = text
 
     def remove(self, field: Field, is_unwanted: Callable[[str], bool] = lambda _: True) -> None:
         """Remove some items or all, and the field with its last one."""
