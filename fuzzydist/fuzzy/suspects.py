@@ -15,7 +15,7 @@ MIN_MARGIN = 0.5  # below this, most examples are only hard, and their labels ar
 SUPPORT = 0.3  # the most that a fitting label makes up for one that does not fit, such as that of a small object
 MIN_LIKENESS = 0.3  # below this, an example is unusual but resembles no other class
 OTHER_WEIGHT = 0.4  # looking like another class says less than not looking like its own, as classes overlap
-NEAREST_WEIGHT = 0.7
+COSINE_WEIGHT = 0.7
 CLASSES_AT_ONCE = 100  # whose examples are searched for near copies together
 
 
@@ -43,16 +43,17 @@ def rank_suspects(vectors: FloatArray, truth: BoolArray, stated_groups: IntArray
     """
     ridge, groups = _fitted_ridge(vectors, truth), _groups(vectors, truth, stated_groups)
     doubts = _Doubts((_likeness(ridge, np.arange(len(truth))) + _likeness(ridge, groups)) / 2, ridge.truth)
-    listed, strengths = np.flatnonzero(doubts.margins > 0), 1 - doubts.own + OTHER_WEIGHT * doubts.other
-    # An example on the border of two classes is near to trusted ones of both. A mistake is far from those of its own.
+    # An example on the border of two classes is near to trusted ones of both. A mistake is far from its own class.
     units = normalise_rows(((vectors - vectors.mean(axis=0)) / column_spreads(vectors)).astype(np.float32))
-    cosines, trusted = units[listed] @ units.T, (ridge.truth & ~doubts.is_suspect[:, None]).T
-    cosines[np.arange(len(listed)), listed] = 0
-    own, other = (
-        cosines.max(axis=1, where=trusted[each[listed]], initial=0) for each in (doubts.doubted, doubts.likely)
-    )
-    strengths[listed] += NEAREST_WEIGHT * (other - own)
-    return doubts.suspects(doubts.margins > 0, strengths / (1 + OTHER_WEIGHT))
+    rows, trusted = np.flatnonzero(doubts.margins > -MIN_MARGIN), (ridge.truth & ~doubts.is_suspect[:, None]).T
+    cosines, centres = units[rows] @ units.T, normalise_rows(trusted.astype(np.float32) @ units)
+    cosines[np.arange(len(rows)), rows] = 0
+    own, other = (cosines.max(axis=1, where=trusted[each[rows]], initial=0) for each in (doubts.doubted, doubts.likely))
+    nearer = np.zeros(len(truth))
+    nearer[rows] = other - own
+    untypical = 1 - np.vecdot(units, centres[doubts.doubted])
+    strengths = 1 - doubts.own + OTHER_WEIGHT * doubts.other + COSINE_WEIGHT * (nearer + untypical)
+    return doubts.suspects(doubts.margins + COSINE_WEIGHT * nearer > 0, strengths / (1 + OTHER_WEIGHT + COSINE_WEIGHT))
 
 
 class _Doubts:

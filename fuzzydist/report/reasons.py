@@ -9,7 +9,7 @@ from fuzzydist.fuzzy.explanation import Attribute, Explanation
 from fuzzydist.fuzzy.features import BoolArray, Features, FloatArray
 from fuzzydist.fuzzy.scorer import Scorer, Scores
 from fuzzydist.models.model import Model
-from fuzzydist.tables.results import PersonalTags, scored_columns
+from fuzzydist.tables.results import PersonalTags, scored_records
 
 Json = dict[str, Any]
 
@@ -35,7 +35,7 @@ def reasons(
     names = list(model.classes)
     scores = scorer(image)
     order: list[int] = scores.order[0].tolist()
-    row: Json = scored_columns(scores, names, model.ranking, said).to_pylist(maps_as_pydicts="strict")[0]
+    [row] = scored_records(scores, names, model.ranking, said)
     for column in ("scores", "confidences"):
         row[column] = {names[number]: row[column][names[number]] for number in order}
     [causes] = ruled_out_causes(model, scorer, image, scores)

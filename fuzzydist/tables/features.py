@@ -48,7 +48,11 @@ def features_of(rows: pa.Table, recipe: Recipe) -> Features:
 
 def as_features(found: Descriptors, recipe: Recipe) -> Features:
     """Return exactly the values that the image's row in an index would give."""
-    return features_of(index_table([found.columns()]), recipe)
+    vectors = found.vector.astype(np.float32)[None]
+    if not recipe.local_bytes:
+        return Features.of_vectors(vectors)
+    local = recipe.local_values(found.local.tobytes())
+    return Features(vectors, local, found.positions.astype(np.float32), np.array([0, len(local)]))
 
 
 def index_table(records: Sequence[Mapping[str, Any]]) -> pa.Table:

@@ -1,7 +1,7 @@
 """Building result rows from scores, and reading their lists and maps back."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -10,12 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fuzzydist.fuzzy.features import BoolArray, FloatArray, IntArray
-from fuzzydist.fuzzy.ranking import SYMBOLS, first_ranked, ranking_tokens
+from fuzzydist.fuzzy.ranking import SYMBOLS, first_ranked, ranking_text, ranking_tokens
 from fuzzydist.fuzzy.scorer import Scores
 from fuzzydist.options import RankingOptions
 from fuzzydist.sources.listing import KEYS, STRINGS, columns_of, table_of
 from fuzzydist.tables.schema import PER_CLASS, RESULTS
 
+_TAGGERS = ["model", "person"]
 _ENTRIES = pa.list_(pa.struct({"key": pa.string(), "value": pa.float32()}))
 
 
@@ -128,29 +129,51 @@ def scored_columns(
     rows, count = scores.scores.shape
     offsets = np.arange(rows + 1, dtype=np.int32) * count
     keys = names.take(np.tile(np.arange(count), rows))
-    possible = scores.possible
-    # A possible class stays above 0 in 32 bits.
-    confidences = np.where(possible, np.maximum(scores.confidences, np.finfo(np.float32).tiny), 0)
     symbols, named = ranking_tokens(scores.confidences, scores.order, ranking)
     words = pa.array([symbol + name for symbol in SYMBOLS for name in classes]).take((symbols * count + named).ravel())
-    tagged, unsure, by_person = scores.tagged, scores.unsure, np.zeros(rows, bool)
+    lists, numbers, by_person = _decided(scores, said)
+    is_label = first_ranked(lists["labels"], scores.order)
+    columns = {name: _best_first(names, chosen, scores.order) for name, chosen in lists.items()}
+    columns |= {name: pa.MapArray.from_arrays(offsets, keys, each.ravel(), PER_CLASS) for name, each in numbers.items()}
+    return pa.table(
+        columns
+        | {
+            "label": names.take(pa.array(is_label.argmax(axis=1), mask=~is_label.any(axis=1))),
+            "tagged_by": pa.array(_TAGGERS).take(by_person.astype(np.int8)),
+            "model_labels": pc.if_else(by_person, columns["model_labels"], None),
+            "ranking": pc.binary_join(pa.ListArray.from_arrays(offsets, words), ""),
+        }
+    )
+
+
+def scored_records(
+    scores: Scores, classes: Sequence[str], ranking: RankingOptions, said: PersonalTags | None = None
+) -> Iterator[dict[str, Any]]:
+    """Yield the same as Python's values. For one image, the way through Arrow would take as long as scoring it."""
+    lists, numbers, by_person = _decided(scores, said)
+    for row, order in enumerate(scores.order):
+        record: dict[str, Any] = {name: [classes[n] for n in order[each[row, order]]] for name, each in lists.items()}
+        record |= {name: dict(zip(classes, each[row].tolist(), strict=True)) for name, each in numbers.items()}
+        yield record | {
+            "label": next(iter(record["labels"]), None),
+            "tagged_by": _TAGGERS[int(by_person[row])],
+            "model_labels": record["model_labels"] if by_person[row] else None,
+            "ranking": ranking_text(classes, scores.confidences[row], order, ranking),
+        }
+
+
+def _decided(
+    scores: Scores, said: PersonalTags | None
+) -> tuple[dict[str, BoolArray], dict[str, FloatArray], BoolArray]:
+    """Return the (images, classes) values of the lists and of the maps, and which images a person has decided."""
+    tagged, unsure, by_person = scores.tagged, scores.unsure, np.zeros(len(scores.tagged), bool)
     if said:
         tagged, by_person = np.where(said.decided, said.given, tagged), np.asarray(said.decided.any(axis=1))
         unsure = unsure & ~said.decided
-    is_label = first_ranked(tagged, scores.order)
-    return pa.table(
-        {
-            "label": names.take(pa.array(is_label.argmax(axis=1), mask=~is_label.any(axis=1))),
-            "labels": _best_first(names, tagged, scores.order),
-            "unsure": _best_first(names, unsure, scores.order),
-            "tagged_by": pa.array(["model", "person"]).take(by_person.astype(np.int8)),
-            "model_labels": pc.if_else(by_person, _best_first(names, scores.tagged, scores.order), None),
-            "possible": _best_first(names, possible, scores.order),
-            "ranking": pc.binary_join(pa.ListArray.from_arrays(offsets, words), ""),
-            "scores": pa.MapArray.from_arrays(offsets, keys, scores.scores.astype(np.float32).ravel(), PER_CLASS),
-            "confidences": pa.MapArray.from_arrays(offsets, keys, confidences.astype(np.float32).ravel(), PER_CLASS),
-        }
-    )
+    # A possible class stays above 0 in 32 bits.
+    confidences = np.where(scores.possible, np.maximum(scores.confidences, np.finfo(np.float32).tiny), 0)
+    lists = {"labels": tagged, "unsure": unsure, "model_labels": scores.tagged, "possible": scores.possible}
+    return lists, {"scores": scores.scores.astype(np.float32), "confidences": confidences.astype(np.float32)}, by_person
 
 
 def _best_first(names: pa.Array, chosen: BoolArray, order: IntArray) -> pa.Array:

@@ -20,7 +20,7 @@ from fuzzydist.report.queries import require_classes
 from fuzzydist.report.reasons import TOP_CLASSES
 from fuzzydist.storage.base import digest
 from fuzzydist.tables.features import as_features
-from fuzzydist.tables.results import PersonalTags, scored_columns
+from fuzzydist.tables.results import PersonalTags, scored_records
 from fuzzydist.tagging.explanation import PHOTO_SIDE, ExplainSummary, Subject, explained
 from fuzzydist.tagging.inputs import Content, ImageInput, content_of, each_of, is_single, unwrapped, uri_of, vector_of
 from fuzzydist.tagging.predictions import PREDICTIONS, Prediction, Predictions
@@ -156,9 +156,9 @@ class Tagger:
         return _Described(content.digest, as_features(descriptors, recipe), content, descriptors)
 
     def _scored(self, images: list[tuple[dict[str, Any], Any]]) -> list[dict[str, Any]]:
-        scores = self._scorer(Features.concatenate([features for _, features in images]))
+        scores = self._scorer(Features.concatenate([each for _, each in images]) if len(images) > 1 else images[0][1])
         said = self._said([keys["digest"] for keys, _ in images])
-        return list(scored_columns(scores, self.classes, self._model.ranking, said).to_pylist(maps_as_pydicts="strict"))
+        return list(scored_records(scores, self.classes, self._model.ranking, said))
 
     def _said(self, digests: list[str | None]) -> PersonalTags | None:
         return personal_tags(self._verdicts, [key or "" for key in digests], self.classes) if self._verdicts else None
