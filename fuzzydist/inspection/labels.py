@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy.fft import dct
 from scipy.sparse import csr_array
 
 from fuzzydist.execution.cluster import Cluster
@@ -84,7 +85,9 @@ def find_wrong_labels(cluster: Cluster, collection: Collection, labels: Labels, 
 
 
 def _judge(block: _Block) -> Suspects:
-    return rank_suspects(block.points.astype(np.float32), block.truth.toarray(), block.groups)
+    # Principal components differ so much in spread that they would be taken for columns in mixed units, and be
+    # rescaled. A rotation evens them out, and keeps every distance.
+    return rank_suspects(dct(block.points.astype(np.float32), norm="ortho"), block.truth.toarray(), block.groups)
 
 
 def _similar_parts(points: FloatArray, images: IntArray) -> Iterator[IntArray]:

@@ -2,40 +2,32 @@
 
 import itertools
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from typing import IO, Any, NamedTuple, overload
+from typing import IO, Any, overload
 
 import pyarrow as pa
 from numpy.typing import NDArray
 from PIL import Image
 
-from fuzzydist.descriptors.recipe import Descriptors, Extractor, Recipe
-from fuzzydist.errors import ErrorKind, FuzzydistError, ImageError, StorageError, UsageError
+from fuzzydist.descriptors.recipe import Extractor, Recipe
+from fuzzydist.errors import FuzzydistError, ImageError, UsageError
 from fuzzydist.fuzzy.features import Arrays, Features
 from fuzzydist.labels.verdicts import Verdict, personal_tags
 from fuzzydist.models.model import Model
 from fuzzydist.option_kinds import Names, Place, check_range, split_names
 from fuzzydist.report.queries import require_classes
 from fuzzydist.report.reasons import TOP_CLASSES
-from fuzzydist.storage.base import digest
-from fuzzydist.tables.features import as_features
 from fuzzydist.tables.results import PersonalTags, scored_records
 from fuzzydist.tagging.explanation import PHOTO_SIDE, ExplainSummary, Subject, explained
-from fuzzydist.tagging.inputs import Content, ImageInput, content_of, each_of, is_single, unwrapped, uri_of, vector_of
+from fuzzydist.tagging.inputs import ImageInput, each_of, is_single
+from fuzzydist.tagging.items import Item, describe
 from fuzzydist.tagging.predictions import PREDICTIONS, Prediction, Predictions
 
 IMAGE_COLUMNS, VECTOR_COLUMNS = ("bytes", "image", "path", "uri"), ("vector", "embedding")
-_BATCH = 32  # images that are scored together
+_BATCH = 16
 _KEPT = 4  # taggers and networks that a process keeps loaded
 _loading = threading.Lock()
-
-
-class _Described(NamedTuple):
-    digest: str | None
-    features: Features
-    content: Content | None = None
-    descriptors: Descriptors | None = None
 
 
 class Tagger:
@@ -109,16 +101,14 @@ class Tagger:
         check_range("--top", top, ge=1)
         require_classes(self._model, asked := split_names(class_, self.classes))
         self._load_network()
-        image, uri, photo = unwrapped(image), None, None
-        try:
-            found = self._described(image, uri := uri_of(image, self._model.recipe))
-            if found.content:  # it is decoded again, because the recipe's size may be too small to show
-                photo = found.content.picture(PHOTO_SIDE).pixels
-                photo = photo.copy() if photo is image else photo
-                photo.thumbnail((PHOTO_SIDE, PHOTO_SIDE))
-        except ImageError as error:
-            raise FuzzydistError(f"{uri or 'This image'} cannot be used: {error}. Name another image.") from error
-        subject = Subject(uri, found.features, self._said([found.digest]), found.descriptors, photo)
+        item = Item(image, self._model.recipe, self._extractor, PHOTO_SIDE)
+        describe([item], self._extractor)
+        if isinstance(item.failure, ImageError):
+            raise FuzzydistError(f"{item.uri or 'This image'} cannot be used: {item.failure}. Name another image.")
+        if item.failure:
+            raise item.failure
+        assert item.features
+        subject = Subject(item.uri, item.features, self._said([item]), item.descriptors, item.photo)
         return explained(self._model, self._scorer, subject, top, asked)
 
     def _load_network(self) -> None:
@@ -127,41 +117,26 @@ class Tagger:
                 self._extractor = _extractor(self._model.recipe)
 
     def _predictions(self, images: Iterable[Any]) -> Predictions:
+        """Each step is taken for several images in a row, which keeps its code and weights in the processor's cache."""
         self._load_network()  # a network that cannot be had is no fault of any one image
-        predictions, outcomes = Predictions(), map(self._outcome, images)
-        while batch := list(itertools.islice(outcomes, _BATCH)):
-            scored = iter(self._scored(good) if (good := [each for each in batch if each[1] is not None]) else ())
-            predictions += [Prediction(**keys, **(next(scored) if found else {})) for keys, found in batch]
+        recipe, predictions = self._model.recipe, Predictions()
+        items = (Item(image, recipe, self._extractor) for image in images)
+        while batch := list(itertools.islice(items, _BATCH)):
+            describe(batch, self._extractor)
+            scored = self._scored([item for item in batch if item.features])
+            for item in batch:
+                outcome = next(scored) if item.features else item.error_columns()
+                predictions.append(Prediction(item.uri, item.digest if item.features else None, self.id, **outcome))
         return predictions
 
-    def _outcome(self, image: Any) -> tuple[dict[str, Any], Features | None]:
-        """Return a prediction's first fields, and the image's features unless it has failed."""
-        keys: dict[str, Any] = {"uri": None, "digest": None, "model": self.id}
-        try:
-            keys["uri"] = uri_of(image := unwrapped(image), self._model.recipe)
-            found = self._described(image, keys["uri"])
-        except (ImageError, StorageError) as error:
-            return keys | {"error": error.cause, "error_kind": error.kind.value}, None
-        except Exception as error:  # as on a worker
-            return keys | {"error": f"{type(error).__name__}: {error}", "error_kind": ErrorKind.UNAVAILABLE.value}, None
-        return keys | {"digest": found.digest}, found.features
+    def _scored(self, items: list[Item]) -> Iterator[dict[str, Any]]:
+        parts = [item.features for item in items if item.features]
+        scores = self._scorer(Features.concatenate(parts) if len(parts) > 1 else parts[0])
+        yield from scored_records(scores, self.classes, self._model.ranking, self._said(items))
 
-    def _described(self, image: Any, uri: str | None) -> _Described:
-        recipe = self._model.recipe
-        if self._extractor is None:
-            vector = vector_of(image, recipe.size)
-            return _Described(digest(vector.tobytes()), Features.of_vectors(vector[None]))
-        content = content_of(image, uri)
-        descriptors = self._extractor(content.picture(recipe.decoded_size))
-        return _Described(content.digest, as_features(descriptors, recipe), content, descriptors)
-
-    def _scored(self, images: list[tuple[dict[str, Any], Any]]) -> list[dict[str, Any]]:
-        scores = self._scorer(Features.concatenate([each for _, each in images]) if len(images) > 1 else images[0][1])
-        said = self._said([keys["digest"] for keys, _ in images])
-        return list(scored_records(scores, self.classes, self._model.ranking, said))
-
-    def _said(self, digests: list[str | None]) -> PersonalTags | None:
-        return personal_tags(self._verdicts, [key or "" for key in digests], self.classes) if self._verdicts else None
+    def _said(self, items: list[Item]) -> PersonalTags | None:
+        digests = [item.digest or "" for item in items]
+        return personal_tags(self._verdicts, digests, self.classes) if self._verdicts else None
 
 
 def load(model: Place) -> Tagger:

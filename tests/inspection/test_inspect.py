@@ -18,6 +18,8 @@ from tests.support.collections import CHEAP, picture, put
 from tests.support.commands import command_line
 from tests.support.vectors import CENTRES, points, vector_index
 
+pytestmark = pytest.mark.usefixtures("in_process")
+
 
 def photo(colour, seed):
     return Image.open(io.BytesIO(picture(colour, seed))).resize((200, 160), Image.Resampling.BICUBIC)
