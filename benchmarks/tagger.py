@@ -1,10 +1,12 @@
 """A tagger against `classify` and against the bare network. Argument: same, speed or engines; by default all three."""
 
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +24,7 @@ from fuzzydist.tables.table import Table
 from tests.support.collections import put, rows
 from tests.support.networks import HF_NETWORK, TIMM_NETWORK
 
-ROUNDS = 3
+ROUNDS = 2
 DESCRIPTORS = ("dinov2", "sift", "orb", TIMM_NETWORK.replace("/", ":"), f"hf:{HF_NETWORK}")
 FORMS = {
     "paths": str,
@@ -33,9 +35,9 @@ FORMS = {
 }
 _LOAD = "import sys, fuzzydist; fuzzydist.load(sys.argv[1])"
 _RAY_DATA = """
-import sys, fuzzydist, ray
-ray.init(include_dashboard=False, log_to_driver=False)
-files = ray.data.read_binary_files(sys.argv[2], include_paths=True, file_extensions=["jpg"])
+import os, sys, fuzzydist, ray
+ray.init(num_cpus=len(os.sched_getaffinity(0)), include_dashboard=False, log_to_driver=False)
+files = ray.data.read_binary_files(sys.argv[2], include_paths=True, file_extensions=["jpg"], override_num_blocks=16)
 tagged = files.map_batches(fuzzydist.load(sys.argv[1]), batch_format="pyarrow")
 tagged.select_columns(["path", "labels", "scores", "error"]).write_parquet(sys.argv[3])
 """
@@ -112,18 +114,28 @@ def speed(folder: Path) -> None:
 
 
 def engines(folder: Path) -> None:
-    """Each side is a whole process that tags all of OSR, and writes its results."""
-    model, photos, ours, theirs = trained("osr", folder), DATA / "osr", [], []
-    for turn in range(ROUNDS):
-        ours.append(command("classify", model, photos, folder / f"results-{turn}").seconds)
-        theirs.append(seconds_of(_RAY_DATA, model, photos, folder / f"ray-{turn}"))
-    tags = {row["path"]: row["labels"] for row in pq.read_table(folder / "ray-0").to_pylist()}
-    assert tags == {uri: row["labels"] for uri, row in rows(folder / "results-0").items()}
-    first, second = statistics.median(ours), statistics.median(theirs)
-    say(
-        f"Ray Data against classify, {len(tags):,} photos",
-        f"{first / second:.2f}× the rate ({second:.1f} s, {first:.1f} s)",
-    )
+    """Each side is a whole process that tags OSR and writes its results.
+
+    They first run at the same time, on a core each, so that a machine whose speed drifts favours neither.
+    """
+    model, photos, cores = trained("osr", folder), DATA / "osr", sorted(os.sched_getaffinity(0))
+
+    def seconds(is_ours: bool, allowed: list[int], out: Path) -> float:
+        os.sched_setaffinity(0, allowed)  # of this thread, and so of the process that it starts
+        return command("classify", model, photos, out).seconds if is_ours else seconds_of(_RAY_DATA, model, photos, out)
+
+    def report(title: str, ours: float, theirs: float) -> None:
+        say(
+            f"Ray Data against classify, {title}",
+            f"{ours / theirs:.2f}× the rate ({theirs:.1f} s against {ours:.1f} s)",
+        )
+
+    with ThreadPoolExecutor(2) as pool:
+        report("a core each", *pool.map(seconds, (True, False), (cores[:1], cores[1:2]), (folder / "a", folder / "b")))
+    tags = {row["path"]: row["labels"] for row in pq.read_table(folder / "b").to_pylist()}
+    assert tags == {uri: row["labels"] for uri, row in rows(folder / "a").items()}
+    turns = [[seconds(side, cores, folder / f"{side}-{turn}") for side in (True, False)] for turn in range(ROUNDS)]
+    report("in turns on all cores", *np.median(turns, axis=0))
 
 
 if __name__ == "__main__":
