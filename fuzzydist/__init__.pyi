@@ -162,6 +162,7 @@ def classify(
     label_depth: int | None = None,
     include: Names | None = None,
     exclude: Names | None = None,
+    videos: bool | None = None,
     key_by_id: bool | None = False,
     prune: bool | None = False,
     max_gone: Limit | None = None,
@@ -188,6 +189,7 @@ def classify(
         label_depth: The folders at this depth are the classes. Default: 1.
         include: List only images that match, such as '*.jpg'.
         exclude: Pass over files and folders that match.
+        videos: Whether to read the videos in folders. Default: as before, and yes in a new job.
         key_by_id: Know a vector by its id alone, whichever file it is in.
         prune: Delete the rows of images that are marked as gone.
         max_gone: Take a larger loss for a fault, and mark no image as gone. Default: 20%, and over 10 images.
@@ -395,6 +397,7 @@ def export(
     columns: Names | None = None,
     gone: bool = False,
     unsure: bool = False,
+    frames: bool = False,
     tall: bool | None = False,
     xmp: bool | None = False,
     xmp_name: Literal["xmp", "xmp"] | None = None,
@@ -410,7 +413,7 @@ def export(
     With `class_`, write only the images that are tagged with one of these classes, and only these classes' scores.
     With `unsure`, write only the images that have an unsure class; with `class_` too, one of those classes.
     `top` keeps that many of each row's best classes, and `columns` keeps these columns.
-    Images that are gone are left out, unless `gone` is set.
+    Images that are gone are left out, unless `gone` is set. A video has one row, or with `frames` one for each frame.
 
     `xmp` writes the tags as keywords, and `links` as folders. Of the other keywords, only `class_` narrows these.
 
@@ -423,6 +426,7 @@ def export(
         columns: Only these columns, in this order.
         gone: Include the images that are marked as gone.
         unsure: Only images with an unsure class, or one of --class.
+        frames: A row for each frame of a video, and not one for all.
         tall: Give the file one row for each image and tag.
         xmp: Write the tags as keywords, in a sidecar beside each image.
         xmp_name: Of a new sidecar. Default: NAME.EXT.xmp.
@@ -450,6 +454,7 @@ def index(
     label_depth: int | None = None,
     include: Names | None = None,
     exclude: Names | None = None,
+    videos: bool | None = None,
     key_by_id: bool | None = False,
     prune: bool | None = False,
     max_gone: Limit | None = None,
@@ -485,6 +490,7 @@ def index(
         label_depth: The folders at this depth are the classes. Default: 1.
         include: List only images that match, such as '*.jpg'.
         exclude: Pass over files and folders that match.
+        videos: Whether to read the videos in folders. Default: as before, and yes in a new job.
         key_by_id: Know a vector by its id alone, whichever file it is in.
         prune: Delete the rows of images that are marked as gone.
         max_gone: Take a larger loss for a fault, and mark no image as gone. Default: 20%, and over 10 images.
@@ -674,6 +680,7 @@ def run(
     label_depth: int | None = None,
     include: Names | None = None,
     exclude: Names | None = None,
+    videos: bool | None = None,
     key_by_id: bool | None = None,
     prune: bool | None = None,
     max_gone: Limit | None = None,
@@ -687,6 +694,7 @@ def run(
     requester_pays: Names | None = None,
     labels: Places | None = None,
     source_labels: bool | None = None,
+    label_keywords: bool | None = None,
     classes: Names | None = None,
     drop: Names | None = None,
     restore: Names | None = None,
@@ -760,6 +768,7 @@ def run(
         label_depth: The folders at this depth are the classes. Default: 1.
         include: List only images that match, such as '*.jpg'.
         exclude: Pass over files and folders that match.
+        videos: Whether to read the videos in folders. Default: as before, and yes in a new job.
         key_by_id: Know a vector by its id alone, whichever file it is in.
         prune: Delete the rows of images that are marked as gone.
         max_gone: Take a larger loss for a fault, and mark no image as gone. Default: 20%, and over 10 images.
@@ -773,6 +782,7 @@ def run(
         requester_pays: Buckets whose requests you agree to pay for.
         labels: Import files of path,label or path,class,correct rows.
         source_labels: Whether the examples' folders give labels. Default: as before, or yes.
+        label_keywords: Learn the examples' keywords: the frequent ones, or those of --classes.
         classes: Train only these classes.
         drop: Leave these classes out of the model from now on.
         restore: Train these classes again, after --drop or the loss of their folder.
@@ -884,6 +894,7 @@ def train(
     *,
     labels: Places | None = None,
     source_labels: bool | None = None,
+    label_keywords: bool | None = None,
     classes: Names | None = None,
     drop: Names | None = None,
     restore: Names | None = None,
@@ -929,6 +940,7 @@ def train(
         model: The model's folder.
         labels: Import files of path,label or path,class,correct rows.
         source_labels: Whether the examples' folders give labels. Default: as before, or yes.
+        label_keywords: Learn the examples' keywords: the frequent ones, or those of --classes.
         classes: Train only these classes.
         drop: Leave these classes out of the model from now on.
         restore: Train these classes again, after --drop or the loss of their folder.

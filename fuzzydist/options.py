@@ -162,6 +162,9 @@ class SourceOptions(OptionGroup):
     exclude: Names | None = option(
         None, "Pass over files and folders that match.", "PATTERN", checker=_checked_patterns
     )
+    videos: bool | None = option(
+        None, "Whether to read the videos in folders. Default: as before, and yes in a new job."
+    )
     key_by_id: bool = option(False, "Know a vector by its id alone, whichever file it is in.", switch=True)
 
 
@@ -217,6 +220,9 @@ class TrainingOptions(OptionGroup):
     section = "Training"
     labels: Places | None = option(None, "Import files of path,label or path,class,correct rows.", "FILE")
     source_labels: bool | None = option(None, "Whether the examples' folders give labels. Default: as before, or yes.")
+    label_keywords: bool = option(
+        False, "Learn the examples' keywords: the frequent ones, or those of --classes.", switch=True
+    )
     classes: Names | None = option(None, "Train only these classes.", "A,B")
     drop: Names | None = option(None, "Leave these classes out of the model from now on.", "A,B")
     restore: Names | None = option(None, "Train these classes again, after --drop or the loss of their folder.", "A,B")

@@ -140,6 +140,7 @@ def export(
     columns: Annotated[list[str] | None, _flag("Only these columns, in this order.", "A,B")] = None,
     gone: Annotated[bool, _flag("Include the images that are marked as gone.", None, "--gone")] = False,
     unsure: Annotated[bool, _flag("Only images with an unsure class, or one of --class.", None, "--unsure")] = False,
+    frames: Annotated[bool, _flag("A row for each frame of a video, and not one for all.", None, "--frames")] = False,
 ) -> None:
     """Write a table as one file, or its tags as keywords or as folders of links."""
 

@@ -61,6 +61,7 @@ def export(
     columns: Names | None = None,
     gone: bool = False,
     unsure: bool = False,
+    frames: bool = False,
     settings: Settings,
 ) -> ExportSummary:
     """Write the rows of a result table or an index to `file`, whose ending decides its format.
@@ -70,7 +71,7 @@ def export(
     With `class_`, write only the images that are tagged with one of these classes, and only these classes' scores.
     With `unsure`, write only the images that have an unsure class; with `class_` too, one of those classes.
     `top` keeps that many of each row's best classes, and `columns` keeps these columns.
-    Images that are gone are left out, unless `gone` is set.
+    Images that are gone are left out, unless `gone` is set. A video has one row, or with `frames` one for each frame.
 
     `xmp` writes the tags as keywords, and `links` as folders. Of the other keywords, only `class_` narrows these.
     """
@@ -78,9 +79,9 @@ def export(
     check_exports(target, asked, "FILE")
     if not (target or asked.xmp or asked.links):
         raise UsageError("Nothing to export. Name a FILE, or give --xmp or --links FOLDER.")
-    if (asked.xmp or asked.links) and (gone or unsure or (since, top, columns) != (None, None, None)):
+    if (asked.xmp or asked.links) and (gone or unsure or frames or (since, top, columns) != (None, None, None)):
         raise UsageError(
-            "--since, --top, --columns, --gone and --unsure are for a file, and do not go with --xmp or --links. "
+            "--since, --top, --columns, --gone, --unsure and --frames are for a file, and do not go with --xmp or --links. "
             "Those keep up with every tag, and rewrite only what has changed."
         )
     table = Table.open(locate(results))
@@ -90,7 +91,9 @@ def export(
     if target:
         table.require_outside(target)
         since = None if since is None else version_at(table, since, time.min)
-        selection = Selection(table, since, top, class_, columns, gone=gone, unsure=unsure, tall=asked.tall)
+        selection = Selection(
+            table, since, top, class_, columns, gone=gone, unsure=unsure, tall=asked.tall, frames=frames
+        )
         _write_file(target, selection, table)
         summary = ExportSummary(target, selection.rows, table.version, since, selection.changes)
     return _with_tag_exports(summary, table, class_, asked) if asked.xmp or asked.links else summary

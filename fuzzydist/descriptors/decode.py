@@ -10,7 +10,7 @@ import pillow_heif
 from numpy.typing import NDArray
 from PIL import AvifImagePlugin, ExifTags, Image, JpegImagePlugin, PngImagePlugin, UnidentifiedImageError
 
-from fuzzydist.descriptors.pixels import jpeg, limits, png, tiff, tiff_bounds
+from fuzzydist.descriptors.pixels import jpeg, limits, png, raw, tiff, tiff_bounds
 from fuzzydist.descriptors.pixels.levels import is_full_range
 from fuzzydist.descriptors.pixels.quiet import quietly
 from fuzzydist.descriptors.pixels.raster import Raster, upright_rgb, upright_size
@@ -69,7 +69,7 @@ def _as_image_error() -> Iterator[None]:
     except ImageError:
         raise
     except UnidentifiedImageError:
-        raise ImageError(ErrorKind.NOT_IMAGE, f"not an image in a known format ({', '.join(FORMATS)})") from None
+        raise ImageError(ErrorKind.NOT_IMAGE, f"not an image in a known format ({', '.join(FORMATS)}, raw)") from None
     except Image.DecompressionBombError:
         raise limits.too_many_pixels() from None
     except MemoryError:
@@ -89,9 +89,16 @@ def _decode(data: bytes, size: int) -> Picture:
     try:
         image = Image.open(stream, formats=FORMATS)
     except UnidentifiedImageError:
+        if picture := _raw_picture(data, size):
+            return picture
         if not data.startswith(tiff.SIGNATURES):
             raise
         return _scaled_picture(*tiff.read_samples(data))
+    if raw.may_be_raw(image, data):
+        if picture := _raw_picture(data, size):
+            return picture
+        if raw.is_surely_raw(image, data):
+            raise ImageError(ErrorKind.DAMAGED, "the raw file is truncated or damaged, or of a kind that LibRaw lacks")
     is_huge_tiff = tiff.is_huge_16_bit_rgb(image, len(data))
     if tiff.pillow_misreads(image) and not is_huge_tiff:
         return _scaled_picture(*tiff.read_samples(data))
@@ -110,6 +117,13 @@ def _decode(data: bytes, size: int) -> Picture:
             return _scaled_picture(*tiff.read_samples(data))
         return _scaled_picture(png.read_samples(data, full_size), orientation)
     return Picture(_upright_rgb(image, orientation, len(data)), *upright_size(full_size, orientation))
+
+
+def _raw_picture(data: bytes, size: int) -> Picture | None:
+    if (found := raw.developed(data, size)) is None:
+        return None
+    pixels, orientation, upright = found
+    return Picture(_upright_rgb(pixels, orientation, len(data)), *upright)
 
 
 def _has_end_marker(image: Image.Image, stream: io.BytesIO, data: bytes) -> bool:

@@ -27,6 +27,7 @@ from fuzzydist.storage.spool import trim_spool
 from fuzzydist.tables.commits import Writer
 from fuzzydist.tables.locations.retiring import sources_of
 from fuzzydist.tables.locations.settlement import Revisions, Settlement, side_file_edits
+from fuzzydist.tables.locations.videos import note_videos, reads_videos
 from fuzzydist.tables.plan import Plan, RedoPolicy, Work
 from fuzzydist.tables.table import EXTRA_FILES, Table
 
@@ -116,6 +117,7 @@ class Sync:
             settlement.note_removals()
             self._revise(settlement.departures(), tally)
         if not tally.conflicts:
+            self._note_videos()
             tally.gone, tally.moved = counts["marked"], counts["moved"]
             listings, passed_over = self.table.listings, dict(self.source.passed_over)
             listing = replace(listings.of(self.source.location), unfinished_since=None)
@@ -150,6 +152,7 @@ class Sync:
         gpus = self._gpus() if describes else None
         weights = self.recipe.load_weights() if describes and not gpus else None
         self.cluster.workers()  # starts Ray, and waits for a node
+        self._note_videos()
         self.table = self.table or self._create_table()
         context = TaskContext(
             uuid.uuid4().hex,
@@ -163,6 +166,10 @@ class Sync:
         )
         with progress("classify" if self.model else "index") as show:
             Dispatcher(self.cluster, plan, Writer(self.table, self.source.location), context, tally, gpus).run(show)
+
+    def _note_videos(self) -> None:
+        if self.source.options.videos is not None and self.recipe.reads_images:
+            note_videos(self.location, are_read=self.source.options.videos)
 
     def _gpus(self) -> "GpuPool | None":
         from fuzzydist.execution.gpus.pool import gpus_for
@@ -200,6 +207,8 @@ def member_cache(cluster: Cluster, table: str) -> MemberCache:
 
 def open_images(cluster: Cluster, location: str, table: str, recipe: Recipe, options: SourceOptions) -> Source:
     """Open the source whose rows go to `table`. Containers are scanned on the cluster, and cached in the table."""
+    if options.videos is None:
+        options = replace(options, videos=reads_videos(table))
     source = open_source(location, options, member_cache(cluster, table), vectors=not recipe.reads_images)
     if source.vector_length and recipe.size not in (0, source.vector_length):
         raise FuzzydistError(

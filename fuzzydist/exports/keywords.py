@@ -8,10 +8,10 @@ from fuzzydist.sources.keywords.fields import (
     ADDED_KEYWORDS,
     FIELDS,
     HIERARCHY,
-    IPTC,
     SUBJECT,
     Field,
     Keywords,
+    distinct_paths,
     every_keyword,
     keyword,
 )
@@ -37,8 +37,7 @@ def update_keywords(
     ours = packet.items(ADDED_KEYWORDS)
     stale = {each for each in ours if each not in wanted and (not scope or each in scope)}
     copies = _untouched_copies(packet)
-    present = {*ours, *every_keyword(packet.keywords())}
-    if not (stale or set(wanted) - present or (copies and image_is_newer)):
+    if not (stale or _lacking(wanted, [*ours, *every_keyword(packet.keywords())]) or (copies and image_is_newer)):
         return False
     # The copies are made afresh, so they are removed before anything else is decided.
     for field, items in copies.items():
@@ -47,8 +46,7 @@ def update_keywords(
     _take_back(packet, stale)
     own = packet.personal_keywords()
     shown = {**inside(), **own}
-    known = {*ours, *every_keyword(shown)}
-    new = [each for each in wanted if each not in known]
+    new = _lacking(wanted, [*packet.items(ADDED_KEYWORDS), *every_keyword(shown)])
     packet.add(ADDED_KEYWORDS, new)
     for field in FIELDS if packet.items(ADDED_KEYWORDS) else ():
         if field in (SUBJECT, HIERARCHY) or field in shown or packet.items(field):
@@ -56,6 +54,12 @@ def update_keywords(
                 _add_copies(packet, field, shown)
             packet.add(field, [field.text([each]) for each in new])
     return _state(packet) != before
+
+
+def _lacking(wanted: list[str], present: list[str]) -> list[str]:
+    """Photo managers take no account of letter case."""
+    folded = set(map(str.casefold, present))
+    return [each for each in wanted if each.casefold() not in folded]
 
 
 def _state(packet: Packet) -> tuple[dict[Field, set[str]], set[str]]:
@@ -74,11 +78,7 @@ def _take_back(packet: Packet, stale: set[str]) -> None:
 
 def _add_copies(packet: Packet, field: Field, shown: Keywords) -> None:
     """A field that is new to a sidecar hides the others, and the image's own. So it starts with their keywords."""
-    paths: list[list[str]] = []
-    for source in (field, *FIELDS, IPTC):
-        covered = {part for path in paths for part in path}
-        paths += [path for path in map(source.path, shown.get(source, ())) if path[-1] not in covered]
-    ours = packet.items(ADDED_KEYWORDS)
+    paths, ours = distinct_paths(shown, field), packet.items(ADDED_KEYWORDS)
     copies = list(dict.fromkeys(field.text(path) for path in paths if len(path) > 1 or path[0] not in ours))
     packet.add(field, [each for each in copies if each not in packet.items(field)])
     packet.add(ADDED_FIELDS, [_entry(field, copies)])

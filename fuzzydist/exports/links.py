@@ -12,6 +12,7 @@ from fuzzydist.execution.progress import progress
 from fuzzydist.exports.folder_names import folder_name
 from fuzzydist.exports.outcome import Outcome
 from fuzzydist.exports.tag_folder import RECORDS, Entry, TagFolder, require_own_folder
+from fuzzydist.exports.videos import file_rows
 from fuzzydist.report.provenance import Provenance
 from fuzzydist.storage.location import is_s3, storage
 from fuzzydist.storage.scratch import scratch
@@ -42,7 +43,7 @@ def write_links(results: Table, folder: str, classes: Collection[str], *, copies
         space.put("tagged", _TAGGED, _tagged(results, classes))
         failed = {
             uri
-            for rows in results.scan_present(["uri", "error"])
+            for rows in file_rows(results, ["uri", "error"])
             for uri in rows["uri"].filter(rows["error"].is_valid()).to_pylist()
         }
         space.derive("sorted", "SELECT * FROM tagged ORDER BY folder, uri")
@@ -82,7 +83,7 @@ def _sources(results: Table) -> set[str]:
 
 def _tagged(results: Table, classes: Collection[str]) -> Iterator[pa.Table]:
     """Yield a row for each image and tag."""
-    for rows in results.scan_present(["uri", "version", "digest", "labels"]):
+    for rows in file_rows(results, ["uri", "version", "digest", "labels"]):
         tags = pc.list_flatten(rows["labels"]).combine_chunks().dictionary_encode()
         names = [folder_name(tag) if not classes or tag in classes else None for tag in tags.dictionary.to_pylist()]
         tagged = rows.select(_TAGGED.names[1:]).take(pc.list_parent_indices(rows["labels"]))

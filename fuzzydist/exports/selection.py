@@ -11,14 +11,17 @@ import pyarrow.compute as pc
 from fuzzydist.errors import UsageError
 from fuzzydist.exports.narrowing import Narrowing
 from fuzzydist.exports.tall import TALL, USUAL_COLUMNS, Tall
+from fuzzydist.exports.videos import TIMES, changed_videos, has_videos, video_rows
 from fuzzydist.fuzzy.features import BoolArray
 from fuzzydist.option_kinds import Names, check_range, split_names
 from fuzzydist.report.columns import value_counts
 from fuzzydist.sources.listing import columns_of, table_of
 from fuzzydist.sources.sheets import fold
+from fuzzydist.sources.videos.keys import are_of_videos
 from fuzzydist.storage.regrouping import cut_to
-from fuzzydist.tables.changes import CHANGES, changed_rows
+from fuzzydist.tables.changes import CHANGES, changed_rows, reading_version, shards_at
 from fuzzydist.tables.results import scored_classes
+from fuzzydist.tables.schema import RESULTS
 from fuzzydist.tables.shards import Shard, read_shard, read_shard_rows
 from fuzzydist.tables.table import Table
 
@@ -37,6 +40,7 @@ class Selection:
         gone: bool = False,
         unsure: bool = False,
         tall: bool = False,
+        frames: bool = False,
     ) -> None:
         if gone and since is not None:
             raise UsageError("--since calls an image that is gone removed. Leave out --gone.")
@@ -54,15 +58,18 @@ class Selection:
         self._table, self._with_gone, self.shards = table, gone, table.shards()
         self._column = "unsure" if unsure else "labels"  # in which a row must have one of the classes
         self.is_by_class = unsure or classes is not None or tall
+        earlier = shards_at(table, since) if since else []
+        self._merges = table.kind == "results" and not frames and _has_videos(table, since, self.shards, earlier)
+        self._earlier = earlier
         if tall and columns is None:
-            columns = [*USUAL_COLUMNS, *["gone_at"] * gone]
-        self.schema = _chosen_schema(table, since is not None, columns, tall=tall)  # of the file
+            columns = [*USUAL_COLUMNS, *["time"] * self._merges, *["gone_at"] * gone]
+        self.schema = _chosen_schema(table, since is not None, columns, tall=tall, times=self._merges)  # of the file
         self._read = [name for name in self.schema.names if name in table.schema.names]
         if tall:
             self._read += ["uri", self._column, "scores", "confidences"]
         elif top is not None or classes is not None:
             self._read += Narrowing.needs(self._read)
-        self._read = list(dict.fromkeys(self._read)) or ["uri"]
+        self._read = list(dict.fromkeys([*self._read, *["uri", "error"] * self._merges])) or ["uri"]
 
         self.most_rows = sum(shard.rows for shard in self.shards)  # leaving aside classes, and removed images
         self.unrecorded = 0  # scored rows that `parts` has left out, because their `unsure` is null
@@ -77,9 +84,7 @@ class Selection:
             self._changed = chain(list(islice(changed, 1)), changed)
             self.most_rows = counts.get("new", 0) + counts.get("changed", 0)
             live = set(self.shards)
-            self._replaced = (
-                [each for each in Table(table.location, since).shards() if each not in live] if since else []
-            )
+            self._replaced = [each for each in earlier if each not in live]
 
         self.classes = [] if classes is None else chosen_classes(table, [*self.shards, *self._replaced], classes)
         self._narrowing: Tall | Narrowing | None = Narrowing(top, self.classes) if top or self.classes else None
@@ -89,7 +94,7 @@ class Selection:
     def parts(self) -> Iterator[pa.Table]:
         """Yield the file's rows, once."""
         for rows in self._current_rows() if self.changes is None else self._changed_rows(self.changes):
-            narrowed = self._narrowed(rows).select(self.schema.names)
+            narrowed = table_of(self.schema, len(narrowed := self._narrowed(rows)), columns_of(narrowed))
             self.rows += len(narrowed)
             yield narrowed
 
@@ -112,17 +117,30 @@ class Selection:
                 if self._column == "unsure":
                     self.unrecorded += lists["unsure"].filter(lists["error_kind"].is_null()).null_count
                 rows = rows[self._is_chosen(lists[self._column])]
-            yield from self._table.row_groups(shard, rows, self._read)
+            yield from map(self._without_videos, self._table.row_groups(shard, rows, self._read))
+        if self._merges:
+            videos = video_rows(self._table, self.shards, gone=self._with_gone)
+            yield videos.filter(self._is_chosen(videos[self._column])) if self.is_by_class else videos
+
+    def _without_videos(self, rows: pa.Table) -> pa.Table:
+        return rows.filter(~are_of_videos(rows)) if self._merges else rows
+
+    def _changes(self) -> Iterator[pa.Table]:
+        yield from map(self._without_videos, cut_to(self._changed, _BYTES_AT_ONCE))
+        if self._merges:
+            yield changed_videos(*(video_rows(self._table, shards) for shards in (self._earlier, self.shards)))
 
     def _changed_rows(self, counts: dict[str, int]) -> Iterator[pa.Table]:
         """With `classes`, yield the changes of the images that have one of them as a tag, or had."""
-        for rows in cut_to(self._changed, _BYTES_AT_ONCE):
+        for rows in self._changes():
             if self.classes:
                 rows = rows.filter(self._is_chosen(rows["labels"]) | self._is_chosen(rows["previous_labels"]))
             for change, count in value_counts(rows["change"]).items():
                 counts[change] += count
             if len(rows):
-                yield rows.select(["change", "previous_label", "previous_labels", *self._read])
+                yield rows.select(
+                    [name for name in rows.column_names if name in self._read or name not in RESULTS.names]
+                )
 
     def _is_chosen(self, column: pa.ChunkedArray) -> BoolArray:
         lists, chosen = column.combine_chunks(), np.zeros(len(column), bool)
@@ -133,11 +151,18 @@ class Selection:
         return chosen
 
 
-def _chosen_schema(table: Table, of_changes: bool, given: Names | None, *, tall: bool) -> pa.Schema:
+def _has_videos(table: Table, since: int | None, shards: Sequence[Shard], earlier: Sequence[Shard]) -> bool:
+    with reading_version(table, since or table.version):
+        return has_videos({*shards, *earlier})
+
+
+def _chosen_schema(table: Table, of_changes: bool, given: Names | None, *, tall: bool, times: bool) -> pa.Schema:
     """A file of changes always has the column `change`."""
     whole = CHANGES if of_changes else table.schema
     if tall:
         whole = TALL.insert(0, CHANGES.field("change")) if of_changes else TALL
+    elif table.kind == "results" and (times or given is not None):
+        whole = whole.append(TIMES)
     if given is None:
         return whole
     names = split_names(given)

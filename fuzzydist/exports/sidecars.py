@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,10 +12,11 @@ from fuzzydist.errors import ErrorKind, StorageError
 from fuzzydist.execution.progress import progress
 from fuzzydist.exports.keywords import update_keywords
 from fuzzydist.exports.outcome import Outcome
-from fuzzydist.sources.container_registry import container_kinds, split_key
+from fuzzydist.exports.videos import file_rows
 from fuzzydist.sources.keywords.embedded import embedded_keywords
 from fuzzydist.sources.keywords.fields import Keywords, merged
 from fuzzydist.sources.keywords.packet import NotXmpError, Packet
+from fuzzydist.sources.keywords.sidecars import FolderFiles, read_sidecar
 from fuzzydist.sources.listing import STRINGS
 from fuzzydist.storage.base import File
 from fuzzydist.storage.location import parent, storage
@@ -24,7 +25,6 @@ from fuzzydist.storage.threads import map_ahead
 from fuzzydist.tables.table import Table
 
 COUNTS = ("written", "deleted", "unchanged", "left_alone", "no_file")
-MOST_BYTES = 16 << 20  # of a sidecar
 _THREADS = 8
 _TAGS = pa.schema({"uri": pa.string(), "labels": STRINGS})
 _BY_FOLDER = "SELECT uri, labels FROM tags ORDER BY regexp_replace(uri, '[^/]*$', ''), uri"
@@ -42,7 +42,7 @@ def write_sidecars(results: Table, classes: Collection[str], *, short_names: boo
     """With `classes`, only their keywords are added and taken back. With `short_names`, a new sidecar is NAME.xmp."""
     outcome = Outcome()
     with scratch() as space, progress("sidecars", "files") as show:
-        scored = (rows.filter(rows["error"].is_null()) for rows in results.scan_present([*_TAGS.names, "error"]))
+        scored = (rows.filter(rows["error"].is_null()) for rows in file_rows(results, [*_TAGS.names, "error"]))
         space.put("tags", _TAGS, (rows.select(_TAGS.names) for rows in scored))
         space.derive("sorted", _BY_FOLDER)
         images = space.count("tags")
@@ -72,14 +72,11 @@ def write_sidecars(results: Table, classes: Collection[str], *, short_names: boo
 
 def _sidecars_in(folder: str, tags: dict[str, list[str]], outcome: Outcome, *, short_names: bool) -> Iterator[_Sidecar]:
     """Yield the sidecars that a folder's images have, under either name, and those that they need."""
-    files = _files_in(folder, tags)
-    existing = {uri[:-4]: uri for uri in files if uri.lower().endswith(".xmp")}
-    by_stem = defaultdict(list)
+    listed = FolderFiles(folder, tags)
+    files, existing, by_stem = listed.files, listed.sidecars, defaultdict(list)
     for image in tags:
         if image in files:
-            stem = image.rpartition(".")[0]
-            # The NAME.xmp of a.jpg.png would be the sidecar of a.jpg.
-            by_stem[stem if parent(stem) == folder and stem not in files else image].append(image)
+            by_stem[listed.stem(image)].append(image)
         else:
             outcome.note("no_file")
 
@@ -101,18 +98,11 @@ def _sidecars_in(folder: str, tags: dict[str, list[str]], outcome: Outcome, *, s
                 outcome.note("left_alone", f"{problem} For the others, copy it to {image}.xmp.")
 
 
-def _files_in(folder: str, images: Iterable[str]) -> dict[str, File]:
-    """One listing takes far fewer requests than asking for each sidecar. A folder inside an archive is not listed."""
-    if all(split_key(uri, container_kinds()) or "/" not in uri for uri in images):
-        return {}
-    return {f"{folder.rstrip('/')}/{name}": file for name, file in storage(folder).children(folder) if file}
-
-
 def _update(classes: Collection[str], sidecar: _Sidecar) -> tuple[str | None, str | None, bool]:
     """Return which of the `COUNTS` it adds to, any problem, and whether the storage has refused it."""
     store = storage(uri := sidecar.uri)
     try:
-        packet, etag = _read(sidecar)
+        packet, etag = read_sidecar(uri, sidecar.file) if sidecar.file else (Packet(), None)
         is_newer = any(sidecar.file and each.modified > sidecar.file.modified for each in sidecar.images.values())
         if not update_keywords(packet, sidecar.tags, classes, partial(_inside, sidecar), image_is_newer=is_newer):
             return "unchanged" if etag else None, None, False
@@ -129,15 +119,6 @@ def _update(classes: Collection[str], sidecar: _Sidecar) -> tuple[str | None, st
             raise
         return "left_alone", str(error), error.kind == ErrorKind.DENIED
     return "left_alone", f"{uri} is left alone: {cause}.", False
-
-
-def _read(sidecar: _Sidecar) -> tuple[Packet, str | None]:
-    if sidecar.file is None:
-        return Packet(), None
-    if sidecar.file.size > MOST_BYTES:
-        raise NotXmpError(f"it has more than {MOST_BYTES:,} bytes")
-    data, etag = storage(sidecar.uri).read_with_etag(sidecar.uri)
-    return Packet(data), etag
 
 
 def _inside(sidecar: _Sidecar) -> Keywords:

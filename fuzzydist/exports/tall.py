@@ -11,7 +11,7 @@ from fuzzydist.sources.listing import columns_of, table_of
 from fuzzydist.tables.results import per_class
 from fuzzydist.tables.schema import RESULTS
 
-_OF_TAG = {"tag": pa.string(), "score": pa.float32(), "confidence": pa.float32()}
+_OF_TAG = {"tag": pa.string(), "score": pa.float32(), "confidence": pa.float32(), "time": pa.float64()}
 _OF_IMAGE = [field for field in RESULTS if not pa.types.is_nested(field.type) and field.name not in ("uri", "ranking")]
 TALL = pa.schema([RESULTS.field("uri"), *_OF_TAG.items(), *_OF_IMAGE])  # all that --columns can name
 USUAL_COLUMNS = ["uri", "tag", "score", "confidence", "tagged_by", "id"]
@@ -36,6 +36,9 @@ class Tall:
         images, coded = images[chosen], tags.take(chosen).dictionary_encode()
         names, numbers = coded.dictionary.to_pylist(), coded.indices.to_numpy()
         values = {name: per_class(rows[f"{name}s"], names)[images, numbers] for name in ("score", "confidence")}
+        if "times" in rows.column_names:  # these rows are of videos
+            times = rows["times"].to_pylist(maps_as_pydicts="strict")
+            values["time"] = np.array([times[row][names[number]] for row, number in zip(images, numbers, strict=True)])
         plain = rows.select([name for name in self.schema.names if name in rows.column_names] or ["uri"])
         tagged = table_of(
             self.schema, len(images), columns_of(plain.take(images)) | values | {"tag": tags.take(chosen)}

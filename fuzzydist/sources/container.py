@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from fuzzydist.errors import ErrorKind, ImageError, StorageError
 from fuzzydist.sources.listing import LISTING, Record, columns_of, folder_labels, table_of
-from fuzzydist.sources.member_cache import ContainerFile, Members
+from fuzzydist.sources.member_cache import ContainerFile, MemberCache, Members
 from fuzzydist.sources.patterns import PathFilter
 from fuzzydist.sources.source import Source
 from fuzzydist.storage.base import OTHER
@@ -75,7 +75,7 @@ class Container(Source):
     @classmethod
     def member_batches(cls, source: Source, root: str, files: list[ContainerFile]) -> Iterator[pa.Table]:
         """Yield the listing of containers that `source` has found below the folder `root`."""
-        for file, members in source.cache.members(cls.scan, files, cls.glance):
+        for file, members in cls.known_members(source.cache, files):
             source.passed_over += members.passed_over
             if not members.complete:
                 source.note_gap(f"{file.uri}#")
@@ -94,6 +94,11 @@ class Container(Source):
             yield listing.filter(is_whole_file)
 
     @classmethod
+    def known_members(cls, cache: MemberCache, files: list[ContainerFile]) -> Iterator[tuple[ContainerFile, Members]]:
+        """Yield what each file holds, from the cache or from a scan."""
+        return cache.members(cls.scan, files, cls.glance)
+
+    @classmethod
     def _wrapper(cls, file: str, keys: list[str]) -> str:
         """Return the key of the one folder that holds all members and has subfolders, or else the file's own."""
         names = [key[len(file) + 1 :] for key in keys]
@@ -108,11 +113,15 @@ class Container(Source):
 
     @classmethod
     def scan(cls, file: ContainerFile) -> Members:
+        return cls.collected(file, cls.list_members(file))
+
+    @classmethod
+    def collected(cls, file: ContainerFile, members: Iterable[Member | str | None]) -> Members:
         """List a file. One that breaks off keeps the members before the break, and gets an error row itself."""
         records: list[Record] = []
         passed_over, failure = Counter[str](), None
         try:
-            for member in cls.list_members(file):
+            for member in members:
                 if isinstance(member, Member):
                     keys = {"uri": f"{file.uri}#{member.name}", "origin": file.uri, "source_labels": member.labels}
                     records.append(vars(member) | keys | {"none_of_these": member.none_of_these or None})

@@ -11,6 +11,7 @@ CONTAINERS = [
     "fuzzydist.sources.containers.tar:Tar",
     "fuzzydist.sources.containers.zip:Zip",
     "fuzzydist.sources.containers.parquet:Parquet",
+    "fuzzydist.sources.videos.video:Video",
 ]
 _resolve = cache(resolve_name)
 

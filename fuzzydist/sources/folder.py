@@ -6,14 +6,14 @@ import pyarrow as pa
 
 from fuzzydist.options import SourceOptions
 from fuzzydist.sources.member_cache import MemberCache
-from fuzzydist.sources.source import IMAGE_SUFFIXES, Source
+from fuzzydist.sources.source import IMAGE_SUFFIXES, RAW_SUFFIXES, Source
 from fuzzydist.sources.walking import list_folder
 from fuzzydist.storage.location import storage
 
 
 class Folder(Source):
     description = "a folder"
-    when_empty = "holds no images. Check the path: JPEG, PNG, WebP, TIFF, BMP, GIF, AVIF and HEIC files are read"
+    when_empty = "holds no images. Check the path: JPEG, PNG, WebP, TIFF, BMP, GIF, AVIF, HEIC and raw files are read"
 
     @classmethod
     def recognises(cls, location: str, is_file: bool, options: SourceOptions, cache: MemberCache) -> bool:
@@ -24,7 +24,7 @@ class Folder(Source):
 
 
 class OneImage(Source):
-    description, suffixes = "an image", IMAGE_SUFFIXES
+    description, suffixes = "an image", (*IMAGE_SUFFIXES, *RAW_SUFFIXES)
 
     def batches(self) -> Iterator[pa.Table]:
         if file := storage(self.location).stat(self.location):

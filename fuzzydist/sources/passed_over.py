@@ -11,7 +11,8 @@ from fuzzydist.storage.location import storage
 from fuzzydist.summary import abridged
 
 # A file's kind is its extension, or one of these, or one of those in `storage/base.py`.
-EXCLUDED, URL_LISTS, NESTED = "excluded", "URL lists", "nested archives"
+EXCLUDED, URL_LISTS, NESTED, LIVE_PHOTOS = "excluded", "URL lists", "nested archives", "clips of live photos"
+VIDEO_SUFFIXES = (".mp4", ".mov", ".avi", ".mkv", ".webm", ".m4v", ".3gp", ".asf", ".wmv")
 
 URL_REMEDY = (
     "fuzzydist reads no web addresses. Download the images with `img2dataset --output_format webdataset`, "
@@ -19,16 +20,21 @@ URL_REMEDY = (
 )
 _REMEDIES = {
     (URL_LISTS,): URL_REMEDY,
-    (".mp4", ".mov", ".avi", ".mkv", ".webm", ".m4v", ".mpg", ".mpeg", ".mts", ".wmv", ".3gp"): (
-        "Videos are not read. Extract frames, as with `ffmpeg -i clip.mp4 -vf fps=1 frames/clip-%05d.jpg`"
+    VIDEO_SUFFIXES: (
+        "Videos are read only in folders, and by an existing job only when it is asked to, as they may take hours. "
+        "To ask, run once with --videos"
     ),
+    (
+        ".mpg",
+        ".mpeg",
+        ".mts",
+        ".m2ts",
+    ): "Repack these videos, as with `ffmpeg -i a.mts -c copy a.mkv`",
     (NESTED,): "A tar or zip inside another is not read. Unpack the outer one",
     (".gz", ".tgz", ".bz2", ".xz", ".zst", ".7z", ".rar"): (
         "Only zips and uncompressed tars are read in place. Unpack the other archives"
     ),
-    (".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".jp2", ".jxl", ".ppm", ".pgm", ".dcm", ".psd"): (
-        "Raw photos and rare image formats are not read. Convert them to JPEG, PNG or TIFF"
-    ),
+    (".jp2", ".jxl", ".ppm", ".pgm", ".dcm", ".psd"): "Rare image formats are not read. Convert them to JPEG or PNG",
 }
 _URL = re.compile(rb"https?://", re.IGNORECASE)
 _SAMPLE_BYTES = 4096

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from fuzzydist.sources.container_registry import container_kinds
 from fuzzydist.sources.listing import LISTING, folder_labels, table_of
 from fuzzydist.sources.member_cache import ContainerFile
-from fuzzydist.sources.passed_over import EXCLUDED, count_url_lists
+from fuzzydist.sources.passed_over import EXCLUDED, VIDEO_SUFFIXES, count_url_lists
 from fuzzydist.sources.patterns import PathFilter
-from fuzzydist.sources.source import IMAGE_SUFFIXES, Source
+from fuzzydist.sources.source import IMAGE_SUFFIXES, RAW_SUFFIXES, Source
 from fuzzydist.storage.base import TEXT_FILES_NOTED, WalkBatch
 from fuzzydist.storage.location import storage
 
@@ -39,12 +39,13 @@ def list_folder(source: Source) -> Iterator[pa.Table]:
 
 
 def _batches(source: Source) -> Iterator[pa.Table]:
-    root, kinds = source.location, container_kinds()
+    root = source.location
+    kinds = {key: kind for key, kind in container_kinds().items() if source.options.videos or key not in VIDEO_SUFFIXES}
     paths = PathFilter.of(source.options, root)
     waiting: dict[str, list[ContainerFile]] = {suffix: [] for suffix in kinds}
     unreadable: list[str] = []
     text_files: list[str] = []
-    for found in storage(root).walk(root, (*IMAGE_SUFFIXES, *kinds)):
+    for found in storage(root).walk(root, (*IMAGE_SUFFIXES, *RAW_SUFFIXES, *kinds)):
         source.passed_over += found.passed_over
         text_files = sorted([*text_files, *found.text_files])[:TEXT_FILES_NOTED]
         unreadable += [folder for folder in found.unreadable_folders if not paths.excludes(folder)]

@@ -33,6 +33,8 @@ from fuzzydist.training.gate.rollback import is_kept, with_new_thresholds
 from fuzzydist.training.gate.trial import worse_classes
 from fuzzydist.training.kept_images import keep_corrected_images
 from fuzzydist.training.layout_labels import require_real_classes
+from fuzzydist.training.library.clips import without_idle_frames
+from fuzzydist.training.library.keywords import import_keywords, read_keywords
 from fuzzydist.training.outcome import TrainSummary, summary_of, untrained_summary
 from fuzzydist.training.plan import TrainingPlan, plan_training
 from fuzzydist.training.thresholds import Checked, ThresholdPlan
@@ -61,7 +63,10 @@ def train_model(
         Model.for_writing(location),
     )
     collection = Table.find(input_index, "index") if input_index else None
-    facts = read_facts(tables, location, stored, open_log(location, stored), settings, collection)
+    label_log = open_log(location, stored)
+    if settings.training.label_keywords:
+        import_keywords(label_log, read_keywords(tables[0], cluster), settings.training, stored)
+    facts = read_facts(tables, location, stored, label_log, settings, collection)
     if stored and is_kept(facts, accept=settings.training.accept):
         save_log(location, facts.log)
         live = with_new_thresholds(stored, facts, settings.thresholds, checked or {}).save(stored)
@@ -70,6 +75,8 @@ def train_model(
     if draw_from := plan.background.draw_from:
         require_background(draw_from, facts.recipe)
     save_log(location, facts.log)  # only now, so that a file that is refused leaves nothing behind
+    facts = without_idle_frames(cluster, plan)
+    plan = plan if facts is plan.facts else plan_training(facts, settings)
     facts, asked = teach(cluster, plan, tables, settings.sync)
     plan = plan if facts is plan.facts else plan_training(facts, settings)
     plan = _with_wrong_tags(cluster, plan)

@@ -1,7 +1,7 @@
 """The examples of a training: which rows of which indexes, and what their sources and the label log say of them."""
 
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Protocol
@@ -17,6 +17,8 @@ from fuzzydist.labels.log import LabelLog
 from fuzzydist.labels.verdicts import Verdict
 from fuzzydist.models.files import read_file
 from fuzzydist.sources.labels.files import LabelRow, forget_links, spellings
+from fuzzydist.sources.videos.keys import split_frame
+from fuzzydist.storage.base import digest
 from fuzzydist.tables.features import KeySet, described_digests
 from fuzzydist.tables.locations import paths
 from fuzzydist.tables.shards import Shard
@@ -52,6 +54,7 @@ class Example:
     model_labelled: bool = False  # whether its labels are the teacher's, but for any answers
     is_correction: bool = False  # if so, it stays an example when its image is gone
     asked: tuple[str, ...] = ()  # the classes whose answers were to questions of ours
+    clip: str | None = None  # shared by the frames of a video that has its labels from the source
 
     @property
     def labels(self) -> frozenset[str]:
@@ -70,6 +73,12 @@ class Images:
     taught: dict[str, Example] = field(default_factory=dict)  # its copies of those that the teacher has seen
     unreadable: int = 0  # images with source labels
 
+    def without_source_labels(self, digests: Collection[str]) -> "Images":
+        """These pictures can still get labels from the log."""
+        unlabelled = {key: replace(self.from_source[key], verdict=Verdict(), clip=None) for key in digests}
+        kept = {key: example for key, example in self.from_source.items() if key not in unlabelled}
+        return replace(self, from_source=kept, in_examples=self.in_examples | unlabelled)
+
 
 def scan_described(index: Index, columns: Sequence[str]) -> Iterator[tuple[Shard, pa.Table]]:
     """Yield each shard's rows, with a `digest` only in those that have descriptors."""
@@ -80,16 +89,17 @@ def scan_described(index: Index, columns: Sequence[str]) -> Iterator[tuple[Shard
 def find_images(indexes: Sequence[Index], log: LabelLog, *, source_labels: bool, has_examples: bool) -> Images:
     """Find the rows of the log's images. If the first index `has_examples`, it may give `source_labels` too."""
     images, logged, verdict = Images(), KeySet(log.images), cache(_whole_set)
+    frames: dict[str, set[str]] = defaultdict(set)  # the digests of each video with source labels
     for number, index in enumerate(indexes):
         labelled = source_labels and number == 0
-        columns = ["digest", "group", "gone_at", "source_labels", "none_of_these"]
+        columns = ["digest", "group", "gone_at", "source_labels", "none_of_these", "uri"]
         for shard, keys in scan_described(index, columns) if labelled or log.images else ():
             is_gone, is_logged = keys["gone_at"].is_valid().to_numpy(), logged.has(keys["digest"])
             has_labels = pc.fill_null(pc.list_value_length(keys["source_labels"]), 0).to_numpy() > 0
             has_labels = (has_labels | keys["none_of_these"].is_valid().to_numpy()) & ~is_gone & labelled
             rows = np.flatnonzero(is_logged | has_labels)
-            cells = (keys[name].take(rows).to_pylist() for name in ("digest", "group", "source_labels"))
-            for row, key, group, labels in zip(rows.tolist(), *cells, strict=True):
+            cells = (keys[name].take(rows).to_pylist() for name in ("digest", "group", "source_labels", "uri"))
+            for row, key, group, labels, uri in zip(rows.tolist(), *cells, strict=True):
                 if key is None:
                     images.unreadable += 1
                 elif has_labels[row]:  # identical files are one example, with all their labels
@@ -97,12 +107,46 @@ def find_images(indexes: Sequence[Index], log: LabelLog, *, source_labels: bool,
                     group = min(filter(None, (first.group, group)), default=None)
                     joined = verdict(first.labels.union(labels))
                     images.from_source[key] = Example(key, first.shard, first.row, group, joined)
+                    if frame := split_frame(uri):
+                        frames[frame[0]].add(key)
                 elif number == 0 and has_examples:
                     found = images.gone_examples if is_gone[row] else images.in_examples
                     found.setdefault(key, Example(key, shard, row, group))
                 elif key not in images.in_collection or not is_gone[row]:
                     images.in_collection[key] = Example(key, shard, row, group)
-    return images
+    return _with_clips(images, frames)
+
+
+def _with_clips(images: Images, frames: Mapping[str, set[str]]) -> Images:
+    """A clip is named by its content, so that moving it changes nothing. Its frames are held out together.
+
+    A frame that clips with different labels share, such as a title, shows none of them.
+    """
+    clips = {digest(" ".join(sorted(keys)).encode()): keys for keys in frames.values()}
+    shared = set[str]()
+    for clip, keys in sorted(clips.items()):
+        fewest = min(len(images.from_source[key].labels) for key in keys)
+        for key in keys:
+            example = images.from_source[key]
+            images.from_source[key] = replace(example, clip=clip, group=example.group or clip)
+            shared.update([key] if len(example.labels) > fewest else [])
+    return images.without_source_labels(shared) if shared else images
+
+
+def settle_clips(images: Images, log: LabelLog, earlier: Mapping[str, Verdict]) -> tuple[Images, set[str]]:
+    """Of the clips that a model has learnt from, keep the frames that it chose. Return the new clips too."""
+    frames = [example for example in images.from_source.values() if example.clip and example.digest not in log.images]
+    chosen = {
+        each.digest for each in frames if each.digest in earlier and _has_a_label_of(earlier[each.digest], each, log)
+    }
+    known = {each.clip for each in frames if each.digest in chosen}
+    idle = [each.digest for each in frames if each.clip in known and each.digest not in chosen]
+    new = {each.clip for each in frames if each.clip and each.clip not in known}
+    return images.without_source_labels(idle) if idle else images, new
+
+
+def _has_a_label_of(earlier: Verdict, example: Example, log: LabelLog) -> bool:
+    return earlier.labels == example.labels or not log.names(earlier.labels).isdisjoint(log.names(example.labels))
 
 
 def label_examples(images: Images, log: LabelLog) -> list[Example]:

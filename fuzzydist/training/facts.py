@@ -21,7 +21,7 @@ from fuzzydist.sources.labels.files import LabelRow, read_label_file, spellings
 from fuzzydist.sources.labels.ranks import Ranks, read_ranks
 from fuzzydist.storage.location import locate, locations
 from fuzzydist.tables.table import Table, recipe_remedy
-from fuzzydist.training.examples import Images, Index, find_images, find_pictures, stored_examples
+from fuzzydist.training.examples import Images, Index, find_images, find_pictures, settle_clips, stored_examples
 from fuzzydist.training.word_choice import WordChoice, asked_words
 
 log = logging.getLogger(__name__)
@@ -48,6 +48,7 @@ class Facts:
     words: WordChoice | None = None
     teaching: Teaching | None = None
     outdated: Collection[str] = ()  # classes that have lost many of their model-labelled examples
+    new_clips: Collection[str] = ()  # those whose frames have yet to be chosen
 
 
 def read_facts(
@@ -74,7 +75,8 @@ def read_facts(
     _mark_asked([row for rows in files.values() for row in rows if row.class_name], stored)
     source_labels, words = asked.source_labels, asked_words(settings.words, previous)
     if source_labels is None:
-        source_labels = _remembered_source_labels(previous, named[0].location)
+        is_of_keywords = asked.label_keywords and previous is None  # a library's folders are albums, and no classes
+        source_labels = not is_of_keywords and _remembered_source_labels(previous, named[0].location)
     has_examples = source_labels or not words
     import_files(label_log, files, partial(find_pictures, indexes, has_examples=has_examples))
     images = find_images(indexes, label_log, source_labels=source_labels, has_examples=has_examples)
@@ -97,6 +99,8 @@ def read_facts(
     if teaching := choice and choice.kept():
         images.taught = stored_examples(location, [teaching.rows])
     examples_file = previous.examples if previous and previous.examples not in damaged else None
+    earlier = decoded_verdicts(read_file(location, examples_file)) if examples_file else None
+    images, new_clips = settle_clips(images, label_log, {} if starts_afresh else earlier or {})
     shared = read_arrays(location, previous.shared) if previous and not starts_afresh else {}
     every_name = {*known, *label_log.renamed, *label_log.renamed.values()}
     return Facts(
@@ -108,7 +112,7 @@ def read_facts(
         source_labels,
         named[0].lost_labels() if source_labels else (),
         previous and with_present_names(previous, label_log.renamed),
-        decoded_verdicts(read_file(location, examples_file)) if examples_file else None,
+        earlier,
         int(shared["fitted.shape"][0]) if "space.centre" in shared else None,
         damaged,
         starts_afresh,
@@ -118,6 +122,7 @@ def read_facts(
         read_ranks(locate(asked.attributes), every_name) if asked.attributes else None,
         choice,
         teaching or None,
+        new_clips=new_clips,
     )
 
 

@@ -32,6 +32,7 @@ from fuzzydist.training.choices import ClassChoice, choose_options, require_cont
 from fuzzydist.training.examples import Index
 from fuzzydist.training.facts import Facts, read_facts
 from fuzzydist.training.layout_labels import require_real_classes
+from fuzzydist.training.library.keywords import import_keywords, read_keywords
 from fuzzydist.training.word_choice import WordChoice, asked_words
 
 
@@ -69,7 +70,7 @@ class Job:
         # A model remembers whether its examples' folders are classes. Those of the input are not, unless one says so.
         is_remembered = self.previous and self.training_indexes[:1] == self.previous.indexes[:1]
         if settings.training.source_labels is None and not is_remembered:
-            settings = settings.having(source_labels=bool(asked.train))
+            settings = settings.having(source_labels=bool(asked.train) and not settings.training.label_keywords)
         self.settings = settings
 
     def _own_indexes(self) -> list[Table]:
@@ -84,7 +85,7 @@ class Job:
         """Return none if the job does not train. The first has the examples."""
         earlier, input_index = self.previous.indexes if self.previous else [], self.input_index
         # A label file may name the input's images, and the teacher labels some.
-        labels_input = bool(settings.training.labels or settings.words.words)
+        labels_input = bool(settings.training.labels or settings.words.words or settings.training.label_keywords)
         if settings.job.train:
             has_words = self.previous and self.previous.teaching
             return [
@@ -104,13 +105,17 @@ class Job:
         return {key for file in files for row in read_label_file(file) for key in spellings(row.path)}
 
     def has_examples(self, indexing: Sync) -> bool:
-        """Whether any image of this index may be an example by its source's labels."""
-        return self.training_indexes[:1] == [indexing.location] and self.settings.training.source_labels is not False
+        """Whether any image of this index may be an example by its source's labels, or by its keywords."""
+        asked = self.settings.training
+        has_labels = asked.source_labels is not False or asked.label_keywords
+        return self.training_indexes[:1] == [indexing.location] and has_labels
 
     def training_facts(self, projected: Mapping[str, Index]) -> Facts:
         """Return what the training would start from, with the `projected` indexes in place of the stored ones."""
         indexes = [projected.get(location) or Table.open(location, "index") for location in self.training_indexes]
         log, collection = open_log(self.model, self.previous), projected.get(self.input_index or "")
+        if self.settings.training.label_keywords:
+            import_keywords(log, read_keywords(indexes[0]), self.settings.training, self.previous)
         return read_facts(indexes, self.model, self.previous, log, self.settings, collection)
 
     def prepare(self, cluster: Cluster) -> Steps:
@@ -178,7 +183,7 @@ class Job:
             read_answers(locate(settings.thresholds.audit))
         label_sets = {row.labels for file in locations(asked.labels) for row in read_label_file(file)}
         words = asked_words(settings.words, previous)
-        is_first = examples and examples.table is None and previous is None
+        is_first = examples and examples.table is None and previous is None and not asked.label_keywords
         if examples and is_first and (found := preview_labels(examples.source, whole=True)) is not None:
             found, where, log = found if asked.source_labels else set(), examples.source.location, LabelLog()
             labels = (found - {""}).union(words, *label_sets)

@@ -64,5 +64,14 @@ def merged(many: Iterable[Keywords]) -> Keywords:
     return found
 
 
+def distinct_paths(keywords: Keywords, first: Field = FIELDS[0]) -> list[list[str]]:
+    """Return each keyword once, with its hierarchy. A flat field repeats the levels of the others."""
+    paths: list[list[str]] = []
+    for field in (first, *FIELDS, IPTC):
+        covered = {part for path in paths for part in path}
+        paths += [path for path in map(field.path, keywords.get(field, ())) if path[-1] not in covered]
+    return paths
+
+
 def every_keyword(keywords: Keywords) -> set[str]:
     return {part for field, items in keywords.items() for item in items for part in field.path(item)}

@@ -83,6 +83,7 @@ def with_new_thresholds(live: Model, facts: Facts, options: ThresholdOptions, ch
 
 
 def _labels_digest(images: Images, log: LabelLog) -> str:
-    from_source = encoded_verdicts({key: example.verdict for key, example in images.from_source.items()})
+    # A clip counts as one, because which of its frames are examples depends on the model.
+    from_source = encoded_verdicts({each.clip or key: each.verdict for key, each in images.from_source.items()})
     logged = encoded_verdicts({key: log.verdict(key) for key in log.images})
     return digest(from_source + logged + json.dumps([sorted(log.renamed.items()), sorted(log.dropped)]).encode())

@@ -1,0 +1,76 @@
+"""VOC as a library in which a third of the true labels are keywords, written by ExifTool. Argument: [DRAWS].
+
+The keywords are those of a third of the photos, or a third of all labels, which leaves photos with only some of theirs.
+The rival is a label file that gives the same photos all of their labels. The mAP is that of the other photos.
+"""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from sklearn.metrics import average_precision_score
+
+import fuzzydist
+from benchmarks.indexes import RECIPE, commit, index_rows
+from benchmarks.measure import say
+from fuzzydist.execution.cluster import Cluster
+from fuzzydist.sources.listing import columns_of, table_of
+from fuzzydist.tables.schema import INDEX
+from fuzzydist.tables.table import Table
+from tests.support.collections import put, rows
+
+
+def write_keywords(keywords: dict[str, list[str]], folder: Path) -> None:
+    """The photos take turns: XMP inside, IPTC inside, and a sidecar."""
+    lines = []
+    for number, (photo, words) in enumerate(keywords.items()):
+        lines += [f"-{'IPTC:Keywords' if number % 3 == 1 else 'XMP-dc:Subject'}={word}" for word in words]
+        lines += [*(["-o", f"{photo}.xmp"] if number % 3 == 2 else ["-overwrite_original"]), photo, "-execute"]
+    subprocess.run(["exiftool", "-@", put(folder / "arguments", "\n".join(lines))], check=True, capture_output=True)
+
+
+def trial(folder: Path, described: pa.Table, seed: int, by_photo: bool) -> list[float]:
+    (library := folder / "library").mkdir(parents=True)
+    paths = [str(shutil.copyfile(each, library / Path(each).name)) for each in described["uri"].to_pylist()]
+    truth, random = dict(zip(paths, described["source_labels"].to_pylist(), strict=True)), np.random.default_rng(seed)
+    draws = {
+        path: random.random(1 if by_photo else len(labels)) * np.ones(len(labels)) for path, labels in truth.items()
+    }
+    keywords = {
+        path: kept for path, labels in truth.items() if (kept := np.array(labels)[draws[path] < 1 / 3].tolist())
+    }
+    write_keywords(keywords, folder)
+    # Keywords change no pixel, so the cached descriptors hold.
+    columns = columns_of(described.drop_columns("source_labels")) | {"uri": paths}
+    commit(index := Table.create(f"{folder}/index", "index", RECIPE), [table_of(INDEX, len(paths), columns)])
+    labels = put(
+        folder / "labels.csv", "path,label\n" + "".join(f"{path},{each}\n" for path in keywords for each in truth[path])
+    )
+    classes, others = sorted(set().union(*keywords.values())), [path for path in paths if path not in keywords]
+    figures = []
+    for name, given in (("keywords", {"label_keywords": True}), ("full", {"labels": labels, "source_labels": False})):
+        fuzzydist.train(index.location, folder / name, classes=classes, background=index.location, **given)
+        fuzzydist.classify(folder / name, index.location, folder / f"{name}-results")
+        found = rows(folder / f"{name}-results")
+        scores = [[found[path]["scores"][each] for each in classes] for path in others]
+        figures.append(average_precision_score([[each in truth[path] for each in classes] for path in others], scores))
+    return figures
+
+
+def main(draws: str = "2", split: str = "both") -> None:
+    described = pa.concat_tables(
+        index_rows("voc", part) for part in (("train", "test") if split == "both" else [split])
+    )
+    with tempfile.TemporaryDirectory() as name, Cluster() as cluster:
+        cluster.workers()
+        for title, by_photo in (("a third of the photos", True), ("a third of the labels", False)):
+            found = [trial(Path(name, f"{title} {seed}"), described, seed, by_photo) for seed in range(int(draws))]
+            say(title, "mAP {:.3f} from keywords, and {:.3f} from full labels".format(*np.mean(found, axis=0)))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

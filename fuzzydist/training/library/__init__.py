@@ -1,0 +1,1 @@
+"""Examples that a library has already: clips in a class's folder, and its photos' keywords."""
