@@ -1,7 +1,8 @@
 """VOC as a library in which a third of the true labels are keywords, written by ExifTool. Argument: [DRAWS].
 
 The keywords are those of a third of the photos, or a third of all labels, which leaves photos with only some of theirs.
-The rival is a label file that gives the same photos all of their labels. The mAP is that of the other photos.
+The rivals are label files for the same photos, in which a class that is not named is a no: one with the same labels, and
+one with all that are true. The figures are those of the other photos.
 """
 
 import shutil
@@ -9,10 +10,11 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from sklearn.metrics import average_precision_score
+from sklearn.metrics import average_precision_score, f1_score
 
 import fuzzydist
 from benchmarks.indexes import RECIPE, commit, index_rows
@@ -33,7 +35,7 @@ def write_keywords(keywords: dict[str, list[str]], folder: Path) -> None:
     subprocess.run(["exiftool", "-@", put(folder / "arguments", "\n".join(lines))], check=True, capture_output=True)
 
 
-def trial(folder: Path, described: pa.Table, seed: int, by_photo: bool) -> list[float]:
+def trial(folder: Path, described: pa.Table, seed: int, by_photo: bool) -> dict[str, tuple[float, float]]:
     (library := folder / "library").mkdir(parents=True)
     paths = [str(shutil.copyfile(each, library / Path(each).name)) for each in described["uri"].to_pylist()]
     truth, random = dict(zip(paths, described["source_labels"].to_pylist(), strict=True)), np.random.default_rng(seed)
@@ -47,17 +49,20 @@ def trial(folder: Path, described: pa.Table, seed: int, by_photo: bool) -> list[
     # Keywords change no pixel, so the cached descriptors hold.
     columns = columns_of(described.drop_columns("source_labels")) | {"uri": paths}
     commit(index := Table.create(f"{folder}/index", "index", RECIPE), [table_of(INDEX, len(paths), columns)])
-    labels = put(
-        folder / "labels.csv", "path,label\n" + "".join(f"{path},{each}\n" for path in keywords for each in truth[path])
-    )
     classes, others = sorted(set().union(*keywords.values())), [path for path in paths if path not in keywords]
-    figures = []
-    for name, given in (("keywords", {"label_keywords": True}), ("full", {"labels": labels, "source_labels": False})):
+    true = [[each in truth[path] for each in classes] for path in others]
+    ways: dict[str, dict[str, Any]] = {"keywords": {"label_keywords": True}}
+    for name, labels in {"the same labels": keywords, **({} if by_photo else {"all their labels": truth})}.items():
+        lines = "".join(f"{path},{each}\n" for path in keywords for each in labels[path])
+        ways[name] = {"labels": put(folder / f"{name}.csv", f"path,label\n{lines}"), "source_labels": False}
+    figures = {}
+    for name, given in ways.items():
         fuzzydist.train(index.location, folder / name, classes=classes, background=index.location, **given)
         fuzzydist.classify(folder / name, index.location, folder / f"{name}-results")
         found = rows(folder / f"{name}-results")
         scores = [[found[path]["scores"][each] for each in classes] for path in others]
-        figures.append(average_precision_score([[each in truth[path] for each in classes] for path in others], scores))
+        tags = [[each in found[path]["labels"] for each in classes] for path in others]
+        figures[name] = average_precision_score(true, scores), f1_score(true, tags, average="macro", zero_division=0)
     return figures
 
 
@@ -69,7 +74,9 @@ def main(draws: str = "2", split: str = "both") -> None:
         cluster.workers()
         for title, by_photo in (("a third of the photos", True), ("a third of the labels", False)):
             found = [trial(Path(name, f"{title} {seed}"), described, seed, by_photo) for seed in range(int(draws))]
-            say(title, "mAP {:.3f} from keywords, and {:.3f} from full labels".format(*np.mean(found, axis=0)))
+            for way in found[0]:
+                means = np.mean([each[way] for each in found], axis=0)
+                say(f"{title}, from {way}", "mAP {:.3f}, F1 {:.3f}".format(*means))
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from fuzzydist.labels.verdicts import Verdict
 Author = Literal["person", "file", "teacher"]
 Action = Literal["label", "withdraw", "remove", "withdraw_file", "rename", "merge", "drop", "restore"]
 RowKey = tuple[str, str | None, bool]  # within a file: the digest, the class of an answer, and whether it withdraws
+KEYWORDS = "keywords"  # stands for a library's keywords, in the place of a label file's name
 
 
 @dataclass(frozen=True, slots=True)

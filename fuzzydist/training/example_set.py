@@ -36,6 +36,7 @@ class ExampleSet:
     groups: IntArray  # (examples,): `group_codes` of the groups that the user has stated
     model_labelled: BoolArray  # (examples,)
     is_correction: BoolArray  # (examples,)
+    has_keywords: BoolArray  # (examples,)
     asked: dict[str, list[int]]  # by class, the examples that it has asked about
 
     @classmethod
@@ -61,6 +62,7 @@ class ExampleSet:
             group_codes([example.group for example in examples]),
             np.array([example.model_labelled for example in examples]),
             np.array([example.is_correction for example in examples]),
+            np.array([example.has_keywords for example in examples]),
             asked,
         )
 

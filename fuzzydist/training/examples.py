@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from fuzzydist.descriptors.recipe import Recipe
 from fuzzydist.labels.importing import Pictures
-from fuzzydist.labels.log import LabelLog
+from fuzzydist.labels.log import KEYWORDS, LabelLog
 from fuzzydist.labels.verdicts import Verdict
 from fuzzydist.models.files import read_file
 from fuzzydist.sources.labels.files import LabelRow, forget_links, spellings
@@ -55,6 +55,7 @@ class Example:
     is_correction: bool = False  # if so, it stays an example when its image is gone
     asked: tuple[str, ...] = ()  # the classes whose answers were to questions of ours
     clip: str | None = None  # shared by the frames of a video that has its labels from the source
+    has_keywords: bool = False  # whether any of its labels is a keyword of the library
 
     @property
     def labels(self) -> frozenset[str]:
@@ -176,6 +177,7 @@ def label_examples(images: Images, log: LabelLog) -> list[Example]:
                 model_labelled=taught is not None and all(entry.class_name for entry in standing),
                 is_correction=is_by_person or (is_small and not among_examples),
                 asked=tuple(entry.class_name for entry in standing if entry.is_asked and entry.class_name),
+                has_keywords=any(entry.file == KEYWORDS for entry in standing),
             )
         )
     return examples

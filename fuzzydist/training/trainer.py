@@ -32,6 +32,7 @@ from fuzzydist.training.example_cache import MOST_PER_CLASS, CachingReader
 from fuzzydist.training.example_set import ExampleReader, ExampleSet
 from fuzzydist.training.gate.judging import held_out_arrays
 
+_DOUBT_ROUNDS, _MANY_ALIKE, _MANY_ALIKE_PER_EXAMPLE = 4, 5, 0.3
 _SHARED_EXAMPLES = 20_000
 _SHARED_NUMBERS = 16_000_000
 NONE_OF_THESE = "(none of these)"  # in the place of a class that another is confused with
@@ -68,13 +69,28 @@ class ClassFitter:
         unlabelled &= ~example_set.is_correction
         if is_from_words and not positive.all():
             background = None  # its negatives come from the collection already
-        images = self._background(background, usable, np.flatnonzero(unlabelled))
-        with _as_user_error(f"Cannot train the class {name!r}"):
+        seed = zlib.crc32(f"{self.method.options.seed} {name}".encode())
+
+        def drawn(usable: BoolArray, unlabelled: BoolArray) -> tuple[ClassExamples, Sample]:
+            images = self._background(background, usable, np.flatnonzero(unlabelled))
             sample = self._sampler((usable & ~unlabelled).tobytes())(target, corrected)
-            chosen, seed = sample.rows, zlib.crc32(f"{self.method.options.seed} {name}".encode())
+            chosen = sample.rows
             features, truth = self.reader.features(chosen), example_set.truth(chosen)
             groups, asked = example_set.groups[chosen], np.isin(chosen, example_set.asked.get(name, []))
-            examples = class_examples(features, truth, target, corrected[chosen], images, groups, asked)
+            return class_examples(features, truth, target, corrected[chosen], images, groups, asked), sample
+
+        with _as_user_error(f"Cannot train the class {name!r}"):
+            # A photo with other keywords may just lack this one. It serves as a negative, unless it is one of many
+            # that look like the class. A few such are look-alikes, which teach the most.
+            doubted = example_set.has_keywords & ~usable & ~unlabelled
+            examples, sample = drawn(usable | doubted, unlabelled)
+            many = max(_MANY_ALIKE, _MANY_ALIKE_PER_EXAMPLE * examples.positive.sum())
+            for _ in range(_DOUBT_ROUNDS if doubted.any() else 0):
+                alike = sample.rows[self.method.like_class(examples, shared)[examples.labelled]]
+                if doubted[alike].sum() < many:
+                    break
+                doubted[alike], many = False, 1
+                examples, sample = drawn(usable | doubted, unlabelled)
             return examples, sample, self.method.fit_class(examples, shared, seed)
 
     def _new_sampler(self, usable: bytes) -> Sampler:

@@ -34,6 +34,8 @@ def losses(released, found, path=""):
         return gone + [line for key in kept for line in losses(released[key], found[key], f"{path}/{key}")]
     if isinstance(released, list) and isinstance(found, list):
         return [f"{path} has lost {each!r}, and has {found!r}" for each in released if each not in found]
+    if path.endswith("/required") and found is False:
+        return []
     return [] if released == found else [f"{path} was {released!r}, and is {found!r}"]
 
 

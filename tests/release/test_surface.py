@@ -59,6 +59,8 @@ def newly_required(released, found):
 def test_a_loss_is_named_and_an_addition_is_not():
     released = {"a": {"b": 1, "c": [1, 2]}, "d": None}
     assert losses(released, {"a": {"b": 1, "c": [3, 2, 1], "e": 0}, "d": None}) == []
+    assert losses({"required": True}, {"required": False}) == []
+    assert losses({"required": False}, {"required": True}) == ["/required was False, and is True"]
     assert losses(released, {"a": {"b": 2, "c": [1]}}) == [
         "/d is gone",
         "/a/b was 1, and is 2",

@@ -73,6 +73,10 @@ class Method(ABC):
     def learn_shared(self, examples: SharedExamples) -> Arrays:
         return {}
 
+    def like_class(self, examples: ClassExamples, shared: Arrays) -> BoolArray:
+        """Return (examples,): those that look as much like the class as its examples do, when they are held out."""
+        return examples.positive
+
     @abstractmethod
     def learn_class(self, examples: ClassExamples, shared: Arrays, seed: int) -> ClassFit: ...
 

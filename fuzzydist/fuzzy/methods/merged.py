@@ -6,7 +6,7 @@ import numpy as np
 
 from fuzzydist.fuzzy import merge
 from fuzzydist.fuzzy.copies import find_copies
-from fuzzydist.fuzzy.features import Arrays, ClassExamples, FloatArray
+from fuzzydist.fuzzy.features import Arrays, BoolArray, ClassExamples, FloatArray
 from fuzzydist.fuzzy.fqrc import background
 from fuzzydist.fuzzy.fqrc.attributes import NAMES
 from fuzzydist.fuzzy.fqrc.learning import FittedAttributes, fit_attributes, votes_as_attribute
@@ -30,6 +30,13 @@ class _CalibratedMethod(Method):
             self._regression = None  # frees its memory first
             self._regression = SharedRegression(space, examples)
         return Likeness.fit(examples, self._regression)
+
+    def space_for(self, examples: ClassExamples, shared: Arrays) -> Space:
+        return Space.from_arrays(shared)
+
+    def like_class(self, examples: ClassExamples, shared: Arrays) -> BoolArray:
+        likeness = self.fit_likeness(examples, self.space_for(examples, shared))
+        return likeness.values >= likeness.level
 
     def learn_rules(self, examples: ClassExamples, likeness: Likeness, seed: int) -> tuple[Arrays, FloatArray]:
         """Return the rules and their held-out raw scores."""
@@ -88,7 +95,7 @@ class Merged(_CalibratedMethod):
         return Space.fit(vectors, truth, seed, whiten=whiten).arrays() | rankers
 
     def learn_class(self, examples: ClassExamples, shared: Arrays, seed: int) -> ClassFit:
-        has_local, likeness = examples.features.counts > 0, self.fit_likeness(examples, Space.from_arrays(shared))
+        has_local, likeness = examples.features.counts > 0, self.fit_likeness(examples, self.space_for(examples, shared))
         rules: Arrays = {}
         raw: FloatArray = np.zeros(len(has_local))
         if self.uses_local and has_local.any():
@@ -113,9 +120,12 @@ class RulesAlone(_CalibratedMethod):
     needs_local = True
     uses_attributes = False
 
+    def space_for(self, examples: ClassExamples, shared: Arrays) -> Space:
+        return Space.fit(examples.features.vectors, examples.truth, self.options.seed)
+
     def learn_class(self, examples: ClassExamples, shared: Arrays, seed: int) -> ClassFit:
         """Likeness serves only to weigh the background here, and is not stored."""
-        likeness = self.fit_likeness(examples, Space.fit(examples.features.vectors, examples.truth, self.options.seed))
+        likeness = self.fit_likeness(examples, self.space_for(examples, shared))
         if examples.positive[examples.labelled].all() and likeness.foreign <= background.LONE_FOREIGN:
             raise ValueError(
                 "the rules need images that are not of the class, and the background has none: choose fqrc"

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from fuzzydist.errors import ErrorKind, FuzzydistError, StorageError
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.execution.progress import progress
-from fuzzydist.labels.log import Entry, LabelLog
+from fuzzydist.labels.log import KEYWORDS, Entry, LabelLog
 from fuzzydist.models.model import Model
 from fuzzydist.option_kinds import split_names
 from fuzzydist.options import TrainingOptions
@@ -30,7 +30,6 @@ from fuzzydist.training.examples import Index, scan_described
 
 log = logging.getLogger(__name__)
 
-FILE = "keywords"  # in the label log, in the place of a label file's name
 FREQUENT = 10  # images
 MOST_SHARE = 0.9  # a keyword that more of the images have, such as their photographer, tells none apart
 _PROGRAMS = ("darktable",)  # the hierarchies that photo managers keep for themselves
@@ -96,12 +95,12 @@ def read_keywords(index: Index, cluster: Cluster | None = None) -> LibraryKeywor
 
 def import_keywords(label_log: LabelLog, found: LibraryKeywords, asked: TrainingOptions, model: Model | None) -> None:
     """Make the log say what the keywords say now. A keyword that is a class stays one, however rare it becomes."""
-    before = label_log.rows.get(FILE, {})
+    before = label_log.rows.get(KEYWORDS, {})
     names = _chosen(
         found, asked, {*(model.classes if model else ()), *label_log.renamed}, {key[1] or "" for key in before}
     )
     now = [
-        Entry("label", "file", key, frozenset([name]), name, file=FILE, paths=(uri,))
+        Entry("label", "file", key, frozenset([name]), name, file=KEYWORDS, paths=(uri,))
         for key, (uri, paths) in found.by_digest.items()
         for name in sorted({names[fold(part)] for path in paths for part in path if fold(part) in names})
     ]
