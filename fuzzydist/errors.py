@@ -22,6 +22,10 @@ class BusyError(FuzzydistError):
     """Another run is doing this work, or has replaced what it was based on."""
 
 
+class AccountError(FuzzydistError):
+    """Some labels could not be read, or do not meet their images, so nothing is trained from them."""
+
+
 class DamagedModelError(FuzzydistError):
     """One of a model's files is missing, or does not have the content that its name says."""
 

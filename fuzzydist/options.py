@@ -4,6 +4,7 @@ To add one, add a field to a group below, and read it where that group is used. 
 `RankingOptions`, so the meaning and the default of their fields never change.
 """
 
+import codecs
 import os
 import re
 import unicodedata
@@ -87,6 +88,14 @@ def _checked_patterns(value: Any, _: str) -> list[str]:
     return [part.strip() for part in parts if part.strip()]
 
 
+def _checked_encoding(value: Any, name: str) -> str:
+    try:
+        "a".encode(value)  # unlike `lookup`, this refuses codecs such as zip
+    except (LookupError, ValueError):
+        raise UsageError(f"{name} takes an encoding such as cp1252, gbk or cp932, found {value!r}.") from None
+    return codecs.lookup(value).name
+
+
 def _checked_buckets(value: Any, name: str) -> list[str]:
     buckets = [each.removeprefix("s3://").partition("/")[0] for each in split_names(value)]
     if odd := [bucket for bucket in buckets if not re.fullmatch(r"[\w.-]+", bucket)]:
@@ -163,6 +172,12 @@ class SourceOptions(OptionGroup):
         None, "Pass over files and folders that match.", "PATTERN", checker=_checked_patterns
     )
     key_by_id: bool = option(False, "Know a vector by its id alone, whichever file it is in.", switch=True)
+    encoding: str | None = option(
+        None,
+        "That of text files and zips' names which declare none. Default: UTF-8.",
+        "NAME",
+        checker=_checked_encoding,
+    )
 
 
 @dataclass(frozen=True)
@@ -331,9 +346,9 @@ JOB_KEYS = options_in(JobOptions, *_INDEXING, *TRAINING, TagExportOptions, Clust
 OPTIONS_OF_VERB = {
     "run": JOB_KEYS,
     "index": options_in(*_INDEXING, RayOptions),
-    "train": options_in(*TRAINING, BucketOptions, RayOptions) | {"device": JOB_KEYS["device"]},
+    "train": options_in(*TRAINING, BucketOptions, RayOptions) | {key: JOB_KEYS[key] for key in ("device", "encoding")},
     "classify": options_in(SourceOptions, SyncOptions, BucketOptions, RayOptions),
-    "compare": {key: JOB_KEYS[key] for key in ("label_columns", "label_depth", "include", "exclude")}
+    "compare": {key: JOB_KEYS[key] for key in ("label_columns", "label_depth", "include", "exclude", "encoding")}
     | options_in(NetworkOptions, BucketOptions, RayOptions),
     "export": options_in(TagExportOptions, BucketOptions),
     "review": {

@@ -15,7 +15,7 @@ from fuzzydist.commands.jobs.reindex_check import require_trainable
 from fuzzydist.commands.jobs.settings import gather_settings
 from fuzzydist.commands.jobs.steps import Job, Steps
 from fuzzydist.commands.jobs.target import forget_target, note_target
-from fuzzydist.errors import FuzzydistError
+from fuzzydist.errors import AccountError, FuzzydistError
 from fuzzydist.execution.cluster import Cluster
 from fuzzydist.execution.sync import Sync
 from fuzzydist.execution.tally import TableSummary
@@ -79,11 +79,10 @@ class _Run:
         if steps.images:
             self._finish("index", _indexed(steps.images, steps))
         self.cluster.release()
+        refusal = None
         if job.training_indexes:
-            trained = train_model(self.cluster, job.training_indexes, job.model, self.settings, job.input_index)
-            model = Model.open(job.model)
+            refusal, model = self._train(), Model.open(job.model)
             recorder.model = model.id
-            recorder.record_steps(train=trained)
             self.cluster.release()
         if job.target:
             forget_target(job.folder)
@@ -103,6 +102,9 @@ class _Run:
             _advise_teaching(scored, job.folder)
             self._export()
         # The limits are checked last, so that a night with too many failures still has results for its good images.
+        if refusal:
+            refusal.summary = recorder.summary
+            raise refusal
         if recorder.summary.train:
             recorder.summary.train.check(recorder.summary)
         for step in (recorder.summary.train_index, recorder.summary.index, recorder.summary.classify):
@@ -117,6 +119,20 @@ class _Run:
             error.summary = recorder.summary
             raise error
         return recorder.summary
+
+    def _train(self) -> AccountError | None:
+        """Labels that do not add up stop the training, but a live model still classifies the input."""
+        job = self.job
+        try:
+            trained = train_model(self.cluster, job.training_indexes, job.model, self.settings, job.input_index)
+        except AccountError as error:
+            if job.previous is None or job.retrains:
+                error.summary = self.recorder.summary
+                raise
+            return error
+        self.recorder.model = Model.open(job.model).id
+        self.recorder.record_steps(train=trained)
+        return None
 
     def _reindex(self, steps: Steps) -> None:
         """No index is switched before all are ready, so that until then the job can go on with its old recipe."""

@@ -18,6 +18,7 @@ from fuzzydist.execution.progress import progress
 from fuzzydist.execution.tally import TableSummary, Tally
 from fuzzydist.models.model import Model
 from fuzzydist.options import SourceOptions, SyncOptions
+from fuzzydist.sources.accounts.account import faults_of
 from fuzzydist.sources.member_cache import MemberCache
 from fuzzydist.sources.registry import open_source
 from fuzzydist.sources.source import Source
@@ -118,7 +119,8 @@ class Sync:
         if not tally.conflicts:
             tally.gone, tally.moved = counts["marked"], counts["moved"]
             listings, passed_over = self.table.listings, dict(self.source.passed_over)
-            listing = replace(listings.of(self.source.location), unfinished_since=None)
+            faults = faults_of(self.source.location, self.source.account.lines())
+            listing = replace(listings.of(self.source.location), unfinished_since=None, faults=faults)
             listings.save(replace(listing, passed_over=passed_over, lost_labels=settlement.lost_labels))
         return plan, settlement
 

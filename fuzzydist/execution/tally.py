@@ -10,6 +10,7 @@ import pyarrow as pa
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.option_kinds import exceeds
 from fuzzydist.options import SyncOptions
+from fuzzydist.sources.accounts.account import AccountLine, account_text
 from fuzzydist.sources.listing import UnmatchedPaths
 from fuzzydist.sources.passed_over import described
 from fuzzydist.summary import Summary, abridged, counts
@@ -72,6 +73,7 @@ class TableSummary(Summary):
     unknown_unsure: int = 0  # of the unknown, those with an unsure class
     none_of_these: int = 0  # the other unknown ones
     drift_share: float | None = None  # in `run`: the unusual share of the new images, if they were enough to judge
+    account: list[AccountLine] = field(default_factory=list)  # of the source's annotations, splits and columns
 
     @classmethod
     def of(cls, tally: Tally, table: Table, plan: Plan, model: str | None, seconds: float) -> Self:
@@ -91,6 +93,7 @@ class TableSummary(Summary):
             moved=tally.moved,
             passed_over=plan.source.passed_over.total(),
             passed_over_kinds=dict(plan.source.passed_over.most_common()),
+            account=plan.source.account.lines(),
             failures=dict(tally.failures.most_common()),
             good_rows=table.count_readable(),
             bytes_rewritten=tally.bytes_rewritten,
@@ -142,7 +145,7 @@ class TableSummary(Summary):
             text += unsure_text(self.unsure, self.unknown_unsure, self.none_of_these)
         if self.drift_share is not None:
             text += f"\n  drift: {self.drift_share:.0%} of the new images are unusual"
-        return text + described(self.passed_over_kinds)
+        return text + account_text(self.account) + described(self.passed_over_kinds)
 
 
 def unsure_text(by_class: Mapping[str, int], unknown_unsure: int, none_of_these: int) -> str:

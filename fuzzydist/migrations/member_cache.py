@@ -1,9 +1,12 @@
-"""The first release's entries in the cache of containers' members. It knew only tars."""
+"""Earlier releases' entries in the cache of containers' members. The first knew only tars."""
 
 import itertools
 import json
+import re
+from collections.abc import Collection
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fuzzydist.storage.base import OTHER
 
@@ -28,3 +31,17 @@ def upgraded_entry(listing: pa.Table) -> pa.Table | None:
 def lacks_linked_files(uri: str, listing: pa.Table) -> bool:
     """Whether this is an entry of a Parquet file from before the files that its rows name were noted."""
     return uri.lower().endswith(".parquet") and len(listing) > 0 and "linked" not in listing.column_names
+
+
+def may_have_wrong_labels(uri: str, listing: pa.Table, passed_over: Collection[str]) -> bool:
+    """Whether an entry from before accounts of labels shows signs of what was misread then.
+
+    The others are kept, because scanning a tar means reading all of it.
+    """
+    labels = pc.unique(pc.list_flatten(listing["source_labels"])).to_pylist()
+    if any(re.fullmatch(r"-1(\.0)?|[-+]?\d\.\d+e[-+]\d\d", label) for label in labels):
+        return True
+    if uri.lower().endswith(".zip"):  # its names may have been decoded wrongly, and only its directory is read
+        return True
+    takes_folder_labels = listing["source_labels"].null_count > 0
+    return takes_folder_labels and not {".cls", ".csv", ".jsonl", ".yaml"}.isdisjoint(passed_over)

@@ -3,13 +3,15 @@
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fuzzydist.errors import ErrorKind, ImageError, StorageError
+from fuzzydist.sources.accounts.account import Account, AccountLine
+from fuzzydist.sources.accounts.members import account_for_members
 from fuzzydist.sources.listing import LISTING, Record, columns_of, folder_labels, table_of
 from fuzzydist.sources.member_cache import ContainerFile, Members
 from fuzzydist.sources.patterns import PathFilter
@@ -18,7 +20,7 @@ from fuzzydist.storage.base import OTHER
 from fuzzydist.storage.location import is_s3, parent, storage
 from fuzzydist.storage.threads import map_ahead
 
-_MEMBERS = LISTING.append(pa.field("linked", pa.string()))
+_MEMBERS = pa.schema([*LISTING, ("linked", pa.string()), ("is_garbled", pa.bool_())])
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Member:
     error_kind: ErrorKind | None = None
     error: str | None = None
     linked: str | None = None  # the file that holds its bytes, if the container only names it
+    is_garbled: bool = False  # whether its name is in an encoding that nobody has stated
 
 
 class Container(Source):
@@ -43,8 +46,8 @@ class Container(Source):
 
     @classmethod
     @abstractmethod
-    def list_members(cls, file: ContainerFile) -> Iterator[Member | str | None]:
-        """Yield each image once, and for each member that is passed over its kind, or None."""
+    def list_members(cls, file: ContainerFile) -> Iterator[Member | str | AccountLine | None]:
+        """Yield each image once, for each member that is passed over its kind or None, and any lines of an account."""
 
     @classmethod
     @abstractmethod
@@ -75,6 +78,7 @@ class Container(Source):
     @classmethod
     def member_batches(cls, source: Source, root: str, files: list[ContainerFile]) -> Iterator[pa.Table]:
         """Yield the listing of containers that `source` has found below the folder `root`."""
+        files = [replace(file, encoding=source.options.encoding) for file in files]
         for file, members in source.cache.members(cls.scan, files, cls.glance):
             source.passed_over += members.passed_over
             if not members.complete:
@@ -90,7 +94,9 @@ class Container(Source):
             listing = table_of(LISTING, count, columns | {"source_labels": labels, "source": [source.location] * count})
             is_whole_file = pc.equal(listing["uri"], file.uri)  # its error row stays, whatever is included
             paths = PathFilter.of(source.options, top if file.uri == source.location else root)
-            yield source.filtered(listing.filter(pc.invert(is_whole_file)), paths)
+            taken = source.filtered(listing.filter(pc.invert(is_whole_file)), paths)
+            account_for_members(source, file, members, taken)
+            yield taken
             yield listing.filter(is_whole_file)
 
     @classmethod
@@ -110,19 +116,23 @@ class Container(Source):
     def scan(cls, file: ContainerFile) -> Members:
         """List a file. One that breaks off keeps the members before the break, and gets an error row itself."""
         records: list[Record] = []
-        passed_over, failure = Counter[str](), None
+        passed_over, account, failure = Counter[str](), Account(), None
         try:
             for member in cls.list_members(file):
                 if isinstance(member, Member):
                     keys = {"uri": f"{file.uri}#{member.name}", "origin": file.uri, "source_labels": member.labels}
                     records.append(vars(member) | keys | {"none_of_these": member.none_of_these or None})
+                elif isinstance(member, dict):
+                    account.extend([member])
                 else:
                     passed_over[member or OTHER] += 1
         except StorageError as error:
             failure = error.kind
             records.append({"uri": file.uri, "version": file.version, "error_kind": failure, "error": error.cause})
         cacheable = failure in (None, ErrorKind.DAMAGED, ErrorKind.TOO_LARGE)
-        return Members(pa.Table.from_pylist(records, _MEMBERS), passed_over, failure is None, cacheable)
+        return Members(
+            pa.Table.from_pylist(records, _MEMBERS), passed_over, failure is None, cacheable, account.lines()
+        )
 
 
 def _with_linked_versions(members: pa.Table) -> pa.Table:

@@ -4,19 +4,21 @@ import io
 import itertools
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fuzzydist.errors import StorageError
-from fuzzydist.migrations.member_cache import lacks_linked_files, upgraded_entry
+from fuzzydist.migrations.member_cache import lacks_linked_files, may_have_wrong_labels, upgraded_entry
+from fuzzydist.sources.accounts.account import AccountLine
 from fuzzydist.storage.base import digest
 from fuzzydist.storage.location import storage
 from fuzzydist.storage.threads import map_ahead
 
 _NOTES = b"members"  # the key of an entry's metadata
+_READING = b"reading"  # that of the encoding with which it was read, and of its account
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class ContainerFile:
     uri: str
     version: str
     size: int
+    encoding: str | None = None  # of the names and texts in it that declare none
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Members:
     passed_over: Counter[str]  # by kind
     complete: bool
     cacheable: bool = True  # False if the storage failed, so that another scan may find more
+    account: Sequence[AccountLine] = ()
 
 
 Scan = Callable[[ContainerFile], Members]
@@ -69,9 +73,12 @@ class MemberCache:
                 self._empty.append((file, members))
             yield file, members
 
-    def has_images_of(self, uri: str) -> bool:
+    def known(self, uri: str, encoding: str | None) -> Members | None:
         found = storage(uri).stat(uri)
-        members = self._load(ContainerFile(uri, found.version, found.size)) if found else None
+        return self._load(ContainerFile(uri, found.version, found.size, encoding)) if found else None
+
+    def has_images_of(self, uri: str, encoding: str | None = None) -> bool:
+        members = self.known(uri, encoding)
         return bool(members and members.complete and len(members.listing))
 
     def save_empty(self) -> None:
@@ -83,7 +90,8 @@ class MemberCache:
         if self.folder and self.writable and members.cacheable:
             notes = json.dumps([file.version, members.passed_over, members.complete])
             sink = io.BytesIO()
-            pq.write_table(members.listing.replace_schema_metadata({_NOTES: notes}), sink, compression="zstd")
+            metadata = {_NOTES: notes, _READING: json.dumps([file.encoding, members.account])}
+            pq.write_table(members.listing.replace_schema_metadata(metadata), sink, compression="zstd")
             storage(self.folder).write(self._uri(file), sink.getvalue())
 
     def _uri(self, file: ContainerFile) -> str:
@@ -99,4 +107,8 @@ class MemberCache:
         if (listing := upgraded_entry(listing)) is None or lacks_linked_files(file.uri, listing):
             return None
         version, passed_over, complete = json.loads(listing.schema.metadata[_NOTES])
-        return Members(listing, Counter(passed_over), complete) if version == file.version else None
+        if _READING not in listing.schema.metadata and may_have_wrong_labels(file.uri, listing, passed_over):
+            return None
+        encoding, account = json.loads(listing.schema.metadata.get(_READING, "[null, []]"))
+        is_current = (version, encoding) == (file.version, file.encoding)
+        return Members(listing, Counter(passed_over), complete, account=account) if is_current else None

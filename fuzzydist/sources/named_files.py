@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from urllib.parse import unquote
 
 from fuzzydist.errors import ErrorKind, StorageError
 from fuzzydist.sources.container_registry import container_kinds, split_key
@@ -14,16 +15,25 @@ ARCHIVED = {"error_kind": ErrorKind.ARCHIVED, "error": "the object is archived"}
 
 
 def with_real_spellings(images: Iterable[Record]) -> Iterator[Record]:
-    """Give each `uri` the accents that its file has. One that comes with a `version` was listed, and is left alone."""
+    """Spell each `uri` as its file is: with the same accents, and not percent-encoded.
+
+    One that comes with a `version` was listed, and is left alone.
+    """
+
+    def may_differ(image: Record) -> bool:
+        return not image.get("version") and ("%" in image["uri"] or len(accent_spellings(image["uri"])) > 1)
 
     def respelled(image: Record) -> Record:
         with suppress(StorageError):  # `looked_up` reports it
-            return image | {"uri": spelling_that_exists(image["uri"]) or image["uri"]}
+            return image | {"uri": real_spelling(image["uri"]) or image["uri"]}
         return image
 
-    return _applied(
-        respelled, images, lambda image: not image.get("version") and len(accent_spellings(image["uri"])) > 1
-    )
+    return _applied(respelled, images, may_differ)
+
+
+def real_spelling(uri: str) -> str | None:
+    forms = dict.fromkeys([uri, unquote(uri).replace("\0", "%00")])
+    return next(filter(None, map(spelling_that_exists, forms)), None)
 
 
 def looked_up(

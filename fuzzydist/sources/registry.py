@@ -13,9 +13,12 @@ from fuzzydist.sources.source import Source
 from fuzzydist.storage.base import kind_of
 from fuzzydist.storage.location import is_a_file, storage
 
-# After the containers, these are asked in turn. The first that recognises a location is taken.
-SOURCES = [
+# These are asked in turn, with the containers between the two lists. The first that recognises a location is taken.
+DATA_SETS = [
     "fuzzydist.sources.annotations.source:AnnotatedImages",
+    "fuzzydist.sources.annotations.source:SplitFolders",
+]
+SOURCES = [
     "fuzzydist.sources.manifest:Manifest",
     "fuzzydist.sources.folder:Folder",
     "fuzzydist.sources.folder:OneImage",
@@ -30,7 +33,7 @@ def open_source(location: str, options: SourceOptions, cache: MemberCache, *, ve
     is_file = is_a_file(location)
     if not is_file and next(storage(location).children(location), None) is None:
         raise FuzzydistError(f"{location} does not exist, or holds no images. Check the path.")
-    every_kind = map(resolve_name, [*CONTAINERS, *SOURCES])
+    every_kind = map(resolve_name, [*DATA_SETS, *CONTAINERS, *SOURCES])
     kinds: list[type[Source]] = [kind for kind in every_kind if kind.holds_vectors == vectors]
     for kind in kinds:
         if kind.recognises(location, is_file, options, cache):

@@ -8,7 +8,7 @@ import logging
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import IO, Any
@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fuzzydist.errors import FuzzydistError
+from fuzzydist.sources.accounts.account import NAME_THE_ENCODING, NOT_READ, USED, Account
 from fuzzydist.sources.parquet.batches import Allowance, BoundedParquet
 from fuzzydist.sources.passed_over import URL_REMEDY, lists_urls
 from fuzzydist.storage.location import storage
@@ -34,6 +35,8 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
 # The report's page writes an apostrophe before a CSV cell that a spreadsheet would run as a formula, that starts
 # like a list, or that starts or ends with a space. A cell that already starts with such an apostrophe gets one more.
 _GUARDED = re.compile(r"'('*[-=+@＝＋－＠[\s].*|.*\s)", re.DOTALL)  # noqa: RUF001
+_EXPONENT = re.compile(r"[-+]?\d\.\d+e[-+]\d\d", re.ASCII)  # as numpy.savetxt writes every number
+NO_LABEL = ("-1", "-1.0")  # as WebDataset, Hugging Face and scikit-learn mark an image that has none
 
 HeaderTest = Callable[[list[str]], int]  # 0 or False for a line that is no header; of the others, the highest is taken
 Row = tuple[int, Sequence[Any]]  # the line number (in Parquet, the row number), and one cell per column
@@ -55,6 +58,11 @@ class Sheet:
             raise FuzzydistError(f"{self.uri} has {len(found)} columns named {name}. Keep one.")
         return found[0] if found else None
 
+    def account_for_columns(self, account: Account, used: Collection[int | None]) -> None:
+        named = [(at in used, name) for at, name in enumerate(self.header) if name]
+        account.name("columns", USED, [name for is_used, name in named if is_used])
+        account.name("columns", NOT_READ, [name for is_used, name in named if not is_used])
+
     def error(self, line: int, cause: str) -> FuzzydistError:
         return FuzzydistError(f"{self.uri}, {'line' if self.delimiter else 'row'} {line}: {cause}")
 
@@ -67,8 +75,10 @@ class Sheet:
 
     def labels(self, cell: Any) -> list[str]:
         """Return the labels in a cell, without the spaces around them."""
-        values = [str(value) for value in (cell if isinstance(cell, list) else [cell]) if text(value)]
-        labels = [unicodedata.normalize("NFC", value.strip()) for value in values]
+        values = [
+            str(value) for value in (cell if isinstance(cell, list) else [cell]) if text(value) and value == value
+        ]
+        labels = [label_text(value) for value in values]
         for label, value in zip(labels, values, strict=True):
             spellings = self._spellings.setdefault(label, set())
             if len(spellings) == 1 and value not in spellings:
@@ -84,6 +94,22 @@ def fold(name: str) -> str:
 
 def text(cell: Any) -> str:
     return "" if cell is None else str(cell).strip()
+
+
+def label_text(value: Any) -> str:
+    """Return a value as a label. Text stays as typed, but `1.0e+00` is the class 1."""
+    label = unicodedata.normalize("NFC", text(value))
+    return str(int(float(label))) if _EXPONENT.fullmatch(label) and float(label).is_integer() else label
+
+
+def encoding_of(start: bytes, otherwise: str | None) -> str:
+    """Return the encoding that the start of a text declares with a byte-order mark, or else the option, or UTF-8."""
+    return otherwise if (found := json.detect_encoding(start)) == "utf-8" and otherwise else found
+
+
+def undecodable(uri: str, error: UnicodeDecodeError, encoding: str | None) -> FuzzydistError:
+    name = encoding or error.encoding.upper()
+    return FuzzydistError(f'{uri} is not {name} text. {NAME_THE_ENCODING}, or save it as UTF-8 ("CSV UTF-8").')
 
 
 def group_name(cell: Any) -> str | None:
@@ -108,18 +134,23 @@ def has_columns(*names: str) -> HeaderTest:
 
 
 @contextmanager
-def open_sheet(uri: str, is_header: HeaderTest, expected: str) -> Iterator[Sheet]:
+def open_sheet(uri: str, is_header: HeaderTest, expected: str, encoding: str | None = None) -> Iterator[Sheet]:
     """Open a table whose header passes a test; `expected` describes that header to the user."""
-    with storage(uri).open(uri) as raw:
-        try:
-            sheet = _parquet(uri, raw) if uri.lower().endswith(".parquet") else _csv(uri, raw, is_header)
-            if sheet is None or not is_header(sheet.header):
-                if not set(URL_COLUMNS).isdisjoint(map(fold, sheet.header)) if sheet else lists_urls(uri):
-                    raise FuzzydistError(f"{uri} is a list of URLs. {URL_REMEDY}.")
-                raise FuzzydistError(f"{uri} has no header with {expected}. Add one, or name another file.")
-            yield sheet
-        except UnicodeDecodeError as error:
-            raise FuzzydistError(f'{uri} is not UTF-8 text. Save it as "CSV UTF-8", or as Parquet.') from error
+    with storage(uri).open(uri) as raw, sheet_in(uri, raw, is_header, encoding) as sheet:
+        if sheet is None or not is_header(sheet.header):
+            if not set(URL_COLUMNS).isdisjoint(map(fold, sheet.header)) if sheet else lists_urls(uri):
+                raise FuzzydistError(f"{uri} is a list of URLs. {URL_REMEDY}.")
+            raise FuzzydistError(f"{uri} has no header with {expected}. Add one, or name another file.")
+        yield sheet
+
+
+@contextmanager
+def sheet_in(uri: str, raw: IO[bytes], is_header: HeaderTest, encoding: str | None) -> Iterator[Sheet | None]:
+    """Read a file that is open already. A CSV file without such a header gives None."""
+    try:
+        yield _parquet(uri, raw) if uri.lower().endswith(".parquet") else _csv(uri, raw, is_header, encoding)
+    except UnicodeDecodeError as error:
+        raise undecodable(uri, error, encoding) from error
 
 
 def _parquet(uri: str, raw: IO[bytes]) -> Sheet:
@@ -146,9 +177,9 @@ def _parquet(uri: str, raw: IO[bytes]) -> Sheet:
     return Sheet(uri, file.schema_arrow.names, enumerate(cells(), 1), keys=keys)
 
 
-def _csv(uri: str, raw: Any, is_header: HeaderTest) -> Sheet | None:
+def _csv(uri: str, raw: Any, is_header: HeaderTest, encoding: str | None) -> Sheet | None:
     data = io.BufferedReader(raw, 4 << 20)
-    lines = _lines(uri, io.TextIOWrapper(data, json.detect_encoding(data.peek()), newline=""))  # by its BOM, or UTF-8
+    lines = _lines(uri, io.TextIOWrapper(data, encoding_of(data.peek(), encoding), newline=""))
     top = list(itertools.islice(lines, _LINES_ABOVE_HEADER))
     candidates = [(number, found) for number, line in enumerate(top, 1) if (found := _as_header(line, is_header))]
     if not candidates:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.options import SourceOptions
+from fuzzydist.sources.accounts.account import Account
 from fuzzydist.sources.listing import LISTING, Record, table_of
 from fuzzydist.sources.member_cache import ContainerFile, MemberCache, Members
 from fuzzydist.sources.passed_over import EXCLUDED, by_kind, remedies
@@ -48,6 +49,7 @@ class Source(ABC):
 
     def start_listing(self) -> None:
         self.passed_over: Counter[str] = Counter()  # by kind
+        self.account = Account()
         self.prunes_below = ""  # only an image whose key starts with this can count as gone
         self.complete = True  # False if a part could not be listed; then no image counts as gone
         self.gaps: list[str] = []  # key prefixes behind a broken link or container; those images do not count as gone
@@ -101,10 +103,10 @@ def merge_labels(records: list[Record]) -> Record:
     return records[0] | {"source_labels": labels, "group": group, "none_of_these": none_of_these or None}
 
 
-def preview_labels(source: Source, *, whole: bool) -> set[str] | None:
+def preview_labels(source: Source, *, whole: bool, account: Account | None = None) -> set[str] | None:
     """Refuse a source that has no images, and return its labels: all of them if `whole`, or else the first few.
 
-    The empty label stands for "none of these".
+    The empty label stands for "none of these". The source's account is added to `account`.
     Nothing is written and no container is read, so the answer is None for a source with containers.
     """
     containers: list[ContainerFile] = []
@@ -123,6 +125,8 @@ def preview_labels(source: Source, *, whole: bool) -> set[str] | None:
         labels.update([""] if batch["none_of_these"].null_count < len(batch) else [])
         if containers or (seen and not whole):
             break
+    if account:
+        account.extend(source.account.lines())
     if not (seen or containers):
         raise source.empty_error()
     return None if containers else labels

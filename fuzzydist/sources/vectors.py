@@ -38,7 +38,7 @@ class VectorTable(Source):
         self._parts = None if is_a_file(location) else PathFilter.of(options, location)
         with self._open() as sheet:
             sample = [cells for _, cells in itertools.islice(sheet.rows, _SAMPLE_ROWS)]
-            labels = self._labels(sheet)
+            labels = self._labels(sheet, has_features=True)
             self.columns = VectorColumns.of(sheet, sample, {labels.column, *labels.flags.values()})
             lengths = [len(vector) for cells in sample if (vector := self.columns.vector(sheet, cells)) is not None]
         if not lengths:
@@ -53,6 +53,7 @@ class VectorTable(Source):
         return not is_file or super().recognises(location, is_file, options, cache)
 
     def batches(self) -> Iterator[pa.Table]:
+        self.start_listing()
         batches = self.batched(self._records(), max(1, 250_000 // self.vector_length))
         if self.columns.id is None:
             yield from batches
@@ -62,17 +63,16 @@ class VectorTable(Source):
                 yield from space.vectors.restored_in_parts(batch)
 
     def _open(self) -> AbstractContextManager[Sheet]:
-        return open_table(self.location, is_vector_header, "an embedding column, or the names of numeric columns")
+        expected = "an embedding column, or the names of numeric columns"
+        return open_table(self.location, is_vector_header, expected, self.options.encoding)
 
-    def _labels(self, sheet: Sheet) -> RowLabels:
-        # Among columns of numbers, one that is named `labels` may be a feature.
-        takes_plural = sheet.column("embedding") is not None
-        return RowLabels(sheet, split_names(self.options.label_columns), takes_plural=takes_plural)
+    def _labels(self, sheet: Sheet, *, has_features: bool) -> RowLabels:
+        return RowLabels(sheet, split_names(self.options.label_columns), has_features=has_features)
 
     def _records(self) -> Iterator[Record]:
         columns = self.columns
         with self._open() as sheet:
-            labels = self._labels(sheet)
+            labels = self._labels(sheet, has_features=columns.embedding is None)
             for number, (line, cells) in enumerate(sheet.rows, 1):
                 if self._parts and not self._parts.takes(sheet.uri):
                     continue
@@ -86,6 +86,7 @@ class VectorTable(Source):
                 group = None if columns.group is None else group_name(cells[columns.group])
                 record = {"uri": key, "id": row_id, "source_labels": labels.of(line, cells), "group": group}
                 yield record | self._value(sheet, cells)
+            labels.account_for(self.account, {columns.id, columns.group, columns.embedding, *columns.numbers})
             labels.warn_of_joined_labels(self.location)
 
     def _value(self, sheet: Sheet, cells: Sequence[Any]) -> Record:

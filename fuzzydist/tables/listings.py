@@ -17,6 +17,7 @@ class Listing:
     lost_labels: list[str] = field(default_factory=list)  # source labels whose images were all out of reach
     has_removed_rows: bool = False  # ever; results that are made from this table then remove theirs too
     unfinished_since: int | None = None  # the table's version before a run that has yet to delete moved images' rows
+    faults: list[str] = field(default_factory=list)  # why its account of labels does not add up
 
 
 class Listings:
@@ -36,7 +37,8 @@ class Listings:
         """A listing with nothing to note needs no file."""
         name = _name(listing.source)
         if listing != (self._read(name) if name in self._names else Listing(listing.source)):
-            storage(self._folder).write(f"{self._folder}/{name}", json.dumps(asdict(listing)).encode())
+            fields = {key: value for key, value in asdict(listing).items() if value or key != "faults"}
+            storage(self._folder).write(f"{self._folder}/{name}", json.dumps(fields).encode())
             self._names.add(name)
 
     def _read(self, name: str) -> Listing:

@@ -25,6 +25,7 @@ from fuzzydist.storage.location import storage
 from fuzzydist.stored import stored_fields
 from fuzzydist.tables.shards import read_shard
 from fuzzydist.tables.table import Table
+from fuzzydist.training.accounts import require_accounted, stored_faults
 from fuzzydist.training.background import draw_sample, require_background
 from fuzzydist.training.choices import require_contrast
 from fuzzydist.training.example_set import ExampleSet
@@ -62,6 +63,7 @@ def train_model(
     )
     collection = Table.find(input_index, "index") if input_index else None
     facts = read_facts(tables, location, stored, open_log(location, stored), settings, collection)
+    require_accounted(facts, stored_faults(tables[0]))
     if stored and is_kept(facts, accept=settings.training.accept):
         save_log(location, facts.log)
         live = with_new_thresholds(stored, facts, settings.thresholds, checked or {}).save(stored)

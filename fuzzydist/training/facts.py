@@ -17,6 +17,7 @@ from fuzzydist.models.job_labels import for_training, with_present_names
 from fuzzydist.models.model import Model
 from fuzzydist.models.teaching import Teaching
 from fuzzydist.settings import Settings
+from fuzzydist.sources.accounts.account import Account, AccountLine
 from fuzzydist.sources.labels.files import LabelRow, read_label_file, spellings
 from fuzzydist.sources.labels.ranks import Ranks, read_ranks
 from fuzzydist.storage.location import locate, locations
@@ -48,6 +49,7 @@ class Facts:
     words: WordChoice | None = None
     teaching: Teaching | None = None
     outdated: Collection[str] = ()  # classes that have lost many of their model-labelled examples
+    label_accounts: Mapping[str, list[AccountLine]] = field(default_factory=dict)  # by file of --labels
 
 
 def read_facts(
@@ -70,7 +72,8 @@ def read_facts(
         log.warning("%d files of %s are damaged or missing. They are made again.", len(damaged), location)
     indexes = [*named, *(_earlier_indexes(previous, named, input_index) if asked.labels or label_log.images else ())]
     logged = len(label_log.unsaved)
-    files = {file: read_label_file(file) for file in locations(asked.labels)}
+    accounts = {file: Account() for file in locations(asked.labels)}
+    files = {file: read_label_file(file, account, settings.source.encoding) for file, account in accounts.items()}
     _mark_asked([row for rows in files.values() for row in rows if row.class_name], stored)
     source_labels, words = asked.source_labels, asked_words(settings.words, previous)
     if source_labels is None:
@@ -118,6 +121,7 @@ def read_facts(
         read_ranks(locate(asked.attributes), every_name) if asked.attributes else None,
         choice,
         teaching or None,
+        label_accounts={file: account.lines() for file, account in accounts.items()},
     )
 
 

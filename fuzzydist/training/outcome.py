@@ -9,6 +9,7 @@ from typing import Any
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.fuzzy.fqrc.attributes import ENOUGH_EXAMPLES
 from fuzzydist.models.model import Model
+from fuzzydist.sources.accounts.account import AccountLine, files_text
 from fuzzydist.summary import PerClassSummary, Summary, abridged, class_grid
 from fuzzydist.training.gate.judging import WorseClass
 from fuzzydist.training.plan import TrainingPlan
@@ -38,6 +39,7 @@ class TrainSummary(PerClassSummary):
     worse: dict[str, WorseClass] = field(default_factory=dict)  # the new model's classes that are worse
     held_back: str | None = None  # the new model's id, if it did not go live; all else is then about the live one
     rolled_back: bool = False  # whether nothing was trained because of a rollback
+    label_accounts: dict[str, list[AccountLine]] = field(default_factory=dict)  # by file of --labels
 
     def check(self, summary: Summary | None = None) -> None:
         """Fail if the new model was held back. The error carries the `summary` of all that was done, or this one."""
@@ -80,6 +82,7 @@ class TrainSummary(PerClassSummary):
             f"{len(self.trained)} classes trained, {len(self.kept)} kept, {len(self.dropped)} dropped "
             f"in {self.seconds:.1f} s"
         )
+        text += files_text(self.label_accounts)
         has_thresholds = any(figures["threshold"] is not None or figures["audit"] for figures in self.classes.values())
         return "\n".join([text, *([class_grid(self.classes)] if self.trained or has_thresholds else []), *worse])
 
@@ -145,6 +148,7 @@ def summary_of(
         model_labelled=sum(example.model_labelled for example in plan.examples),
         teacher_asked=asked,
         unmatched_words=unmatched,
+        label_accounts=dict(facts.label_accounts),
     )
 
 

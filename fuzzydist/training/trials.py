@@ -21,6 +21,7 @@ from fuzzydist.fuzzy.methods.base import SharedExamples
 from fuzzydist.fuzzy.methods.registry import default_options, method_of
 from fuzzydist.fuzzy.sampling import class_examples
 from fuzzydist.options import SyncOptions
+from fuzzydist.sources.accounts.account import faults_of, require_no_faults
 from fuzzydist.sources.listing import LISTING, Record
 from fuzzydist.sources.reading import ImageReader
 from fuzzydist.sources.source import Source
@@ -63,6 +64,7 @@ def sample_examples(source: Source, most: int, seed: int) -> pa.Table:
             turns.append(min((given[name] // _PER_TURN, lot(name)) for name in row["source_labels"]))
             given.update(row["source_labels"])
         kept = [drawn[number] for number in sorted(range(len(drawn)), key=turns.__getitem__)[:most]]
+    require_no_faults(faults_of(source.location, source.account.lines()))
     if len(classes := _classes([row["source_labels"] for _, row in kept], source.location)) < len(known):
         log.warning(
             "Only %d of the %d classes are compared. A class needs %d images, and the sample holds at most %d classes.",

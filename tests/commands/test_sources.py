@@ -104,17 +104,17 @@ def test_an_image_without_objects_is_none_of_these_in_training_and_evaluation(tm
     assert rows(tmp_path / "out/results")[f"{tmp_path}/images/red/0.png"]["none_of_these"] is True
 
 
-def test_splits_are_refused_before_indexing_and_label_depth_reads_below_them(tmp_path):
+def test_splits_are_no_classes(tmp_path):
     for number, split in enumerate(("train", "valid", "test")):
         collection(tmp_path / "data" / split, 2, first=2 * number)
     job = {"train": tmp_path / "data", "out": tmp_path / "out", **CHEAP}
     with pytest.raises(FuzzydistError, match=f"name {tmp_path}/data/train;"):
-        fuzzydist.run(**job)
+        fuzzydist.run(**job, label_depth=1)
     assert not (tmp_path / "out/train-index/_delta_log").exists()
-    fuzzydist.index(tmp_path / "data", tmp_path / "out/train-index", **CHEAP)
+    fuzzydist.index(tmp_path / "data", tmp_path / "out/train-index", label_depth=1, **CHEAP)
     with pytest.raises(FuzzydistError, match=f"name {tmp_path}/data/train;"):
         fuzzydist.train(tmp_path / "out/train-index", tmp_path / "out/model")
-    done = fuzzydist.run(**job, label_depth=2)
+    done = fuzzydist.run(**job)
     assert (done.train_index.processed, done.train.trained) == (0, sorted(COLOURS))
 
 

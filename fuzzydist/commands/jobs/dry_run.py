@@ -7,14 +7,18 @@ from fuzzydist.commands.jobs.steps import Job, Steps
 from fuzzydist.execution.sync import Sync
 from fuzzydist.labels.verdicts import encoded_verdicts
 from fuzzydist.models.files import file_name
+from fuzzydist.sources.accounts.account import AccountLine, account_text, faults_of, files_text
 from fuzzydist.sources.passed_over import described
+from fuzzydist.storage.location import locations
 from fuzzydist.storage.scratch import scratch
 from fuzzydist.summary import Summary
 from fuzzydist.tables.index_source import IndexSource
 from fuzzydist.tables.plan import Plan, RedoPolicy
 from fuzzydist.tables.table import Table
+from fuzzydist.training.accounts import require_accounted, stored_faults
 from fuzzydist.training.driver import checked_plan
 from fuzzydist.training.examples import Index
+from fuzzydist.training.facts import Facts
 from fuzzydist.training.gate.rollback import is_kept, with_new_thresholds
 from fuzzydist.training.thresholds import ThresholdPlan
 
@@ -30,12 +34,13 @@ class IndexDryRun(Summary):
     passed_over_kinds: dict[str, int] = field(default_factory=dict)
     gone: int = 0  # rows to mark
     unreachable: list[str] = field(default_factory=list)
+    account: list[AccountLine] = field(default_factory=list)
 
     def __str__(self) -> str:
         return (
             f"{self.location}: {self.seen:,} seen, {self.new:,} new, {self.changed:,} changed or retried, "
             f"{self.updated:,} to update, {self.gone:,} to mark as gone, {self.removed:,} to remove"
-            f"{described(self.passed_over_kinds)}"
+            f"{account_text(self.account)}{described(self.passed_over_kinds)}"
         )
 
 
@@ -46,13 +51,15 @@ class TrainDryRun(Summary):
     would_keep: list[str]
     would_drop: list[str]
     teacher_images: int = 0  # the most that the teacher would be asked about
+    label_accounts: dict[str, list[AccountLine]] = field(default_factory=dict)
 
     def __str__(self) -> str:
         parts = {"may train": self.may_train, "would drop": self.would_drop}
         text = f"{self.location}: would train {', '.join(self.would_train) or 'nothing'}"
         if self.teacher_images:
             text += f", after asking the teacher about up to {self.teacher_images:,} images"
-        return text + "".join(f"; {what} {', '.join(names)}" for what, names in parts.items() if names)
+        text += "".join(f"; {what} {', '.join(names)}" for what, names in parts.items() if names)
+        return text + files_text(self.label_accounts)
 
 
 class ClassifyDryRun(Summary):
@@ -99,8 +106,11 @@ def dry_run(job: Job, steps: Steps) -> DryRun:
     answer = replace(answer, reindex=[ReindexDryRun(at, each.change, each.images_left()) for at, each in reindexings])
     if job.training_indexes:
         indexes: dict[str, Index] = {at: Reindexed(each.index, each.recipe) for at, each in reindexings}
-        training, model_id = _training(job, indexes | {each.location: each for each in (examples, images) if each})
-        answer = replace(answer, train=training)
+        facts = job.training_facts(indexes | {each.location: each for each in (examples, images) if each})
+        untrained = TrainDryRun(job.model, [], [], [], [], label_accounts=dict(facts.label_accounts))
+        require_accounted(facts, _faults(job, steps), replace(answer, train=untrained))
+        training, model_id = _training(job, facts)
+        answer = replace(answer, train=replace(training, label_accounts=untrained.label_accounts))
     if steps.images and answer.index and model_id:
         answer = replace(answer, classify=_scoring(steps.images.table, answer.index, job.last_table, model_id))
     return answer
@@ -119,12 +129,21 @@ def _indexing(index: ProjectedIndex) -> IndexDryRun:
         dict(passed_over.most_common()),
         counts["marked"],
         index.unreachable,
+        account=plan.source.account.lines(),
     )
 
 
-def _training(job: Job, projected: dict[str, Index]) -> tuple[TrainDryRun, str]:
+def _faults(job: Job, steps: Steps) -> list[str]:
+    """Return the faults that the index of the examples would have after the run."""
+    location = job.training_indexes[0]
+    listed = [each.source for each in (steps.examples, steps.images) if each and each.location == location]
+    replaced = [*(source.location for source in listed), *locations(job.settings.sync.retire)]
+    found = [fault for source in listed for fault in faults_of(source.location, source.account.lines())]
+    return found + stored_faults(Table.find(location, "index"), replaced)
+
+
+def _training(job: Job, facts: Facts) -> tuple[TrainDryRun, str]:
     """Return the training's summary, and the model's id afterwards: "new" if only training could tell it."""
-    facts = job.training_facts(projected)
     if job.previous and is_kept(facts, accept=job.settings.training.accept):
         kept_model = with_new_thresholds(job.previous, facts, job.settings.thresholds, {})
         return TrainDryRun(job.model, [], [], list(kept_model.classes), []), kept_model.id

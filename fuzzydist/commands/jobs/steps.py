@@ -1,6 +1,6 @@
 """Which steps a job has, and all that can be checked before any of them writes."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from fuzzydist.audits.answers import read_answers
@@ -21,7 +21,8 @@ from fuzzydist.option_kinds import Place, options_in
 from fuzzydist.options import JOB_KEYS, TRAINING
 from fuzzydist.reindexing.driver import Reindexing
 from fuzzydist.settings import Settings
-from fuzzydist.sources.labels.files import read_label_file, spellings
+from fuzzydist.sources.accounts.account import Account, AccountSummary, faults_of, require_no_faults
+from fuzzydist.sources.labels.files import LabelRow, read_label_file, spellings
 from fuzzydist.sources.registry import require_label_columns_used
 from fuzzydist.sources.source import preview_labels
 from fuzzydist.storage.location import locate, locations
@@ -100,8 +101,11 @@ class Job:
 
     def labelled_keys(self) -> set[str]:
         """Return the keys that the images named in this run's label files may have."""
-        files = locations(self.settings.training.labels)
-        return {key for file in files for row in read_label_file(file) for key in spellings(row.path)}
+        return {key for row in self._label_rows({}) for key in spellings(row.path)}
+
+    def _label_rows(self, accounts: dict[str, Account]) -> Iterator[LabelRow]:
+        for file in locations(self.settings.training.labels):
+            yield from read_label_file(file, accounts.setdefault(file, Account()), self.settings.source.encoding)
 
     def has_examples(self, indexing: Sync) -> bool:
         """Whether any image of this index may be an example by its source's labels."""
@@ -176,10 +180,21 @@ class Job:
             Table.open(self.training_indexes[0], "index").require_recipe(recipe, "give the examples with --train")
         if settings.thresholds.audit:
             read_answers(locate(settings.thresholds.audit))
-        label_sets = {row.labels for file in locations(asked.labels) for row in read_label_file(file)}
+        accounts: dict[str, Account] = {}
+        label_sets = {row.labels for row in self._label_rows(accounts)}
         words = asked_words(settings.words, previous)
         is_first = examples and examples.table is None and previous is None
-        if examples and is_first and (found := preview_labels(examples.source, whole=True)) is not None:
+        found = None
+        if examples and is_first:
+            account = accounts.setdefault(examples.source.location, Account()) if asked.source_labels else None
+            found = preview_labels(examples.source, whole=True, account=account)
+        # A job that has a model goes on to classify its input with that, and a dry run to print all of its accounts.
+        for location, account in accounts.items():
+            if (faults := faults_of(location, account.lines())) and (previous is None or self.retrains):
+                if settings.job.dry_run:
+                    return
+                require_no_faults(faults, AccountSummary(location, account.lines()))
+        if examples and found is not None:
             found, where, log = found if asked.source_labels else set(), examples.source.location, LabelLog()
             labels = (found - {""}).union(words, *label_sets)
             import_wishes(log, asked, labels, labels)

@@ -1,1 +1,1 @@
-"""Object annotations (COCO, YOLO and Pascal VOC), as sources and as label files."""
+"""Annotations of images, such as COCO, YOLO and Pascal VOC, as sources and as label files."""

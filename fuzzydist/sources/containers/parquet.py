@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 
 from fuzzydist.errors import ErrorKind, ImageError, StorageError
 from fuzzydist.options import SourceOptions
+from fuzzydist.sources.accounts.account import NOT_READ, USED, AccountLine, account_line
 from fuzzydist.sources.container import Container, Member, changed, current_file, no_such_member
 from fuzzydist.sources.containers.parquet_columns import ImageColumns
 from fuzzydist.sources.listing import Record
@@ -48,7 +49,7 @@ class Parquet(Container):
         """A table with a column `path` whose files are there is a manifest, whatever else it holds."""
         if not super().recognises(location, is_file, options, cache):
             return False
-        if cache.has_images_of(location):
+        if cache.has_images_of(location, options.encoding):
             return True
         with suppress(StorageError), _opened(current_file(location)) as parquet:
             return bool(ImageColumns.of(parquet.table.schema_arrow)) and not _names_files(parquet)
@@ -61,7 +62,7 @@ class Parquet(Container):
         return None
 
     @classmethod
-    def list_members(cls, file: ContainerFile) -> Iterator[Member | str]:
+    def list_members(cls, file: ContainerFile) -> Iterator[Member | str | AccountLine]:
         with _opened(file) as parquet:
             table = parquet.table
             if (columns := ImageColumns.of(table.schema_arrow)) is None:
@@ -81,6 +82,12 @@ class Parquet(Container):
             cells = [partitions["label"]] * len(cells)
         labels = columns.labels(cells) if columns.label or "label" in partitions else None
         has_labels = any(labels or ())  # if not, the file is a test split, and its empty lists say nothing
+        used = {column[0] for column in (columns.content, *wanted) if column}
+        others = [name for name in table.schema_arrow.names if name not in used]
+        yield account_line("columns", USED, len(used), sorted(used))
+        yield account_line("columns", NOT_READ, len(others), others)
+        yield account_line("rows", USED, labelled := sum(map(bool, labels or ())))
+        yield account_line("rows", "with no label", len(places) - labelled)
         for row, (offset, size) in enumerate(places):
             if kind := columns.passed_over_as(text(paths[row])):
                 yield kind

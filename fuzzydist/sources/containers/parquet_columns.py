@@ -2,14 +2,13 @@
 
 import json
 import re
-import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
 import pyarrow as pa
 
-from fuzzydist.sources.sheets import fold, text
+from fuzzydist.sources.sheets import NO_LABEL, fold, label_text
 from fuzzydist.sources.source import IMAGE_SUFFIXES
 from fuzzydist.sources.tabular.row_labels import listed_items
 from fuzzydist.storage.base import kind_of
@@ -76,8 +75,12 @@ class ImageColumns:
         if are_flags and self.class_names is None:  # each place in the list stands for a class
             rows = [[place for place, value in enumerate(row) if value] for row in rows]
         names = dict(enumerate(self.class_names or ()))
-        texts = ([text(names.get(value, value)) for value in row if value != -1 and value == value] for row in rows)
-        return [sorted({unicodedata.normalize("NFC", label) for label in row if label}) for row in texts]
+        texts = ([label_text(names.get(value, value)) for value in row if _is_label(value)] for row in rows)
+        return [sorted(set(filter(None, row))) for row in texts]
+
+
+def _is_label(value: Any) -> bool:
+    return value == value and label_text(value) not in NO_LABEL  # NaN differs from itself
 
 
 def _values(cell: Any) -> list[Any]:

@@ -10,6 +10,8 @@ from functools import lru_cache
 from typing import IO, Any
 
 from fuzzydist.errors import ErrorKind, ImageError, StorageError
+from fuzzydist.sources.accounts.account import AccountLine
+from fuzzydist.sources.accounts.members import packed_annotations
 from fuzzydist.sources.container import Container, Member, changed, current_file, no_such_member
 from fuzzydist.sources.containers.names import passed_over_as
 from fuzzydist.sources.containers.tar_headers import headers
@@ -29,22 +31,22 @@ class Tar(Container):
     description, suffixes = "an uncompressed .tar", (".tar",)
 
     @classmethod
-    def list_members(cls, file: ContainerFile) -> Iterator[Member | str]:
+    def list_members(cls, file: ContainerFile) -> Iterator[Member | str | AccountLine]:
         files: list[Entry] = []
         failure = None
         try:
             for entry in _entries(file):
-                if isinstance(entry, str):
-                    yield entry
-                else:
+                if isinstance(entry, Entry):
                     files.append(entry)
+                else:
+                    yield entry
         except StorageError as error:
             failure = error
         # A sidecar may follow its image, and a link may come before its target. So the members are known only now.
         by_name = {entry.name: entry for entry in files}
         resolved = [_resolved(entry, by_name) for entry in files]
         yield from (LINKS for entry in resolved if entry is None)
-        yield from members_of([entry for entry in resolved if entry])
+        yield from members_of([entry for entry in resolved if entry], file.uri)
         if failure:
             raise failure
 
@@ -83,18 +85,21 @@ def _members_by_name(file: ContainerFile) -> dict[str, Member]:
     return members
 
 
-def _entries(file: ContainerFile) -> Iterator[Entry | str]:
+def _entries(file: ContainerFile) -> Iterator[Entry | str | AccountLine]:
     """Stream through a tar once. Yield its images, sidecars and links, and the kind of any other file."""
     raw: Any
     with storage(file.uri).open(file.uri, file.size) as raw, io.BufferedReader(raw, _BUFFER_BYTES) as stream:
         try:
-            yield from (_entry(header, stream) for header in headers(stream, file.size) if not header.isdir())
+            for header in headers(stream, file.size):
+                if not header.isdir():
+                    yield _entry(header, stream, file.encoding)
+                    yield from packed_annotations(file.uri, text_name(header.name))
         except (tarfile.TarError, ValueError, OverflowError, OSError) as error:
             kind = ErrorKind.UNAVAILABLE if isinstance(error, OSError) else ErrorKind.DAMAGED
             raise StorageError(kind, f"the tar is truncated or damaged: {error}", file.uri, "Write it again") from error
 
 
-def _entry(header: tarfile.TarInfo, stream: IO[bytes]) -> Entry | str:
+def _entry(header: tarfile.TarInfo, stream: IO[bytes], encoding: str | None) -> Entry | str:
     name = text_name(header.name).removeprefix("./")
     kind = passed_over_as(name)
     if kind and kind not in SIDECAR_SUFFIXES:
@@ -108,7 +113,9 @@ def _entry(header: tarfile.TarInfo, stream: IO[bytes]) -> Entry | str:
     if not kind:
         version = digest(stream.read(header.size)) if header.size <= MAX_BYTES else str(header.size)
         return replace(entry, version=version)
-    return with_sidecar(entry, stream.read(header.size)) if header.size <= SIDECAR_BYTES else "sidecars above 1 MB"
+    if header.size > SIDECAR_BYTES:
+        return "sidecars above 1 MB"
+    return with_sidecar(entry, stream.read(header.size), encoding)
 
 
 def _resolved(entry: Entry, by_name: dict[str, Entry]) -> Entry | None:

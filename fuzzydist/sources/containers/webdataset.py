@@ -1,14 +1,15 @@
 """WebDataset's conventions: which files of a tar make up one sample, and the labels that its sidecars give."""
 
 import json
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from fuzzydist.errors import ErrorKind
+from fuzzydist.sources.accounts.account import NAME_THE_ENCODING, USED, Account, AccountLine
 from fuzzydist.sources.container import Member
 from fuzzydist.sources.containers.names import distinct
+from fuzzydist.sources.sheets import NO_LABEL, encoding_of, label_text
 from fuzzydist.storage.base import kind_of
 
 SIDECAR_SUFFIXES = (".cls", ".json")
@@ -32,6 +33,7 @@ class Entry:
     labels: tuple[str, ...] = ()
     fault: str | None = None  # why a sidecar is too large to use
     target: str | None = None
+    is_unreadable: bool = False  # of a sidecar that seems to hold labels
 
     @property
     def is_sidecar(self) -> bool:
@@ -56,19 +58,19 @@ class _Stated:
     fault: str | None
 
 
-def with_sidecar(entry: Entry, data: bytes) -> Entry:
+def with_sidecar(entry: Entry, data: bytes, encoding: str | None) -> Entry:
+    is_cls = entry.name.lower().endswith(".cls")
     try:
-        if entry.name.lower().endswith(".cls"):
-            values = data.decode("utf-8-sig").splitlines()
-        else:
-            value = json.loads(data, parse_float=str).get("label")
-            values = value if isinstance(value, list) else [value]
-        stripped = [str(value).strip() for value in values if value is not None]
+        content = data.decode(encoding_of(data, encoding))
+        value = content.splitlines() if is_cls else json.loads(content, parse_float=str).get("label")
+        stripped = list(map(label_text, value if isinstance(value, list) else [value]))
     except RecursionError:
         return replace(entry, fault="its .json sidecar is nested too deeply")
-    except (ValueError, AttributeError):  # a sidecar of another kind
+    except ValueError:
+        return replace(entry, is_unreadable=is_cls or b'"label"' in data)
+    except AttributeError:  # a sidecar of another kind
         return entry
-    labels = tuple(dict.fromkeys(unicodedata.normalize("NFC", label) for label in stripped if label))
+    labels = tuple(dict.fromkeys(filter(None, stripped)))
     return replace(entry, fault=_TOO_MANY_LABELS) if _are_too_many(labels) else replace(entry, labels=labels)
 
 
@@ -76,8 +78,8 @@ def _are_too_many(labels: Iterable[str]) -> bool:
     return sum(len(label) + 1 for label in labels) > LABEL_CHARACTERS
 
 
-def members_of(entries: list[Entry]) -> Iterator[Member | str]:
-    """Yield the images in the tar's order, and the kind of each file that is passed over."""
+def members_of(entries: list[Entry], tar: str) -> Iterator[Member | str | AccountLine]:
+    """Yield the images in the tar's order, the kind of each file that is passed over, and the sidecars' account."""
     members: dict[Entry, Member] = {}
     for sample in _samples(entries):
         members |= _members_of_sample(sample)
@@ -86,6 +88,26 @@ def members_of(entries: list[Entry]) -> Iterator[Member | str]:
     for entry, name in zip(images, distinct([image.name for image in images]), strict=True):
         yield replace(members[entry], name=name)
     yield from (kind_of(entry.name) if entry.is_sidecar else COMPANIONS for entry in entries if entry not in members)
+    yield from _account(tar, [entry for entry in entries if entry.is_sidecar], members).lines()
+
+
+def _account(tar: str, sidecars: list[Entry], members: dict[Entry, Member]) -> Account:
+    account, keys = Account(), {image.key for image in members}
+    has_spare_images = any(member.labels is None for member in members.values())
+    for sidecar in sidecars:
+        where = [f"{tar}#{sidecar.name}"]
+        if sidecar.is_unreadable:
+            account.name("sidecars", "that cannot be read", where, f"Correct them. {NAME_THE_ENCODING}, if need be")
+        elif sidecar.fault:
+            account.name("sidecars", "that are too large", where)
+        elif not sidecar.labels:
+            account.count("sidecars", "with no label")
+        elif sidecar.key not in keys:
+            remedy = "Some images have no sidecar. Give each sidecar the folder and the name of its image"
+            account.name("sidecars", "without an image", where, remedy if has_spare_images else None)
+        else:
+            account.count("sidecars", "with the label -1" if set(sidecar.labels) <= set(NO_LABEL) else USED)
+    return account
 
 
 def _samples(entries: list[Entry]) -> Iterator[list[Entry]]:
@@ -137,7 +159,10 @@ def _is_named_as_companion(image: Entry) -> bool:
 
 
 def _member(image: Entry, sample_id: str, own: _Stated, shared: _Stated) -> Member:
-    member = Member(image.name, image.version, image.size, image.offset, sample_id, own.labels or shared.labels)
+    stated = own.labels or shared.labels
+    labels = stated and [label for label in stated if label not in NO_LABEL]  # with -1, its folder gives none either
+    member = Member(image.name, image.version, image.size, image.offset, sample_id, labels)
+    member = replace(member, is_garbled="\\x" in image.name)
     if fault := own.fault or shared.fault:
         # The version differs from that of the image alone, so that the row is redone once the sidecar is mended.
         return replace(member, version=f"{image.version}-deep", error_kind=ErrorKind.TOO_LARGE, error=fault)
@@ -156,6 +181,7 @@ def _labels(sidecars: list[Entry]) -> list[str] | None:
         sorted({label for each in sidecars if each.name.lower().endswith(suffix) for label in each.labels})
         for suffix in SIDECAR_SUFFIXES
     )
-    if all(map(str.isdigit, of_cls)) and not all(map(str.isdigit, of_json)):
+    are_numbers = [all(label.removeprefix("-").isdigit() for label in each) for each in (of_cls, of_json)]
+    if are_numbers == [True, False]:
         return of_json
     return of_cls or of_json or None

@@ -7,25 +7,27 @@ import threading
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from fuzzydist.errors import ErrorKind, ImageError, StorageError
+from fuzzydist.sources.accounts.account import AccountLine
+from fuzzydist.sources.accounts.members import packed_annotations
 from fuzzydist.sources.container import Container, Member, changed, current_file, no_such_member
 from fuzzydist.sources.containers.names import distinct, passed_over_as
-from fuzzydist.sources.containers.zip_members import unpacked
+from fuzzydist.sources.containers.zip_members import start_of, unpacked
+from fuzzydist.sources.containers.zip_names import name_of, tidied, undecoded_forms, undecoded_name
 from fuzzydist.sources.listing import Record
 from fuzzydist.sources.member_cache import ContainerFile
 from fuzzydist.sources.source import MAX_BYTES
-from fuzzydist.storage.base import LINKS
+from fuzzydist.storage.base import HIDDEN, LINKS
 from fuzzydist.storage.location import storage
 
 _GROUP_BYTES = 8 << 20  # neighbouring members are read in one request of about this size
 _GAP_BYTES = 256 << 10  # other members between two images are fetched too, up to this size
 _FETCHED_BYTES = 80 << 20  # room for a group and its gaps; the rest of a larger member is read in parts
 _LOCAL_HEADER_BYTES = 256  # the usual header before a member's data is shorter than this, without its name
-_ENCRYPTED, _UTF8_NAME = 0x1, 0x800
+_ENCRYPTED = 0x1
 _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, ValueError, OverflowError)
 
 
@@ -34,18 +36,21 @@ class Zip(Container):
     may_have_wrapper = True
 
     @classmethod
-    def list_members(cls, file: ContainerFile) -> Iterator[Member | str]:
-        archive = _Archive(file)
+    def list_members(cls, file: ContainerFile) -> Iterator[Member | str | AccountLine]:
+        archive = Archive(file)
         yield from archive.passed_over
         for name, info in archive.images.items():
-            yield Member(name, _version(info), info.file_size, info.header_offset)
+            is_garbled = name_of(info, file.encoding) is None
+            yield Member(name, _version(info), info.file_size, info.header_offset, is_garbled=is_garbled)
+        for name in archive.others:
+            yield from packed_annotations(file.uri, name)
 
     @classmethod
     def read_member(cls, uri: str, name: str) -> bytes:
         archive = _opened(current_file(uri))
-        if name not in archive.images or archive.images[name].file_size > MAX_BYTES:
+        if (info := archive.image_named(name)) is None or info.file_size > MAX_BYTES:
             raise no_such_member(uri, name)
-        [content] = archive.read([archive.images[name]])
+        [content] = archive.read([info])
         if isinstance(content, ImageError):
             raise StorageError(content.kind, content.cause, f"{uri}#{name}", "Write the zip again")
         return content
@@ -58,16 +63,15 @@ class Zip(Container):
 
     @classmethod
     def read_group(cls, group: list[Record]) -> Sequence[bytes | ImageError]:
-        uri = group[0]["origin"]
-        archive = _opened(current_file(uri))
-        infos = [archive.images.get(member["uri"][len(uri) + 1 :]) for member in group]
+        archive = _opened(current_file(group[0]["origin"]))
+        infos = [archive.by_offset.get(member["offset"]) for member in group]
         current = [info for info, each in zip(infos, group, strict=True) if info and _version(info) == each["version"]]
-        if len(current) < len(group) or current[0].header_offset != group[0]["offset"]:
+        if len(current) < len(group):
             return [changed("zip")] * len(group)
         return archive.read(current)
 
 
-class _Archive:
+class Archive:
     """A zip whose directory has been read. Several threads may read from it at once."""
 
     def __init__(self, file: ContainerFile) -> None:
@@ -78,15 +82,39 @@ class _Archive:
             cause = f"the zip is truncated or damaged: {error}"
             raise StorageError(ErrorKind.DAMAGED, cause, file.uri, "Write it again") from error
         self.passed_over: list[str] = []
+        self.others: dict[str, zipfile.ZipInfo] = {}  # the visible files that are no images
         images = []
         for info in sorted(self._zip.infolist(), key=lambda info: info.header_offset):
-            if (name := _name(info)).endswith("/"):
+            # In a name that is not decoded, the byte of a backslash may be half of a character.
+            written = name_of(info, file.encoding) or undecoded_name(info)
+            if (name := tidied(written)).endswith("/"):
                 continue
-            if kind := passed_over_as(name) or (LINKS if stat.S_ISLNK(info.external_attr >> 16) else None):
+            if kind := passed_over_as(written) or (LINKS if stat.S_ISLNK(info.external_attr >> 16) else None):
                 self.passed_over.append(kind)
+                if kind not in (HIDDEN, LINKS):
+                    self.others[name] = info
             else:
                 images.append((name, info))
         self.images = dict(zip(distinct([name for name, _ in images]), (info for _, info in images), strict=True))
+        self.by_offset = {info.header_offset: info for _, info in images}
+
+    def image_named(self, name: str) -> zipfile.ZipInfo | None:
+        """Find an image by the name that it has in any encoding."""
+        if name in self.images or name.isascii():
+            return self.images.get(name)
+        return next(filter(None, map(self._undecoded.get, undecoded_forms(name))), None)
+
+    @cached_property
+    def _undecoded(self) -> dict[str, zipfile.ZipInfo]:
+        infos = self.images.values()
+        return dict(zip(distinct([tidied(undecoded_name(info)) for info in infos]), infos, strict=True))
+
+    def start_of(self, info: zipfile.ZipInfo, size: int) -> bytes:
+        """Return the first bytes of a member, or none if it cannot be read."""
+        try:
+            return b"" if info.flag_bits & _ENCRYPTED else start_of(self._zip, info, size)
+        except (*_DAMAGE, NotImplementedError, ImageError):
+            return b""
 
     def read(self, neighbours: list[zipfile.ZipInfo]) -> list[bytes | ImageError]:
         first, last = neighbours[0], neighbours[-1]
@@ -111,10 +139,10 @@ class _Archive:
 
 
 _opening = threading.Lock()
-_cached_archive = lru_cache(maxsize=4)(_Archive)
+_cached_archive = lru_cache(maxsize=4)(Archive)
 
 
-def _opened(file: ContainerFile) -> _Archive:
+def _opened(file: ContainerFile) -> Archive:
     with _opening:  # or each of a task's threads would fetch the directory
         return _cached_archive(file)
 
@@ -155,12 +183,3 @@ class _FetchedAhead(io.RawIOBase):
 
 def _version(info: zipfile.ZipInfo) -> str:
     return f"{info.file_size}-{info.CRC:08x}"
-
-
-def _name(info: zipfile.ZipInfo) -> str:
-    """macOS writes UTF-8 names without saying so, and some Windows tools put backslashes between folders."""
-    name = info.filename
-    if not info.flag_bits & _UTF8_NAME:
-        with suppress(UnicodeError):
-            name = name.encode("cp437").decode()
-    return name.replace("\\", "/").removeprefix("./").lstrip("/")

@@ -38,6 +38,11 @@ def unpacked(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> bytes:
     return content.getvalue()
 
 
+def start_of(archive: zipfile.ZipFile, info: zipfile.ZipInfo, size: int) -> bytes:
+    with _opened(archive, info) as member:
+        return member.read(size)
+
+
 @contextmanager
 def _opened(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Iterator[IO[bytes]]:
     if info.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):

@@ -1,5 +1,6 @@
 """Label files: rows of `path,label`, answers as `path,class,correct`, or annotations."""
 
+import logging
 import os
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -8,14 +9,19 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
 
-from fuzzydist.errors import FuzzydistError
+from fuzzydist.errors import FuzzydistError, StorageError
+from fuzzydist.options import SourceOptions
+from fuzzydist.sources.accounts.account import Account, faults_of
 from fuzzydist.sources.annotations.registry import find_annotations
 from fuzzydist.sources.listing import ID_KEY
+from fuzzydist.sources.named_files import real_spelling
 from fuzzydist.sources.sheets import Sheet, fold, group_name, has_columns, text, unguarded
 from fuzzydist.sources.tabular.parts import open_table
 from fuzzydist.sources.tabular.paths import RowPaths, has_path_and_label, has_path_column
 from fuzzydist.sources.tabular.row_labels import FLAGS, RowLabels
 from fuzzydist.storage.location import accent_spellings, is_a_file, is_s3
+
+log = logging.getLogger(__name__)
 
 _CACHED_FOLDERS = 65_536
 _YES_AND_NO = FLAGS | {"yes": True, "y": True, "no": False, "n": False}
@@ -37,17 +43,23 @@ class LabelRow:
     is_asked: bool = False  # whether `ask` or `audit` chose the image for this answer
 
 
-def read_label_file(file: str) -> list[LabelRow]:
-    """Join the rows about one image: all of their labels, the first of their groups, and the latest time."""
+def read_label_file(file: str, account: Account | None = None, encoding: str | None = None) -> list[LabelRow]:
+    """Join the rows about one image: all of their labels, the first of their groups, and the latest time.
+
+    Without an `account` to fill in, its faults are warnings.
+    """
+    filled = account or Account()
     joined: dict[tuple[str, str | None, str | None, bool], LabelRow] = {}
     shared: dict[frozenset[str], frozenset[str]] = {}  # a file may name millions of images
-    for row in _read(file):
+    for row in _read(file, filled, encoding):
         first = joined.setdefault((row.path, row.digest, row.class_name, row.is_withdrawal), row)
         if row.class_name and first.labels != row.labels:
             raise FuzzydistError(f"{file} has both yes and no for {row.class_name} in {row.path}. Keep one.")
         first.labels = shared.setdefault(labels := first.labels | row.labels, labels)
         first.group = first.group or row.group
         first.corrected_at = max(first.corrected_at or "", row.corrected_at or "") or None
+    for fault in () if account else faults_of(file, filled.lines()):
+        log.warning("%s", fault)
     return list(joined.values())
 
 
@@ -90,14 +102,15 @@ def _is_header(cells: list[str]) -> int:
     return has_path_column(cells) if has_columns(*ANSWER_COLUMNS)(cells) else has_path_and_label(cells)
 
 
-def _read(file: str) -> Iterator[LabelRow]:
-    if annotations := find_annotations(file, is_a_file(file)):
-        annotated = {path: classes for path, classes in annotations.read().items() if classes is not None}
-        if not annotated:
-            raise FuzzydistError(f"{file} gives no image a label. Check that its images and annotations are in place.")
+def _read(file: str, account: Account, encoding: str | None) -> Iterator[LabelRow]:
+    if annotations := find_annotations(file, is_a_file(file), SourceOptions(encoding=encoding)):
+        read = annotations.read(account, may_take_folders=False) or {}
+        if not (annotated := {path: classes for path, classes in read.items() if classes is not None}):
+            cause = [*faults_of(file, account.lines()), "Check that its images and annotations are in place."][0]
+            raise FuzzydistError(f"{file} gives no image a label. {cause}")
         yield from (LabelRow(path, frozenset(classes)) for path, classes in annotated.items())
         return
-    with open_table(file, _is_header, "the columns path and label, or path, class and correct") as sheet:
+    with open_table(file, _is_header, "the columns path and label, or path, class and correct", encoding) as sheet:
         paths, labels = RowPaths(sheet, file), RowLabels(sheet)
         # These mean something only in a file that fuzzydist has written, or that is made like one.
         time = next((name for name in _TIME_COLUMNS if has_columns(name)(sheet.header)), None)
@@ -107,13 +120,20 @@ def _read(file: str) -> Iterator[LabelRow]:
         for line, cells in sheet.rows:
             extra = {name: cells[place] for name, place in places.items()}
             row = LabelRow(paths.of(line, cells), frozenset(), group=group_name(extra.get("group")))
+            if "%" in row.path and not row.path.startswith(ID_KEY) and not time:
+                with suppress(StorageError):  # the image may be in an index all the same
+                    row.path = real_spelling(row.path) or row.path
             if "class" in extra and (labels.column is None or text(extra["class"])):
                 if (answer := yes_or_no(sheet, line, extra["correct"], "correct")) is None:
+                    account.count("answers", "left empty")
                     continue
+                account.count("answers")
                 row.class_name = one_class(sheet, line, extra["class"])
                 row.labels = frozenset([row.class_name] if answer else [])
+            elif (stated := labels.stated(line, cells)) is None:
+                continue
             else:
-                row.labels = frozenset(labels.of(line, cells))
+                row.labels = frozenset(stated)
             if time:
                 with suppress(ValueError, OverflowError):  # the label counts all the same, as one without a time
                     row.corrected_at = time_text(datetime.fromisoformat(text(extra[time])))
@@ -121,6 +141,7 @@ def _read(file: str) -> Iterator[LabelRow]:
                 row.digest = text(extra.get("digest")) or None
             if text(extra.get("by")) != "teacher":
                 yield row
+        labels.account_for(account, {paths.column, *places.values()})
         labels.warn_of_joined_labels(file)
 
 

@@ -25,11 +25,11 @@ def parquet_parts(folder: str, *, unless: tuple[str, ...] = ()) -> list[str]:
 
 
 @contextmanager
-def open_table(location: str, is_header: HeaderTest, expected: str) -> Iterator[Sheet]:
+def open_table(location: str, is_header: HeaderTest, expected: str, encoding: str | None = None) -> Iterator[Sheet]:
     """Open a file, or a folder of parts. Then the sheet's `uri` is that of the part whose rows it is yielding."""
     entries = {} if is_a_file(location) else first_entries(location)
     if not entries:
-        with open_sheet(location, is_header, expected) as sheet:
+        with open_sheet(location, is_header, expected, encoding) as sheet:
             yield sheet
         return
     if "_delta_log" in entries:

@@ -12,7 +12,9 @@ from functools import lru_cache
 from typing import Any
 
 from fuzzydist.errors import FuzzydistError
-from fuzzydist.sources.sheets import Sheet, fold, text, unguarded
+from fuzzydist.sources.accounts.account import USED, Account, account_line
+from fuzzydist.sources.sheets import NO_LABEL, Sheet, fold, text, unguarded
+from fuzzydist.sources.tabular.denials import Denials
 from fuzzydist.summary import abridged
 
 log = logging.getLogger(__name__)
@@ -23,31 +25,74 @@ _ITEM = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|-?\d+(?:\.\d*)?)"""
 _LIST = re.compile(rf"\[\s*(?:{_ITEM}(?:(?:\s*,\s*|\s+){_ITEM})*\s*,?\s*)?\]")
 _MARKS, _MARKS_AND_SPACES = re.compile(r"\s*[,;|]\s*"), re.compile(r"[\s,;|+/]+")
 _LABELS_COMPARED = 20_000
+OTHER_NAMES_OF_LABELS = ("class", "classes", "class_name", "category", "tags", "target")
 
 
 class RowLabels:
-    def __init__(self, sheet: Sheet, flag_columns: Sequence[str] = (), *, takes_plural: bool = True) -> None:
+    def __init__(
+        self,
+        sheet: Sheet,
+        flag_columns: Sequence[str] = (),
+        *,
+        has_features: bool = False,
+        label_column: str | None = None,
+    ) -> None:
+        """In a table that `has_features`, a column such as `labels` or `confidence` may be one of those."""
         self.sheet = sheet
         self.column = sheet.column("label")
         # In an export of results, `labels` has all of an image's tags, and `label` only the first.
         is_export = {"uri", "labels", "ranking"} <= set(sheet.header)
-        if takes_plural and (self.column is None or is_export):
+        if not has_features and (self.column is None or is_export):
             self.column = sheet.column("labels")
+        if label_column is not None:  # the empty name stands for none
+            self.column = sheet.column(label_column) if label_column else None
         self.flags: dict[str, int] = {}  # the 0/1 column of each class
         for name in flag_columns:
             if (number := sheet.column(name)) is None:
                 raise FuzzydistError(f"{sheet.uri} has no column {name!r}. Check --label-columns.")
             self.flags[name] = number
+        self._account = Account()
+        is_deniable = self.column is not None and not (has_features or is_export)
+        others = list(self.flags.values() if is_deniable else range(len(sheet.header)))
+        self._denials = Denials(sheet, self._account, others)
+        self._rows = self._unlabelled = self._marked = 0  # those that are used, empty, and marked with -1
+        self._first_labels: set[str] = set()
         self._seen: set[str] = set()  # the labels that had a cell to themselves
         self._flag_list: str | None = None  # the first cell such as [1, 0, 0]
 
     def of(self, line: int, cells: Sequence[Any]) -> list[str]:
+        return self.stated(line, cells) or []
+
+    def stated(self, line: int, cells: Sequence[Any]) -> list[str] | None:
+        """Return None for a row that says nothing of what its image shows: its label is -1, or is denied."""
         labels = [] if self.column is None else self._in_cell(cells[self.column])
+        if labels is None:
+            self._marked += 1
+            return None
+        if labels and self._denials.denies(line, cells):
+            return None
         for name, at in self.flags.items():
             if (flag := FLAGS.get(fold(text(cells[at])) or "0")) is None:
                 raise self.sheet.error(line, f"expected 0 or 1 under {name}, found {cells[at]!r}. Correct it.")
             labels += [name] if flag else []
+        if labels or self.are_all_filled(cells):
+            self._rows += 1
+        else:
+            self._unlabelled += 1
+        if len(self._first_labels) < 2:
+            self._first_labels.update(labels)
         return sorted(set(labels))
+
+    def account_for(self, account: Account, other_columns: Collection[int | None]) -> None:
+        """Call this once `of` has seen every row. The caller has read the `other_columns`."""
+        used = {*other_columns, self.column, self._denials.column, *self.flags.values()}
+        self.sheet.account_for_columns(account, used)
+        account.count("rows", USED, self._rows)
+        account.count("rows", "with no label", self._unlabelled)
+        remedy = "Beside 1 alone, it may be a class, or mean no label. Give the class a name, or empty those cells"
+        is_signed = bool(self._first_labels) and self._first_labels <= {"1", "+1", "1.0"}
+        account.extend([account_line("rows", "with the label -1", self._marked, (), remedy if is_signed else None)])
+        account.extend(self._account.lines())
 
     def are_all_filled(self, cells: Sequence[Any]) -> bool:
         """Whether a row answers every 0/1 column. If it has no label all the same, it is "none of these"."""
@@ -68,7 +113,7 @@ class RowLabels:
                 *(location, joined[0], json.dumps(joined[1], ensure_ascii=False)),
             )
 
-    def _in_cell(self, cell: Any) -> list[str]:
+    def _in_cell(self, cell: Any) -> list[str] | None:
         if exact := unguarded(self.sheet, cell):
             return [unicodedata.normalize("NFC", exact)]
         if isinstance(cell, str) and (items := listed_items(cell.strip())) is not None:
@@ -78,7 +123,7 @@ class RowLabels:
             self._flag_list = self._flag_list or f"[{abridged(labels, 5)}]"
         if isinstance(cell, str) and len(self._seen) < _LABELS_COMPARED:
             self._seen.update(labels)
-        return labels
+        return [label for label in labels if label not in NO_LABEL] or (None if labels else [])
 
 
 @lru_cache(maxsize=4096)

@@ -21,13 +21,15 @@ _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 # What pandas, Polars, R and Spark call the row numbers that they wrote earlier, or were asked to add.
 _ROW_NUMBER = re.compile(r"unnamed: ?0(\.\d+)?|index|level_0|row_nr|\.\.\.1|_c0")
 _COUNTING_ROWS = 20
+_USUAL_NAME = re.compile(r"(.*[ _])?(embeddings?|emb|embeds?|vectors?|vec|features?|feats?|descriptors?)")
+_BOX_LENGTH = 4
 
 Rows = list[Sequence[Any]]
 
 
 def is_vector_header(cells: list[str]) -> bool:
     names = [fold(cell) for cell in cells if cell]
-    if "embedding" in names:
+    if "embedding" in names or (len(names) == 1 and " " not in names[0] and _USUAL_NAME.fullmatch(names[0])):
         return True
     numbered = names == [str(number) for number in range(len(names))]  # as pandas names columns
     numbers = [name for name in names if _NUMBER.fullmatch(name) and not _ROW_NUMBER.fullmatch(name)]
@@ -45,6 +47,8 @@ class VectorColumns:
     def of(cls, sheet: Sheet, sample: Rows, label_columns: set[int | None]) -> Self:
         key, group, embedding = (sheet.column(name) for name in ("id", "group", "embedding"))
         group = None if group in label_columns else group
+        if embedding is None:
+            embedding = _list_column(sheet, sample, {key, group, *label_columns})
         if embedding is not None:
             if any("..." in cell for row in sample if isinstance(cell := row[embedding], str)):
                 raise FuzzydistError(
@@ -74,13 +78,38 @@ class VectorColumns:
                     return None
                 values = [value.replace(",", ".") for value in values]
         elif isinstance(values := cells[self.embedding], str):
-            values = values.strip("[](){} ").replace(",", " ").split()
+            values = _items(values)
         try:
             with np.errstate(over="ignore"):
                 vector = np.array(values, np.float64).astype("<f4")
         except (TypeError, ValueError):
             return None
         return vector if vector.ndim == 1 and len(vector) and np.isfinite(vector).all() else None
+
+
+def _list_column(sheet: Sheet, sample: Rows, others: set[int | None]) -> int | None:
+    """Return the column whose lists are the vectors. Short lists beside columns of numbers are boxes or the like."""
+    columns = {at: [row[at] for row in sample] for at in range(len(sheet.header)) if at not in others}
+    lengths = {at: max(map(_list_length, cells), default=0) for at, cells in columns.items()}
+    numeric = sum(any(_NUMBER.fullmatch(text(cell)) for cell in columns[at]) for at in columns if not lengths[at])
+    lists = [at for at, length in lengths.items() if length and fold(sheet.header[at]) != "labels"]
+    named = [at for at in lists if _USUAL_NAME.fullmatch(fold(sheet.header[at]))]
+    long = [at for at in lists if lengths[at] > max(numeric, _BOX_LENGTH)]
+    if len(found := named or long or ([] if numeric else lists)) > 1:
+        names = ", ".join(sheet.header[at] for at in found)
+        raise FuzzydistError(f"{sheet.uri} has several columns of vectors: {names}. Rename one to embedding.")
+    return found[0] if found else None
+
+
+def _list_length(cell: Any) -> int:
+    """Return 0 for a cell that is no list of numbers."""
+    if isinstance(cell, str) and cell.lstrip().startswith(("[", "(", "{")):
+        cell = _items(cell)
+    return len(cell) if isinstance(cell, list) and cell and _NUMBER.fullmatch(text(cell[0])) else 0
+
+
+def _items(cell: str) -> list[str]:
+    return cell.strip("[](){} ").replace(",", " ").split()
 
 
 def _are_row_numbers(sheet: Sheet, name: str, values: list[str]) -> bool:
