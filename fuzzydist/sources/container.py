@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from fuzzydist.errors import ErrorKind, ImageError, StorageError
 from fuzzydist.sources.accounts.account import Account, AccountLine
-from fuzzydist.sources.accounts.members import account_for_members
+from fuzzydist.sources.accounts.members import garbled_classes, without_packed_annotations
 from fuzzydist.sources.listing import LISTING, Record, columns_of, folder_labels, table_of
 from fuzzydist.sources.member_cache import ContainerFile, Members
 from fuzzydist.sources.patterns import PathFilter
@@ -43,6 +43,7 @@ class Container(Source):
     """A container is a source by itself, and is also found inside folders. It reports damage as a `StorageError`."""
 
     may_have_wrapper: ClassVar[bool] = False  # whether one folder around all its members stands for the file itself
+    may_have_annotations: ClassVar[bool] = False  # whether those in it are read when it is the source
 
     @classmethod
     @abstractmethod
@@ -95,7 +96,10 @@ class Container(Source):
             is_whole_file = pc.equal(listing["uri"], file.uri)  # its error row stays, whatever is included
             paths = PathFilter.of(source.options, top if file.uri == source.location else root)
             taken = source.filtered(listing.filter(pc.invert(is_whole_file)), paths)
-            account_for_members(source, file, members, taken)
+            guesses_labels = len(taken) and None in stated and not source.options.label_depth
+            are_read = cls.may_have_annotations and file.uri == source.location
+            lines = members.account if guesses_labels and not are_read else without_packed_annotations(members.account)
+            source.account.extend([*lines, *garbled_classes(file.uri, file.encoding, members.listing, taken)])
             yield taken
             yield listing.filter(is_whole_file)
 

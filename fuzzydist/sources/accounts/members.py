@@ -1,11 +1,11 @@
 """The account of a container. What is a fault in it depends on whether its folders' names are taken for labels."""
 
+from collections.abc import Iterable
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fuzzydist.sources.accounts.account import NAME_THE_ENCODING, NOT_READ, AccountLine, account_line
-from fuzzydist.sources.member_cache import ContainerFile, Members
-from fuzzydist.sources.source import Source
 
 CLASS_FOLDERS = "class folders"
 _PACKED = "packed annotation files"
@@ -19,17 +19,19 @@ def packed_annotations(container: str, name: str) -> list[AccountLine]:
     return [account_line(_PACKED, NOT_READ, 1, [f"{container}#{name}"], _UNPACK)] if is_annotation else []
 
 
-def account_for_members(source: Source, file: ContainerFile, members: Members, taken: pa.Table) -> None:
-    """`taken` are the members that the source lists, with their labels."""
-    rows, is_zip = members.listing, file.uri.lower().endswith(".zip")
-    takes_folders = len(taken) > 0 and rows["source_labels"].null_count > 0
-    # The annotations in a zip that is the source have been read.
-    may_be_misread = takes_folders and not source.options.label_depth and not (is_zip and file.uri == source.location)
-    source.account.extend(line for line in members.account if line["what"] != _PACKED or may_be_misread)
-    if takes_folders and "is_garbled" in rows.column_names and pc.any(rows["is_garbled"]).as_py():
-        garbled = taken.filter(pc.is_in(taken["uri"], rows["uri"].filter(rows["is_garbled"]).combine_chunks()))
-        labels = pc.unique(pc.list_flatten(garbled["source_labels"])).to_pylist()
-        # A folder outside the container has no garbled name. A tar's names have escapes for such bytes.
-        wrong = [name for name in labels if f"/{name}/" not in file.uri and (not name.isascii() or "\\x" in name)]
-        remedy = NAME_THE_ENCODING if is_zip else "Unpack the tar, and give its folders names in UTF-8"
-        source.account.name(CLASS_FOLDERS, f"whose names are not {file.encoding or 'UTF-8'}", wrong, remedy)
+def without_packed_annotations(lines: Iterable[AccountLine]) -> list[AccountLine]:
+    """They are no fault if they have been read, or if the folders are known to be the classes."""
+    return [line for line in lines if line["what"] != _PACKED]
+
+
+def garbled_classes(container: str, encoding: str | None, members: pa.Table, taken: pa.Table) -> list[AccountLine]:
+    """`taken` are those of the `members` that the source lists, with their labels."""
+    if "is_garbled" not in members.column_names or not pc.any(members["is_garbled"]).as_py():
+        return []
+    garbled = members["uri"].filter(pc.and_(members["is_garbled"], members["source_labels"].is_null()))
+    labels = taken["source_labels"].filter(pc.is_in(taken["uri"], garbled.combine_chunks()))
+    # A folder outside the container has no garbled name. A tar's names have escapes for such bytes.
+    names = [name for name in pc.unique(pc.list_flatten(labels)).to_pylist() if f"/{name}/" not in container]
+    wrong = [name for name in names if not name.isascii() or "\\x" in name]
+    remedy = NAME_THE_ENCODING if container.lower().endswith(".zip") else "Unpack the tar, and rename them in UTF-8"
+    return [account_line(CLASS_FOLDERS, f"whose names are not {encoding or 'UTF-8'}", len(wrong), wrong, remedy)]

@@ -16,6 +16,7 @@ from fuzzydist.sources.annotations.folder_names import holds_labels, name_of, wi
 from fuzzydist.sources.annotations.formats.base import Annotation, Format, Objects
 from fuzzydist.sources.annotations.formats.registry import Formats
 from fuzzydist.sources.annotations.formats.tables import METADATA, ROBOFLOW_FLAGS
+from fuzzydist.sources.annotations.formats.voc import Voc
 from fuzzydist.sources.annotations.formats.yolo_names import is_name_list
 from fuzzydist.sources.annotations.matching import loose_stem, match_by_name, match_by_path
 from fuzzydist.sources.annotations.scopes import FindScope
@@ -65,7 +66,7 @@ class _Reading:
         self.images = dict.fromkeys(self.scope.images)  # among which annotations have been looked for
         self.used: set[str] = set()  # files
         self.by_image: dict[str, tuple[Format, Annotation]] = {}
-        self.missing: dict[str, Objects] = {}  # images that are named, and are not there
+        self.missing: dict[str, Objects] = {}  # images of the source that are not there, and get a row that says so
         self.unmatched: list[Annotation] = []
         self.unreadable: list[Annotation] = []
         self.has_unreadable_document = False
@@ -158,7 +159,6 @@ class _Reading:
                 self.unreadable.append(each)
                 self.has_unreadable_document |= not kind.is_per_image
             else:
-                # It gets a row that says that it is missing.
                 image = (
                     self.files.resolve(starts[each.file], each.path) if starts else f"{without_suffix(each.file)}.jpg"
                 )
@@ -166,7 +166,7 @@ class _Reading:
                     self.unmatched.append(each)
                 else:
                     self.account.count(_ANNOTATIONS, EXCLUDED)
-                if kind is not self.formats.yolo:
+                if isinstance(kind, Voc) or each.file == self.location or each.file.endswith(".coco.json"):
                     self.missing[image] = each.objects
 
     def _match_documents(self, annotations: list[Annotation]) -> tuple[list[Annotation], dict[str, str]]:

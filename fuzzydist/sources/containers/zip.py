@@ -33,7 +33,7 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, Va
 
 class Zip(Container):
     description, suffixes = "a .zip", (".zip",)
-    may_have_wrapper = True
+    may_have_wrapper = may_have_annotations = True
 
     @classmethod
     def list_members(cls, file: ContainerFile) -> Iterator[Member | str | AccountLine]:
