@@ -35,7 +35,7 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
 # The report's page writes an apostrophe before a CSV cell that a spreadsheet would run as a formula, that starts
 # like a list, or that starts or ends with a space. A cell that already starts with such an apostrophe gets one more.
 _GUARDED = re.compile(r"'('*[-=+@＝＋－＠[\s].*|.*\s)", re.DOTALL)  # noqa: RUF001
-_EXPONENT = re.compile(r"[-+]?\d\.\d+e[-+]\d\d", re.ASCII)  # as numpy.savetxt writes every number
+_EXPONENT = re.compile(r"[-+]?\d(\.\d+)?e[-+]\d\d", re.ASCII | re.IGNORECASE)  # as numpy.savetxt writes every number
 NO_LABEL = ("-1", "-1.0")  # as WebDataset, Hugging Face and scikit-learn mark an image that has none
 
 HeaderTest = Callable[[list[str]], int]  # 0 or False for a line that is no header; of the others, the highest is taken

@@ -131,6 +131,14 @@ READ_RIGHTLY = {
         BY_SPLIT | {"data.yaml": NAMES + "train: [/content/x/images/train, 'D:\\x\\images\\valid']\ntest: images/test"},
         "data.yaml",
     ),
+    "a list of images as it is typed": (
+        YOLO | {"data.yaml": NAMES + "train: t.txt", "t.txt": table("", lambda n, _, s: f"C:\\x\\images\\{s}.PNG")},
+        "data.yaml",
+    ),
+    "flags with exponents": (
+        SPLITS | per_split("_classes.csv", lambda some: flags(some).replace(", 1", ", 1E+00")),
+        "",
+    ),
     "only nc": (YOLO | {"data.yaml": "nc: 3\ntrain: images"}, "data.yaml", ""),
     "a list of classes in each batch": (OWN_LISTS, ""),
     "exponents": (YOLO | yolo(lambda n: "labels", lambda kind: f"{KINDS.index(kind):.18e}" + " 5.0e-01" * 4), ""),

@@ -33,6 +33,10 @@ def loose_stem(path: str) -> str:
     return unicodedata.normalize("NFC", unquote(_stem(path))).strip().casefold()
 
 
+def loose_name(path: str) -> str:
+    return _names(path)[-1]
+
+
 def _stem(path: str) -> str:
     name = name_of(path.replace("\\", "/"))
     return without_suffix(name) if is_image(name) else name
@@ -133,7 +137,7 @@ def _may_be(written: str, image: str, here: str, is_only_folder: bool) -> bool:
     kinds = [set(filter(None, map(split_kind, folders))) for folders in (stated[-2:], own)]
     if all(kinds) and kinds[0].isdisjoint(kinds[1]):
         return False
-    if name != _names(image)[-1] and own and own[-1] not in stated:
+    if name != loose_name(image) and own and own[-1] not in stated:
         return False
     return not own or own[-1] in stated or is_only_folder or all(map(holds_photos, stated))
 

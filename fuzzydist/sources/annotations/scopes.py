@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from fuzzydist.sources.accounts.account import USED, Account
@@ -22,6 +23,7 @@ from fuzzydist.sources.annotations.formats.registry import SUFFIXES, Formats
 from fuzzydist.sources.annotations.formats.tables import Table
 from fuzzydist.sources.annotations.formats.voc import MASK_FOLDERS, Voc
 from fuzzydist.sources.annotations.formats.yolo_names import read_settings
+from fuzzydist.sources.annotations.matching import loose_name
 from fuzzydist.storage.location import parent
 
 _IMAGE_FOLDERS = ("JPEGImages", "images", "Images", "data", "img")
@@ -112,17 +114,21 @@ def _images_at(place: str, files: Files) -> list[str]:
     """A split is a folder, or a text file that lists images. Its paths may start with folders that are not here."""
     if not (place.lower().endswith(".txt") and files.size(place) is not None):
         return files.below(place)
-    here, names_in = parent(place), dict[str, frozenset[str]]()
 
-    def is_there(uri: str) -> bool:
-        if parent(uri) not in names_in:
-            names_in[parent(uri)] = frozenset(files.names(parent(uri)))
-        return name_of(uri) in names_in[parent(uri)]
+    @cache
+    def by_name(folder: str) -> dict[str, str]:
+        images = _images_in(folder, files)
+        return {loose_name(image): image for image in images} | {name_of(image): image for image in images}
+
+    def found(uri: str) -> str | None:
+        images = by_name(parent(uri))
+        return (
+            images.get(name_of(uri)) or images.get(loose_name(uri)) or (None if uri.isascii() else files.spelling(uri))
+        )
 
     def image(path: str) -> str:
-        uris = [files.resolve(here, form) for form in (path, *_tails(path))]
-        spelled = (files.spelling(uri) for uri in uris if not uri.isascii())
-        return next(filter(is_there, uris), None) or next(filter(None, spelled), uris[0])
+        uris = (files.resolve(parent(place), form) for form in (path, *_tails(path)))
+        return next(filter(None, map(found, uris)), None) or files.resolve(parent(place), path)
 
     return [image(line.strip()) for line in files.text(place).splitlines() if is_image(line.strip())]
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from fuzzydist.errors import FuzzydistError
 from fuzzydist.sources.accounts.account import USED, Account, account_line
-from fuzzydist.sources.sheets import NO_LABEL, Sheet, fold, text, unguarded
+from fuzzydist.sources.sheets import NO_LABEL, Sheet, fold, label_text, text, unguarded
 from fuzzydist.sources.tabular.denials import Denials
 from fuzzydist.summary import abridged
 
@@ -72,7 +72,7 @@ class RowLabels:
         if labels and self._denials.denies(line, cells):
             return None
         for name, at in self.flags.items():
-            if (flag := FLAGS.get(fold(text(cells[at])) or "0")) is None:
+            if (flag := FLAGS.get(fold(label_text(cells[at])) or "0")) is None:
                 raise self.sheet.error(line, f"expected 0 or 1 under {name}, found {cells[at]!r}. Correct it.")
             labels += [name] if flag else []
         if labels or self.are_all_filled(cells):

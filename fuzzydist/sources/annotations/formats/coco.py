@@ -21,7 +21,7 @@ class Coco(Format):
 
     def recognises(self, file: str) -> bool:
         start = self.files.start(file).lstrip()
-        is_like = start.startswith("{") and _LIST.search(start) and _FIELD.search(start)
+        is_like = not start.startswith("[") and _LIST.search(start) and _FIELD.search(start)
         return bool(is_like and not name_of(file).startswith("captions_")) or name_of(file).endswith(".coco.json")
 
     def read(self, file: str, account: Account) -> list[Annotation]:
