@@ -25,11 +25,11 @@ from fuzzydist.storage.location import storage
 from fuzzydist.stored import stored_fields
 from fuzzydist.tables.shards import read_shard
 from fuzzydist.tables.table import Table
-from fuzzydist.training.accounts import require_accounted, stored_faults
 from fuzzydist.training.background import draw_sample, require_background
 from fuzzydist.training.choices import require_contrast
 from fuzzydist.training.example_set import ExampleSet
 from fuzzydist.training.facts import Facts, read_facts
+from fuzzydist.training.gate.accounts import require_accounted, stored_faults
 from fuzzydist.training.gate.rollback import is_kept, with_new_thresholds
 from fuzzydist.training.gate.trial import worse_classes
 from fuzzydist.training.kept_images import keep_corrected_images

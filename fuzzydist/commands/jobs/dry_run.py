@@ -15,10 +15,10 @@ from fuzzydist.summary import Summary
 from fuzzydist.tables.index_source import IndexSource
 from fuzzydist.tables.plan import Plan, RedoPolicy
 from fuzzydist.tables.table import Table
-from fuzzydist.training.accounts import require_accounted, stored_faults
 from fuzzydist.training.driver import checked_plan
 from fuzzydist.training.examples import Index
 from fuzzydist.training.facts import Facts
+from fuzzydist.training.gate.accounts import require_accounted, stored_faults
 from fuzzydist.training.gate.rollback import is_kept, with_new_thresholds
 from fuzzydist.training.thresholds import ThresholdPlan
 

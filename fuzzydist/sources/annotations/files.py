@@ -10,7 +10,7 @@ from typing import IO
 from fuzzydist.errors import ErrorKind, ImageError, StorageError
 from fuzzydist.sources.annotations.folder_names import name_of
 from fuzzydist.sources.container import current_file
-from fuzzydist.sources.containers.zip import Archive
+from fuzzydist.sources.containers.zip_archive import Archive
 from fuzzydist.sources.member_cache import ContainerFile
 from fuzzydist.sources.sheets import encoding_of, undecodable
 from fuzzydist.sources.source import IMAGE_SUFFIXES

@@ -18,7 +18,7 @@ from fuzzydist.sources.annotations.formats.tables import UNLABELED
 from fuzzydist.sources.annotations.formats.voc import MASK_FOLDERS
 from fuzzydist.sources.annotations.registry import find_annotations, readable_files
 from fuzzydist.sources.container import current_file
-from fuzzydist.sources.containers.zip import Zip
+from fuzzydist.sources.container_registry import container_kinds
 from fuzzydist.sources.listing import LISTING, Record, columns_of, table_of
 from fuzzydist.sources.member_cache import MemberCache
 from fuzzydist.sources.named_files import looked_up
@@ -117,12 +117,13 @@ class SplitFolders(Source):
 
 
 def _is_zip(location: str, is_file: bool) -> bool:
-    return is_file and location.lower().endswith(Zip.suffixes)
+    return is_file and location.lower().endswith(".zip")
 
 
 def _listing(source: Source, is_zip: bool) -> Iterator[pa.Table]:
     if is_zip:
-        return Zip.member_batches(source, parent(source.location), [current_file(source.location)])
+        zips = container_kinds()[".zip"]
+        return zips.member_batches(source, parent(source.location), [current_file(source.location)])
     return list_folder(source)
 
 
