@@ -16,8 +16,7 @@ import pytest
 import fuzzydist
 from fuzzydist.errors import StorageError
 from fuzzydist.sources import sheets
-from fuzzydist.sources.containers import parquet, zip_members
-from fuzzydist.sources.containers import zip as zips
+from fuzzydist.sources.containers import parquet, zip_archive, zip_members
 from fuzzydist.sources.containers.tar_headers import headers
 from fuzzydist.sources.parquet import batches
 from fuzzydist.sources.parquet.pages import pages
@@ -73,7 +72,7 @@ def test_an_lzma_dictionary_is_no_larger_than_its_member_or_the_limit(tmp_path):
 @pytest.mark.parametrize("method", [ZIP_STORED, *METHODS])
 def test_a_large_member_is_read_in_parts(place, monkeypatch, method):
     monkeypatch.setattr(zip_members, "_STEP_BYTES", 100_000)
-    monkeypatch.setattr(zips, "_FETCHED_BYTES", 150_000)
+    monkeypatch.setattr(zip_archive, "_FETCHED_BYTES", 150_000)
     members = {"large.jpg": random.Random(0).randbytes(100_000) + bytes(1_300_000), "good.png": GOOD}
     assert outcomes(put(f"{place}/a.zip", zip_of(members, method))) == members
 
