@@ -3,13 +3,15 @@
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fuzzydist.errors import ErrorKind, ImageError, StorageError
+from fuzzydist.sources.accounts.account import Account, AccountLine
+from fuzzydist.sources.accounts.members import garbled_classes, without_packed_annotations
 from fuzzydist.sources.listing import LISTING, Record, columns_of, folder_labels, table_of
 from fuzzydist.sources.member_cache import ContainerFile, MemberCache, Members
 from fuzzydist.sources.patterns import PathFilter
@@ -18,7 +20,7 @@ from fuzzydist.storage.base import OTHER
 from fuzzydist.storage.location import is_s3, parent, storage
 from fuzzydist.storage.threads import map_ahead
 
-_MEMBERS = LISTING.append(pa.field("linked", pa.string()))
+_MEMBERS = pa.schema([*LISTING, ("linked", pa.string()), ("is_garbled", pa.bool_())])
 
 
 @dataclass(frozen=True)
@@ -34,17 +36,19 @@ class Member:
     error_kind: ErrorKind | None = None
     error: str | None = None
     linked: str | None = None  # the file that holds its bytes, if the container only names it
+    is_garbled: bool = False  # whether its name is in an encoding that nobody has stated
 
 
 class Container(Source):
     """A container is a source by itself, and is also found inside folders. It reports damage as a `StorageError`."""
 
     may_have_wrapper: ClassVar[bool] = False  # whether one folder around all its members stands for the file itself
+    may_have_annotations: ClassVar[bool] = False  # whether those in it are read when it is the source
 
     @classmethod
     @abstractmethod
-    def list_members(cls, file: ContainerFile) -> Iterator[Member | str | None]:
-        """Yield each image once, and for each member that is passed over its kind, or None."""
+    def list_members(cls, file: ContainerFile) -> Iterator[Member | str | AccountLine | None]:
+        """Yield each image once, for each member that is passed over its kind or None, and any lines of an account."""
 
     @classmethod
     @abstractmethod
@@ -75,6 +79,7 @@ class Container(Source):
     @classmethod
     def member_batches(cls, source: Source, root: str, files: list[ContainerFile]) -> Iterator[pa.Table]:
         """Yield the listing of containers that `source` has found below the folder `root`."""
+        files = [replace(file, encoding=source.options.encoding) for file in files]
         for file, members in cls.known_members(source.cache, files):
             source.passed_over += members.passed_over
             if not members.complete:
@@ -90,7 +95,12 @@ class Container(Source):
             listing = table_of(LISTING, count, columns | {"source_labels": labels, "source": [source.location] * count})
             is_whole_file = pc.equal(listing["uri"], file.uri)  # its error row stays, whatever is included
             paths = PathFilter.of(source.options, top if file.uri == source.location else root)
-            yield source.filtered(listing.filter(pc.invert(is_whole_file)), paths)
+            taken = source.filtered(listing.filter(pc.invert(is_whole_file)), paths)
+            guesses_labels = len(taken) and None in stated and not source.options.label_depth
+            are_read = cls.may_have_annotations and file.uri == source.location
+            lines = members.account if guesses_labels and not are_read else without_packed_annotations(members.account)
+            source.account.extend([*lines, *garbled_classes(file.uri, file.encoding, members.listing, taken)])
+            yield taken
             yield listing.filter(is_whole_file)
 
     @classmethod
@@ -119,19 +129,23 @@ class Container(Source):
     def collected(cls, file: ContainerFile, members: Iterable[Member | str | None]) -> Members:
         """List a file. One that breaks off keeps the members before the break, and gets an error row itself."""
         records: list[Record] = []
-        passed_over, failure = Counter[str](), None
+        passed_over, account, failure = Counter[str](), Account(), None
         try:
             for member in members:
                 if isinstance(member, Member):
                     keys = {"uri": f"{file.uri}#{member.name}", "origin": file.uri, "source_labels": member.labels}
                     records.append(vars(member) | keys | {"none_of_these": member.none_of_these or None})
+                elif isinstance(member, dict):
+                    account.extend([member])
                 else:
                     passed_over[member or OTHER] += 1
         except StorageError as error:
             failure = error.kind
             records.append({"uri": file.uri, "version": file.version, "error_kind": failure, "error": error.cause})
         cacheable = failure in (None, ErrorKind.DAMAGED, ErrorKind.TOO_LARGE)
-        return Members(pa.Table.from_pylist(records, _MEMBERS), passed_over, failure is None, cacheable)
+        return Members(
+            pa.Table.from_pylist(records, _MEMBERS), passed_over, failure is None, cacheable, account.lines()
+        )
 
 
 def _with_linked_versions(members: pa.Table) -> pa.Table:

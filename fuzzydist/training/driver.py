@@ -29,6 +29,7 @@ from fuzzydist.training.background import draw_sample, require_background
 from fuzzydist.training.choices import require_contrast
 from fuzzydist.training.example_set import ExampleSet
 from fuzzydist.training.facts import Facts, read_facts
+from fuzzydist.training.gate.accounts import require_accounted, stored_faults
 from fuzzydist.training.gate.rollback import is_kept, with_new_thresholds
 from fuzzydist.training.gate.trial import worse_classes
 from fuzzydist.training.kept_images import keep_corrected_images
@@ -67,6 +68,7 @@ def train_model(
     if settings.training.label_keywords:
         import_keywords(label_log, read_keywords(tables[0], cluster), settings.training, stored)
     facts = read_facts(tables, location, stored, label_log, settings, collection)
+    require_accounted(facts, stored_faults(tables[0]))
     if stored and is_kept(facts, accept=settings.training.accept):
         save_log(location, facts.log)
         live = with_new_thresholds(stored, facts, settings.thresholds, checked or {}).save(stored)
