@@ -164,6 +164,7 @@ def classify(
     exclude: Names | None = None,
     videos: bool | None = None,
     key_by_id: bool | None = False,
+    encoding: str | None = None,
     prune: bool | None = False,
     max_gone: Limit | None = None,
     retire: Places | None = None,
@@ -191,6 +192,7 @@ def classify(
         exclude: Pass over files and folders that match.
         videos: Whether to read the videos in folders. Default: as before, and yes in a new job.
         key_by_id: Know a vector by its id alone, whichever file it is in.
+        encoding: That of text files and zips' names which declare none. Default: UTF-8.
         prune: Delete the rows of images that are marked as gone.
         max_gone: Take a larger loss for a fault, and mark no image as gone. Default: 20%, and over 10 images.
         retire: Remove all rows of these other sources.
@@ -239,6 +241,7 @@ def compare(
     label_depth: int | None = None,
     include: Names | None = None,
     exclude: Names | None = None,
+    encoding: str | None = None,
     mean: Channels | None = None,
     std: Channels | None = None,
     bgr: bool | None = None,
@@ -264,6 +267,7 @@ def compare(
         label_depth: The folders at this depth are the classes. Default: 1.
         include: List only images that match, such as '*.jpg'.
         exclude: Pass over files and folders that match.
+        encoding: That of text files and zips' names which declare none. Default: UTF-8.
         mean: Subtracted from colours of 0 to 1. ONNX default: ImageNet's.
         std: The colours are then divided by this. ONNX default: ImageNet's.
         bgr: The network takes blue first, and --mean and --std are in that order.
@@ -456,6 +460,7 @@ def index(
     exclude: Names | None = None,
     videos: bool | None = None,
     key_by_id: bool | None = False,
+    encoding: str | None = None,
     prune: bool | None = False,
     max_gone: Limit | None = None,
     retire: Places | None = None,
@@ -492,6 +497,7 @@ def index(
         exclude: Pass over files and folders that match.
         videos: Whether to read the videos in folders. Default: as before, and yes in a new job.
         key_by_id: Know a vector by its id alone, whichever file it is in.
+        encoding: That of text files and zips' names which declare none. Default: UTF-8.
         prune: Delete the rows of images that are marked as gone.
         max_gone: Take a larger loss for a fault, and mark no image as gone. Default: 20%, and over 10 images.
         retire: Remove all rows of these other sources.
@@ -682,6 +688,7 @@ def run(
     exclude: Names | None = None,
     videos: bool | None = None,
     key_by_id: bool | None = None,
+    encoding: str | None = None,
     prune: bool | None = None,
     max_gone: Limit | None = None,
     retire: Places | None = None,
@@ -770,6 +777,7 @@ def run(
         exclude: Pass over files and folders that match.
         videos: Whether to read the videos in folders. Default: as before, and yes in a new job.
         key_by_id: Know a vector by its id alone, whichever file it is in.
+        encoding: That of text files and zips' names which declare none. Default: UTF-8.
         prune: Delete the rows of images that are marked as gone.
         max_gone: Take a larger loss for a fault, and mark no image as gone. Default: 20%, and over 10 images.
         retire: Remove all rows of these other sources.
@@ -928,6 +936,7 @@ def train(
     address: str | None = None,
     workers: int | None = None,
     device: Literal["auto", "cpu", "cuda"] | None = None,
+    encoding: str | None = None,
 ) -> TrainSummary:
     """Train the classes of `model` that are new, or whose examples or options have changed.
 
@@ -974,4 +983,5 @@ def train(
         address: A cluster's head node. Default: RAY_ADDRESS, or start Ray here.
         workers: Use at most this many cores.
         device: Where a network runs. auto takes GPUs if there are any. Default: auto.
+        encoding: That of text files and zips' names which declare none. Default: UTF-8.
     """

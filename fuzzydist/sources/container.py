@@ -126,7 +126,7 @@ class Container(Source):
         return cls.collected(file, cls.list_members(file))
 
     @classmethod
-    def collected(cls, file: ContainerFile, members: Iterable[Member | str | None]) -> Members:
+    def collected(cls, file: ContainerFile, members: Iterable[Member | str | AccountLine | None]) -> Members:
         """List a file. One that breaks off keeps the members before the break, and gets an error row itself."""
         records: list[Record] = []
         passed_over, account, failure = Counter[str](), Account(), None

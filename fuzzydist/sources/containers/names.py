@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from fuzzydist.sources.passed_over import NESTED
-from fuzzydist.sources.source import IMAGE_SUFFIXES
+from fuzzydist.sources.source import IMAGE_SUFFIXES, RAW_SUFFIXES
 from fuzzydist.storage.base import HIDDEN, is_hidden, kind_of
 
 
@@ -12,7 +12,7 @@ def passed_over_as(name: str) -> str | None:
     """Return the kind of a member that is no image, or None for an image."""
     if any(is_hidden(part) for part in name.split("/") if part not in (".", "..")):
         return HIDDEN
-    if name.lower().endswith(IMAGE_SUFFIXES):
+    if name.lower().endswith((*IMAGE_SUFFIXES, *RAW_SUFFIXES)):
         return None
     kind = kind_of(name.rpartition("/")[2])
     return NESTED if kind in (".tar", ".zip", ".parquet") else kind
