@@ -1,8 +1,8 @@
 """VOC as a library in which a third of the true labels are keywords, written by ExifTool. Argument: [DRAWS].
 
 The keywords are those of a third of the photos, or a third of all labels, which leaves photos with only some of theirs.
-The rivals are label files for the same photos, in which a class that is not named is a no: one with the same labels, and
-one with all that are true. The figures are those of the other photos.
+The rivals are label files for the same photos, in which a class that is not named is a no: one with the same labels,
+and one with all that are true. The figures are those of the other photos.
 """
 
 import shutil

@@ -1,6 +1,6 @@
 """Videos made of OSR's photos. Argument: clips, or hour [MINUTES].
 
-A clip opens on 2 s of black, and shows its class for 2 s of its 12, in a slow pan. Its other scenes are photos of fruit.
+A clip opens on 2 s of black, and shows its class for 2 s of its 12, in a slow pan. Its other scenes show fruit.
 """
 
 import sys
@@ -55,7 +55,8 @@ def make_clips(folder: Path, part: str, per_class: int, split: str) -> dict[str,
 
 def clips(folder: Path) -> None:
     truth = make_clips(folder / "input", "test", 15, "test")
-    make_clips(folder / "examples", "train", 15, "train")
+    for count in (15, 60):
+        make_clips(folder / f"{count}", "train", count, "train")
     photos = first_of_each_class(labelled_paths("osr", "train"), 60)
     listed = put(
         folder / "photos.csv", "path,label\n" + "".join(f"{path},{min(each)}\n" for path, each in photos.items())
@@ -63,7 +64,7 @@ def clips(folder: Path) -> None:
     with Cluster() as cluster:
         cluster.workers()
         fuzzydist.index(folder / "input", folder / "index")
-        for title, examples in (("60 photos", listed), ("15 clips", folder / "examples")):
+        for title, examples in (("60 photos", listed), ("60 clips", folder / "60"), ("15 clips", folder / "15")):
             fuzzydist.index(examples, index := folder / f"{title}/index")
             fuzzydist.train(index, model := folder / f"{title}/model", background=folder / "index")
             fuzzydist.classify(model, folder / "index", results := folder / f"{title}/results")
@@ -72,7 +73,8 @@ def clips(folder: Path) -> None:
             timed = [0 <= dict(row["times"])[name] - start < 2 for row, name, start in found if name in row["labels"]]
             exact = [0 <= dict(row["times"])[name] - start < 2 for row, name, start in found if row["labels"] == [name]]
             first = sum(row["label"] == name for row, name, _ in found)
-            figures = f"{sum(exact) / len(truth):.1%} exactly right, and on time; {sum(timed) / len(truth):.1%} with the tag on time"
+            figures = f"{sum(exact) / len(truth):.1%} exactly right, and on time; "
+            figures += f"{sum(timed) / len(truth):.1%} with the tag on time"
             say(
                 f"{len(truth)} clips, learnt from {title} a class", f"{figures}; {first / len(truth):.1%} with it first"
             )
@@ -116,7 +118,8 @@ def hour(folder: Path, minutes: str = "60") -> None:
         figures = (
             f"{cost.seconds:.0f} s, {length / cost.seconds:.0f}× real time; driver {cost.driver_megabytes:.0f} MB, "
         )
-        figures += f"worker {max(samples) / 1e6:.0f} MB; {cost.summary['seen']} frames in {sum(each.size for each in shards) / 1e6:.1f} MB"
+        figures += f"worker {max(samples) / 1e6:.0f} MB; "
+        figures += f"{cost.summary['seen']} frames in {sum(each.size for each in shards) / 1e6:.1f} MB"
         say(f"{length // 60} minutes, {file.stat().st_size / 1e6:,.0f} MB", figures)
         seconds.append(cost.seconds)
     say("the longer against the shorter", f"{seconds[1] / seconds[0]:.1f}× the time")

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fuzzydist.storage.base import OTHER
+from fuzzydist.storage.suffixes import RAW_SUFFIXES
 
 
 def upgraded_entry(listing: pa.Table) -> pa.Table | None:
@@ -31,6 +32,11 @@ def upgraded_entry(listing: pa.Table) -> pa.Table | None:
 def lacks_linked_files(uri: str, listing: pa.Table) -> bool:
     """Whether this is an entry of a Parquet file from before the files that its rows name were noted."""
     return uri.lower().endswith(".parquet") and len(listing) > 0 and "linked" not in listing.column_names
+
+
+def has_unread_raw_photos(passed_over: Collection[str]) -> bool:
+    """Whether this is an entry from before raw photos were read, of an archive that has some."""
+    return not set(passed_over).isdisjoint(RAW_SUFFIXES)
 
 
 def may_have_wrong_labels(uri: str, listing: pa.Table, passed_over: Collection[str]) -> bool:

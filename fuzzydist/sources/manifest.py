@@ -19,11 +19,12 @@ from fuzzydist.sources.named_files import ARCHIVED, looked_up, with_real_spellin
 from fuzzydist.sources.passed_over import EXCLUDED
 from fuzzydist.sources.patterns import PathFilter
 from fuzzydist.sources.sheets import SHEET_SUFFIXES, Sheet, fold, group_name, text
-from fuzzydist.sources.source import IMAGE_SUFFIXES, Source, merge_labels
+from fuzzydist.sources.source import Source, merge_labels
 from fuzzydist.sources.tabular.parts import is_table_with, open_table, parquet_parts
 from fuzzydist.sources.tabular.paths import RowPaths, has_path_column
 from fuzzydist.sources.tabular.row_labels import FLAGS, OTHER_NAMES_OF_LABELS, RowLabels
 from fuzzydist.storage.location import parent, storage
+from fuzzydist.storage.suffixes import IMAGE_SUFFIXES
 from fuzzydist.summary import abridged
 
 log = logging.getLogger(__name__)

@@ -11,7 +11,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fuzzydist.errors import StorageError
-from fuzzydist.migrations.member_cache import lacks_linked_files, may_have_wrong_labels, upgraded_entry
+from fuzzydist.migrations.member_cache import (
+    has_unread_raw_photos,
+    lacks_linked_files,
+    may_have_wrong_labels,
+    upgraded_entry,
+)
 from fuzzydist.sources.accounts.account import AccountLine
 from fuzzydist.storage.base import digest
 from fuzzydist.storage.location import storage
@@ -107,7 +112,8 @@ class MemberCache:
         if (listing := upgraded_entry(listing)) is None or lacks_linked_files(file.uri, listing):
             return None
         version, passed_over, complete = json.loads(listing.schema.metadata[_NOTES])
-        if _READING not in listing.schema.metadata and may_have_wrong_labels(file.uri, listing, passed_over):
+        is_earlier = _READING not in listing.schema.metadata
+        if is_earlier and (may_have_wrong_labels(file.uri, listing, passed_over) or has_unread_raw_photos(passed_over)):
             return None
         encoding, account = json.loads(listing.schema.metadata.get(_READING, "[null, []]"))
         is_current = (version, encoding) == (file.version, file.encoding)

@@ -19,9 +19,6 @@ from fuzzydist.sources.passed_over import EXCLUDED, by_kind, remedies
 from fuzzydist.sources.patterns import PathFilter
 from fuzzydist.storage.scratch import scratch
 
-_RAW = "dng cr2 cr3 crw nef nrw arw sr2 srf raf orf rw2 rwl pef srw 3fr fff iiq erf kdc dcr mef mos mrw"
-IMAGE_SUFFIXES = tuple(".jpg .jpeg .png .webp .tif .tiff .bmp .gif .avif .heic .heif .hif .jpe .jfif".split())  # noqa: SIM905
-RAW_SUFFIXES = tuple(f".{each}" for each in _RAW.split())
 MAX_BYTES = 1_000_000_000  # of one image's file
 BATCH_ROWS = 2048
 _MOST_GAPS = 1000

@@ -110,9 +110,8 @@ def test_a_librarys_keywords_are_learnt_and_found_on_the_photos_that_lack_them(t
     first = fuzzydist.run(**job)
     assert {name: each["examples"] for name, each in first.train.classes.items()} == {"Fire": 11, "Sea": 11}
     expected = {"red": ["Fire"], "blue": ["Sea"], "grey": []}
-    assert all(
-        row["labels"] == expected[Path(uri).stem.rstrip("0123456789")] for uri, row in rows(out / "results").items()
-    )
+    tags = {Path(uri).stem: row["labels"] for uri, row in rows(out / "results").items()}
+    assert tags == {name: expected[name.rstrip("0123456789")] for name in tags}
     assert first.export.sidecars["written"] == 10
 
     # What the export has written is no example, and only the files that have changed are read.

@@ -95,10 +95,8 @@ class Merged(_CalibratedMethod):
         return Space.fit(vectors, truth, seed, whiten=whiten).arrays() | rankers
 
     def learn_class(self, examples: ClassExamples, shared: Arrays, seed: int) -> ClassFit:
-        has_local, likeness = (
-            examples.features.counts > 0,
-            self.fit_likeness(examples, self.space_for(examples, shared)),
-        )
+        has_local = examples.features.counts > 0
+        likeness = self.fit_likeness(examples, self.space_for(examples, shared))
         rules: Arrays = {}
         raw: FloatArray = np.zeros(len(has_local))
         if self.uses_local and has_local.any():

@@ -107,7 +107,8 @@ def import_keywords(label_log: LabelLog, found: LibraryKeywords, asked: Training
     if not (now or before or model):
         raise FuzzydistError(
             f"No keyword is on at least {FREQUENT} of the {found.images:,} images, apart from any that nearly all have "
-            "or that an export wrote. Have your photo manager write its keywords to the files, or name some with --classes."
+            "or that an export wrote. Have your photo manager write its keywords to the files, "
+            "or name some with --classes."
         )
     kept = {entry.key for entry in now}
     gone = [entry for key, entry in before.items() if key not in kept and entry.digest not in found.unknown]
