@@ -8,8 +8,7 @@ from collections.abc import Collection
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fuzzydist.storage.base import OTHER
-from fuzzydist.storage.suffixes import RAW_SUFFIXES
+from fuzzydist.storage.base import OTHER, RAW_SUFFIXES
 
 
 def upgraded_entry(listing: pa.Table) -> pa.Table | None:

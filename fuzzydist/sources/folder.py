@@ -8,8 +8,8 @@ from fuzzydist.options import SourceOptions
 from fuzzydist.sources.member_cache import MemberCache
 from fuzzydist.sources.source import Source
 from fuzzydist.sources.walking import list_folder
+from fuzzydist.storage.base import IMAGE_SUFFIXES, RAW_SUFFIXES
 from fuzzydist.storage.location import storage
-from fuzzydist.storage.suffixes import IMAGE_SUFFIXES, RAW_SUFFIXES
 
 
 class Folder(Source):

@@ -23,8 +23,8 @@ from fuzzydist.sources.source import Source, merge_labels
 from fuzzydist.sources.tabular.parts import is_table_with, open_table, parquet_parts
 from fuzzydist.sources.tabular.paths import RowPaths, has_path_column
 from fuzzydist.sources.tabular.row_labels import FLAGS, OTHER_NAMES_OF_LABELS, RowLabels
+from fuzzydist.storage.base import IMAGE_SUFFIXES
 from fuzzydist.storage.location import parent, storage
-from fuzzydist.storage.suffixes import IMAGE_SUFFIXES
 from fuzzydist.summary import abridged
 
 log = logging.getLogger(__name__)

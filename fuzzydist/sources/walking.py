@@ -13,9 +13,8 @@ from fuzzydist.sources.member_cache import ContainerFile
 from fuzzydist.sources.passed_over import EXCLUDED, VIDEO_SUFFIXES, count_url_lists
 from fuzzydist.sources.patterns import PathFilter
 from fuzzydist.sources.source import Source
-from fuzzydist.storage.base import TEXT_FILES_NOTED, WalkBatch
+from fuzzydist.storage.base import IMAGE_SUFFIXES, RAW_SUFFIXES, TEXT_FILES_NOTED, WalkBatch
 from fuzzydist.storage.location import storage
-from fuzzydist.storage.suffixes import IMAGE_SUFFIXES, RAW_SUFFIXES
 
 log = logging.getLogger(__name__)
 

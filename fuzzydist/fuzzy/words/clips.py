@@ -34,9 +34,10 @@ def telling_frames(vectors: FloatArray, bags: IntArray, truth: BoolArray, undeci
             shows[own[_strongest(evidence - min(evidence.min(), 0))], name] = True
     # A scene may match another clip of the class by chance. A regression on all that were chosen is steadier.
     centred = units - units.mean(axis=0)
+    centred /= np.sqrt((centred**2).sum(axis=1).mean()) or 1
     solver = np.linalg.solve(centred.T @ centred + _RIDGE * np.eye(units.shape[1]), centred.T)
     for _ in range(_ROUNDS):
-        scores = centred @ (solver @ shows) + shows.mean(axis=0)
+        scores = centred @ (solver @ shows)
         shows[is_undecided] = False
         for bag, own in frames.items():
             for name in np.flatnonzero(truth[bag]):

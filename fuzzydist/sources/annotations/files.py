@@ -13,9 +13,8 @@ from fuzzydist.sources.container import current_file
 from fuzzydist.sources.containers.zip_archive import Archive
 from fuzzydist.sources.member_cache import ContainerFile
 from fuzzydist.sources.sheets import encoding_of, undecodable
-from fuzzydist.storage.base import is_hidden
+from fuzzydist.storage.base import IMAGE_SUFFIXES, is_hidden
 from fuzzydist.storage.location import first_entries, is_s3, parent, resolve, spelling_that_exists, storage
-from fuzzydist.storage.suffixes import IMAGE_SUFFIXES
 
 FILE_BYTES = 16 << 20  # the limit for one image's annotations, and for a list of class names
 DOCUMENT_BYTES = 1_000_000_000  # that for a file that annotates many images

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from fuzzydist.sources.passed_over import NESTED
-from fuzzydist.storage.base import HIDDEN, is_hidden, kind_of
-from fuzzydist.storage.suffixes import IMAGE_SUFFIXES, RAW_SUFFIXES
+from fuzzydist.storage.base import HIDDEN, IMAGE_SUFFIXES, RAW_SUFFIXES, is_hidden, kind_of
 
 
 def passed_over_as(name: str) -> str | None:

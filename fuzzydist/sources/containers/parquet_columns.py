@@ -10,8 +10,7 @@ import pyarrow as pa
 
 from fuzzydist.sources.sheets import NO_LABEL, fold, label_text
 from fuzzydist.sources.tabular.row_labels import listed_items
-from fuzzydist.storage.base import kind_of
-from fuzzydist.storage.suffixes import IMAGE_SUFFIXES
+from fuzzydist.storage.base import IMAGE_SUFFIXES, kind_of
 
 _NAMES_OF_IMAGES = ("image", "img", "image_bytes", "jpg", "jpeg", "png", "webp")
 _NOT_THE_PHOTO = re.compile("mask|label|annotation|seg|depth|audio|video")

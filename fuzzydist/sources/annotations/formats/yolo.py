@@ -8,8 +8,8 @@ from fuzzydist.sources.annotations.files import Files
 from fuzzydist.sources.annotations.folder_names import holds_labels, without_suffix
 from fuzzydist.sources.annotations.formats.base import Annotation, Format
 from fuzzydist.sources.annotations.formats.yolo_names import ClassNames, is_name_list
+from fuzzydist.storage.base import IMAGE_SUFFIXES
 from fuzzydist.storage.location import parent
-from fuzzydist.storage.suffixes import IMAGE_SUFFIXES
 
 _BOX = r"((?:[\s,;]+[-+.\de]+){4,})[\s,;]*"
 _OBJECT = re.compile(rf"\+?(\d{{1,9}}(?:\.\d*)?(?:e[-+]?\d\d?)?){_BOX}", re.IGNORECASE | re.ASCII)
