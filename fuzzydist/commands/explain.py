@@ -46,7 +46,7 @@ def explain(
     elif index is not None:
         raise UsageError("--index is for models of vectors, and this one reads the image itself. Leave it out.")
     summary = Tagger(opened, None, opened.read_verdicts()).explain(image, top=top, class_=class_)
-    summary = replace(summary, uri=uri, out=target)
+    summary = replace(summary, uri=summary.uri or uri, out=target)
     if target:
         storage(target).write(target, summary.png)
     return summary

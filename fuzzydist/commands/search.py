@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fuzzydist.descriptors.recipe import Recipe
-from fuzzydist.errors import FuzzydistError, StorageError, UsageError
+from fuzzydist.errors import FuzzydistError, ImageError, StorageError, UsageError
 from fuzzydist.execution.progress import progress
 from fuzzydist.execution.scans import ScanCluster
 from fuzzydist.fuzzy.features import Features, FloatArray, IntArray
@@ -174,6 +174,8 @@ def _similarity_query(index: Table, uri: str) -> SimilarityQuery:
         return SimilarityQuery(f"like {uri}", features.vectors[0])
     try:
         features = as_features(describe_image(uri, read_image(uri), recipe), recipe)
+    except ImageError as error:
+        raise FuzzydistError(f"{uri} cannot be used: {error}.") from error
     except StorageError:
         if (features := stored_features(index, uri)) is None:  # the index may still hold an image whose file is gone
             raise

@@ -1,8 +1,8 @@
 """Bringing our keywords in one XMP document up to date. The document itself records which of them are ours."""
 
-import json
 from collections.abc import Callable, Collection, Sequence
 
+from fuzzydist.sources.keywords.copies import copies_entry, untouched_copies
 from fuzzydist.sources.keywords.fields import (
     ADDED_FIELDS,
     ADDED_KEYWORDS,
@@ -16,7 +16,6 @@ from fuzzydist.sources.keywords.fields import (
     keyword,
 )
 from fuzzydist.sources.keywords.packet import Packet
-from fuzzydist.storage.base import digest
 
 
 def update_keywords(
@@ -36,7 +35,7 @@ def update_keywords(
     wanted, scope = list(dict.fromkeys(map(keyword, tags))), set(map(keyword, classes))
     ours = packet.items(ADDED_KEYWORDS)
     stale = {each for each in ours if each not in wanted and (not scope or each in scope)}
-    copies = _untouched_copies(packet)
+    copies = untouched_copies(packet)
     if not (stale or _lacking(wanted, [*ours, *every_keyword(packet.keywords())]) or (copies and image_is_newer)):
         return False
     # The copies are made afresh, so they are removed before anything else is decided.
@@ -81,15 +80,4 @@ def _add_copies(packet: Packet, field: Field, shown: Keywords) -> None:
     paths, ours = distinct_paths(shown, field), packet.items(ADDED_KEYWORDS)
     copies = list(dict.fromkeys(field.text(path) for path in paths if len(path) > 1 or path[0] not in ours))
     packet.add(field, [each for each in copies if each not in packet.items(field)])
-    packet.add(ADDED_FIELDS, [_entry(field, copies)])
-
-
-def _untouched_copies(packet: Packet) -> Keywords:
-    """Return the copied keywords of each field that we added. Once a person has edited a field, it is theirs."""
-    entries, personal = packet.items(ADDED_FIELDS), packet.personal_keywords()
-    found = {field: personal.get(field, []) for field in FIELDS}
-    return {field: items for field, items in found.items() if _entry(field, items) in entries}
-
-
-def _entry(field: Field, copies: list[str]) -> str:
-    return f"{field.name} {digest(json.dumps(sorted(set(copies))).encode())[:8]}"
+    packet.add(ADDED_FIELDS, [copies_entry(field, copies)])

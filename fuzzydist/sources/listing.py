@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fuzzydist.errors import FuzzydistError
+from fuzzydist.sources.passed_over import VIDEO_SUFFIXES
 
 log = logging.getLogger(__name__)
 
@@ -93,6 +94,8 @@ class UnmatchedPaths:
             f"{self.count} of the {total} paths in {file} match no image{f' in {table}' if table else ''}, such as "
             f"{', '.join(self.examples)}. A file's relative paths start at its folder."
         )
+        if any(path.lower().endswith(VIDEO_SUFFIXES) for path in self.examples):
+            message += " A video is labelled frame by frame, as clip.mp4#t=12; `export --frames` lists the frames."
         if refuse_all and self.count == total:
             raise FuzzydistError(message)
         log.warning("%s", message)

@@ -9,6 +9,7 @@ from fuzzydist.sources.container import Container
 from fuzzydist.sources.container_registry import container_kinds, split_key
 from fuzzydist.sources.listing import Record
 from fuzzydist.sources.source import MAX_BYTES
+from fuzzydist.sources.videos.keys import is_video
 from fuzzydist.storage.location import is_s3, storage
 
 _THREADS = 8
@@ -28,6 +29,9 @@ class ImageReader:
         """Return the bytes of one image by its key."""
         if member := split_key(uri, self.containers):
             return self._kind(member[0]).read_member(*member)
+        if is_video(uri):
+            cause = "it is a whole video. Name one frame, by adding #t=SECONDS, or give its folder as the source"
+            raise ImageError(ErrorKind.NOT_IMAGE, cause)
         return storage(uri).read(uri, limit=MAX_BYTES)
 
     def read_listed(self, images: list[Record]) -> Iterator[Content]:

@@ -23,6 +23,7 @@ from fuzzydist.tagging.explanation import PHOTO_SIDE, ExplainSummary, Subject, e
 from fuzzydist.tagging.inputs import ImageInput, each_of, is_single
 from fuzzydist.tagging.items import Item, describe
 from fuzzydist.tagging.predictions import PREDICTIONS, Prediction, Predictions
+from fuzzydist.tagging.videos import best_frame, video_of
 
 IMAGE_COLUMNS, VECTOR_COLUMNS = ("bytes", "image", "path", "uri"), ("vector", "embedding")
 _BATCH = 16
@@ -96,11 +97,14 @@ class Tagger:
     def explain(self, image: ImageInput, *, top: int = TOP_CLASSES, class_: Names | None = None) -> ExplainSummary:
         """Split an image's scores for the `top` leading classes, or for those in `class_`.
 
-        A notebook shows the picture of it, and `.png` gives that picture's bytes.
+        Of a video, it is the frame with the highest of those scores. A notebook shows the picture of it,
+        and `.png` gives that picture's bytes.
         """
         check_range("--top", top, ge=1)
         require_classes(self._model, asked := split_names(class_, self.classes))
         self._load_network()
+        if video := video_of(image, self._model.recipe):
+            image = best_frame(video, self._predictions, asked or self.classes)
         item = Item(image, self._model.recipe, self._extractor, PHOTO_SIDE)
         describe([item], self._extractor)
         if isinstance(item.failure, ImageError):

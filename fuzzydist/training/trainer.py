@@ -15,6 +15,7 @@ from fuzzydist.errors import FuzzydistError
 from fuzzydist.fuzzy.copies import COUNTING_REACH, find_copies
 from fuzzydist.fuzzy.features import Arrays, BoolArray, ClassExamples, Features, IntArray
 from fuzzydist.fuzzy.fqrc.attributes import too_small
+from fuzzydist.fuzzy.fqrc.background import likely_members
 from fuzzydist.fuzzy.fqrc.relative import Ordering
 from fuzzydist.fuzzy.methods.base import ClassFit, Method, SharedExamples
 from fuzzydist.fuzzy.methods.figures import collection_bounds, held_out_figures
@@ -32,7 +33,6 @@ from fuzzydist.training.example_cache import MOST_PER_CLASS, CachingReader
 from fuzzydist.training.example_set import ExampleReader, ExampleSet
 from fuzzydist.training.gate.judging import held_out_arrays
 
-_DOUBT_ROUNDS, _MANY_ALIKE, _MANY_ALIKE_PER_EXAMPLE = 4, 5, 0.3
 _SHARED_EXAMPLES = 20_000
 _SHARED_NUMBERS = 16_000_000
 NONE_OF_THESE = "(none of these)"  # in the place of a class that another is confused with
@@ -80,17 +80,14 @@ class ClassFitter:
             return class_examples(features, truth, target, corrected[chosen], images, groups, asked), sample
 
         with _as_user_error(f"Cannot train the class {name!r}"):
-            # A photo with other keywords may just lack this one. It serves as a negative, unless it is one of many
-            # that look like the class. A few such are look-alikes, which teach the most.
             doubted = example_set.has_keywords & ~usable & ~unlabelled
             examples, sample = drawn(usable | doubted, unlabelled)
-            many = max(_MANY_ALIKE, _MANY_ALIKE_PER_EXAMPLE * examples.positive.sum())
-            for _ in range(_DOUBT_ROUNDS if doubted.any() else 0):
-                alike = sample.rows[self.method.like_class(examples, shared)[examples.labelled]]
-                if doubted[alike].sum() < many:
-                    break
-                doubted[alike], many = False, 1
-                examples, sample = drawn(usable | doubted, unlabelled)
+            if doubted.any():
+                likeness = self.method.relative_likeness(examples, shared)[examples.labelled]
+                members = likely_members(likeness, examples.positive[examples.labelled], doubted[sample.rows])
+                if members.any():
+                    usable[sample.rows] |= ~members
+                    examples, sample = drawn(usable, unlabelled)
             return examples, sample, self.method.fit_class(examples, shared, seed)
 
     def _new_sampler(self, usable: bytes) -> Sampler:

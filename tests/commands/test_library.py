@@ -9,7 +9,9 @@ import pytest
 from PIL import Image
 
 import fuzzydist
+from fuzzydist.exports.keywords import update_keywords
 from fuzzydist.models.model import Model
+from fuzzydist.sources.keywords.embedded import embedded_keywords
 from fuzzydist.sources.keywords.fields import HIERARCHY, SUBJECT
 from fuzzydist.sources.keywords.packet import Packet
 from fuzzydist.training.library import keywords
@@ -31,11 +33,17 @@ def exported(folder, **options):
 
 def test_classes_are_learnt_from_clips_and_each_video_is_exported_as_one_row(tmp_path):
     for number, colour in enumerate(["red", "blue"] * 5):
-        story = [BLACK, *filler(1000 + 10 * number, 2), pixels(colour, number), pixels(colour, 50 + number), *filler(500, 1)]
+        story = [
+            BLACK,
+            *filler(1000 + 10 * number, 2),
+            pixels(colour, number),
+            pixels(colour, 50 + number),
+            *filler(500, 1),
+        ]
         clip(tmp_path / f"examples/{colour}/{number}.mp4", story, rate=1)
-        clip(tmp_path / f"examples/_none/{number}.mp4", filler(2000 + 10 * number, 4), rate=1)
+    clip(tmp_path / "examples/red/black.mp4", [BLACK] * 2)
     clip(tmp_path / "in/both.mp4", [BLACK, *filler(200, 2), pixels("red", 99), *filler(210, 2), pixels("blue", 99)])
-    clip(tmp_path / "in/none.mkv", filler(300, 20), rate=1)
+    clip(tmp_path / "in/none.mkv", [BLACK] * 3)
     put(tmp_path / "in/torn.avi", "no video")
     put(tmp_path / "in/photo.png", picture("red", 98))
     job = {"train": tmp_path / "examples", "input": tmp_path / "in", "out": tmp_path / "out", **CHEAP}
@@ -43,16 +51,19 @@ def test_classes_are_learnt_from_clips_and_each_video_is_exported_as_one_row(tmp
     first = fuzzydist.run(**job, xmp=True, links=tmp_path / "links")
     learnt = Model.open(tmp_path / "out/model").read_examples()
     frames = rows(tmp_path / "out/train-index")
-    assert {uri[-1] for uri, row in frames.items() if row["digest"] in learnt and "_none" not in uri} == {"3", "4"}
+    assert {uri[-1] for uri, row in frames.items() if row["digest"] in learnt} == {"3", "4"}
 
     found = {row["uri"]: row for row in exported(tmp_path)}
     assert {uri: (row["labels"] and sorted(row["labels"]), row["times"]) for uri, row in found.items()} == {
         "photo.png": (["red"], None),
         "both.mp4": (["blue", "red"], {"red": 3, "blue": 6}),
-        "none.mkv": ([], found["none.mkv"]["times"]),
+        "none.mkv": ([], {}),
         "torn.avi": (None, None),
     }
-    why = fuzzydist.explain(tmp_path / "out/model", f"{tmp_path}/in/both.mp4#t=6", tmp_path / "why.png", top=1)
+    why = fuzzydist.explain(tmp_path / "out/model", tmp_path / "in/both.mp4", tmp_path / "why.png", class_="blue")
+    assert why.uri == f"{tmp_path}/in/both.mp4#t=6"
+    with pytest.raises(fuzzydist.FuzzydistError, match="#t=SECONDS"):
+        fuzzydist.search(tmp_path / "out/index", like=tmp_path / "in/both.mp4")
     assert (why.label, why.scores["blue"]) == ("blue", pytest.approx(found["both.mp4"]["scores"]["blue"], abs=1e-5))
     assert [(row["uri"], row["time"]) for row in exported(tmp_path, tall=True, class_="red")] == [
         ("photo.png", None),
@@ -106,12 +117,13 @@ def test_a_librarys_keywords_are_learnt_and_found_on_the_photos_that_lack_them(t
             with_keywords(HIERARCHY, "Me", "Nature|Sea", "darktable|format|jpg"),
         )
     put(library / "2020/grey0.jpg.xmp", with_keywords(SUBJECT, "Me", "Fog"))
+    clip(library / "a.mp4", filler(100, 8), rate=1)  # its frames must not make "Me" seem rarer
     job = {"input": library, "out": out, "label_keywords": True, "xmp": True, **CHEAP}
     assert fuzzydist.run(**job, dry_run=True).train.would_train == ["Fire", "Sea"]
     first = fuzzydist.run(**job)
     assert {name: each["examples"] for name, each in first.train.classes.items()} == {"Fire": 11, "Sea": 11}
     expected = {"red": ["Fire"], "blue": ["Sea"], "grey": []}
-    tags = {Path(uri).stem: row["labels"] for uri, row in rows(out / "results").items()}
+    tags = {Path(uri).stem: row["labels"] for uri, row in rows(out / "results").items() if "#" not in uri}
     wrong = [name for name in tags if tags[name] != expected[name.rstrip("0123456789")]]
     assert len(wrong) <= 1  # 11 examples do not catch every foreign image
     assert all(name.startswith("grey") for name in wrong)
@@ -135,3 +147,22 @@ def test_a_librarys_keywords_are_learnt_and_found_on_the_photos_that_lack_them(t
 def test_a_library_without_keywords_is_refused_with_the_cause(tmp_path):
     with pytest.raises(fuzzydist.FuzzydistError, match="No keyword is on at least 10 of the 3 images"):
         fuzzydist.run(input=collection(tmp_path / "library", 1), out=tmp_path / "out", label_keywords=True, **CHEAP)
+
+
+def test_a_keyword_that_is_added_inside_a_photo_is_not_hidden_by_our_sidecar(tmp_path):
+    photo, sidecar = tmp_path / "a.jpg", Packet()
+    Image.new("RGB", (8, 8)).save(photo, xmp=with_keywords(SUBJECT, "Holiday"))
+    update_keywords(sidecar, ["Fire"], [], lambda: embedded_keywords(str(photo)))
+    Image.new("RGB", (8, 8)).save(photo, xmp=with_keywords(SUBJECT, "Holiday", "Sea"))
+    assert sorted(keywords.personal_paths(str(photo), sidecar)) == [["Holiday"], ["Sea"]]
+
+
+def test_a_photo_with_other_keywords_still_gets_the_one_that_it_lacks(tmp_path):
+    for seed in range(30):
+        for colour, word in (("red", "Fire"), ("blue", "Sea")):
+            photo = put(tmp_path / f"library/{colour}{seed}.png", picture(colour, seed))
+            put(f"{photo}.xmp", with_keywords(SUBJECT, word if seed < 10 else "Holiday"))
+    fuzzydist.run(input=tmp_path / "library", out=tmp_path / "out", label_keywords=True, **CHEAP)
+    found = [(Path(uri).name[:3], row["labels"]) for uri, row in rows(tmp_path / "out/results").items()]
+    assert sum("Fire" in labels for colour, labels in found if colour == "red") >= 25
+    assert not any("Fire" in labels for colour, labels in found if colour != "red")

@@ -88,6 +88,16 @@ def test_every_damaged_video_has_an_error_row_and_a_black_one_a_frame(place, tmp
     assert shown(read_image(f"{place}/videos/cut.mkv#t=1")).shape == (32, 32, 3)
 
 
+@pytest.mark.parametrize("kind", ["mp4", "mkv"])
+def test_a_video_with_a_hole_keeps_its_other_frames_and_has_an_error_row(tmp_path, kind):
+    file = Path(clip(tmp_path / f"a.{kind}", [pixels("red", seed) for seed in range(30)], group=4))
+    data = bytearray(file.read_bytes())
+    data[len(data) // 4 : len(data) // 2] = bytes(len(data) // 2 - len(data) // 4)
+    rows = listed(put(file, bytes(data)))
+    assert [row["error_kind"] for row in rows if row["error"]] == ["damaged"]
+    assert {0, 29} <= set(seconds(rows))
+
+
 def test_a_long_video_is_scanned_in_pieces_and_resumes(tmp_path, monkeypatch):
     monkeypatch.setattr(video, "PIECE_SECONDS", 4)
     monkeypatch.setattr(video, "_LEAST_PIECE_BYTES", 1)

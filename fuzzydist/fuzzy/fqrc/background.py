@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from fuzzydist.fuzzy.features import FloatArray
+from fuzzydist.fuzzy.features import BoolArray, FloatArray
 from fuzzydist.fuzzy.merge import sigmoid
 
 WEIGHT = 0.03  # of an image, against an example's 1, if the whole collection is foreign to the examples
@@ -19,6 +19,7 @@ NEAR, DOUBTFUL, LIKE = 0.23, 0.53, 0.65
 DOUBT_WIDTH = 0.1
 RISE, PLATEAU = 0.7, 0.35  # see `cut_rise`
 JUNK_QUANTILE = 0.01  # an example is junk if only this share of the background lies as far from the other examples
+MEMBER, MANY, MANY_PER_EXAMPLE = 0.75, 5, 0.5  # see `likely_members`
 HIGHEST = 5  # images, whose mean likeness is the background's peak
 
 
@@ -53,3 +54,13 @@ def cut_rise(likeness: FloatArray, level: float) -> float:
         return 0.0
     plateau = (likeness > LIKE * level).sum() / ((likeness > NEAR * level).sum() + 1)
     return max(RISE * float(PLATEAU - plateau + np.sort(likeness)[-HIGHEST:].mean() - level), 0)
+
+
+def likely_members(likeness: FloatArray, positive: BoolArray, doubted: BoolArray) -> BoolArray:
+    """Mark the `doubted` images that must not serve as negatives: photos that have keywords, but not this class's.
+
+    A few that are as like the class as its examples are look-alikes, which teach the most. Many show that the keyword
+    was not given throughout, and then none that may be of the class is trusted. `likeness` is a share of the level.
+    """
+    alike = doubted & (likeness >= max(MEMBER, float(np.median(likeness[positive]))))
+    return doubted & (likeness >= DOUBTFUL) & (alike.sum() >= max(MANY, MANY_PER_EXAMPLE * positive.sum()))

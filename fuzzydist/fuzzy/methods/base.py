@@ -73,9 +73,9 @@ class Method(ABC):
     def learn_shared(self, examples: SharedExamples) -> Arrays:
         return {}
 
-    def like_class(self, examples: ClassExamples, shared: Arrays) -> BoolArray:
-        """Return (examples,): those that look as much like the class as its examples do, when they are held out."""
-        return examples.positive
+    def relative_likeness(self, examples: ClassExamples, shared: Arrays) -> FloatArray:
+        """Return (examples,): each one's held-out likeness to the class, where 1 is usual for an image of it."""
+        return examples.positive.astype(float)
 
     @abstractmethod
     def learn_class(self, examples: ClassExamples, shared: Arrays, seed: int) -> ClassFit: ...

@@ -6,7 +6,7 @@ import numpy as np
 
 from fuzzydist.fuzzy import merge
 from fuzzydist.fuzzy.copies import find_copies
-from fuzzydist.fuzzy.features import Arrays, BoolArray, ClassExamples, FloatArray
+from fuzzydist.fuzzy.features import Arrays, ClassExamples, FloatArray
 from fuzzydist.fuzzy.fqrc import background
 from fuzzydist.fuzzy.fqrc.attributes import NAMES
 from fuzzydist.fuzzy.fqrc.learning import FittedAttributes, fit_attributes, votes_as_attribute
@@ -34,9 +34,9 @@ class _CalibratedMethod(Method):
     def space_for(self, examples: ClassExamples, shared: Arrays) -> Space:
         return Space.from_arrays(shared)
 
-    def like_class(self, examples: ClassExamples, shared: Arrays) -> BoolArray:
+    def relative_likeness(self, examples: ClassExamples, shared: Arrays) -> FloatArray:
         likeness = self.fit_likeness(examples, self.space_for(examples, shared))
-        return likeness.values >= likeness.level
+        return likeness.values / likeness.level
 
     def learn_rules(self, examples: ClassExamples, likeness: Likeness, seed: int) -> tuple[Arrays, FloatArray]:
         """Return the rules and their held-out raw scores."""

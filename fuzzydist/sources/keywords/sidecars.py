@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from fuzzydist.sources.container_registry import container_kinds, split_key
+from fuzzydist.sources.keywords.copies import untouched_copies
 from fuzzydist.sources.keywords.embedded import embedded_keywords
 from fuzzydist.sources.keywords.fields import ADDED_KEYWORDS, distinct_paths
 from fuzzydist.sources.keywords.packet import NotXmpError, Packet
@@ -41,5 +42,7 @@ def read_sidecar(uri: str, file: File) -> tuple[Packet, str]:
 
 def personal_paths(image: str, sidecar: Packet) -> list[list[str]]:
     """Return a person's keywords, each from the top of its hierarchy down. A sidecar's replace those in the image."""
-    keywords, ours = sidecar.personal_keywords() or embedded_keywords(image), sidecar.items(ADDED_KEYWORDS)
+    copies = untouched_copies(sidecar)
+    own = {field: items for field, items in sidecar.personal_keywords().items() if field not in copies}
+    keywords, ours = own or embedded_keywords(image), sidecar.items(ADDED_KEYWORDS)
     return [path for path in distinct_paths(keywords) if path[-1] and path[-1] not in ours]

@@ -22,6 +22,7 @@ FRAME_SIDE = 1280  # a larger frame is shrunk to this many pixels
 SHORT_GROUP = 1.5  # seconds. Of such a group only the key frame is decoded, which is many times as fast
 MAX_PIXELS = 8192**2
 _BUFFER_BYTES = 1 << 20
+_SKIPPED_BYTES, _LONGEST_LOSS = 1000, 3600  # the latter only bounds the seconds that are noted
 # A file may really be a playlist, which must not lead to other files or to the network.
 _ONLY_ITSELF = {"format_whitelist": "mov,avi,matroska,asf,mpegts,mpeg,flv", "protocol_whitelist": "none"}
 _TURNS = {90: Image.Transpose.ROTATE_90, 180: Image.Transpose.ROTATE_180, 270: Image.Transpose.ROTATE_270}
@@ -40,6 +41,7 @@ class Clip:
         self.duration = max(container.duration or 0, 0) / av.time_base  # 0 if the file does not say
         self.ends_at: float | None = None  # set once the data have been read to their end
         self.decoded = 0  # frames
+        self.lost: set[int] = set()  # the seconds whose data were found to be damaged
 
     def frames(self, start: int, stop: float = math.inf) -> Iterator[Frame]:
         """Yield the frame of each second from `start` on. A clip can be read only once."""
@@ -60,6 +62,7 @@ class Clip:
                     return
                 if time >= second:
                     second = math.floor(time) + 1
+                    self.lost.discard(second - 1)
                     yield time, frame
 
     def picture(self, frame: av.VideoFrame) -> bytes:
@@ -97,10 +100,15 @@ class Clip:
 
     def _packets(self) -> Iterator[Any]:
         """The other streams count toward the end of the data, as the sound may outlast the pictures."""
-        latest = 0.0
+        latest, place = 0.0, None
         with suppress(av.FFmpegError):
             for packet in self._container.demux():
                 if packet.size:
+                    # A recording may pause. Only where bytes were skipped too has the time between been lost.
+                    if place and (packet.pos or 0) - place > _SKIPPED_BYTES:
+                        end = min(self._time(packet), latest + _LONGEST_LOSS)
+                        self.lost.update(range(math.ceil(latest), math.floor(end)))
+                    place = packet.pos and packet.pos + packet.size
                     latest = max(latest, self._time(packet) + float((packet.duration or 0) * packet.time_base))
                     if packet.stream is self._stream:
                         yield packet
@@ -109,13 +117,17 @@ class Clip:
     def _decoded(self, packets: Iterable[Any], key_time: float) -> Iterator[Frame]:
         """A bad packet is passed over, as a player would. So is a frame that needs the group before."""
         for packet in itertools.chain(packets, [None]):
-            with suppress(av.FFmpegError):
-                for frame in self._decoder.decode(packet):
-                    self.decoded += 1
-                    stamp = frame.dts if frame.pts is None else frame.pts
-                    time = key_time if stamp is None else self._seconds(stamp * self._stream.time_base)
-                    if time >= key_time:
-                        yield time, frame
+            try:
+                frames = self._decoder.decode(packet)
+            except av.FFmpegError:
+                self.lost.add(math.floor(self._time(packet) if packet else key_time))
+                continue
+            for frame in frames:
+                self.decoded += 1
+                stamp = frame.dts if frame.pts is None else frame.pts
+                time = key_time if stamp is None else self._seconds(stamp * self._stream.time_base)
+                if time >= key_time:
+                    yield time, frame
         self._decoder.flush_buffers()
 
     def _time(self, packet: Any) -> float:

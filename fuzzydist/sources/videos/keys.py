@@ -17,6 +17,10 @@ def frame_name(seconds: float) -> str:
     return f"t={seconds:.3f}".rstrip("0").removesuffix(".")
 
 
+def is_video(uri: str) -> bool:
+    return uri.lower().endswith(VIDEO_SUFFIXES)
+
+
 def split_frame(uri: str) -> tuple[str, float] | None:
     """Return a frame's video and its time in seconds, or None for any other key."""
     found = re.match(_FRAME, uri) if "#t=" in uri else None

@@ -24,7 +24,7 @@ PIECE_SECONDS = 120
 LIVE_PHOTO_SECONDS = 6  # the clip of a live photo is no longer
 _PHOTO_SUFFIXES = (".HEIC", ".JPG", ".heic", ".jpg", ".JPEG", ".jpeg", ".HEIF", ".heif")
 _LEAST_PIECE_BYTES = 1000  # which bounds the pieces of a file that declares an absurd length
-_MISSING_SECONDS = 2  # a video whose data end this much before its declared length has been cut off
+_MISSING_SECONDS = 2  # a video that lacks more than this is damaged
 _GROUP_FRAMES, _GROUP_GAP_SECONDS = 32, 5
 _PIECE = "#piece="
 
@@ -101,10 +101,10 @@ class Video(Container):
 
     @classmethod
     def _joined(cls, file: ContainerFile, pieces: list[Members]) -> Members:
-        """Several pieces may have the video's error row. One that is black throughout still gets a row."""
+        """Several pieces may have the video's error row."""
         rows = pa.concat_tables(piece.listing.replace_schema_metadata() for piece in pieces)
         if not len(rows):
-            return cls.collected(file, [_member(file, 0)])
+            return cls.collected(file, [_black(file)])
         firsts = {uri: number for number, uri in reversed(list(enumerate(rows["uri"].to_pylist())))}
         return Members(rows.take(sorted(firsts.values())), Counter(), all(piece.complete for piece in pieces))
 
@@ -115,13 +115,20 @@ def _frames(file: ContainerFile, start: int, stop: float) -> Iterator[Member]:
 
     with open_clip(file) as clip:
         times = list(telling_times(clip.frames(start, stop)))
-    if not times and clip.decoded and (start, stop) == (0, math.inf):  # it is black throughout, and still gets a row
-        times = [0]
     yield from (_member(file, time) for time in times)
+    if not times and clip.decoded and (start, stop) == (0, math.inf):
+        yield _black(file)
     if not (clip.decoded or start):
         raise damaged(file, "no frame can be decoded")
     if clip.ends_at is not None and clip.ends_at < clip.duration - _MISSING_SECONDS:
         raise damaged(file, f"its data end before its length of {clip.duration:,.0f} s")
+    if len(lost := [second for second in clip.lost if start <= second < stop]) > _MISSING_SECONDS:
+        raise damaged(file, f"its pictures are lost from second {min(lost):,} on")
+
+
+def _black(file: ContainerFile) -> Member:
+    """A video that is black throughout still gets a row. It is no example of its folder's class."""
+    return replace(_member(file, 0), labels=[])
 
 
 def _member(file: ContainerFile, time: float) -> Member:

@@ -46,7 +46,7 @@ class _File(NamedTuple):
 
 
 class LibraryKeywords(NamedTuple):
-    images: int
+    images: int  # those that can have keywords, unlike a frame or a member of an archive
     by_digest: dict[str, tuple[str, Paths]]  # with one of the picture's paths
     unknown: set[str]  # the pictures whose keywords cannot be read now
 
@@ -88,9 +88,8 @@ def read_keywords(index: Index, cluster: Cluster | None = None) -> LibraryKeywor
         if uri in known and (paths := known[uri][1]):
             first, earlier = by_digest.get(key, (uri, []))
             by_digest[key] = first, earlier + paths
-    return LibraryKeywords(
-        len({key for _, key in pictures}), by_digest, {key for uri, key in pictures if uri not in known}
-    )
+    readable = {key for uri, key in pictures if uri in known}
+    return LibraryKeywords(len(readable), by_digest, {key for uri, key in pictures if uri not in known})
 
 
 def import_keywords(label_log: LabelLog, found: LibraryKeywords, asked: TrainingOptions, model: Model | None) -> None:
