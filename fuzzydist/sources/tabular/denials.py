@@ -2,16 +2,21 @@
 
 import re
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 from fuzzydist.sources.accounts.account import Account
 from fuzzydist.sources.sheets import Sheet, fold, text
 
-_AFFIRMING = re.compile(r"(label[ _]?|is[ _]?)?(conf(idence)?|prob(ability)?|present|presence|positive|exists)")
+_AFFIRMING = re.compile(
+    r"(label|class|is)?[ _]?(conf(idence)?s?|prob(ability)?|probabilities|present|presence|positive|exists)"
+    r"([ _]?(score|level|value|pct|percent))?([\W_]*(\(.*\))?)"
+)
 _DENYING = re.compile(r"(is[ _]?)?(absent|negative|negated)")
 # A 0 in one of these may deny the label, or mean something else.
-_DOUBTFUL = ("score", "value")
-_WORDS = {"true": 1, "yes": 1, "y": 1, "present": 1, "false": 0, "no": 0, "n": 0, "absent": 0, "": None, "nan": None}
+_DOUBTFUL = ("score", "scores", "value", "verified", "is_verified", "confirmed")
+_WORDS: dict[str, int | None] = {"": None, "nan": None}
+_WORDS |= dict.fromkeys(("true", "t", "yes", "y", "present"), 1) | dict.fromkeys(("false", "f", "no", "n", "absent"), 0)
 
 
 class Denials:
@@ -48,3 +53,23 @@ class Denials:
         else:
             self._account.count("rows", f"whose {name} says that the class is absent")
         return True
+
+
+def without_denied(cell: Any, sheet: Sheet, line: int, account: Account) -> Any:
+    """Return a cell of objects without those that are denied. They are a list, or have a list for each field."""
+
+    def is_denied(item: Any) -> bool:
+        if not isinstance(item, dict):
+            return False
+        fields = Sheet(sheet.uri, list(item), iter(()), sheet.delimiter)
+        return Denials(fields, account, ()).denies(line, list(item.values()))
+
+    if isinstance(cell, list):
+        return [item for item in cell if not is_denied(item)]
+    if not isinstance(cell, dict):
+        return cell
+    if not (lists := {name: values for name, values in cell.items() if isinstance(values, list) and name != "bbox"}):
+        return None if is_denied(cell) else cell
+    rows = [dict(zip(lists, values, strict=True)) for values in zip_longest(*lists.values())]
+    kept = [row for row in rows if not is_denied(row)]
+    return cell if len(kept) == len(rows) else kept
