@@ -369,3 +369,115 @@ def test_rows_with_garbled_keys_move_to_the_decoded_ones(tmp_path):
     found = rows(tmp_path / "index")
     assert (again.reused, again.moved, found[f"{archive}#海岸/0.png"]["source_labels"]) == (12, 12, ["海岸"])
     assert {uri for row in found.values() for uri in row["earlier_uris"]} == garbled
+
+
+CLASSES = images(lambda n: KINDS[n % 3])
+
+
+def about_classes(header, cell):
+    return table(f"{header}\n", lambda n, kind, stem: f"{kind}/{stem}.png,{cell(n)}")
+
+
+def about_batches(header, row=lambda n, kind, stem: f"{batch(n)}/{stem}.png,{kind}"):
+    return table(f"{header}\n", row)
+
+
+def voc_of(name_of):
+    text = "<annotation><object><name>{}</name></object></annotation>"
+    return each(lambda n, kind, stem: {f"{kind}/{stem}.xml": text.format(name_of(n))})
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"metadata.csv": about_classes("file_name,photographer", lambda n: "AB"[n % 2])},
+        {"metadata.csv": about_classes("file_name,breed", lambda n: "abc"[n % 3])},
+        {"metadata.csv": about_classes("file_name,label", lambda n: n % 3)},
+        {"metadata.json": json.dumps({"name": "Colours", "version": 2})},
+        {"split.csv": about_classes("path,category", split)},
+        {"labels.csv": about_classes("id,label", lambda n: KINDS[n % 3])},
+        {"sizes.csv": about_classes("name,exposure", lambda n: n)},
+        {"classes.txt": LIST},
+        voc_of(lambda n: "animal"),
+    ],
+)
+def test_class_folders_stay_classes_beside_files_with_no_other_labels(tmp_path, files):
+    assert_right(write(tmp_path, CLASSES | files))
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        CLASSES | voc_of(lambda n: ("warm", "cold", "cold")[n % 3]),
+        CLASSES | {"metadata.csv": about_classes("file_name,label", lambda n: KINDS[n % 2])},
+        BATCHES | {"metadata.csv": about_batches("image_id,label", lambda n, kind, stem: f"{stem},{kind}")},
+        *(BATCHES | {"metadata.csv": about_batches(f"file_name,{name}")} for name in ("label_id", "texture")),
+        *(BATCHES | {"a.csv": about_batches(header)} for header in ("id,label", "ImageID,LabelName", "file,breed")),
+        BATCHES | {"labels.csv": flags(PHOTOS)},
+        BATCHES | {"metadata.json": json.dumps({f"{stem}.png": kind for _, kind, stem in PHOTOS})},
+        BATCHES
+        | {"a.json": json.dumps([{"data": {"image": f"/up/{s}.png"}, "x": [{"choices": [k]}]} for _, k, s in PHOTOS])},
+        BATCHES | {"classes.txt": LIST},
+        images(lambda n: f"b{n // 2}") | {"b5/blue_11.txt": box("blue"), "b5/green_10.txt": box("green")},
+        SPLITS | per_split("_annotations.txt", lambda some: table("", lambda n, k, s: f"{s}.png 1,2,3,4,{n}", some)),
+        images(lambda n: f"{split(n)}/images") | yolo(lambda n: f"{split(n)}/labelTxt", "1 2 3 4 5 6 7 8 {} 0".format),
+    ],
+)
+def test_folders_beside_other_labels_are_classes_only_when_asked(tmp_path, files):
+    for location in (write(tmp_path / "set", files), put(tmp_path / "set.zip", zip_of(files))):
+        assert "--label-depth 1" in read(location)[1]
+        assert not read(location, label_depth=1)[1]
+
+
+@pytest.mark.parametrize(
+    ("files", "name", "cause"),
+    [
+        (renamed(YOLO, "labels/red", "labels/old/red"), "data.yaml", "have no other: 4 (labels/old/red_0.txt"),
+        (renamed(YOLO, "red_0.txt", "red_0.xml"), "data.yaml", "have no other: 1 (labels/red_0.xml"),
+        (renamed(YOLO, "red_0.txt", "red_0"), "", "have no other: 1 (labels/red_0)"),
+        (FLAT | {"m.csv": DENIED.replace("Confidence", "verified")}, "m.csv", "with 0 under verified"),
+    ],
+)
+def test_labels_that_are_left_out_are_a_fault(tmp_path, files, name, cause):
+    write(tmp_path, files | {"data.yaml": NAMES + "train: images"})
+    assert cause in read(f"{tmp_path}/{name}".rstrip("/"))[1]
+
+
+def test_a_batch_without_a_list_of_classes_is_a_fault(tmp_path):
+    write(tmp_path, renamed(OWN_LISTS, "day1/classes.txt", "notes.md"))
+    assert "with no list of classes: 1 (day1)" in read(tmp_path)[1]
+    assert not read(tmp_path, exclude="day1")[1]
+
+
+def nested(cell_of):
+    def row(n, kind, stem):
+        return json.dumps({"file_name": f"images/{stem}.png", "objects": cell_of(kind, KINDS[n % 3 - 1])})
+
+    return FLAT | {"metadata.jsonl": table("", row)}
+
+
+WRAPPED = '<Annotation xmlns="urn:x"><objects><object><name>{}</name><part><name>x</name></part></object></objects>'
+WRAPPED += "</Annotation>"
+
+
+@pytest.mark.parametrize(
+    ("files", "name"),
+    [
+        *(
+            (FLAT | {"m.csv": DENIED.replace("Confidence", column)}, "m.csv")
+            for column in ("confidence_score", "Confidence (%)", "Conf.")
+        ),
+        (FLAT | {"m.csv": DENIED.replace("Confidence", "is_present").replace(",0\n", ",f\n")}, "m.csv"),
+        (nested(lambda yes, no: [{"label": yes, "confidence": 1}, {"label": no, "confidence": 0}]), ""),
+        (nested(lambda yes, no: {"category": [yes, no], "confidence": [1, 0]}), ""),
+        (FLAT | each(lambda n, kind, stem: {f"Annotations/{stem}.xml": WRAPPED.format(kind)}), ""),
+        (
+            BY_SPLIT | {"data.yaml": NAMES + "train: images/train\nval: {path: images/valid}\nrest: /x/images/test"},
+            "data.yaml",
+        ),
+        (BATCHES | {"r.json": json.dumps({"info": "x" * 70_000} | json.loads(coco()))}, ""),
+        (BATCHES | {"r.json": coco(folder="C:\\x\\export\\")}, "r.json"),
+    ],
+)
+def test_other_ways_to_write_labels(tmp_path, files, name):
+    assert_right(f"{write(tmp_path, files)}/{name}".rstrip("/"))

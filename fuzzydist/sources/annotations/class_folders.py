@@ -1,7 +1,7 @@
 """Deciding whether the folders of annotated images are classes, or only batches."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from fuzzydist.sources.accounts.account import Account
 from fuzzydist.sources.annotations.files import Files, subfolders
@@ -33,31 +33,38 @@ def has_split_folders(folder: str, files: Files) -> bool:
     return bool(real) and classes - real <= {"train"} and all(not names or names & real for names in inner.values())
 
 
+def first_folder(top: str, uri: str) -> str:
+    return uri[len(top) + 1 :].rpartition("/")[0].partition("/")[0]
+
+
+def are_one_to_one(pairs: Collection[tuple[str, str]]) -> bool:
+    return len(set(pairs)) == len({one for one, _ in pairs}) == len({other for _, other in pairs})
+
+
 def are_classes(
     top: str, images: Sequence[str], objects: Mapping[str, Objects], account: Account, *, is_metadata: bool
 ) -> bool:
-    """Whether the folders below `top` give the labels, and not the `objects`. A doubt is a fault in the `account`.
-
-    Annotations that are the folder's own `metadata` always count, if they cover all of its images.
-    """
-    folder_of = {image: image[len(top) + 1 :].rpartition("/")[0].partition("/")[0] for image in images}
+    """Whether the folders below `top` give the labels, and not the `objects`. A doubt is a fault in the `account`."""
+    folder_of = {image: first_folder(top, image) for image in images}
     sizes = Counter(name for name in folder_of.values() if name and not is_layout(name))
     annotated = {image: found for image, found in objects.items() if found is not None and image in folder_of}
     inside = {image: found for image, found in annotated.items() if folder_of[image] in sizes}
-    is_covered = len(inside) == sizes.total()
     is_in_layout = any(is_layout(folder_of[image]) for image in annotated)
     if not sizes or is_in_layout or len(annotated) - len(inside) >= sizes.total():
         return False
     if not inside:
         return True
-    if len(sizes) > 1 and not (is_metadata and is_covered):
+    if len(sizes) > 1:
         names = set(map(fold, sizes))
         classes = {image: set(map(fold, found)) for image, found in inside.items()}
         if names & set().union(*classes.values()):
             odd = [image for image, found in classes.items() if found & names and fold(folder_of[image]) not in found]
             account.name("images", "annotated with the name of another class folder", odd, _CHOOSE)
+            if is_metadata and not odd:
+                more = [image for image, found in classes.items() if found - names]
+                account.name("images", "whose metadata have classes that are no folders", more, _CHOOSE)
             return True
-        if not is_metadata and _are_numbered_alike(inside, folder_of):
+        if _keep_folders(inside, folder_of, account, is_metadata=is_metadata):
             return True
         if len(inside) < sizes.total() / 2:
             account.name("folders", "in which most images have no annotation", sorted(sizes), _CHOOSE)
@@ -65,9 +72,28 @@ def are_classes(
     return False
 
 
-def _are_numbered_alike(objects: Mapping[str, set[str]], folder_of: Mapping[str, str]) -> bool:
-    """Whether the classes have no names, and each folder has only one."""
-    numbers = defaultdict[str, set[str]](set)
+def _keep_folders(
+    objects: Mapping[str, set[str]], folder_of: Mapping[str, str], account: Account, *, is_metadata: bool
+) -> bool:
+    """Whether annotations that name no folder tell the images apart no better than the folders do."""
+    by_folder = defaultdict[str, set[str]](set)
     for image, found in objects.items():
-        numbers[folder_of[image]] |= found
-    return all(len(each) <= 1 and all(map(str.isdecimal, each)) for each in numbers.values())
+        by_folder[folder_of[image]] |= found
+    classes = set[str]().union(*by_folder.values())
+    are_alike = all(len(each) <= 1 for each in by_folder.values())
+    if are_alike and all(map(str.isdecimal, classes)):
+        pairs = [(folder, name) for folder, each in by_folder.items() for name in each]
+        if not is_metadata or are_one_to_one(pairs):
+            return True
+    if len(by_folder) < 2:
+        return False
+    if len(classes) <= 1:
+        mixed = {folder_of[image] for image, found in objects.items() if not found and by_folder[folder_of[image]]}
+        account.name("folders", "in which only some images have the annotations' one class", sorted(mixed), _CHOOSE)
+        return True
+    if all(map(split_kind, classes)):
+        return True
+    if are_alike and len(objects) > len(by_folder):
+        account.name("folders", "that are each annotated with one class of another name", sorted(by_folder), _CHOOSE)
+        return True
+    return False

@@ -1,5 +1,6 @@
 """Finding the image that an annotation is about. Where two images fit equally well, it gets neither."""
 
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -26,6 +27,7 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 _IMAGES_TRIED, _FOLDERS_TRIED = 5, 40
+_DERIVED = re.compile(r"mask|seg|depth|thumb|label|annot|overlay|preview|(?<![a-z])gt(?![a-z])", re.IGNORECASE)
 
 
 def loose_stem(path: str) -> str:
@@ -105,13 +107,14 @@ def match_by_path(annotations: Sequence[Annotation], files: Files) -> tuple[str,
     searched = files.below(found or here) or files.below(beside[0])
     taken = {image for each in annotations for image in each.images}
     index = _grouped((loose_stem(image), image) for image in searched if image not in taken)
-    folders = set(map(parent, searched))
+    folders, names = set(map(parent, searched)), Counter(map(loose_stem, searched))
     for each in left:
         candidates = index.get(loose_stem(each.path), [])
         if (folder := parent(expected[each])) in folders:  # an image of that name elsewhere is another one
             candidates = [image for image in candidates if parent(image) == folder]
         else:
-            candidates = [image for image in candidates if _may_be(each.path, image, here, len(folders) == 1)]
+            is_unique = names[loose_stem(each.path)] == 1 and not _has_masks(candidates, here)
+            candidates = [uri for uri in candidates if _may_be(each.path, uri, here, len(folders) == 1 or is_unique)]
         fits = _grouped((_common_tail(each.path, image), image) for image in candidates)
         each.images = best if fits and len(best := fits[max(fits)]) == 1 else []
     claims = _grouped((each.images[0], each) for each in left if each.images)
@@ -130,7 +133,12 @@ def _common_tail(written: str, image: str) -> int:
     return next((at for at, (one, other) in enumerate(pairs) if one != other), len(_names(written)))
 
 
-def _may_be(written: str, image: str, here: str, is_only_folder: bool) -> bool:
+def _has_masks(images: list[str], here: str) -> bool:
+    """Whether a folder's name says that it holds masks, thumbnails or the like."""
+    return any(_DERIVED.search(parent(image).removeprefix(here).removeprefix(parent(here))) for image in images)
+
+
+def _may_be(written: str, image: str, here: str, has_no_rival: bool) -> bool:
     """Whether a path with another machine's folders may mean an image that has its name. A mask may have that too."""
     *stated, name = _names(written)
     own = [each.casefold() for each in place_of(parent(image))[len(place_of(here)) :]]
@@ -139,13 +147,13 @@ def _may_be(written: str, image: str, here: str, is_only_folder: bool) -> bool:
         return False
     if name != loose_name(image) and own and own[-1] not in stated:
         return False
-    return not own or own[-1] in stated or is_only_folder or all(map(holds_photos, stated))
+    return not own or own[-1] in stated or has_no_rival or all(map(holds_photos, stated))
 
 
 def _folder_of(file: str, paths: list[str], files: Files) -> str | None:
     """A file does not say where its paths start. That is looked for in and beside its folder."""
     here = parent(file)
-    tried = paths[:: max(len(paths) // _IMAGES_TRIED, 1)][:_IMAGES_TRIED]
+    tried = paths[:: max(len(paths) // _IMAGES_TRIED, 1)][: _IMAGES_TRIED - 1] + paths[-1:]
 
     def count_in(folder: str) -> int:
         return sum(files.spelling(files.resolve(folder, path)) is not None for path in tried)

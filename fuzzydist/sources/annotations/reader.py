@@ -20,6 +20,7 @@ from fuzzydist.sources.annotations.formats.voc import Voc
 from fuzzydist.sources.annotations.formats.yolo_names import is_name_list
 from fuzzydist.sources.annotations.matching import loose_stem, match_by_name, match_by_path
 from fuzzydist.sources.annotations.scopes import FindScope
+from fuzzydist.sources.annotations.unread import FolderLabels, unread_labels, unread_namesakes
 from fuzzydist.sources.passed_over import EXCLUDED
 from fuzzydist.sources.patterns import PathFilter
 from fuzzydist.storage.base import kind_of
@@ -31,6 +32,10 @@ log = logging.getLogger(__name__)
 _FILES, _ANNOTATIONS = "annotation files", "annotations"
 _NO_TEXT = re.compile("[\0\ud800-\udfff]")
 _UNMATCHED = "without an image"
+_UNREAD = (
+    "If they hold the labels, write those as a table with the columns path and label, or export them as COCO. "
+    f"{TAKE_FOLDERS}"
+)
 _SAME_NAME = "Give each the name and the folder of its image, or remove it, or --exclude it"
 
 
@@ -69,11 +74,12 @@ class _Reading:
         self.missing: dict[str, Objects] = {}  # images of the source that are not there, and get a row that says so
         self.unmatched: list[Annotation] = []
         self.unreadable: list[Annotation] = []
-        self.has_unreadable_document = False
+        self.unreadable_documents: list[Annotation] = []
+        self.matched: set[str] = set()  # the files that have an image
 
     def run(self, account: Account, *, may_take_folders: bool) -> dict[str, Objects] | None:
         by_format = self._read_files()
-        has_numbers = self.formats.yolo.names.has_numbers  # then any other format is preferred, for its names
+        has_numbers = bool(self.formats.yolo.names.numbered)  # then any other format is preferred, for its names
         for kind in sorted(self.formats.every.values(), key=lambda kind: has_numbers and kind is self.formats.yolo):
             self._match(kind, by_format[kind])
         objects = {image: each.objects for image, (_, each) in self.by_image.items()}
@@ -81,8 +87,11 @@ class _Reading:
             is_metadata = any(name_of(file).lower() in (*METADATA, ROBOFLOW_FLAGS) for file in self.used)
             images = [image for image in self.scope.images if self.paths.takes(image)]
             if are_classes(self.root, images, objects, account, is_metadata=is_metadata):
-                self._account_beside_folders(account, len(images))
+                self._account_beside_folders(account, images)
+                self._account_for_unread(account)
                 return None
+        if self.scope.has_own_images and not self.by_image:
+            self._account_for_unread(account)
         objects |= self._without_annotation()
         self._account_for_rest(objects)
         account.extend(self.account.lines())
@@ -150,6 +159,7 @@ class _Reading:
         # An excluded file gives way to any other.
         for each in sorted(annotations, key=lambda each: self.paths.excludes(each.file)):
             if each.images:
+                self.matched.add(each.file)
                 self._take(kind, each)
             elif not each.is_sure:
                 self.account.name("other files", "that hold no annotations", [self._shown(each.file)])
@@ -157,7 +167,7 @@ class _Reading:
                 self.account.count(_ANNOTATIONS, EXCLUDED)
             elif each.problem:
                 self.unreadable.append(each)
-                self.has_unreadable_document |= not kind.is_per_image
+                self.unreadable_documents += [] if kind.is_per_image else [each]
             else:
                 image = (
                     self.files.resolve(starts[each.file], each.path) if starts else f"{without_suffix(each.file)}.jpg"
@@ -249,6 +259,7 @@ class _Reading:
             account.name("splits", "with no images", self.scope.empty_splits, remedy)
         absent = [self._shown(image) for image in listed or () if image not in self.images]
         account.name("listed images", "that are not there", absent)
+        self._account_for_namesakes(spare)
         negatives = [self._shown(image) for image in spare if objects.get(image) is not None]
         account.name("images", 'with no label file, and so "none of these"', negatives)
         if self.scope.is_folder or listed is not None:
@@ -258,13 +269,39 @@ class _Reading:
         if len(negatives) > len(objects) / 2:
             text = '%d of the %d images in %s have no label file. As in YOLO, they count as "none of these".'
             log.warning(text, len(negatives), len(objects), self.location)
-        if names.has_numbers and any(kind is self.formats.yolo for kind, _ in self.by_image.values()):
-            account.name("lists of classes", "missing, so the classes are numbers", ["data.yaml or classes.txt"])
+        self._account_for_numbers()
 
-    def _account_beside_folders(self, account: Account, images: int) -> None:
+    def _account_for_namesakes(self, spare: list[str]) -> None:
+        """An image is only without a YOLO file if no other file seems to be meant for it."""
+        yolo = self.formats.yolo
+        if self.scope.format is yolo or any(kind is yolo for kind, _ in self.by_image.values()):
+            known = self.matched | {each.file for each in (*self.unmatched, *self.unreadable)}
+            found = (file for file in unread_namesakes(spare, self.files, self.formats) if file not in known)
+            shown = [self._shown(file) for file in found if not self.paths.excludes(file)]
+            remedy = "Make each a YOLO file that ends in .txt, in the folder of its image's labels, or --exclude it"
+            self.account.name(_FILES, "not read, of images that have no other", shown, remedy)
+
+    def _account_for_numbers(self) -> None:
+        yolo = self.formats.yolo
+        taken = [pair for image, pair in self.by_image.items() if self.paths.takes(image)]
+        numbered = {parent(each.file) for kind, each in taken if kind is yolo} & yolo.names.numbered
+        if numbered and any(not name.isdecimal() for _, each in taken for name in each.objects or ()):
+            remedy = "Other images' classes have names. Put a classes.txt in each of these folders, or --exclude it"
+            self.account.name("folders", "with no list of classes", sorted(map(self._shown, numbered)), remedy)
+        elif numbered:
+            self.account.name("lists of classes", "missing, so the classes are numbers", ["data.yaml or classes.txt"])
+
+    def _account_for_unread(self, account: Account) -> None:
+        files = (file for file in unread_labels(self.location, self.files, self.formats) if file not in self.matched)
+        shown = [self._shown(file) for file in files if not self.paths.excludes(file)]
+        account.name("files", "that seem to hold labels, and are not read", shown, _UNREAD)
+
+    def _account_beside_folders(self, account: Account, images: list[str]) -> None:
         """Folders are classes only for want of annotations if most of those could not be used."""
         lost = [*self.unmatched, *self.unreadable]
-        if not self.by_image and (self.has_unreadable_document or len(lost) >= images / 2):
+        folders = FolderLabels(self.root, images if self.unreadable_documents else (), self.files)
+        is_doubted = any(folders.are_doubted_by(each.file, if_unknown=True) for each in self.unreadable_documents)
+        if not self.by_image and (is_doubted or len(lost) >= len(images) / 2):
             shown = [self._shown(each.file) for each in self.unmatched]
             account.name(_ANNOTATIONS, _UNMATCHED, shown, f"{_SAME_NAME}. {TAKE_FOLDERS}")
             self._account_for_unreadable(account, TAKE_FOLDERS)

@@ -1,18 +1,18 @@
 """Telling whether a location has annotations."""
 
-from collections import deque
-
 from fuzzydist.errors import ErrorKind, StorageError
 from fuzzydist.options import SourceOptions
 from fuzzydist.sources.annotations import scopes
-from fuzzydist.sources.annotations.files import Files, files_at, is_image, subfolders
-from fuzzydist.sources.annotations.folder_names import holds_labels, is_layout, label_twins, name_of
+from fuzzydist.sources.annotations.files import Files, files_at, is_image
+from fuzzydist.sources.annotations.folder_names import name_of
 from fuzzydist.sources.annotations.formats.registry import SUFFIXES, Formats
 from fuzzydist.sources.annotations.formats.tables import ROBOFLOW_BOXES, ROBOFLOW_FLAGS, Table
 from fuzzydist.sources.annotations.formats.yolo_names import YAML_SUFFIXES
 from fuzzydist.sources.annotations.reader import Annotations
+from fuzzydist.sources.annotations.sampling import folders_tried
+from fuzzydist.sources.annotations.unread import unread_labels
 
-_FOLDERS_TRIED, _SUBFOLDERS_TRIED, _FILES_TRIED = 16, 4, 5
+_FILES_TRIED = 5
 
 
 def find_annotations(location: str, is_file: bool, options: SourceOptions) -> Annotations | None:
@@ -42,14 +42,10 @@ def readable_files(location: str, is_file: bool, options: SourceOptions) -> File
 
 
 def _has_annotations(location: str, files: Files) -> bool:
-    """Look at a few files in a few folders, so that a large collection without annotations is not walked twice."""
+    """Look at a few files in a few folders. Labels that cannot be read count too, so that the account has them."""
     formats = Formats(files)
-    twins = [twin for twin in label_twins(location) if files.entries(twin)]
-    waiting = deque([location, *twins])
-    for _ in range(_FOLDERS_TRIED):
-        if not waiting:
-            break
-        entries = files.entries(folder := waiting.popleft())
+    for folder in folders_tried(location, files):
+        entries = files.entries(folder)
         may_have_images = any(size is None or is_image(name) for name, size in entries.items())
         for suffix in SUFFIXES:
             names = sorted(name for name, size in entries.items() if size and name.lower().endswith(suffix))
@@ -58,8 +54,4 @@ def _has_annotations(location: str, files: Files) -> bool:
             # A table with no images beside or below it is a manifest, which must be named.
             if any(kind and (may_have_images or not isinstance(kind, Table)) for kind in found):
                 return True
-        inner = sorted(subfolders(entries), key=lambda name: (not holds_labels(name), not is_layout(name)))
-        for name in inner[:_SUBFOLDERS_TRIED]:
-            is_promising = any(map(holds_labels, f"{folder[len(location) :]}/{name}".split("/")))
-            (waiting.appendleft if is_promising else waiting.append)(f"{folder}/{name}")
-    return False
+    return bool(unread_labels(location, files, formats))

@@ -28,6 +28,7 @@ from fuzzydist.storage.location import parent
 
 _IMAGE_FOLDERS = ("JPEGImages", "images", "Images", "data", "img")
 _NO_SPLITS = ("names", "nc", "path", "download", "roboflow", "kpt_shape", "kpt_names", "flip_idx", "channels")
+_PATHS_IN_PART = 20
 _ELSEWHERE = re.compile(r"[/\\~]|[A-Za-z]:")  # starts a path that may be another machine's
 
 
@@ -80,12 +81,13 @@ def of_settings(file: str, files: Files, formats: Formats, account: Account) -> 
     for key, stated in settings.items():
         for part in () if key in _NO_SPLITS else _parts(stated):
             forms = [re.sub(r"^\.\.[/\\]", "", part), part, *(_tails(part) if _ELSEWHERE.match(part) else ())]
+            is_split = split_kind(key) or (_ELSEWHERE.match(part) and "images" in map(str.lower, _names(part)))
             places = (files.resolve(root, form) for form in forms for root in roots)
-            is_path = split_kind(key) or (re.fullmatch(r"[^\n:]{1,300}", part[2:]) and not part.startswith("/"))
+            is_path = is_split or (re.fullmatch(r"[^\n:]{1,300}", part[2:]) and not part.startswith("/"))
             if is_path and (found := next(filter(None, (_images_at(place, files) for place in places)), None)):
                 listed.update(dict.fromkeys(found))
                 account.name("splits", USED, [key])
-            elif split_kind(key):
+            elif is_split:
                 empty.append(f"{key}: {part}")
             else:
                 account.name("other keys", "that name no images", [key])
@@ -100,13 +102,22 @@ def of_settings(file: str, files: Files, formats: Formats, account: Account) -> 
 
 
 def _parts(stated: Any) -> list[str]:
-    parts = stated if isinstance(stated, list) else [stated]
+    """A split is a path, or a list or mapping of paths, such as `{path: images/valid}`."""
+
+    def inside(value: Any) -> list[Any]:
+        return list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else [value]
+
+    parts = [part for each in inside(stated) for part in inside(each)[:_PATHS_IN_PART]]
     return [part for part in parts if isinstance(part, str) and part not in ("", "null", "~")]
+
+
+def _names(path: str) -> list[str]:
+    return list(filter(None, re.split(r"[/\\]", path)))
 
 
 def _tails(path: str) -> list[str]:
     """Return a path without its first name, without its first two, and so on."""
-    names = list(filter(None, re.split(r"[/\\]", path)))
+    names = _names(path)
     return ["/".join(names[at:]) for at in range(1, len(names))]
 
 

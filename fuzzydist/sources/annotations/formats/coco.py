@@ -13,6 +13,7 @@ from fuzzydist.sources.sheets import text
 
 _LIST = re.compile(r'"(images|annotations|categories)"\s*:\s*\[')
 _FIELD = re.compile(r'"(file_name|category_id)"\s*:|"categories"\s*:\s*\[\s*\{')
+_FIRST_KEY = re.compile(r'\{\s*"(info|licenses|images|annotations|categories)"')
 _STRAY_REMEDY = "Some images have no objects, and may be theirs. Correct those values of image_id, or remove them"
 
 
@@ -21,6 +22,8 @@ class Coco(Format):
 
     def recognises(self, file: str) -> bool:
         start = self.files.start(file).lstrip()
+        if _FIRST_KEY.match(start) and not (_LIST.search(start) and _FIELD.search(start)):  # the start may be long
+            start = self.files.read(file, DOCUMENT_BYTES).decode("utf-8", "replace")
         is_like = not start.startswith("[") and _LIST.search(start) and _FIELD.search(start)
         return bool(is_like and not name_of(file).startswith("captions_")) or name_of(file).endswith(".coco.json")
 

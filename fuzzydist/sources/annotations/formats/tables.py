@@ -12,6 +12,8 @@ from fuzzydist.sources.annotations.files import DOCUMENT_BYTES
 from fuzzydist.sources.annotations.folder_names import name_of
 from fuzzydist.sources.annotations.formats.base import Annotation, Format
 from fuzzydist.sources.sheets import Sheet, fold, sheet_in, text
+from fuzzydist.sources.tabular.column_names import names_no_labels
+from fuzzydist.sources.tabular.denials import without_denied
 from fuzzydist.sources.tabular.paths import PATH_COLUMNS, has_path_column
 from fuzzydist.sources.tabular.row_labels import OTHER_NAMES_OF_LABELS, RowLabels
 
@@ -19,8 +21,7 @@ METADATA = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
 ROBOFLOW_FLAGS, ROBOFLOW_BOXES = "_classes.csv", "_annotations.csv"
 UNLABELED = "Unlabeled"  # Roboflow's class for the images that have none
 _LABELS = ("label", "labels", *OTHER_NAMES_OF_LABELS, "categories", "objects")
-_NO_LABELS = re.compile(r".*(text|caption|prompt|description|width|height|size|date|time|url|licen[cs]e).*|id|.*_id|")
-_OURS = {"uri", "corrected_at", "corrected at", "correct"}  # the columns of exports, corrections and answers
+OUR_COLUMNS = {"uri", "corrected_at", "corrected at", "correct"}  # the columns of exports, corrections and answers
 
 
 class Table(Format):
@@ -36,8 +37,8 @@ class Table(Format):
         with suppress(FuzzydistError), self._open(file, is_sample=True) as sheet:
             columns = set(map(fold, sheet.header)) if sheet and has_path_column(sheet.header) else set()
             if name in METADATA:
-                return not all(map(_NO_LABELS.fullmatch, columns.difference(PATH_COLUMNS)))
-            return not columns.isdisjoint(_LABELS[:-1]) and columns.isdisjoint(_OURS)
+                return not all(map(names_no_labels, columns.difference(PATH_COLUMNS)))
+            return not columns.isdisjoint(_LABELS[:-1]) and columns.isdisjoint(OUR_COLUMNS)
         return name in METADATA or bool(re.search("label", self.files.start(file)[:200], re.IGNORECASE))
 
     def read(self, file: str, account: Account) -> list[Annotation]:
@@ -51,9 +52,13 @@ class Table(Format):
             for line, cells in sheet.rows:
                 if not (path := text(cells[paths])):
                     raise sheet.error(line, "the path is empty. Fill it in, or delete the row.")
-                cells = [_categories(cell) if at == labels.column else cell for at, cell in enumerate(cells)]
+                given = None if labels.column is None else cells[labels.column]
+                kept = without_denied(given, sheet, line, account)
+                cells = [_categories(kept) if at == labels.column else cell for at, cell in enumerate(cells)]
                 stated = labels.stated(line, cells)
-                is_none = stated == [] and (labels.are_all_filled(cells) if labels.flags else has_objects)
+                is_none = stated == [] and (
+                    labels.are_all_filled(cells) if labels.flags else has_objects and kept == given
+                )
                 found = set(stated or ()) - ({UNLABELED} if labels.flags else set())
                 objects[path] = (objects.get(path) or set()) | found if found or is_none else objects.get(path)
             labels.account_for(account, {paths})

@@ -8,7 +8,7 @@ from fuzzydist.sources.annotations.files import FILE_BYTES
 from fuzzydist.sources.annotations.formats.base import Annotation, Format
 
 MASK_FOLDERS = ("SegmentationClass", "SegmentationObject", "SegmentationClassAug")
-_ROOT = re.compile(r"\s*(?:<[?!][^>]*>\s*)*+<annotation[\s>/]")
+_ROOT = re.compile(r"\s*(?:<[?!][^>]*>\s*)*+<annotation[\s>/]", re.IGNORECASE)
 
 
 class Voc(Format):
@@ -20,7 +20,9 @@ class Voc(Format):
     def read(self, file: str, account: Account) -> list[Annotation]:
         """An image whose objects are all difficult counts as not annotated."""
         root = self.xml(file, FILE_BYTES)
-        objects = root.findall("object")
+        for element in root.iter("{*}*"):
+            element.tag = element.tag.rpartition("}")[2].lower()  # without a namespace
+        objects = root.xpath(".//object[not(ancestor::part)]")
         if root.tag != "annotation" or not all(each.findtext("name", "").strip() for each in objects):
             key = self.files.key(file)
             raise FuzzydistError(f"{key} is no <annotation> in which each <object> has a <name>. Correct it.")

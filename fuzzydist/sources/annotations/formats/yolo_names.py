@@ -33,7 +33,7 @@ class ClassNames:
         self.top = ""  # the source's folder
         self.given: Names | None = None  # those of a `data.yaml` that is the source
         self.used: set[str] = set()  # the files that have given names
-        self.has_numbers = False  # whether some classes have no names
+        self.numbered: set[str] = set()  # the folders whose classes have no names
         self._around = cache(self._find_around)
 
     def of(self, number: int, folder: str, where: str) -> str:
@@ -45,7 +45,7 @@ class ClassNames:
                 raise FuzzydistError(
                     f"{where}: the class {number} is not below the nc of {settings.file}. Correct one."
                 )
-            self.has_numbers = True
+            self.numbered.add(folder)
             return str(number)
         if not (name := names.by_number.get(number, "").strip()):
             raise FuzzydistError(f"{where}: the class {number} has no name in {names.file}. Add it to the names.")
