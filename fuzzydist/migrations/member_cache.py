@@ -44,7 +44,7 @@ def may_have_wrong_labels(uri: str, listing: pa.Table, passed_over: Collection[s
     The others are kept, because scanning a tar means reading all of it.
     """
     labels = pc.unique(pc.list_flatten(listing["source_labels"])).to_pylist()
-    if any(re.fullmatch(r"-1(\.0)?|[-+]?\d\.\d+e[-+]\d\d", label) for label in labels):
+    if any(re.fullmatch(r"-1(\.0|00)?|[-+]?\d\.\d+e[-+]\d\d", label) for label in labels):
         return True
     if uri.lower().endswith(".zip"):  # its names may have been decoded wrongly, and only its directory is read
         return True

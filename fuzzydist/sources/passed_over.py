@@ -24,12 +24,7 @@ _REMEDIES = {
         "Videos are read only in folders, and by an existing job only when it is asked to, as they may take hours. "
         "To ask, run once with --videos"
     ),
-    (
-        ".mpg",
-        ".mpeg",
-        ".mts",
-        ".m2ts",
-    ): "Repack these videos, as with `ffmpeg -i a.mts -c copy a.mkv`",
+    (".mpg", ".mpeg", ".mts", ".m2ts"): "Repack these videos, as with `ffmpeg -i a.mts -c copy a.mkv`",
     (NESTED,): "A tar or zip inside another is not read. Unpack the outer one",
     (".gz", ".tgz", ".bz2", ".xz", ".zst", ".7z", ".rar"): (
         "Only zips and uncompressed tars are read in place. Unpack the other archives"

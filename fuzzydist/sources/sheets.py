@@ -36,7 +36,7 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
 # like a list, or that starts or ends with a space. A cell that already starts with such an apostrophe gets one more.
 _GUARDED = re.compile(r"'('*[-=+@＝＋－＠[\s].*|.*\s)", re.DOTALL)  # noqa: RUF001
 _EXPONENT = re.compile(r"[-+]?\d(\.\d+)?e[-+]\d\d", re.ASCII | re.IGNORECASE)  # as numpy.savetxt writes every number
-NO_LABEL = ("-1", "-1.0")  # as WebDataset, Hugging Face and scikit-learn mark an image that has none
+NO_LABEL = ("-1", "-1.0", "-100")  # as WebDataset, scikit-learn and PyTorch mark an image that has none
 
 HeaderTest = Callable[[list[str]], int]  # 0 or False for a line that is no header; of the others, the highest is taken
 Row = tuple[int, Sequence[Any]]  # the line number (in Parquet, the row number), and one cell per column

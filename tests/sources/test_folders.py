@@ -90,19 +90,19 @@ def test_snapshots_and_recycle_bins_are_passed_over(place):
 
 
 def test_what_is_passed_over_is_counted_by_kind_with_a_remedy(place):
-    for name in ("1.jpg", "a.MP4", "b.mp4", "c.dng", ".DS_Store", "LICENSE", "caption.txt"):
+    for name in ("1.jpg", "a.MP4", "b.mp4", "c.jp2", ".DS_Store", "LICENSE", "caption.txt"):
         put(f"{place}/{name}", "x")
     put(f"{place}/urls.csv", "url,caption\nhttps://example.org/1.jpg,sea\n")
     listed(source := opened(place))
-    assert source.passed_over == {".mp4": 2, ".dng": 1, "hidden": 1, "other": 1, ".txt": 1, "URL lists": 1}
-    assert re.search(r"Passed over: 2 \.mp4, .*ffmpeg", text := described(source.passed_over), re.DOTALL)
+    assert source.passed_over == {".mp4": 2, ".jp2": 1, "hidden": 1, "other": 1, ".txt": 1, "URL lists": 1}
+    assert re.search(r"Passed over: 2 \.mp4, .*--videos", text := described(source.passed_over), re.DOTALL)
     assert "img2dataset" in text
 
 
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("clip.mov", "x", "Extract frames"),
+        ("clip.mts", "x", "Repack"),
         ("urls.txt", "https://example.org/1.jpg\n", "img2dataset"),
         ("list.csv", "path,label\nhttps://example.org/1.jpg,sea\n", "img2dataset"),
         ("all.tar.gz", "x", "Unpack the other archives"),

@@ -140,6 +140,7 @@ READ_RIGHTLY = {
         "",
     ),
     "only nc": (YOLO | {"data.yaml": "nc: 3\ntrain: images"}, "data.yaml", ""),
+    "classes for names": (FLAT | yolo(lambda n: "labels") | {"data.yaml": f"nc: 3\nclasses: {KINDS}"}, ""),
     "a list of classes in each batch": (OWN_LISTS, ""),
     "exponents": (YOLO | yolo(lambda n: "labels", lambda kind: f"{KINDS.index(kind):.18e}" + " 5.0e-01" * 4), ""),
     "images twice": (TWICE, "data.yaml", ""),
@@ -264,7 +265,7 @@ def test_class_folders_that_the_annotations_agree_with_stay_classes(tmp_path):
 
 
 def test_minus_one_is_no_label(tmp_path):
-    tar = tar_of({"x/1.jpg": b"a", "x/1.cls": b"-1", "2.jpg": b"b", "2.json": b'{"label": -1}'})
+    tar = tar_of({"x/1.jpg": b"a", "x/1.cls": b"-1", "2.jpg": b"b", "2.json": b'{"label": -100}'})
     files = {"a.tar": tar, "1.png": "x", "2.png": "y", "m.csv": "path,label\n1.png,-1\n2.png,2.000e+00\n"}
     assert read(f"{write(tmp_path, files)}/a.tar") == ({"1.jpg": [], "2.jpg": []}, "")
     assert read(tmp_path / "m.csv") == ({"1.png": [], "2.png": ["2"]}, "")
@@ -481,3 +482,9 @@ WRAPPED += "</Annotation>"
 )
 def test_other_ways_to_write_labels(tmp_path, files, name):
     assert_right(f"{write(tmp_path, files)}/{name}".rstrip("/"))
+
+
+def test_a_lost_comma_among_the_names_shifts_no_class(tmp_path):
+    write(tmp_path, YOLO | {"data.yaml": "nc: 4\nnames: [red green, blue, grey]\ntrain: images"})
+    with pytest.raises(FuzzydistError, match="has 3 names, but its nc is 4"):
+        read(tmp_path / "data.yaml")

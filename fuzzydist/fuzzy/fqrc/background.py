@@ -63,4 +63,5 @@ def likely_members(likeness: FloatArray, positive: BoolArray, doubted: BoolArray
     was not given throughout, and then none that may be of the class is trusted. `likeness` is a share of the level.
     """
     alike = doubted & (likeness >= max(MEMBER, float(np.median(likeness[positive]))))
-    return doubted & (likeness >= DOUBTFUL) & (alike.sum() >= max(MANY, MANY_PER_EXAMPLE * positive.sum()))
+    are_many = bool(alike.sum() >= max(MANY, MANY_PER_EXAMPLE * int(positive.sum())))
+    return np.asarray(doubted & (likeness >= DOUBTFUL) & are_many)

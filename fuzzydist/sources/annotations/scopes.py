@@ -27,7 +27,18 @@ from fuzzydist.sources.annotations.matching import loose_name
 from fuzzydist.storage.location import parent
 
 _IMAGE_FOLDERS = ("JPEGImages", "images", "Images", "data", "img")
-_NO_SPLITS = ("names", "nc", "path", "download", "roboflow", "kpt_shape", "kpt_names", "flip_idx", "channels")
+_NO_SPLITS = (
+    "names",
+    "classes",
+    "nc",
+    "path",
+    "download",
+    "roboflow",
+    "kpt_shape",
+    "kpt_names",
+    "flip_idx",
+    "channels",
+)
 _PATHS_IN_PART = 20
 _ELSEWHERE = re.compile(r"[/\\~]|[A-Za-z]:")  # starts a path that may be another machine's
 

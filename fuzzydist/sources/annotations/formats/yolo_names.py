@@ -105,10 +105,12 @@ def read_settings(files: Files, file: str) -> tuple[dict[str, Any], Names]:
     except yaml.YAMLError as error:
         raise FuzzydistError(f"{file} is not valid YAML ({' '.join(str(error).split())[:200]}). Correct it.") from error
     settings = settings if isinstance(settings, dict) else {}
-    names, count = settings.get("names"), settings.get("nc")
+    names, count = settings.get("names", settings.get("classes")), settings.get("nc")
     count = int(count) if isinstance(count, str) and count.isdecimal() and len(count) < 10 else None
     if isinstance(names, str) and is_name_list(names):
         return settings, Names(file, _read_list(files, files.resolve(parent(file), names)), count)
+    if isinstance(names, list) and names and count not in (None, len(names)):  # a lost comma would shift the classes
+        raise FuzzydistError(f"{file} has {len(names)} names, but its nc is {count}. Correct one.")
     if isinstance(names, list):
         names = {str(number): name for number, name in enumerate(names)}
     if not names and count is not None:
