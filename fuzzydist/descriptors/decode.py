@@ -89,9 +89,10 @@ def _decode(data: bytes, size: int) -> Picture:
     try:
         image = Image.open(stream, formats=FORMATS)
     except UnidentifiedImageError:
-        if picture := _raw_picture(data, size):
+        is_tiff = data.startswith(tiff.SIGNATURES)
+        if (not is_tiff or raw.has_raw_tags(data)) and (picture := _raw_picture(data, size)):
             return picture
-        if not data.startswith(tiff.SIGNATURES):
+        if not is_tiff:
             raise
         return _scaled_picture(*tiff.read_samples(data))
     if raw.may_be_raw(image, data):

@@ -133,11 +133,11 @@ def test_an_export_is_a_manifest_and_a_label_file(tmp_path):
 
 def test_the_summary_and_the_dry_run_say_what_was_passed_over(tmp_path):
     collection(tmp_path / "photos", 1)
-    put(tmp_path / "photos/clip.mp4", "video")
+    put(tmp_path / "photos/clip.mts", "video")
     job = put(tmp_path / "job.yaml", "input: photos\nout: out\ndescriptor: orb\nsize: 32\nexclude: ['{red,blue}']\n")
     for summary in (fuzzydist.run(job, dry_run=True), fuzzydist.run(job)):
-        assert summary.to_dict()["index"]["passed_over_kinds"] == {"excluded": 2, ".mp4": 1}
-        assert "Passed over: 2 excluded, 1 .mp4" in str(summary)
+        assert summary.to_dict()["index"]["passed_over_kinds"] == {"excluded": 2, ".mts": 1}
+        assert "Passed over: 2 excluded, 1 .mts" in str(summary)
         assert "ffmpeg" in str(summary)
     with pytest.raises(FuzzydistError, match="A tar or zip inside another is not read"):
         fuzzydist.index(put(tmp_path / "all.tar", tar_of({"a.tar": b""})), tmp_path / "index", **CHEAP)

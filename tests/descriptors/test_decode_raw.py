@@ -77,3 +77,12 @@ def test_a_cameras_plain_tiff_with_smaller_copies_is_no_raw_file():
         file.write(scene((0, 255, 0)), subifds=1, extratags=[(_MAKE, "s", 0, "NIKON CORPORATION")])
         file.write(scene((0, 255, 0))[::2, ::2], subfiletype=1)
     assert np.array_equal(decode(data.getvalue(), 168).pixels, scene((0, 255, 0)))
+
+
+def test_a_file_that_starts_with_the_sensors_data_is_raw():
+    tags = [(50706, "B", 4, (1, 4, 0, 0)), (33421, "H", 2, (2, 2)), (33422, "B", 4, (0, 1, 1, 2))]
+    mosaic = np.zeros((HEIGHT, WIDTH), np.uint16)
+    mosaic[::2, ::2] = 50_000
+    tifffile.imwrite(data := io.BytesIO(), mosaic, photometric=_CFA, extratags=tags)
+    red, green, blue = np.asarray(decode(data.getvalue(), 64).pixels).mean(axis=(0, 1))
+    assert red > max(green, blue) + 100

@@ -26,7 +26,7 @@ def reviewed(in_process, tmp_path_factory):
     collection(folder / "input", 8, ["grey"])
     put(folder / "input/red" / ODD_FILE, picture("red", 51))
     put(folder / "input/red/broken.png", "no picture")
-    put(folder / "input/red/clip.mp4", "a video")
+    put(folder / "input/red/clip.mts", "a video")
     fuzzydist.run(train=folder / "train", input=folder / "input", out=folder / "out", **CHEAP)
     return folder
 

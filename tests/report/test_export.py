@@ -110,7 +110,7 @@ def test_columns_come_in_the_given_order_and_no_others_are_read(exported, monkey
     read, conformed = set(), shards._conformed
     monkeypatch.setattr(shards, "_conformed", lambda rows, columns: read.update(columns) or conformed(rows, columns))
     assert list(exported(columns=["possible", "uri"], top=1)["many"].items()) == [("possible", [ODD]), ("uri", "many")]
-    assert read == {"uri", "possible"}
+    assert read == {"uri", "possible", "error"}  # the last tells which rows are of videos
     assert exported(columns="uri,ranking", top=1)["one"] == {"uri": "one", "ranking": "bee"}
 
 

@@ -152,7 +152,7 @@ def test_a_score_is_rounded_once(drawn, tmp_path, page):
 def test_unreadable_examples_and_passed_over_files_are_shown(out, page):
     show(page, out, "failures")
     expect(page.locator("main h2")).to_contain_text(["1 file", "1 training example", "Passed over"])
-    expect(page.locator("main td:first-child")).to_contain_text(["broken.png", "torn.png", ".mp4"])
+    expect(page.locator("main td:first-child")).to_contain_text(["broken.png", "torn.png", ".mts"])
     expect(page.locator("main")).to_contain_text("Videos are not read")
 
 

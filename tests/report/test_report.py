@@ -109,8 +109,8 @@ def test_rows_of_an_older_model_and_a_lost_input_get_a_note(reviewed, out):
 
 def test_what_was_passed_over_is_that_of_the_latest_listing(in_process, tmp_path):
     put(tmp_path / "photos/a.png", picture("red", 0))
-    files = [put(tmp_path / f"photos/{name}", "text") for name in ("a.mp4", "b.mp4", "a.doc")]
-    for removed, expected in (([], [[[".mp4", 2], [".doc", 1]]]), (files[:2], [[[".doc", 1]]]), (files[2:], [])):
+    files = [put(tmp_path / f"photos/{name}", "text") for name in ("a.mts", "b.mts", "a.doc")]
+    for removed, expected in (([], [[[".mts", 2], [".doc", 1]]]), (files[:2], [[[".doc", 1]]]), (files[2:], [])):
         for file in removed:
             remove(file)
         fuzzydist.index(tmp_path / "photos", tmp_path / "index", **CHEAP)

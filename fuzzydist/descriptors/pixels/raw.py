@@ -12,6 +12,7 @@ from fuzzydist.errors import ErrorKind, ImageError
 _ORIENTATIONS = (1, 2, 4, 3, 5, 8, 6, 7)  # EXIF's, by LibRaw's `flip`
 _BYTES_PER_PIXEL = 12  # while LibRaw develops a file at half its size
 _CR2, _DNG_VERSION = b"CR\x02", 50706
+_OF_SENSORS = (32803, 34892)  # TIFF's photometric interpretations: a colour filter array, and linear raw
 
 Developed = tuple[Image.Image, int, tuple[int, int]]  # pixels, the orientation still to apply, and the upright size
 
@@ -24,6 +25,18 @@ def may_be_raw(image: Image.Image, data: bytes) -> bool:
     """Most raw files are TIFF files whose first image, which Pillow would give, is a tiny thumbnail."""
     tags = image.tag_v2 if isinstance(image, TiffImagePlugin.TiffImageFile) else {}
     return is_surely_raw(image, data) or (ExifTags.Base.Make in tags and ExifTags.Base.SubIFDs in tags)
+
+
+def has_raw_tags(data: bytes) -> bool:
+    """For a TIFF file that Pillow cannot open. LibRaw would take any of 16 bits for a sensor's data."""
+    import tifffile
+
+    with tifffile.TiffFile(io.BytesIO(data)) as file:
+        if not file.pages:
+            return False
+        page = file.pages.first
+        has_camera = ExifTags.Base.Make in page.tags and ExifTags.Base.SubIFDs in page.tags
+        return has_camera or _DNG_VERSION in page.tags or data[8:11] == _CR2 or page.photometric in _OF_SENSORS
 
 
 def developed(data: bytes, size: int) -> Developed | None:
