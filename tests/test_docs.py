@@ -44,6 +44,7 @@ def test_the_pages_without_examples_are_the_expected_ones():
     assert {page.name for page in PAGES if page not in WITH_EXAMPLES} == {
         "architecture.md",
         "glossary.md",
+        "library.md",
         "methods.md",
         "performance.md",
     }

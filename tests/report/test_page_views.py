@@ -153,7 +153,7 @@ def test_unreadable_examples_and_passed_over_files_are_shown(out, page):
     show(page, out, "failures")
     expect(page.locator("main h2")).to_contain_text(["1 file", "1 training example", "Passed over"])
     expect(page.locator("main td:first-child")).to_contain_text(["broken.png", "torn.png", ".mts"])
-    expect(page.locator("main")).to_contain_text("Videos are not read")
+    expect(page.locator("main")).to_contain_text("Repack these videos")
 
 
 def test_an_image_opens_with_its_result_in_words_and_the_sums_below(reviewed, out, page):
