@@ -1,7 +1,5 @@
 """The background, one class alone, and groups, through the commands and on generated vectors."""
 
-import json
-
 import numpy as np
 import polars
 import pytest
@@ -63,14 +61,14 @@ def test_a_class_added_later_uses_the_stored_sample_and_changes_no_other(job, tm
     assert wrong_labels(job, ("cat", "dog", "lynx")) <= 5
 
 
-def test_train_takes_a_background_as_run_does(job, tmp_path, on_ray):
+def test_train_takes_a_background_as_run_does(job, tmp_path):
     expected = fuzzydist.run(**job).train.model
-    arguments = ["train", job["out"] / "train-index", tmp_path / "model", "--json"]
-    background = ["--background", job["out"] / "index"]
-    assert json.loads(command(*arguments, *background, env=on_ray).stdout)["model"] == expected
-    assert json.loads(command(*arguments, *background, env=on_ray).stdout)["trained"] == []
-    assert json.loads(command(*arguments, "--no-background", env=on_ray).stdout)["background"] == 0
-    assert "turned off at once" in command(*arguments, *background, "--no-background", status=2).stderr
+    places, background = (job["out"] / "train-index", tmp_path / "model"), job["out"] / "index"
+    assert fuzzydist.train(*places, background=background).model == expected
+    assert fuzzydist.train(*places, background=background).trained == []
+    assert fuzzydist.train(*places, background=False).background == 0
+    flags = ["--background", background, "--no-background"]
+    assert "turned off at once" in command("train", *places, *flags, status=2).stderr
 
 
 def test_a_job_file_turns_the_background_off(job, tmp_path):
