@@ -82,8 +82,7 @@ def export(
     if (asked.xmp or asked.links) and (gone or unsure or frames or (since, top, columns) != (None, None, None)):
         raise UsageError(
             "--since, --top, --columns, --gone, --unsure and --frames are for a file, and do not go with --xmp or "
-            "--links. "
-            "Those keep up with every tag, and rewrite only what has changed."
+            "--links. Those keep up with every tag, and rewrite only what has changed."
         )
     table = Table.open(locate(results))
     if (asked.xmp or asked.links) and table.kind != "results":

@@ -71,7 +71,7 @@ class ClassFitter:
             background = None  # its negatives come from the collection already
         seed = zlib.crc32(f"{self.method.options.seed} {name}".encode())
 
-        def drawn(usable: BoolArray, unlabelled: BoolArray) -> tuple[ClassExamples, Sample]:
+        def drawn(usable: BoolArray) -> tuple[ClassExamples, Sample]:
             images = self._background(background, usable, np.flatnonzero(unlabelled))
             sample = self._sampler((usable & ~unlabelled).tobytes())(target, corrected)
             chosen = sample.rows
@@ -81,13 +81,13 @@ class ClassFitter:
 
         with _as_user_error(f"Cannot train the class {name!r}"):
             doubted = example_set.has_keywords & ~usable & ~unlabelled
-            examples, sample = drawn(usable | doubted, unlabelled)
+            examples, sample = drawn(usable | doubted)
             if doubted.any():
                 likeness = self.method.relative_likeness(examples, shared)[examples.labelled]
                 members = likely_members(likeness, examples.positive[examples.labelled], doubted[sample.rows])
                 if members.any():
                     usable[sample.rows] |= ~members
-                    examples, sample = drawn(usable, unlabelled)
+                    examples, sample = drawn(usable)
             return examples, sample, self.method.fit_class(examples, shared, seed)
 
     def _new_sampler(self, usable: bytes) -> Sampler:

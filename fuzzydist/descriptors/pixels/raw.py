@@ -1,6 +1,7 @@
 """Cameras' raw files, read by LibRaw: the embedded preview if it is large enough, and otherwise the sensor's data."""
 
 import io
+from collections.abc import Container
 from contextlib import suppress
 from typing import Any
 
@@ -18,13 +19,12 @@ Developed = tuple[Image.Image, int, tuple[int, int]]  # pixels, the orientation 
 
 
 def is_surely_raw(image: Image.Image, data: bytes) -> bool:
-    return isinstance(image, TiffImagePlugin.TiffImageFile) and (_DNG_VERSION in image.tag_v2 or data[8:11] == _CR2)
+    return isinstance(image, TiffImagePlugin.TiffImageFile) and _declares_raw(image.tag_v2, data)
 
 
 def may_be_raw(image: Image.Image, data: bytes) -> bool:
     """Most raw files are TIFF files whose first image, which Pillow would give, is a tiny thumbnail."""
-    tags = image.tag_v2 if isinstance(image, TiffImagePlugin.TiffImageFile) else {}
-    return is_surely_raw(image, data) or (ExifTags.Base.Make in tags and ExifTags.Base.SubIFDs in tags)
+    return isinstance(image, TiffImagePlugin.TiffImageFile) and _suggests_raw(image.tag_v2, data)
 
 
 def has_raw_tags(data: bytes) -> bool:
@@ -35,8 +35,15 @@ def has_raw_tags(data: bytes) -> bool:
         if not file.pages:
             return False
         page = file.pages.first
-        has_camera = ExifTags.Base.Make in page.tags and ExifTags.Base.SubIFDs in page.tags
-        return has_camera or _DNG_VERSION in page.tags or data[8:11] == _CR2 or page.photometric in _OF_SENSORS
+        return _suggests_raw(page.tags, data) or page.photometric in _OF_SENSORS
+
+
+def _declares_raw(tags: Container[int], data: bytes) -> bool:
+    return _DNG_VERSION in tags or data[8:11] == _CR2
+
+
+def _suggests_raw(tags: Container[int], data: bytes) -> bool:
+    return _declares_raw(tags, data) or (ExifTags.Base.Make in tags and ExifTags.Base.SubIFDs in tags)
 
 
 def developed(data: bytes, size: int) -> Developed | None:
