@@ -4,20 +4,26 @@ To add one, add a field to a group below, and read it where that group is used. 
 `RankingOptions`, so the meaning and the default of their fields never change.
 """
 
-import codecs
 import os
 import re
-import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Literal, Self, get_args
 
-from fuzzydist.descriptors.networks.colours import for_each_colour
 from fuzzydist.descriptors.registry import DEFAULT_DESCRIPTOR, SPELLINGS, checked_descriptor
 from fuzzydist.environment import environment_variable
 from fuzzydist.errors import UsageError
+from fuzzydist.option_checks import (
+    checked_buckets,
+    checked_colours,
+    checked_encoding,
+    checked_patterns,
+    checked_renames,
+    checked_share,
+    checked_words,
+)
 from fuzzydist.option_kinds import (
     Channels,
     ClassScores,
@@ -47,60 +53,10 @@ SidecarName = Literal["NAME.EXT.xmp", "NAME.xmp"]
 DEFAULT_TEACHER, TEACHER_IMAGES = "hf:google/siglip2-base-patch16-224", 1000
 
 
-def _checked_colours(value: Any, name: str, **bounds: float) -> list[float]:
-    numbers = for_each_colour(value, name)
-    for number in numbers:
-        if number > 1:
-            raise UsageError(f"{name} is for colours from 0 to 1, found {number:g}. Divide it by 255.")
-        check_range(name, number, **bounds)
-    return numbers
-
-
-def _checked_share(value: Any, name: str) -> Any:
-    if "%" not in str(value):
-        raise UsageError(f"{name} takes a percentage such as 50%, found {value!r}.")
-    return value
-
-
-def _checked_words(value: Any, _: str) -> list[str]:
-    return [os.fspath(item) for item in ([value] if isinstance(value, str | os.PathLike) else value)]
-
-
-def _checked_renames(value: Any, name: str) -> list[str]:
-    items = [value] if isinstance(value, str) else list(value)
-    pairs = [f"{old}={value[old]}" for old in items] if isinstance(value, Mapping) else items
-    for pair in pairs:
-        if "=" not in pair[1:-1]:
-            raise UsageError(f"{name} takes OLD=NEW, found {pair!r}.")
-    return [unicodedata.normalize("NFC", pair) for pair in pairs]
-
-
 def _checked_teacher(value: Any, name: str) -> str:
     if not re.fullmatch("hf:.+", str(value)):
         raise UsageError(f"{name} must be hf:NAME, such as {DEFAULT_TEACHER}, found {value!r}.")
     return str(value)
-
-
-def _checked_patterns(value: Any, _: str) -> list[str]:
-    """Commas part patterns, unless they are inside braces or brackets."""
-    items = [value] if isinstance(value, str) else value
-    parts = (part for item in items for part in re.findall(r"(?:\{[^{}]*\}|\[[^][]*\]|[^,])+", item))
-    return [part.strip() for part in parts if part.strip()]
-
-
-def _checked_encoding(value: Any, name: str) -> str:
-    try:
-        "a".encode(value)  # unlike `lookup`, this refuses codecs such as zip
-    except (LookupError, ValueError):
-        raise UsageError(f"{name} takes an encoding such as cp1252, gbk or cp932, found {value!r}.") from None
-    return codecs.lookup(value).name
-
-
-def _checked_buckets(value: Any, name: str) -> list[str]:
-    buckets = [each.removeprefix("s3://").partition("/")[0] for each in split_names(value)]
-    if odd := [bucket for bucket in buckets if not re.fullmatch(r"[\w.-]+", bucket)]:
-        raise UsageError(f"{name} takes the names of buckets, found {odd[0]!r}.")
-    return buckets
 
 
 @dataclass(frozen=True)
@@ -110,7 +66,7 @@ class JobOptions(OptionGroup):
     input: Place | None = option(None, "The images to classify, or only to index.", "SOURCE")
     model: Place | None = option(None, "An existing model, to use in place of training one.", "MODEL[@ID]")
     max_unknown: Limit | None = option(None, "Fail above this count or share of unknown images in the run.", "N|N%")
-    max_drift: Limit | None = option(None, "Fail above this share of unusual new images.", "N%", checker=_checked_share)
+    max_drift: Limit | None = option(None, "Fail above this share of unusual new images.", "N%", checker=checked_share)
     accept_drift: bool = option(False, "Take the latest unusual images for usual from now on.", switch=True)
     export: Place | None = option(None, "Write the results to this .csv, .jsonl or .parquet file too.", "FILE")
     dry_run: bool = option(False, "Say what would be done, and write nothing.", switch=True)
@@ -142,13 +98,13 @@ class NetworkOptions(OptionGroup):
         None,
         "Subtracted from colours of 0 to 1. ONNX default: ImageNet's.",
         "R,G,B",
-        checker=partial(_checked_colours, ge=0),
+        checker=partial(checked_colours, ge=0),
     )
     std: Channels | None = option(
         None,
         "The colours are then divided by this. ONNX default: ImageNet's.",
         "R,G,B",
-        checker=partial(_checked_colours, gt=0),
+        checker=partial(checked_colours, gt=0),
     )
     bgr: bool | None = option(None, "The network takes blue first, and --mean and --std are in that order.")
     crop: float | None = option(
@@ -166,11 +122,9 @@ class SourceOptions(OptionGroup):
     label_columns: Names | None = option(None, "The 0/1 label columns of a manifest or a table of vectors.", "A,B")
     label_depth: int | None = option(None, "The folders at this depth are the classes. Default: 1.", "N", ge=1, le=100)
     include: Names | None = option(
-        None, "List only images that match, such as '*.jpg'.", "PATTERN", checker=_checked_patterns
+        None, "List only images that match, such as '*.jpg'.", "PATTERN", checker=checked_patterns
     )
-    exclude: Names | None = option(
-        None, "Pass over files and folders that match.", "PATTERN", checker=_checked_patterns
-    )
+    exclude: Names | None = option(None, "Pass over files and folders that match.", "PATTERN", checker=checked_patterns)
     videos: bool | None = option(
         None, "Whether to read the videos in folders. Default: as before, and yes in a new job."
     )
@@ -179,7 +133,7 @@ class SourceOptions(OptionGroup):
         None,
         "That of text files and zips' names which declare none. Default: UTF-8.",
         "NAME",
-        checker=_checked_encoding,
+        checker=checked_encoding,
     )
 
 
@@ -190,15 +144,15 @@ class BucketOptions(OptionGroup):
     section = "S3"
     variables: ClassVar = {"unsigned": "FUZZYDIST_UNSIGNED", "requester_pays": "FUZZYDIST_REQUESTER_PAYS"}
     unsigned: Names | None = option(
-        None, "Public buckets, to read without credentials.", "A,B", checker=_checked_buckets
+        None, "Public buckets, to read without credentials.", "A,B", checker=checked_buckets
     )
     requester_pays: Names | None = option(
-        None, "Buckets whose requests you agree to pay for.", "A,B", checker=_checked_buckets
+        None, "Buckets whose requests you agree to pay for.", "A,B", checker=checked_buckets
     )
 
     @classmethod
     def in_force(cls) -> Self:
-        return cls.of({key: _checked_buckets(os.environ.get(name, ""), name) for key, name in cls.variables.items()})
+        return cls.of({key: checked_buckets(os.environ.get(name, ""), name) for key, name in cls.variables.items()})
 
     @contextmanager
     def applied(self) -> Iterator[None]:
@@ -221,7 +175,7 @@ class SyncOptions(OptionGroup):
     retire: Places | None = option(None, "Remove all rows of these other sources.", "SOURCE")
     retry_failed: bool = option(False, "Try again the images that failed for good.", switch=True)
     redo: Names | None = option(
-        None, "Process the matching images again, changed or not.", "PATTERN", checker=_checked_patterns
+        None, "Process the matching images again, changed or not.", "PATTERN", checker=checked_patterns
     )
     max_failed: Limit | None = option(None, "Fail above this many new failures, or share of the images seen.", "N|N%")
     device: Device = option("auto", "Where a network runs. auto takes GPUs if there are any.", choices=get_args(Device))
@@ -242,7 +196,7 @@ class TrainingOptions(OptionGroup):
     drop: Names | None = option(None, "Leave these classes out of the model from now on.", "A,B")
     restore: Names | None = option(None, "Train these classes again, after --drop or the loss of their folder.", "A,B")
     rename: Renames | None = option(
-        None, "Rename a class, or merge it into another.", "OLD=NEW", checker=_checked_renames
+        None, "Rename a class, or merge it into another.", "OLD=NEW", checker=checked_renames
     )
     freeze: Names | None = option(None, "Keep these classes as they are, whatever has changed.", "A,B|all")
     refresh: bool = option(False, "Retrain every class, and draw the background again.", switch=True)
@@ -259,7 +213,7 @@ class WordOptions(OptionGroup):
 
     section = "Classes from words"
     words: Words | None = option(
-        None, "Names of classes, or a file of label,description rows.", "A,B|FILE.csv", checker=_checked_words
+        None, "Names of classes, or a file of label,description rows.", "A,B|FILE.csv", checker=checked_words
     )
     teacher: str | None = option(
         None, f"The network that labels a sample. Default: {DEFAULT_TEACHER}.", "hf:NAME", checker=_checked_teacher
